@@ -1,0 +1,69 @@
+package ack
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+)
+
+var (
+	// ErrAlreadyAcked reports an ack of any kind after a final one. Nothing was sent.
+	ErrAlreadyAcked = errors.New("ack: the message has had its final ack")
+	// ErrLeaseLost reports an ack for a delivery that its holder has given up,
+	// because the server may have passed the message to another. Nothing was sent.
+	ErrLeaseLost = errors.New("ack: the message's lease is lost")
+)
+
+const (
+	open uint32 = iota
+	settled
+	inDoubt
+	revoked
+)
+
+// Guard lets one final ack through for a delivery, and no progress ack after it:
+// that would replace a NAK's delay with the consumer's AckWait. The zero value is
+// open. A Guard is safe for concurrent use.
+type Guard struct {
+	mu    sync.Mutex // Makes the check and the send one step.
+	state atomic.Uint32
+}
+
+// Do calls send if an ack of this kind may go out, and returns its error. A final
+// ack closes the guard only if send succeeds, so a failed one can be tried again.
+func (g *Guard) Do(kind Kind, send func() error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+
+	switch state := g.state.Load(); {
+	case state == revoked:
+		return ErrLeaseLost
+	case state == settled, state == inDoubt && !kind.Final():
+		return ErrAlreadyAcked
+	}
+	err := send()
+	if err == nil && kind.Final() {
+		g.state.Store(settled)
+	}
+	return err
+}
+
+// Acked reports whether a final ack has gone.
+func (g *Guard) Acked() bool { return g.state.Load() == settled }
+
+// Retract takes back a final ack that the server did not confirm, so that another
+// may be sent. Progress acks stay refused, since the first may yet arrive.
+func (g *Guard) Retract() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.state.CompareAndSwap(settled, inDoubt)
+}
+
+// Revoke makes every later ack fail with ErrLeaseLost, unless a final one has gone.
+func (g *Guard) Revoke() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.Acked() {
+		g.state.Store(revoked)
+	}
+}

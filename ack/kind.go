@@ -1,0 +1,94 @@
+// Package ack decides and words the answer to a JetStream delivery: the kinds of
+// ack and their bodies, the guard that lets one final ack through, the backoff
+// policies, and the errors by which a handler steers its own retry. It does no I/O.
+package ack
+
+import (
+	"math"
+	"strconv"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Kind is a kind of acknowledgement.
+type Kind uint8
+
+const (
+	// Ack says that the message is done.
+	Ack Kind = iota + 1
+	// Nak asks for the message again, at once or after a delay.
+	Nak
+	// Term gives the message up: it is not delivered again.
+	Term
+	// Progress renews the message's lease. It is the one kind that is not final.
+	Progress
+)
+
+// Final reports whether k settles a delivery.
+func (k Kind) Final() bool { return k != Progress }
+
+// String returns the kind's body on the wire, such as "+ACK".
+func (k Kind) String() string {
+	switch k {
+	case Ack:
+		return "+ACK"
+	case Nak:
+		return "-NAK"
+	case Term:
+		return "+TERM"
+	case Progress:
+		return "+WPI"
+	}
+	return "Kind(" + strconv.Itoa(int(k)) + ")"
+}
+
+// MaxDelay is the longest delay that a NAK can carry: the most whole milliseconds
+// in an int64 of nanoseconds, about 292 years. A server redelivers at once when
+// it is sent a larger number.
+const MaxDelay = math.MaxInt64 / time.Millisecond * time.Millisecond
+
+// Clamp turns milliseconds into a delay from 0 to MaxDelay.
+func Clamp(ms int64) time.Duration {
+	return time.Duration(min(max(ms, 0), MaxDelay.Milliseconds())) * time.Millisecond
+}
+
+// Millis rounds d up to whole milliseconds, so that a retry is never early.
+func Millis(d time.Duration) int64 {
+	ms := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		ms++
+	}
+	return ms
+}
+
+// AppendDelayedNak appends the body of a NAK with a delay. The delay goes out as
+// it is, even at zero or below: the server adds a consumer's BackOff to it.
+func AppendDelayedNak(dst []byte, delay time.Duration) []byte {
+	dst = append(dst, `-NAK {"delay": `...)
+	dst = strconv.AppendInt(dst, int64(delay), 10)
+	return append(dst, '}')
+}
+
+// AppendTerm appends the body of a TERM. The reason, which may be empty, becomes
+// one line of valid UTF-8 of at most 1024 bytes.
+func AppendTerm(dst []byte, reason string) []byte {
+	const maxReason = 1024
+
+	dst = append(dst, Term.String()...)
+	if reason == "" {
+		return dst
+	}
+	dst = append(dst, ' ')
+	limit := len(dst) + maxReason
+	for _, r := range reason {
+		if unicode.IsControl(r) {
+			r = ' '
+		}
+		if len(dst)+utf8.RuneLen(r) > limit {
+			break
+		}
+		dst = utf8.AppendRune(dst, r)
+	}
+	return dst
+}

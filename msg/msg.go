@@ -1,0 +1,28 @@
+// Package msg holds a NATS message, its headers and its JetStream metadata. It does no I/O.
+package msg
+
+import (
+	"bytes"
+	"strings"
+)
+
+// Msg is a NATS message. One that was received belongs to the caller for as long
+// as the caller likes.
+type Msg struct {
+	// Subject is where the message is published. Reply is where an answer goes, if anywhere.
+	Subject, Reply string
+	Header         Header
+	Data           []byte
+}
+
+// Clone returns a copy that shares no memory with m. A small received message
+// keeps up to 16 KiB alive that it shares with its neighbours, so clone one that
+// is to stay in a cache.
+func (m *Msg) Clone() *Msg {
+	return &Msg{
+		Subject: strings.Clone(m.Subject),
+		Reply:   strings.Clone(m.Reply),
+		Header:  Header{block: strings.Clone(m.Header.block), invalid: m.Header.invalid},
+		Data:    bytes.Clone(m.Data),
+	}
+}
