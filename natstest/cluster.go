@@ -1,0 +1,141 @@
+package natstest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const (
+	clusterSize = 3
+	// routesPerRemote is the default pool of three, and one for the system account.
+	routesPerRemote = 4
+)
+
+// Cluster is three servers that know one another. Its methods are safe for concurrent use.
+type Cluster struct {
+	servers []*Server
+}
+
+// StartCluster returns a cluster that can place a stream of three replicas, or
+// fails the test. When the test ends it closes the cluster.
+func StartCluster(tb testing.TB, cfg *Config) *Cluster {
+	tb.Helper()
+	c, err := NewCluster(tb.Context(), cfg)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	for _, s := range c.servers {
+		s.closeAfter(tb)
+	}
+	return c
+}
+
+// NewCluster returns a cluster that can place a stream of three replicas. The
+// context bounds the start only. The caller must close the cluster.
+func NewCluster(ctx context.Context, cfg *Config) (*Cluster, error) {
+	c := new(Cluster)
+	var routes []string
+	for i := range clusterSize {
+		s, err := prepare("n"+strconv.Itoa(i+1), cfg, true)
+		if err != nil {
+			return nil, errors.Join(err, c.Close())
+		}
+		c.servers = append(c.servers, s)
+		routes = append(routes, quote("nats://"+s.route.addr()))
+	}
+	for _, s := range c.servers {
+		s.routes = routes
+	}
+	if err := c.Restart(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Servers returns the three servers, running or not, always in the same order.
+func (c *Cluster) Servers() []*Server { return slices.Clone(c.servers) }
+
+// URL returns the client URLs of all three servers, separated by commas.
+func (c *Cluster) URL() string {
+	urls := make([]string, len(c.servers))
+	for i, s := range c.servers {
+		urls[i] = s.URL()
+	}
+	return strings.Join(urls, ",")
+}
+
+// Restart stops every server, starts them all again and waits until they are ready.
+func (c *Cluster) Restart(ctx context.Context) error {
+	for _, s := range c.servers {
+		s.Stop()
+	}
+	if err := c.each(func(s *Server) error { return s.Restart(ctx) }); err != nil {
+		return err
+	}
+	return c.WaitReady(ctx)
+}
+
+// WaitReady waits until the running servers are connected, have caught up, and
+// have a JetStream leader that can place a replica on each of them.
+func (c *Cluster) WaitReady(ctx context.Context) error {
+	return poll(ctx, "wait for the cluster", func(ctx context.Context) error {
+		running := c.running()
+		for _, s := range running {
+			if err := s.joined(ctx, len(running)-1); err != nil {
+				return err
+			}
+		}
+		if c.servers[0].cfg.NoJetStream {
+			return nil
+		}
+		leader, err := c.metaLeader(ctx)
+		if err != nil {
+			return err
+		}
+		for _, s := range running {
+			if err := s.get(ctx, "/healthz", &struct{}{}); err != nil {
+				return err
+			}
+		}
+		run, err := leader.running()
+		if err != nil {
+			return err
+		}
+		return run.canPlace(ctx, len(running))
+	})
+}
+
+func (s *Server) joined(ctx context.Context, remotes int) error {
+	var stats Stats
+	if err := s.get(ctx, "/varz", &stats); err != nil {
+		return err
+	}
+	if want := remotes * routesPerRemote; stats.Routes != want {
+		return fmt.Errorf("%s has %d routes, not %d", s.name, stats.Routes, want)
+	}
+	return nil
+}
+
+// Close stops the servers for good and deletes their stores.
+func (c *Cluster) Close() error { return c.each((*Server).Close) }
+
+func (c *Cluster) running() []*Server {
+	return slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Running() })
+}
+
+// each calls do for all servers at once.
+func (c *Cluster) each(do func(*Server) error) error {
+	errs := make([]error, len(c.servers))
+	var wg sync.WaitGroup
+	for i, s := range c.servers {
+		wg.Go(func() { errs[i] = do(s) })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}

@@ -1,0 +1,66 @@
+package natstest
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const binaryVariable = "NATSTEST_SERVER_BINARY"
+
+// Config describes a server, or each server of a cluster. The zero value, or nil,
+// is an embedded server with JetStream and without authentication.
+type Config struct {
+	// Text is server configuration, as in a nats-server.conf file: accounts,
+	// authorization, tls, jetstream, leafnodes and so on. It must leave the
+	// server's name, client and monitoring addresses, store_dir, log file and
+	// cluster block alone. [ReservePort] has ports for further listeners.
+	Text string
+
+	// NoJetStream leaves JetStream off.
+	NoJetStream bool
+
+	// Binary is the path of a nats-server program to run as a child process.
+	// The default is $NATSTEST_SERVER_BINARY, and without that an embedded server.
+	Binary string
+
+	// User and Password are needed only to make leaders step down in a cluster
+	// of child processes that requires a login. They name a user of the stream's
+	// account, who can connect without TLS.
+	User, Password string
+}
+
+func (c *Config) withDefaults() Config {
+	var cfg Config
+	if c != nil {
+		cfg = *c
+	}
+	cfg.Binary = cmp.Or(cfg.Binary, os.Getenv(binaryVariable))
+	return cfg
+}
+
+// writeConfig puts the user's text last, because the last value of a key wins.
+func (s *Server) writeConfig(text string) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "server_name: %s; listen: %q; http: %q; ", s.name, s.client.addr(), s.monitor.addr())
+	fmt.Fprintf(&b, "store_dir: %s; jetstream: %t; ", quote(filepath.Join(s.dir, "store")), !s.cfg.NoJetStream)
+	b.WriteString(`lame_duck_grace_period: "500ms"; `)
+	if len(s.routes) > 0 {
+		fmt.Fprintf(&b, "cluster { name: natstest, listen: %q, routes: [%s] }; ", s.route.addr(), strings.Join(s.routes, ", "))
+	}
+	// All of that shares a line with the text, so errors give the text's own line numbers.
+	b.WriteString(text + "\n")
+	if err := os.WriteFile(s.configFile(), []byte(b.String()), 0o600); err != nil {
+		return fmt.Errorf("natstest: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) configFile() string { return filepath.Join(s.dir, "server.conf") }
+
+// quote writes a string in the server's syntax, which lacks some of Go's escapes.
+func quote(s string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(s) + `"`
+}

@@ -1,0 +1,67 @@
+package natstest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"testing"
+)
+
+// Ports come from below the range that systems give to outgoing connections and
+// to listeners on port 0, so neither takes one while its server is stopped.
+const (
+	firstPort = 20000
+	portCount = 12000
+)
+
+// port is a reserved TCP port. The UDP port of the same number is the lock: it
+// holds across processes, and the system releases it if the holder dies.
+type port struct {
+	number int
+	lock   *net.UDPConn
+}
+
+// ReservePort returns a free loopback TCP port that no other user of this package
+// gets until the test ends. It serves for a leaf node or gateway listener.
+func ReservePort(tb testing.TB) int {
+	tb.Helper()
+	p, err := reservePort()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(p.release)
+	return p.number
+}
+
+func reservePort() (p *port, err error) {
+	for range 200 {
+		if p, err = lockPort(firstPort + rand.IntN(portCount)); err == nil { //nolint:gosec // A port is no secret.
+			return p, nil
+		}
+	}
+	return nil, fmt.Errorf("natstest: no free port: %w", err)
+}
+
+func lockPort(number int) (*port, error) {
+	loopback := net.IPv4(127, 0, 0, 1)
+	lock, err := net.ListenUDP("udp4", &net.UDPAddr{IP: loopback, Port: number})
+	if err != nil {
+		return nil, err
+	}
+	probe, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: loopback, Port: number})
+	if err != nil {
+		_ = lock.Close()
+		return nil, err
+	}
+	_ = probe.Close()
+	return &port{number: number, lock: lock}, nil
+}
+
+func (p *port) addr() string { return "127.0.0.1:" + strconv.Itoa(p.number) }
+
+func (p *port) release() {
+	if p != nil {
+		_ = p.lock.Close()
+	}
+}
