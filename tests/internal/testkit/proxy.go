@@ -1,0 +1,196 @@
+package testkit
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Proxy stands between clients and one server. It records a frame before the
+// server gets its last byte, so after a Flush the record is complete. A server of a
+// cluster tells clients of its peers, which they can then reach without the proxy.
+type Proxy struct {
+	listener
+	target string
+
+	mu       sync.Mutex
+	frames   []Frame
+	cuts     map[int]context.CancelFunc
+	resumed  chan struct{} // Not nil during a stall.
+	refusing bool
+	attempts int
+}
+
+// NewProxy starts a proxy to target, a server's address or URL, until the test ends.
+func NewProxy(tb testing.TB, target string) *Proxy {
+	tb.Helper()
+	p := &Proxy{target: strings.TrimPrefix(target, "nats://"), cuts: map[int]context.CancelFunc{}}
+	p.listener = listen(tb, p.serve)
+	return p
+}
+
+// Frames returns the clients' frames so far, in order. TLS links add none.
+func (p *Proxy) Frames() []Frame {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.frames)
+}
+
+// Acks returns those of the frames that are JetStream acks.
+func (p *Proxy) Acks() []Frame {
+	return slices.DeleteFunc(p.Frames(), func(f Frame) bool { return !f.IsAck() })
+}
+
+// AckBodies returns the payloads of the acks, such as "+ACK" and "-NAK".
+func (p *Proxy) AckBodies() []string {
+	var bodies []string
+	for _, f := range p.Acks() {
+		bodies = append(bodies, f.Data)
+	}
+	return bodies
+}
+
+// Attempts returns how many connections clients have opened, refused ones included.
+func (p *Proxy) Attempts() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.attempts
+}
+
+// Cut closes the open links. What a stall held back is lost.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, cut := range p.cuts {
+		cut()
+	}
+}
+
+// Stall stops the traffic of all links, present and future, both ways, until Resume.
+// Frames that it holds back are not in the record yet.
+func (p *Proxy) Stall() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resumed == nil {
+		p.resumed = make(chan struct{})
+	}
+}
+
+// Refuse closes new links as they arrive, until Resume. With Cut after it, it is an outage.
+func (p *Proxy) Refuse() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refusing = true
+}
+
+// Resume ends a stall and a refusal.
+func (p *Proxy) Resume() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resumed != nil {
+		close(p.resumed)
+	}
+	p.resumed, p.refusing = nil, false
+}
+
+func (p *Proxy) serve(ctx context.Context, client net.Conn, link int) {
+	ctx, cut := context.WithCancel(ctx)
+	defer cut()
+	if !p.admit(link, cut) {
+		return
+	}
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	if err != nil {
+		return
+	}
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		defer cut()
+		in := gate{ctx, p, server}
+		if _, err := io.Copy(client, in); err != nil {
+			// The client has gone, but the server has yet to read its last frames.
+			_, _ = io.Copy(io.Discard, in)
+		}
+	})
+	wg.Go(func() {
+		p.forward(server, gate{ctx, p, client}, link)
+		// A full close could reset the link before the server has read everything.
+		if tcp, ok := server.(*net.TCPConn); ok {
+			_ = tcp.CloseWrite()
+		}
+	})
+	<-ctx.Done()
+	_ = client.Close()
+	_ = server.Close()
+	wg.Wait()
+}
+
+func (p *Proxy) admit(link int, cut context.CancelFunc) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.attempts++
+	if !p.refusing {
+		p.cuts[link] = cut
+	}
+	return !p.refusing
+}
+
+// forward passes on each read only when the next is due. By then the frames that
+// it completed are in the record, and the server still gets the client's own bytes.
+func (p *Proxy) forward(server io.Writer, client io.Reader, link int) {
+	const tlsHandshake = 0x16
+	r := bufio.NewReaderSize(&lateTee{from: client, to: server}, 32<<10)
+	if first, err := r.Peek(1); err == nil && first[0] != tlsHandshake {
+		for f, err := readFrame(r, link); err == nil; f, err = readFrame(r, link) {
+			p.mu.Lock()
+			p.frames = append(p.frames, f)
+			p.mu.Unlock()
+		}
+	}
+	_, _ = io.Copy(io.Discard, r)
+}
+
+// lateTee is an [io.TeeReader] that is one read behind.
+type lateTee struct {
+	from io.Reader
+	to   io.Writer
+	held []byte
+}
+
+func (t *lateTee) Read(b []byte) (int, error) {
+	if _, err := t.to.Write(t.held); err != nil {
+		return 0, err
+	}
+	n, err := t.from.Read(b)
+	t.held = append(t.held[:0], b[:n]...)
+	return n, err
+}
+
+// gate is a reader that holds back what it has read during a stall.
+type gate struct {
+	link  context.Context
+	proxy *Proxy
+	from  io.Reader
+}
+
+func (g gate) Read(b []byte) (int, error) {
+	n, err := g.from.Read(b)
+	g.proxy.mu.Lock()
+	resumed := g.proxy.resumed
+	g.proxy.mu.Unlock()
+	if resumed != nil {
+		select {
+		case <-resumed:
+		case <-g.link.Done():
+		}
+	}
+	if cut := g.link.Err(); cut != nil {
+		return 0, cut
+	}
+	return n, err
+}
