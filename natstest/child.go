@@ -21,7 +21,7 @@ type child struct {
 }
 
 func startChild(s *Server) (instance, error) {
-	cmd := exec.Command(s.cfg.Binary, "-c", s.configFile()) //nolint:gosec,noctx // The caller names the program, and it outlives the start.
+	cmd := exec.Command(s.cfg.Binary, "-c", s.configFile()) //nolint:gosec // The caller names the program.
 	cmd.Stdout, cmd.Stderr = &s.log, &s.log
 	cmd.SysProcAttr = dieWithParent()
 	c := &child{server: s, done: make(chan struct{})}

@@ -36,7 +36,7 @@ func ReservePort(tb testing.TB) int {
 
 func reservePort() (p *port, err error) {
 	for range 200 {
-		if p, err = lockPort(firstPort + rand.IntN(portCount)); err == nil { //nolint:gosec // A port is no secret.
+		if p, err = lockPort(firstPort + rand.IntN(portCount)); err == nil {
 			return p, nil
 		}
 	}
