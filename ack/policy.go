@@ -68,7 +68,6 @@ func (e Exponential) Delay(a Attempt) time.Duration {
 		delay = time.Duration(grown)
 	}
 	if e.Jitter > 0 {
-		//nolint:gosec // Jitter needs no secrecy.
 		if cut := float64(delay) * min(e.Jitter, 1) * rand.Float64(); cut < float64(delay) {
 			delay -= time.Duration(cut)
 		}

@@ -91,7 +91,7 @@ func AppendUnsub(dst []byte, sid, after uint64) []byte {
 
 // AppendConnect appends a CONNECT frame.
 func AppendConnect(dst []byte, c *Connect) []byte {
-	body, _ := json.Marshal(c) //nolint:errchkjson,gosec // Strings and numbers always encode; credentials belong here.
+	body, _ := json.Marshal(c)
 	dst = append(dst, "CONNECT "...)
 	dst = append(dst, body...)
 	return append(dst, CRLF...)
@@ -106,5 +106,5 @@ func Measure(b []byte) (length int, publish bool) {
 		return length, false
 	}
 	size, _ := ParseUint(b[bytes.LastIndexByte(b[:lineEnd], ' ')+1 : lineEnd])
-	return length + int(size) + len(CRLF), true //nolint:gosec // The size was the length of a slice.
+	return length + int(size) + len(CRLF), true
 }

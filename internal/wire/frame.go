@@ -89,7 +89,7 @@ func (f *Frame) parseMsg(args []byte, hasHeader bool) (bodySize int, err error) 
 		return 0, fmt.Errorf("%w: a message of %d bytes, above the limit of %d", ErrFrameTooLarge, size, MaxBody)
 	}
 	f.Op, f.Owned, f.SID = OpMsg, false, id
-	f.Subject, f.Reply, f.HeaderSize = subject, reply, int(headerSize) //nolint:gosec // No larger than size.
+	f.Subject, f.Reply, f.HeaderSize = subject, reply, int(headerSize)
 	f.Text = nil
 	return int(size), nil
 }

@@ -25,7 +25,7 @@ func Status(block string) (code int, description string) {
 	if !ok {
 		return 0, ""
 	}
-	return int(n), trimBlanks(line[3:]) //nolint:gosec // Three digits fit.
+	return int(n), trimBlanks(line[3:])
 }
 
 // SplitHeader separates the version line of a header block from its fields.
