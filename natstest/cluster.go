@@ -4,17 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
+	"time"
 )
 
 const (
 	clusterSize = 3
 	// routesPerRemote is the default pool of three, and one for the system account.
 	routesPerRemote = 4
+	firstElection   = 1500 * time.Millisecond
 )
 
 // Cluster is three servers that know one another. Its methods are safe for concurrent use.
@@ -52,10 +54,48 @@ func NewCluster(ctx context.Context, cfg *Config) (*Cluster, error) {
 	for _, s := range c.servers {
 		s.routes = routes
 	}
-	if err := c.Restart(ctx); err != nil {
+	if err := c.form(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+// form starts a new cluster. The first election takes under a second, but about
+// one in twenty fails, and the next is 4 to 9 s later. Starting afresh is quicker.
+func (c *Cluster) form(ctx context.Context) error {
+	if err := c.start(ctx); err != nil {
+		return err
+	}
+	if !c.servers[0].cfg.NoJetStream && !c.electsWithin(ctx, firstElection) {
+		for _, s := range c.servers {
+			s.Stop()
+			if err := os.RemoveAll(s.storeDir()); err != nil {
+				return fmt.Errorf("natstest: %w", err)
+			}
+		}
+		if err := c.start(ctx); err != nil {
+			return err
+		}
+	}
+	return c.WaitReady(ctx)
+}
+
+func (c *Cluster) electsWithin(ctx context.Context, limit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_, err := c.Leader(ctx)
+	return err == nil
+}
+
+// start takes the servers one by one. Two that dial each other at once may each
+// close the other's route as a duplicate, and so miss an election.
+func (c *Cluster) start(ctx context.Context) error {
+	for _, s := range c.servers {
+		if err := s.Restart(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Servers returns the three servers, running or not, always in the same order.
@@ -75,7 +115,7 @@ func (c *Cluster) Restart(ctx context.Context) error {
 	for _, s := range c.servers {
 		s.Stop()
 	}
-	if err := c.each(func(s *Server) error { return s.Restart(ctx) }); err != nil {
+	if err := c.start(ctx); err != nil {
 		return err
 	}
 	return c.WaitReady(ctx)
@@ -123,19 +163,14 @@ func (s *Server) joined(ctx context.Context, remotes int) error {
 }
 
 // Close stops the servers for good and deletes their stores.
-func (c *Cluster) Close() error { return c.each((*Server).Close) }
+func (c *Cluster) Close() error {
+	var errs []error
+	for _, s := range c.servers {
+		errs = append(errs, s.Close())
+	}
+	return errors.Join(errs...)
+}
 
 func (c *Cluster) running() []*Server {
 	return slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Running() })
-}
-
-// each calls do for all servers at once.
-func (c *Cluster) each(do func(*Server) error) error {
-	errs := make([]error, len(c.servers))
-	var wg sync.WaitGroup
-	for i, s := range c.servers {
-		wg.Go(func() { errs[i] = do(s) })
-	}
-	wg.Wait()
-	return errors.Join(errs...)
 }

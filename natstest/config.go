@@ -45,7 +45,7 @@ func (c *Config) withDefaults() Config {
 func (s *Server) writeConfig(text string) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "server_name: %s; listen: %q; http: %q; ", s.name, s.client.addr(), s.monitor.addr())
-	fmt.Fprintf(&b, "store_dir: %s; jetstream: %t; ", quote(filepath.Join(s.dir, "store")), !s.cfg.NoJetStream)
+	fmt.Fprintf(&b, "store_dir: %s; jetstream: %t; ", quote(s.storeDir()), !s.cfg.NoJetStream)
 	b.WriteString(`lame_duck_grace_period: "500ms"; `)
 	if len(s.routes) > 0 {
 		fmt.Fprintf(&b, "cluster { name: natstest, listen: %q, routes: [%s] }; ", s.route.addr(), strings.Join(s.routes, ", "))
@@ -58,6 +58,7 @@ func (s *Server) writeConfig(text string) error {
 	return nil
 }
 
+func (s *Server) storeDir() string   { return filepath.Join(s.dir, "store") }
 func (s *Server) configFile() string { return filepath.Join(s.dir, "server.conf") }
 
 // quote writes a string in the server's syntax, which lacks some of Go's escapes.
