@@ -2,7 +2,12 @@
 // gives the memory back on request.
 package queue
 
-const minSize = 8
+const (
+	minSize = 8
+	// keptSize is the largest ring that an empty queue keeps. It takes what one
+	// read of the socket brings, so steady traffic allocates nothing.
+	keptSize = 4096
+)
 
 // Queue holds values in order. The zero value is empty. It is not safe for concurrent use.
 type Queue[T any] struct {
@@ -35,9 +40,9 @@ func (q *Queue[T]) Pop() T {
 	return v
 }
 
-// Shrink frees the ring of an empty queue that has outgrown its first size.
+// Shrink frees the ring of an empty queue that a backlog has made large.
 func (q *Queue[T]) Shrink() {
-	if q.size == 0 && len(q.ring) > minSize {
+	if q.size == 0 && len(q.ring) > keptSize {
 		*q = Queue[T]{}
 	}
 }

@@ -1,0 +1,69 @@
+package conn
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/slab"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Call is a Waiter on which a goroutine can block.
+type Call struct {
+	outcome chan outcome
+	timer   *time.Timer
+}
+
+type outcome struct {
+	reply *msg.Msg
+	err   error
+}
+
+var idleCalls = sync.Pool{New: func() any { return &Call{outcome: make(chan outcome, 1)} }}
+
+// NewCall returns a Call for one request.
+func NewCall() *Call { return idleCalls.Get().(*Call) } //nolint:forcetypeassert,errcheck // The pool holds nothing else.
+
+// Answer implements Waiter. A reply shares no memory, since callers often keep it.
+func (w *Call) Answer(f *wire.Frame) {
+	var p slab.Parts
+	slab.Alone(f, &p)
+	reply := new(msg.Msg)
+	fillMsg(reply, &p)
+	w.outcome <- outcome{reply: reply}
+}
+
+// Fail implements Waiter.
+func (w *Call) Fail(err error) { w.outcome <- outcome{err: err} }
+
+// Wait returns the outcome of request id, after which w must not be used. A
+// timeout above zero ends the wait with context.DeadlineExceeded.
+func (w *Call) Wait(ctx context.Context, c *Conn, id uint64, timeout time.Duration) (*msg.Msg, error) {
+	defer idleCalls.Put(w)
+
+	var expired <-chan time.Time
+	if timeout > 0 {
+		if w.timer == nil {
+			w.timer = time.NewTimer(timeout)
+		} else {
+			w.timer.Reset(timeout)
+		}
+		defer w.timer.Stop()
+		expired = w.timer.C
+	}
+	err := context.DeadlineExceeded
+	select {
+	case o := <-w.outcome:
+		return o.reply, o.err
+	case <-expired:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if c.Forget(id) {
+		return nil, err
+	}
+	o := <-w.outcome
+	return o.reply, o.err
+}

@@ -1,0 +1,149 @@
+package conn
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	// closeTimeout bounds how long Close waits for a server that does not answer.
+	closeTimeout = 2 * time.Second
+	// drainTimeout bounds a drain whose context has no deadline.
+	drainTimeout = 30 * time.Second
+)
+
+// Close sends what is queued or held, ends the connection and joins its goroutines.
+func (c *Conn) Close() error {
+	if goroutineID() == c.supervisorID.Load() {
+		go c.shutdown(nil) // A dialer or a credentials callback cannot wait for its own return.
+		return nil
+	}
+	first := c.shutdown(nil)
+	c.awaitEnd()
+	if !first {
+		return nil
+	}
+	return c.closeErr
+}
+
+func (c *Conn) awaitEnd() {
+	<-c.done
+	c.events.wait(closeTimeout)
+}
+
+// Ended returns the error that calls get once the connection is closed, and nil before.
+func (c *Conn) Ended() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.refusal(phaseClosing)
+}
+
+// Cause returns why the connection closed by itself, if it did.
+func (c *Conn) Cause() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cause
+}
+
+// advance raises the phase. It returns the members, and false if the phase was reached before.
+func (c *Conn) advance(to phase, cause error) ([]Member, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.phase >= to {
+		return nil, false
+	}
+	if c.phase = to; to == phaseClosing {
+		if c.cause, c.endErr = cause, ErrClosed; cause != nil {
+			c.endErr = fmt.Errorf("%w: %w", ErrClosed, cause)
+		}
+	}
+	c.room.broadcast()
+	c.changed.broadcast()
+	return c.listMembers(), true
+}
+
+// shutdown ends the connection, unless another call is doing so. The cause is nil
+// when the user asked for it.
+func (c *Conn) shutdown(cause error) (first bool) {
+	members, first := c.advance(phaseClosing, cause)
+	if !first {
+		return false
+	}
+	for _, m := range members {
+		m.Close(c.endErr)
+	}
+	c.pacer.Close()
+
+	// The first round trip brings in the last deliveries, which are handed back.
+	// The second sees those NAKs to the server.
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	err := c.roundTrip(ctx)
+	c.advance(phaseClosed, nil)
+	if err == nil {
+		err = c.roundTrip(ctx)
+	}
+	c.stop()
+	<-c.stopped
+
+	c.mu.Lock()
+	if err != nil && (len(c.out.frames) > 0 || ctx.Err() != nil) {
+		c.closeErr = ErrUnsent
+	}
+	c.out = outbox{}
+	c.mu.Unlock()
+	c.requests.takeAll().fail(c.endErr)
+	c.Emit(Event{Kind: EventClosed, Err: cause})
+	close(c.done)
+	return true
+}
+
+// Drain lets every member finish, flushes and closes. If ctx ends first it closes
+// at once. From inside a member's callback it starts all that and returns.
+func (c *Conn) Drain(ctx context.Context) error {
+	if c.Ended() != nil {
+		c.awaitEnd()
+		return c.Cause()
+	}
+	members, _ := c.advance(phaseDraining, nil)
+	for _, m := range members {
+		m.Drain()
+	}
+	if c.InLoop() || goroutineID() == c.supervisorID.Load() {
+		go func() { _ = c.finishDrain(context.WithoutCancel(ctx)) }()
+		return nil
+	}
+	return c.finishDrain(ctx)
+}
+
+func (c *Conn) finishDrain(ctx context.Context) error {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, drainTimeout)
+		defer cancel()
+	}
+	err := c.awaitMembers(ctx)
+	if err == nil {
+		c.advance(phaseFlushing, nil)
+		err = c.Flush(ctx)
+	}
+	if c.Ended() != nil { // Another drain has finished, or Close has cut this one short.
+		err = c.Cause()
+	}
+	if closeErr := c.Close(); err == nil {
+		return closeErr
+	}
+	return fmt.Errorf("reprise: drain: %w", err)
+}
+
+func (c *Conn) awaitMembers(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.members) > 0 && c.phase < phaseClosing {
+		if err := c.await(ctx, &c.changed); err != nil {
+			return err
+		}
+	}
+	return nil
+}

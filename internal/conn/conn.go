@@ -1,0 +1,260 @@
+// Package conn is the engine of a connection: it dials, shakes hands, reads,
+// writes, keeps the link alive and replaces it when it breaks.
+//
+// Three goroutines run while a link is up. The supervisor owns the link's life,
+// the reader parses and routes, and the writer empties the outbox. None of them
+// waits on a subscriber, and no lock is held over socket I/O or a user's callback.
+package conn
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/pace"
+	"github.com/reprise-go/reprise/internal/slab"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Config holds a connection's settings, with every default filled in.
+type Config struct {
+	// Hello is the CONNECT frame, less its credentials.
+	Hello wire.Connect
+	// Credentials answers a server's nonce. The first login is that server's own,
+	// the second is the first that any URL gave.
+	Credentials func(ctx context.Context, nonce string, own, first Login) (wire.Credentials, error)
+	// TLS returns the settings for one handshake.
+	TLS  func() (*tls.Config, error)
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+	RequireTLS, TLSFirst   bool
+	KeepOrder, NoDiscovery bool
+	RetryFirstConnect      bool
+
+	// MaxReconnects is the failures after which a server leaves the pool. With
+	// 0 there is no limit, and below 0 no reconnect.
+	MaxReconnects  int
+	ReconnectDelay func(round int) time.Duration
+
+	ConnectTimeout, WriteTimeout time.Duration
+	// PingInterval is 0 for no keepalive.
+	PingInterval time.Duration
+	MaxPingsOut  int
+
+	WriteBuffer, ReconnectBuffer int
+	InboxPrefix                  string
+	// NakPacing is 0 for none.
+	NakPacing time.Duration
+
+	// OnEvent is called in order, on a goroutine that does nothing else.
+	OnEvent func(Event)
+}
+
+// Status is the state of a connection as its user sees it.
+type Status uint8
+
+// The states of a connection.
+const (
+	Connecting Status = iota + 1
+	Connected
+	Reconnecting
+	Draining
+	Closed
+)
+
+// phase is how far a connection is on its way to the end. It only ever rises.
+type phase uint8
+
+const (
+	phaseOpen     phase = iota
+	phaseDraining       // No new members.
+	phaseFlushing       // The drain refuses publishes too.
+	phaseClosing        // Acks alone, so that messages can be handed back.
+	phaseClosed
+)
+
+// Stats are a connection's traffic counters. Bytes are those of headers and payloads.
+type Stats struct {
+	InMsgs, InBytes, OutMsgs, OutBytes, Reconnects uint64
+}
+
+// Conn is a connection that outlives the links that carry it.
+type Conn struct {
+	cfg    Config
+	clock  clock.Clock
+	pool   *pool
+	pacer  *pace.Pacer
+	events events
+
+	stop    context.CancelFunc // Ends the supervisor.
+	stopped chan struct{}      // The supervisor has joined its last link.
+	done    chan struct{}      // The connection has ended.
+
+	info         atomic.Pointer[wire.Info]
+	supervisorID atomic.Uint64
+	inMsgs       atomic.Uint64
+	inBytes      atomic.Uint64
+
+	subs     subTable
+	requests requestTable
+	slab     slab.Slab[msg.Msg] // The reader's own.
+
+	mu       sync.Mutex
+	phase    phase
+	link     *link // Nil while there is none.
+	links    uint64
+	out      outbox
+	writable sync.Cond
+	barriers barrierQueue
+	members  map[Member]struct{}
+	loops    map[uint64]int // Goroutines inside a receive loop.
+	room     signal         // The outbox has been emptied.
+	changed  signal         // The link, the phase or the members have changed.
+	outMsgs  uint64
+	outBytes uint64
+	endErr   error // What calls get once the connection is closing.
+	cause    error // Why it closed by itself.
+	closeErr error // What Close could not send.
+}
+
+// Connect dials until one server accepts. The context bounds that and nothing later.
+func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
+	servers, err := parseURLs(urls)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{
+		cfg:     *cfg,
+		clock:   clock.Start(),
+		pool:    newPool(servers, cfg),
+		stopped: make(chan struct{}),
+		done:    make(chan struct{}),
+		members: make(map[Member]struct{}),
+		loops:   make(map[uint64]int),
+	}
+	c.writable.L = &c.mu
+	c.events.deliver = cfg.OnEvent
+	c.pacer = pace.New(cfg.NakPacing, c.clock, (*pacerSink)(c))
+	c.requests.init(c.NewInbox() + ".")
+	c.info.Store(&wire.Info{})
+
+	first, err := c.dialRound(ctx, false)
+	if err != nil && (!cfg.RetryFirstConnect || ctx.Err() != nil || isFinal(err)) {
+		return nil, err
+	}
+	if first != nil {
+		c.attach(first)
+	} else {
+		c.Emit(Event{Kind: EventError, Err: err})
+	}
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	c.stop = stop
+	go c.supervise(life, first)
+	return c, nil
+}
+
+// Clock returns the clock of every Instant that the connection takes or gives.
+func (c *Conn) Clock() clock.Clock { return c.clock }
+
+// Pacer returns the pacer of the connection's delayed NAKs.
+func (c *Conn) Pacer() *pace.Pacer { return c.pacer }
+
+// Info returns what the current or last server said of itself. It is not to be changed.
+func (c *Conn) Info() *wire.Info { return c.info.Load() }
+
+// Servers returns the URLs in the pool, without credentials.
+func (c *Conn) Servers() []string { return c.pool.urls() }
+
+// Done is closed when the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// NewInbox returns a subject that no other client uses.
+func (c *Conn) NewInbox() string { return c.cfg.InboxPrefix + "." + NewID() }
+
+// URL returns the URL of the current server without credentials, or "" between links.
+func (c *Conn) URL() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.link == nil {
+		return ""
+	}
+	return c.link.url
+}
+
+// Online reports whether a link is up.
+func (c *Conn) Online() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.link != nil
+}
+
+// Status returns the connection's state.
+func (c *Conn) Status() Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.phase >= phaseClosing:
+		return Closed
+	case c.phase >= phaseDraining:
+		return Draining
+	case c.link != nil:
+		return Connected
+	case c.links == 0:
+		return Connecting
+	}
+	return Reconnecting
+}
+
+// Stats returns the traffic so far.
+func (c *Conn) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Stats{
+		InMsgs: c.inMsgs.Load(), InBytes: c.inBytes.Load(),
+		OutMsgs: c.outMsgs, OutBytes: c.outBytes,
+		Reconnects: max(c.links, 1) - 1,
+	}
+}
+
+// signal wakes all who wait for a change. The connection's lock guards it, and it
+// costs nothing while nobody waits.
+type signal struct{ ch chan struct{} }
+
+func (s *signal) broadcast() {
+	if s.ch != nil {
+		close(s.ch)
+		s.ch = nil
+	}
+}
+
+// await gives up c.mu until s is broadcast or ctx ends.
+func (c *Conn) await(ctx context.Context, s *signal) error {
+	if s.ch == nil {
+		s.ch = make(chan struct{})
+	}
+	ch := s.ch
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	select {
+	case <-ch:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// refusal returns the error for a call that is allowed only before the given phase.
+func (c *Conn) refusal(from phase) error {
+	switch {
+	case c.phase < from:
+		return nil
+	case c.phase >= phaseClosing:
+		return c.endErr
+	}
+	return ErrDraining
+}

@@ -1,0 +1,92 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/queue"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// barrierQueue holds a function for each PING of the link that awaits its PONG.
+type barrierQueue = queue.Queue[func(ponged bool)]
+
+// Barrier sends a PING, and calls passed once the server has handled all that was
+// queued before it, or the link has broken. Either way nothing more arrives for a
+// subscription that was ended before the call. The function must not wait.
+//
+// Without a link Barrier reports false and never calls passed.
+func (c *Conn) Barrier(passed func(ponged bool)) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.link == nil {
+		return false
+	}
+	c.barriers.Push(passed)
+	c.out.frames = append(c.out.frames, wire.Ping...)
+	c.wakeWriter()
+	return true
+}
+
+func (c *Conn) ponged() {
+	c.mu.Lock()
+	var passed func(bool)
+	if c.barriers.Len() > 0 {
+		passed = c.barriers.Pop()
+	}
+	c.mu.Unlock()
+	if passed != nil {
+		passed(true)
+	}
+}
+
+// ping empties the pacer and makes one round trip on the current link.
+func (c *Conn) ping(ctx context.Context) error {
+	if !c.Online() {
+		return ErrDisconnected
+	}
+	c.pacer.Flush()
+	return c.roundTrip(ctx)
+}
+
+func (c *Conn) roundTrip(ctx context.Context) error {
+	result := make(chan bool, 1)
+	if !c.Barrier(func(ponged bool) { result <- ponged }) {
+		return ErrDisconnected
+	}
+	select {
+	case ponged := <-result:
+		if !ponged {
+			return ErrDisconnected
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Flush returns once a server has answered a PING that follows all that was
+// queued or held. It waits out a reconnect.
+func (c *Conn) Flush(ctx context.Context) error {
+	for {
+		if err := c.awaitLink(ctx, nil); err != nil {
+			return err
+		}
+		if err := c.ping(ctx); !errors.Is(err, ErrDisconnected) {
+			return err
+		}
+	}
+}
+
+// RTT measures one round trip on the current link.
+func (c *Conn) RTT(ctx context.Context) (time.Duration, error) {
+	if err := c.Ended(); err != nil {
+		return 0, err
+	}
+	began := c.clock.Now()
+	if err := c.roundTrip(ctx); err != nil {
+		return 0, err
+	}
+	return c.clock.Now().Sub(began), nil
+}

@@ -1,0 +1,23 @@
+package conn
+
+import (
+	"bytes"
+	"runtime"
+
+	"github.com/nats-io/nuid"
+
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// NewID returns 22 letters and digits that no other call returns, here or elsewhere.
+func NewID() string { return nuid.Next() }
+
+// goroutineID lets Close and Drain see that they were called from inside a
+// callback that they would wait for. It is slow, so no message pays for it.
+func goroutineID() uint64 {
+	var stack [64]byte
+	line := bytes.TrimPrefix(stack[:runtime.Stack(stack[:], false)], []byte("goroutine "))
+	digits, _, _ := bytes.Cut(line, []byte(" "))
+	id, _ := wire.ParseUint(digits)
+	return id
+}

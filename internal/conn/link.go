@@ -1,0 +1,47 @@
+package conn
+
+import (
+	"net"
+	"sync"
+
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// link is one socket to one server.
+type link struct {
+	server *server
+	url    string
+	socket net.Conn
+	stream net.Conn // The socket, or TLS over it.
+	secure bool
+	info   *wire.Info
+	parser wire.Parser
+
+	probe  chan struct{} // Asks the supervisor to test the link now.
+	broken chan struct{}
+	once   sync.Once
+	cause  error // Set before broken is closed.
+}
+
+func newLink(s *server, socket net.Conn) *link {
+	return &link{server: s, socket: socket, stream: socket, probe: make(chan struct{}, 1), broken: make(chan struct{})}
+}
+
+// fail ends the link. The first cause stands.
+func (l *link) fail(cause error) {
+	l.once.Do(func() {
+		l.cause = cause
+		close(l.broken)
+	})
+}
+
+// fill reads once. Bytes that come with an error are parsed first, and the error
+// comes again with the next read.
+func (l *link) fill() error {
+	n, err := l.stream.Read(l.parser.Space())
+	if n > 0 {
+		l.parser.Filled(n)
+		return nil
+	}
+	return err
+}

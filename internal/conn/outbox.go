@@ -1,0 +1,70 @@
+package conn
+
+import (
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// batch is a run of whole frames.
+type batch struct {
+	frames []byte
+	// perishable lists, in order, the offsets of publishes that mean nothing on a
+	// later link: pulls and progress acks.
+	perishable []int
+	// written is how many bytes a socket has taken.
+	written int
+}
+
+// outbox holds the frames that wait for the writer. The connection's lock guards it.
+type outbox struct {
+	batch
+	spare batch // The buffers of the last write, for the next swap.
+}
+
+// take hands the queued frames to the writer, which gives them back to recycle.
+func (o *outbox) take() batch {
+	taken := o.batch
+	o.batch, o.spare = o.spare, batch{}
+	return taken
+}
+
+func (o *outbox) recycle(b *batch) {
+	o.spare = batch{frames: b.frames[:0], perishable: b.perishable[:0]}
+}
+
+// shrink gives back the memory that a burst took.
+func (o *outbox) shrink() {
+	if o.spare = (batch{}); len(o.frames) == 0 {
+		o.batch = batch{}
+	}
+}
+
+// prepend puts frames that do not perish before those that are queued.
+func (o *outbox) prepend(front *batch) {
+	for i := range o.perishable {
+		o.perishable[i] += len(front.frames)
+	}
+	o.frames = append(front.frames, o.frames...)
+}
+
+// salvage keeps what is worth sending on the next link, from the write that the
+// broken link left unfinished and from the queue.
+func (o *outbox) salvage(unfinished *batch) {
+	o.batch = batch{frames: o.appendUnsent(unfinished.appendUnsent(nil))}
+}
+
+// appendUnsent appends the lasting publishes of which no byte was written. A
+// half-written one is dropped: it may be what made the server hang up.
+func (b *batch) appendUnsent(dst []byte) []byte {
+	perishable := b.perishable
+	for at := 0; at < len(b.frames); {
+		length, keep := wire.Measure(b.frames[at:])
+		if len(perishable) > 0 && perishable[0] == at {
+			perishable, keep = perishable[1:], false
+		}
+		if keep && at >= b.written {
+			dst = append(dst, b.frames[at:at+length]...)
+		}
+		at += length
+	}
+	return dst
+}

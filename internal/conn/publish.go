@@ -1,0 +1,131 @@
+package conn
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/pace"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// reservedRoom is the space above the publishers' limit for acks, pulls and PONGs.
+const reservedRoom = 8 << 20
+
+// Publish queues a message whose subjects and header have been checked. It waits
+// while the outbox is full. After an error, nothing has been or will be sent.
+func (c *Conn) Publish(ctx context.Context, p *wire.Pub) error {
+	c.mu.Lock()
+	err := c.admit(ctx, p)
+	if err == nil {
+		c.enqueue(p)
+		c.wakeWriter()
+	}
+	c.mu.Unlock()
+	return err
+}
+
+// admit waits until p may be queued. A message that is larger than the limit
+// passes as soon as the outbox is below it.
+func (c *Conn) admit(ctx context.Context, p *wire.Pub) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for c.phase < phaseFlushing && len(c.out.frames) >= c.publishLimit() {
+		if err := c.await(ctx, &c.room); err != nil {
+			return fmt.Errorf("%w: %w", ErrBufferFull, err)
+		}
+	}
+	if c.phase >= phaseFlushing {
+		return c.refusal(phaseFlushing)
+	}
+	if size, most := int64(p.BodySize()), c.Info().MaxPayload; size > most && most > 0 {
+		return fmt.Errorf("%w: %d bytes with its header, and the server takes %d", ErrMaxPayload, size, most)
+	}
+	return nil
+}
+
+func (c *Conn) publishLimit() int {
+	if c.link == nil {
+		return c.cfg.ReconnectBuffer
+	}
+	return c.cfg.WriteBuffer
+}
+
+// enqueue is the one way by which a publish enters the outbox.
+func (c *Conn) enqueue(p *wire.Pub) {
+	c.out.frames = wire.AppendPub(c.out.frames, p)
+	c.outMsgs++
+	c.outBytes += uint64(p.BodySize()) //nolint:gosec // A length.
+}
+
+// Lifetime says what becomes of a frame whose link breaks before it is written.
+type Lifetime uint8
+
+const (
+	// Lasting frames go out on the next link.
+	Lasting Lifetime = iota
+	// Perishable frames are dropped, and are refused while there is no link.
+	Perishable
+)
+
+// Send queues an ack or a pull in the reserved room. It never waits.
+func (c *Conn) Send(p *wire.Pub, life Lifetime) error {
+	c.mu.Lock()
+	err := c.reserve(life)
+	if err == nil {
+		c.enqueue(p)
+		c.wakeWriter()
+	}
+	c.mu.Unlock()
+	return err
+}
+
+// SendAck is Send for an ack. With a confirmID from Expect, the server answers it.
+func (c *Conn) SendAck(subject string, confirmID uint64, body []byte, life Lifetime) error {
+	p := wire.Pub{Subject: subject, Data: body}
+	c.requests.address(&p, confirmID)
+	return c.Send(&p, life)
+}
+
+func (c *Conn) reserve(life Lifetime) error {
+	switch {
+	case c.phase >= phaseClosed:
+		return c.endErr
+	case life == Perishable && c.link == nil:
+		return ErrDisconnected
+	case c.reserveSpent():
+		return ErrBufferFull
+	case life == Perishable:
+		c.out.perishable = append(c.out.perishable, len(c.out.frames))
+	}
+	return nil
+}
+
+// reserveSpent allows for the one message that may overshoot the publishers' limit.
+func (c *Conn) reserveSpent() bool {
+	if len(c.out.frames) < reservedRoom {
+		return false
+	}
+	publishers := int64(max(c.cfg.WriteBuffer, c.cfg.ReconnectBuffer))
+	return int64(len(c.out.frames)-reservedRoom)-c.Info().MaxPayload >= publishers
+}
+
+// pacerSink is a Conn as its pacer sees it.
+type pacerSink Conn
+
+func (s *pacerSink) Online() bool { return (*Conn)(s).Online() }
+
+// Release ignores the outbox's limits: these acks were promised to be queued.
+func (s *pacerSink) Release(acks []pace.Held, now clock.Instant) {
+	c := (*Conn)(s)
+	var scratch [64]byte
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range acks {
+		p := wire.Pub{Subject: acks[i].Subject, Data: acks[i].AppendBody(scratch[:0], now)}
+		c.requests.address(&p, acks[i].ConfirmID)
+		c.enqueue(&p)
+	}
+	c.wakeWriter()
+}

@@ -1,0 +1,198 @@
+package conn
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+const (
+	statusNoResponders = 503
+	// maxIDDigits is the length of the largest request id.
+	maxIDDigits = 20
+)
+
+// Waiter takes the outcome of a request: one call of one method, unless the
+// request is forgotten first. Neither may wait.
+type Waiter interface {
+	// Answer takes the reply. The frame is borrowed.
+	Answer(f *wire.Frame)
+	// Fail says that no reply will come.
+	Fail(err error)
+}
+
+type pendingRequest struct {
+	waiter  Waiter
+	subject string
+}
+
+type pendingRequests map[uint64]pendingRequest
+
+func (p pendingRequests) fail(err error) {
+	for _, r := range p {
+		r.waiter.Fail(err)
+	}
+}
+
+// requestTable matches replies on the shared inbox to their requests.
+type requestTable struct {
+	prefix string // The inbox, up to and with its last dot.
+	sub    *Sub   // Nil until the first request. The connection's lock guards it.
+
+	mu      sync.Mutex // Taken after the connection's lock.
+	pending pendingRequests
+	lastID  uint64
+}
+
+func (t *requestTable) init(prefix string) {
+	t.prefix, t.pending = prefix, make(pendingRequests)
+}
+
+// address gives p the reply subject of a request, unless the id is 0.
+func (t *requestTable) address(p *wire.Pub, id uint64) {
+	if id != 0 {
+		p.Reply, p.ReplyID = t.prefix, id
+	}
+}
+
+func (t *requestTable) take(id uint64) (pendingRequest, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r, found := t.pending[id]
+	delete(t.pending, id)
+	return r, found
+}
+
+func (t *requestTable) takeAll() pendingRequests {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := t.pending
+	t.pending = make(pendingRequests)
+	return all
+}
+
+// takeFor takes the requests that were sent to subject.
+func (t *requestTable) takeFor(subject string) pendingRequests {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	taken := make(pendingRequests)
+	for id, r := range t.pending {
+		if r.subject == subject {
+			taken[id] = r
+			delete(t.pending, id)
+		}
+	}
+	return taken
+}
+
+// Deliver implements Sink.
+func (t *requestTable) Deliver(f *wire.Frame, _ clock.Instant) {
+	id, ok := wire.ParseUint(f.Subject[min(len(t.prefix), len(f.Subject)):])
+	if !ok {
+		return
+	}
+	r, found := t.take(id)
+	switch {
+	case !found:
+	case len(f.Data()) == 0 && f.HeaderSize > 0 && IsNoResponders(string(f.Header())):
+		r.waiter.Fail(NoRespondersError(r.subject))
+	default:
+		r.waiter.Answer(f)
+	}
+}
+
+// Wake implements Sink.
+func (t *requestTable) Wake() {}
+
+// IsNoResponders reports whether a header block is the server's word that nobody listens.
+func IsNoResponders(header string) bool {
+	code, _ := wire.Status(header)
+	return code == statusNoResponders
+}
+
+// NoRespondersError names the subject that nobody listens on.
+func NoRespondersError(subject string) error {
+	return fmt.Errorf("%w on %q", ErrNoResponders, subject)
+}
+
+// Ask queues p as a request, as Publish does, and returns its id. The outcome goes
+// to w, unless Ask returns an error.
+func (c *Conn) Ask(ctx context.Context, p *wire.Pub, w Waiter) (uint64, error) {
+	if err := wire.CheckLine(p.Subject, len(c.requests.prefix)+maxIDDigits); err != nil {
+		return 0, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.admit(ctx, p); err != nil {
+		return 0, err
+	}
+	id := c.expect(p.Subject, w)
+	addressed := wire.Pub{Subject: p.Subject, Reply: c.requests.prefix, ReplyID: id, Header: p.Header, Data: p.Data}
+	c.enqueue(&addressed)
+	c.wakeWriter()
+	return id, nil
+}
+
+// Expect opens a request that the caller sends later, by SendAck or through the pacer.
+func (c *Conn) Expect(subject string, w Waiter) (uint64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refusal(phaseClosing); err != nil {
+		return 0, err
+	}
+	return c.expect(subject, w), nil
+}
+
+func (c *Conn) expect(subject string, w Waiter) uint64 {
+	t := &c.requests
+	if t.sub == nil {
+		t.sub = c.subscribe(t.prefix+"*", "", Lasting, t)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lastID++
+	t.pending[t.lastID] = pendingRequest{w, subject}
+	return t.lastID
+}
+
+// Forget gives a request up. False means that its waiter has been or is being called.
+func (c *Conn) Forget(id uint64) bool {
+	_, found := c.requests.take(id)
+	return found
+}
+
+// refuseRequests fails the requests that a refusal leaves without a reply.
+func (c *Conn) refuseRequests(err *PermissionError) {
+	t := &c.requests
+	switch {
+	case !err.Subscribe:
+		t.takeFor(err.Subject).fail(err)
+	case strings.HasPrefix(err.Subject, t.prefix):
+		// The next request subscribes again, and so learns of the refusal too.
+		c.mu.Lock()
+		if t.sub != nil {
+			c.subs.remove(t.sub)
+			t.sub = nil
+		}
+		orphans := t.takeAll()
+		c.mu.Unlock()
+		orphans.fail(err)
+	}
+}
+
+// Request sends p and waits for the reply. With a timeout above zero, it waits no
+// longer than that.
+func (c *Conn) Request(ctx context.Context, p *wire.Pub, timeout time.Duration) (*msg.Msg, error) {
+	call := NewCall()
+	id, err := c.Ask(ctx, p, call)
+	if err != nil {
+		return nil, err
+	}
+	return call.Wait(ctx, c, id, timeout)
+}

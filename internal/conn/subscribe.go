@@ -1,0 +1,166 @@
+package conn
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// Sink takes the messages of a subscription. The reader calls it, so it must
+// never wait. It may be called once more after the subscription is forgotten.
+type Sink interface {
+	// Deliver takes one message, which arrived at the given instant. The frame is borrowed.
+	Deliver(f *wire.Frame, arrived clock.Instant)
+	// Wake follows a run of Deliver calls.
+	Wake()
+}
+
+// Sub is a route from the server to a Sink.
+type Sub struct {
+	sid            uint64
+	subject, queue string
+	sink           Sink
+	life           Lifetime
+
+	// The connection's lock guards these.
+	ended   bool   // UNSUB is queued.
+	limit   uint64 // The messages to take in all, or 0.
+	earlier uint64 // The messages that came on earlier links.
+
+	// The reader's own.
+	received uint64
+	touched  bool
+}
+
+type subTable struct {
+	mu      sync.Mutex // Taken after the connection's lock.
+	bySID   map[uint64]*Sub
+	lastSID uint64
+}
+
+func (t *subTable) add(s *Sub) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.bySID == nil {
+		t.bySID = make(map[uint64]*Sub)
+	}
+	t.lastSID++
+	s.sid = t.lastSID
+	t.bySID[s.sid] = s
+}
+
+func (t *subTable) get(sid uint64) *Sub {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.bySID[sid]
+}
+
+func (t *subTable) remove(s *Sub) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.bySID, s.sid)
+}
+
+// dropTransient forgets the subscriptions that end with their link.
+func (t *subTable) dropTransient() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for sid, s := range t.bySID {
+		s.earlier = s.received
+		if s.ended || s.life == Perishable {
+			s.ended = true
+			delete(t.bySID, sid)
+		}
+	}
+}
+
+// appendAll appends the frames that restore every subscription on a new link.
+func (t *subTable) appendAll(dst []byte) []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, sid := range slices.Sorted(maps.Keys(t.bySID)) {
+		if s := t.bySID[sid]; !s.ended && (s.limit == 0 || s.limit > s.earlier) {
+			dst = s.appendFrames(dst)
+		}
+	}
+	return dst
+}
+
+func (s *Sub) appendFrames(dst []byte) []byte {
+	dst = wire.AppendSub(dst, s.subject, s.queue, s.sid)
+	if s.limit > 0 {
+		dst = wire.AppendUnsub(dst, s.sid, s.limit-s.earlier)
+	}
+	return dst
+}
+
+// Subscribe routes a checked subject to sink. A Lasting subscription is restored
+// on each new link; a Perishable one needs a link and ends with it.
+func (c *Conn) Subscribe(subject, queue string, life Lifetime, sink Sink) (*Sub, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refusal(phaseClosing); err != nil {
+		return nil, err
+	}
+	if life == Perishable && c.link == nil {
+		return nil, ErrDisconnected
+	}
+	return c.subscribe(subject, queue, life, sink), nil
+}
+
+func (c *Conn) subscribe(subject, queue string, life Lifetime, sink Sink) *Sub {
+	s := &Sub{subject: subject, queue: queue, life: life, sink: sink}
+	c.subs.add(s)
+	if c.link != nil {
+		c.out.frames = s.appendFrames(c.out.frames)
+		c.wakeWriter()
+	}
+	return s
+}
+
+// Limit asks the server to end s once it has had total messages since it began.
+func (c *Conn) Limit(s *Sub, total uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.limit = total; total > s.earlier {
+		c.queueUnsub(s, total-s.earlier)
+	}
+}
+
+// Unsubscribe ends s and drops what is still on its way.
+func (c *Conn) Unsubscribe(s *Sub) {
+	c.end(s)
+	c.subs.remove(s)
+}
+
+// Fence ends s but delivers what is on its way, and calls passed after the last
+// message. As with Barrier, false means that nothing is on its way and that
+// passed is not called.
+func (c *Conn) Fence(s *Sub, passed func()) bool {
+	c.end(s)
+	waiting := c.Barrier(func(bool) {
+		c.subs.remove(s)
+		passed()
+	})
+	if !waiting {
+		c.subs.remove(s)
+	}
+	return waiting
+}
+
+func (c *Conn) end(s *Sub) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queueUnsub(s, 0)
+	s.ended = true
+}
+
+func (c *Conn) queueUnsub(s *Sub, after uint64) {
+	if c.link != nil && !s.ended {
+		c.out.frames = wire.AppendUnsub(c.out.frames, s.sid, after)
+		c.wakeWriter()
+	}
+}

@@ -1,0 +1,196 @@
+package reprise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Consume calls fn for each message in turn, on the caller's goroutine. It returns
+// nil when ctx or the subscription ends, and an error if the connection closes or
+// the server refuses the subscription. The end of ctx does not unsubscribe.
+func (s *Subscription) Consume(ctx context.Context, fn func(*msg.Msg)) error {
+	if fn == nil {
+		return fmt.Errorf("%w: Consume needs a function", ErrInvalidConfig)
+	}
+	return s.loop(ctx, func(m *msg.Msg) bool {
+		if m != nil {
+			fn(m)
+		}
+		return true
+	})
+}
+
+// Messages yields each message in turn, and ends as Consume does; an error that
+// ends it is its last item. It also yields ErrSlowConsumer, and then goes on, once
+// for each run of dropped messages.
+func (s *Subscription) Messages(ctx context.Context) iter.Seq2[*msg.Msg, error] {
+	return func(yield func(*msg.Msg, error) bool) {
+		err := s.loop(ctx, func(m *msg.Msg) bool {
+			if m == nil {
+				return yield(nil, ErrSlowConsumer)
+			}
+			return yield(m, nil)
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// loop passes messages to body until it returns false. A nil message stands for dropped ones.
+func (s *Subscription) loop(ctx context.Context, body func(*msg.Msg) bool) error {
+	defer s.conn.EnterLoop()()
+
+	// The message in the body's hands is settled under the lock that takes the next.
+	const none = -1
+	inHand := none
+	settle := func() {
+		if inHand != none {
+			s.settle(inHand)
+			inHand = none
+		}
+	}
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		settle()
+	}()
+	for {
+		var m *msg.Msg
+		s.mu.Lock()
+		settle()
+		err := s.await(ctx)
+		if err == nil {
+			m = s.pop()
+			inHand = len(m.Data)
+		}
+		s.mu.Unlock()
+
+		if err != nil && err != ErrSlowConsumer { //nolint:errorlint // A closed connection may wrap the same sentinel.
+			if ctx.Err() != nil {
+				return nil
+			}
+			return unlessUnsubscribed(err)
+		}
+		if !body(m) {
+			return nil
+		}
+	}
+}
+
+// Next waits for a message. It fails once with ErrSlowConsumer after messages were
+// dropped, and for good with ErrUnsubscribed when the subscription has ended.
+func (s *Subscription) Next(ctx context.Context) (*msg.Msg, error) {
+	var one [1]*msg.Msg
+	_, err := s.NextBatch(ctx, one[:])
+	return one[0], err
+}
+
+// TryNext is Next without the wait: it returns nil, nil if no message is there.
+func (s *Subscription) TryNext() (*msg.Msg, error) {
+	var one [1]*msg.Msg
+	_, err := s.TryNextBatch(one[:])
+	return one[0], err
+}
+
+// NextBatch waits for one message, fills batch with as many as are there, and
+// returns their count. It fails as Next does.
+func (s *Subscription) NextBatch(ctx context.Context, batch []*msg.Msg) (int, error) {
+	if len(batch) == 0 {
+		return 0, fmt.Errorf("%w: the batch has no room", ErrInvalidConfig)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.await(ctx); err != nil {
+		return 0, err
+	}
+	return s.fill(batch), nil
+}
+
+// TryNextBatch is NextBatch without the wait.
+func (s *Subscription) TryNextBatch(batch []*msg.Msg) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.news(); err != nil {
+		return 0, err
+	}
+	return s.fill(batch), nil
+}
+
+func (s *Subscription) fill(batch []*msg.Msg) int {
+	n := min(len(batch), s.queue.Len())
+	for i := range n {
+		batch[i] = s.pop()
+		s.settle(len(batch[i].Data))
+	}
+	return n
+}
+
+// news returns the error that a receiver must hear before any message.
+func (s *Subscription) news() error {
+	if s.slowUntold {
+		s.slowUntold = false
+		return ErrSlowConsumer
+	}
+	return s.err
+}
+
+// await gives up s.mu until a message is queued or there is an error to return.
+func (s *Subscription) await(ctx context.Context) error {
+	for {
+		if err := ctx.Err(); err != nil {
+			s.passOn()
+			return err
+		}
+		if err := s.news(); err != nil {
+			s.passOn()
+			return err
+		}
+		if s.queue.Len() > 0 {
+			return nil
+		}
+		s.queue.Shrink()
+		s.waiters++
+		s.mu.Unlock()
+		select {
+		case <-s.ready:
+		case <-s.done:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+		s.waiters--
+	}
+}
+
+func (s *Subscription) pop() *msg.Msg {
+	m := s.queue.Pop()
+	s.passOn()
+	return m
+}
+
+// passOn wakes another receiver if this one leaves messages behind.
+func (s *Subscription) passOn() {
+	if s.waiters > 0 && s.queue.Len() > 0 {
+		(*subscriber)(s).Wake()
+	}
+}
+
+// settle takes a message with a payload of the given size off the pending counts.
+func (s *Subscription) settle(size int) {
+	if s.err == nil {
+		s.stats.PendingMessages--
+		s.stats.PendingBytes -= size
+		s.endIfSpent()
+	}
+}
+
+func unlessUnsubscribed(err error) error {
+	if errors.Is(err, ErrUnsubscribed) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package reprise
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Request sends a message and waits for the first reply, for as long as ctx lasts.
+// It fails with ErrNoResponders if nobody listens, and with ErrDisconnected if the
+// link breaks first. A request made while there is no link waits for the next.
+func (c *Conn) Request(ctx context.Context, subject string, data []byte) (*msg.Msg, error) {
+	if err := wire.CheckFilter(subject); err != nil {
+		return nil, err
+	}
+	return c.engine().Request(ctx, &wire.Pub{Subject: subject, Data: data}, 0)
+}
+
+// RequestMsg is Request for a message with a header. Its Reply is not used.
+func (c *Conn) RequestMsg(ctx context.Context, m *msg.Msg) (*msg.Msg, error) {
+	p, err := conn.Outgoing(m)
+	if err != nil {
+		return nil, err
+	}
+	return c.engine().Request(ctx, &p, 0)
+}
+
+// Respond publishes data to the reply subject of a request. To answer with a
+// header, use PublishMsg.
+func (c *Conn) Respond(ctx context.Context, request *msg.Msg, data []byte) error {
+	if request == nil || request.Reply == "" {
+		return fmt.Errorf("%w: the message has no reply subject", ErrInvalidSubject)
+	}
+	return c.Publish(ctx, request.Reply, data)
+}
+
+// RequestManyOptions say when the replies to one request are complete.
+type RequestManyOptions struct {
+	// MaxReplies ends the replies at this count. 0 means no limit.
+	MaxReplies int
+	// Stall ends them when no further one comes for this long. 0 means no limit.
+	Stall time.Duration
+}
+
+// RequestMany sends m each time it is ranged over, and yields the replies until
+// ctx ends, an option says so or the loop breaks, as it would at a sentinel reply.
+// The end of ctx is an error only if no reply came. An error is the last item.
+func (c *Conn) RequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOptions) iter.Seq2[*msg.Msg, error] {
+	if o == nil {
+		o = new(RequestManyOptions)
+	}
+	return func(yield func(*msg.Msg, error) bool) {
+		replies, err := c.scatter(ctx, m, o)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer replies.Unsubscribe()
+		defer c.engine().EnterLoop()()
+
+		for count := 0; o.MaxReplies == 0 || count < o.MaxReplies; count++ {
+			wait, cancel := ctx, func() {}
+			if count > 0 && o.Stall > 0 {
+				wait, cancel = context.WithTimeout(ctx, o.Stall)
+			}
+			reply, err := replies.Next(wait)
+			over := wait.Err() != nil
+			cancel()
+			switch {
+			case err != nil && over && count > 0:
+				return
+			case err == nil && len(reply.Data) == 0 && conn.IsNoResponders(reply.Header.String()):
+				reply, err = nil, conn.NoRespondersError(m.Subject)
+			}
+			if !yield(reply, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// scatter sends m, and returns the subscription on which its replies arrive.
+func (c *Conn) scatter(ctx context.Context, m *msg.Msg, o *RequestManyOptions) (*Subscription, error) {
+	if o.MaxReplies < 0 || o.Stall < 0 {
+		return nil, fmt.Errorf("%w: MaxReplies and Stall must not be negative", ErrInvalidConfig)
+	}
+	p, err := conn.Outgoing(m)
+	if err != nil {
+		return nil, err
+	}
+	p.Reply = c.NewInbox()
+	if err := wire.CheckLine(p.Subject, len(p.Reply)); err != nil {
+		return nil, err
+	}
+	replies := newSubscription(c, p.Reply, new(SubscribeOptions))
+	replies.request = p.Subject
+	if err := replies.start(); err != nil {
+		return nil, err
+	}
+	if err := c.engine().Publish(ctx, &p); err != nil {
+		replies.Unsubscribe()
+		return nil, err
+	}
+	return replies, nil
+}

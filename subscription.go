@@ -1,0 +1,260 @@
+package reprise
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/queue"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// SubscribeOptions adjust a subscription.
+type SubscribeOptions struct {
+	// Queue names a group among whose members each message goes to one.
+	Queue string
+	// MaxMessages ends the subscription after so many messages. 0 means never.
+	MaxMessages int
+	// PendingMessages and PendingBytes limit what may wait to be received; what
+	// comes beyond them is dropped and reported. 0 means 500,000 messages and
+	// 64 MiB of payloads; a negative value means no limit.
+	PendingMessages, PendingBytes int
+}
+
+// Subscription queues the messages of a subject until they are received, by
+// Consume, Messages, Next or their kin. It lasts through reconnects.
+type Subscription struct {
+	conn           *conn.Conn
+	subject, group string
+	request        string // The subject whose replies come here, for RequestMany.
+	ready          chan struct{}
+	done           chan struct{}
+
+	mu                sync.Mutex
+	route             *conn.Sub
+	queue             queue.Queue[*msg.Msg]
+	stats             SubscriptionStats
+	maxMsgs, maxBytes int
+	limit             uint64 // The count at which it ends, or 0.
+	waiters           int
+	slow, slowUntold  bool  // It is dropping messages; no receiver has heard of that.
+	draining, sealed  bool  // It has unsubscribed; nothing more arrives.
+	err               error // Why it ended.
+}
+
+// SubscriptionStats counts a subscription's messages.
+type SubscriptionStats struct {
+	// PendingMessages and PendingBytes are the messages that wait, and their
+	// payloads. One that a callback or a loop's body has counts until that returns.
+	PendingMessages, PendingBytes int
+	// Arrived counts all that came from the server, and Dropped those that found no room.
+	Arrived, Dropped uint64
+}
+
+// Subscribe starts to queue the messages of subject, in which "*" stands for one
+// token and a final ">" for the rest. It does not wait for the server: Flush does.
+func (c *Conn) Subscribe(subject string, o *SubscribeOptions) (*Subscription, error) {
+	if o == nil {
+		o = new(SubscribeOptions)
+	}
+	if err := wire.CheckSubscribe(subject, o.Queue); err != nil {
+		return nil, err
+	}
+	if o.MaxMessages < 0 {
+		return nil, fmt.Errorf("%w: MaxMessages is negative", ErrInvalidConfig)
+	}
+	s := newSubscription(c, subject, o)
+	if err := s.start(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func newSubscription(c *Conn, subject string, o *SubscribeOptions) *Subscription {
+	s := &Subscription{
+		conn: c.engine(), subject: subject, group: o.Queue,
+		ready: make(chan struct{}, 1), done: make(chan struct{}),
+		limit: uint64(max(o.MaxMessages, 0)),
+	}
+	s.SetPendingLimits(o.PendingMessages, o.PendingBytes)
+	return s
+}
+
+// start holds the lock throughout, so that a drain never finds a member without its route.
+func (s *Subscription) start() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.conn.Join((*subscriber)(s)); err != nil {
+		return err
+	}
+	if s.route, err = s.conn.Subscribe(s.subject, s.group, conn.Lasting, (*subscriber)(s)); err != nil {
+		s.end(err)
+		return err
+	}
+	if s.limit > 0 {
+		s.conn.Limit(s.route, s.limit)
+	}
+	return nil
+}
+
+// Subject returns the subject that was subscribed to.
+func (s *Subscription) Subject() string { return s.subject }
+
+// Done is closed when the subscription has ended.
+func (s *Subscription) Done() <-chan struct{} { return s.done }
+
+// Stats returns the subscription's counts.
+func (s *Subscription) Stats() SubscriptionStats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats
+}
+
+// SetPendingLimits changes PendingMessages and PendingBytes. Messages that already wait stay.
+func (s *Subscription) SetPendingLimits(messages, bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.maxMsgs, s.maxBytes = cmp.Or(messages, 500_000), cmp.Or(bytes, 64<<20)
+}
+
+// Unsubscribe ends the subscription and drops the messages that wait. It may be
+// called again, and from a callback.
+func (s *Subscription) Unsubscribe() { (*subscriber)(s).Close(ErrUnsubscribed) }
+
+// UnsubscribeAfter ends the subscription once total messages have arrived since it
+// began, which is at once if they have. Those that wait can still be received.
+func (s *Subscription) UnsubscribeAfter(total int) error {
+	if total <= 0 {
+		return fmt.Errorf("%w: UnsubscribeAfter needs a count above zero", ErrInvalidConfig)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return s.err
+	}
+	if s.limit = uint64(total); s.stats.Arrived >= s.limit {
+		s.seal()
+	} else {
+		s.conn.Limit(s.route, s.limit)
+	}
+	return nil
+}
+
+// Drain unsubscribes, and returns once every message that the server had sent has
+// been received and its callback has returned. If ctx ends first, or the call comes
+// from the body of a receive loop, the drain goes on in the background; see Done.
+func (s *Subscription) Drain(ctx context.Context) error {
+	(*subscriber)(s).Drain()
+	if s.conn.InLoop() {
+		return nil
+	}
+	select {
+	case <-s.done:
+		return unlessUnsubscribed(s.err)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// seal records that nothing more arrives. The subscription ends with its last message.
+func (s *Subscription) seal() {
+	s.sealed = true
+	s.conn.Unsubscribe(s.route)
+	s.endIfSpent()
+}
+
+func (s *Subscription) endIfSpent() {
+	if s.sealed && s.stats.PendingMessages == 0 {
+		s.end(ErrUnsubscribed)
+	}
+}
+
+func (s *Subscription) end(err error) {
+	if s.err != nil {
+		return
+	}
+	s.err, s.sealed = err, true
+	s.queue = queue.Queue[*msg.Msg]{}
+	s.stats.PendingMessages, s.stats.PendingBytes = 0, 0
+	if s.route != nil {
+		s.conn.Unsubscribe(s.route)
+	}
+	s.conn.Leave((*subscriber)(s))
+	close(s.done)
+}
+
+// subscriber is a Subscription as the connection sees it.
+type subscriber Subscription
+
+func (r *subscriber) Deliver(f *wire.Frame, _ clock.Instant) {
+	s, size := (*Subscription)(r), len(f.Data())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sealed {
+		return
+	}
+	s.stats.Arrived++
+	if s.maxMsgs > 0 && s.stats.PendingMessages >= s.maxMsgs || s.maxBytes > 0 && size > s.maxBytes-s.stats.PendingBytes {
+		s.drop()
+	} else {
+		s.queue.Push(s.conn.NewMsg(f))
+		s.stats.PendingMessages++
+		s.stats.PendingBytes += size
+		s.slow = false
+	}
+	if s.stats.Arrived == s.limit {
+		s.seal()
+	}
+}
+
+// drop reports the first of each run of dropped messages.
+func (s *Subscription) drop() {
+	if s.stats.Dropped++; !s.slow {
+		s.slow, s.slowUntold = true, true
+		s.conn.Emit(conn.Event{Kind: conn.EventSlowConsumer, Subject: s.subject, Dropped: s.stats.Dropped, Err: ErrSlowConsumer})
+	}
+}
+
+func (r *subscriber) Wake() {
+	select {
+	case r.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (*subscriber) LinkUp()   {}
+func (*subscriber) LinkDown() {}
+
+func (r *subscriber) Refused(err *PermissionError) {
+	if err.Subscribe && err.Subject == r.subject && err.Queue == r.group || !err.Subscribe && err.Subject == r.request {
+		r.Close(err)
+	}
+}
+
+func (r *subscriber) Drain() {
+	s := (*Subscription)(r)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.draining || s.sealed {
+		return
+	}
+	s.draining = true
+	waiting := s.conn.Fence(s.route, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.seal()
+	})
+	if !waiting {
+		s.seal()
+	}
+}
+
+func (r *subscriber) Close(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	(*Subscription)(r).end(err)
+}
