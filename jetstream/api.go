@@ -1,0 +1,129 @@
+package jetstream
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// call sends body as JSON to an endpoint of the API, such as "STREAM.INFO.ORDERS",
+// and decodes the answer into result. Either may be nil. A refusal is an *APIError.
+func (c *Client) call(ctx context.Context, endpoint string, body, result any) error {
+	reply, err := c.request(ctx, endpoint, body)
+	if err != nil {
+		return err
+	}
+	var outcome struct {
+		Error *APIError `json:"error"`
+	}
+	err = json.Unmarshal(reply.Data, &outcome)
+	if err == nil && outcome.Error != nil {
+		return outcome.Error
+	}
+	if err == nil && result != nil {
+		err = json.Unmarshal(reply.Data, result)
+	}
+	if err != nil {
+		return fmt.Errorf("%w to %s: %w", ErrInvalidReply, reply.Subject, err)
+	}
+	return nil
+}
+
+// request is call for an answer that is not JSON. The reply's subject is that of the request.
+func (c *Client) request(ctx context.Context, endpoint string, body any) (*msg.Msg, error) {
+	data, err := encodeJSON(body)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalidConfig, err)
+	}
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+
+	subject := c.prefix + "." + endpoint
+	reply, err := c.nc.Request(ctx, subject, data)
+	switch {
+	case errors.Is(err, reprise.ErrNoResponders):
+		return nil, fmt.Errorf("%w, or cannot be reached at %s: %w", ErrNotEnabled, c.prefix, err)
+	case err != nil:
+		return nil, fmt.Errorf("jetstream: request to %s: %w", subject, err)
+	}
+	reply.Subject = subject
+	return reply, nil
+}
+
+// bound gives ctx the client's timeout unless it has a deadline.
+func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, c.timeout)
+}
+
+// encodeJSON leaves the ">" of a filter readable. A nil value is no bytes.
+func encodeJSON(v any) ([]byte, error) {
+	if v == nil {
+		return nil, nil
+	}
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	err := enc.Encode(v)
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
+}
+
+// checkFilters checks filters that travel in JSON, which would turn bytes that
+// are not UTF-8 into another subject.
+func checkFilters(filters ...string) error {
+	for _, filter := range filters {
+		if err := wire.CheckFilter(filter); err != nil {
+			return err
+		}
+		if !utf8.ValidString(filter) {
+			return fmt.Errorf("%w %q: it is not UTF-8", reprise.ErrInvalidSubject, filter)
+		}
+	}
+	return nil
+}
+
+// checkOptionalFilter is checkFilters for a filter whose absence selects everything.
+func checkOptionalFilter(filter string) error {
+	if filter == "" {
+		return nil
+	}
+	return checkFilters(filter)
+}
+
+// isTransient reports whether a request that failed with err may succeed unchanged,
+// once a server is back or a leader is elected.
+func isTransient(err error) bool {
+	for _, cause := range []error{
+		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected,
+		ErrUnavailable, ErrStreamOffline, ErrConsumerOffline,
+	} {
+		if errors.Is(err, cause) {
+			return true
+		}
+	}
+	return false
+}
+
+// callFor is call for an answer that is wanted whole.
+func callFor[T any](ctx context.Context, c *Client, endpoint string, body any) (*T, error) {
+	result := new(T)
+	if err := c.call(ctx, endpoint, body, result); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+// errNoInfo reports JSON that is neither a refusal nor what was asked for, as
+// comes from a service that merely shares the API's prefix.
+func errNoInfo(endpoint string) error {
+	return fmt.Errorf("%w to %s: it holds neither a result nor an error", ErrInvalidReply, endpoint)
+}

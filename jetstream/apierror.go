@@ -1,0 +1,136 @@
+package jetstream
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/reprise-go/reprise"
+)
+
+// APIError is a refusal by the server. With [errors.Is] it matches any APIError of
+// the same ErrCode, the named errors of this package among them.
+type APIError struct {
+	// Code is the broad class of the error, as in HTTP.
+	Code int `json:"code"`
+	// ErrCode identifies the error. The server's errors.json lists them all.
+	ErrCode     int    `json:"err_code"`
+	Description string `json:"description"`
+}
+
+// Error returns the server's description and the error code.
+func (e *APIError) Error() string {
+	return fmt.Sprintf("jetstream: %s (error %d)", e.Description, e.ErrCode)
+}
+
+// Is reports whether target is an APIError with the same code, or the named error
+// that stands for several codes of which e has one.
+func (e *APIError) Is(target error) bool {
+	other, ok := target.(*APIError)
+	return ok && other != nil && (other.ErrCode == e.ErrCode || other.ErrCode == e.namedCode())
+}
+
+// namedCode folds the codes that servers use for one condition into that of its named error.
+func (e *APIError) namedCode() int {
+	switch e.ErrCode {
+	case 10039:
+		return codeNotEnabled
+	case 10194:
+		return codeStreamOffline
+	case 10195:
+		return codeConsumerOffline
+	case 10149:
+		return codeConsumerNotFound
+	case 10013, 10105:
+		return codeConsumerExists
+	case 10164:
+		return codeWrongLastSequence
+	case 10002, 10028, 10047:
+		return codeInsufficientResources
+	case 10043:
+		return codeMsgNotFound
+	case 10057: // Any failed delete; only the text tells why.
+		if e.Description == "no message found" || e.Description == "stream store EOF" {
+			return codeMsgNotFound
+		}
+	}
+	return e.ErrCode
+}
+
+const (
+	codeConsumerNotFound      = 10014
+	codeInsufficientResources = 10023
+	codeMsgNotFound           = 10037
+	codeWrongLastSequence     = 10071
+	codeNotEnabled            = 10076
+	codeStreamOffline         = 10118
+	codeConsumerOffline       = 10119
+	codeConsumerExists        = 10148
+)
+
+// Refusals by the server that programs branch on. Each is an [*APIError].
+var (
+	// ErrNotEnabled reports that the server or the account has no JetStream, or that
+	// nothing answers under the client's domain or prefix.
+	ErrNotEnabled = refusal(503, codeNotEnabled, "JetStream is not enabled")
+	// ErrUnavailable reports that JetStream has no leader at present. Try again.
+	ErrUnavailable = refusal(503, 10008, "JetStream is temporarily unavailable")
+	// ErrInsufficientResources reports that the server or the account is out of memory or storage.
+	ErrInsufficientResources = refusal(503, codeInsufficientResources, "insufficient resources")
+
+	// ErrStreamNotFound reports that there is no such stream.
+	ErrStreamNotFound = refusal(404, 10059, "stream not found")
+	// ErrStreamExists reports a stream of the same name with another config.
+	ErrStreamExists = refusal(400, 10058, "stream exists with another config")
+	// ErrSubjectsOverlap reports that another stream already takes one of the subjects.
+	ErrSubjectsOverlap = refusal(400, 10065, "subjects overlap with another stream")
+	// ErrStreamSealed reports a change to a sealed stream.
+	ErrStreamSealed = refusal(400, 10109, "stream is sealed")
+	// ErrStreamOffline reports that no running server can serve the stream.
+	ErrStreamOffline = refusal(500, codeStreamOffline, "stream is offline")
+	// ErrMaxStreams reports that the account has as many streams as it may.
+	ErrMaxStreams = refusal(400, 10027, "too many streams")
+
+	// ErrConsumerNotFound reports that there is no such consumer.
+	ErrConsumerNotFound = refusal(404, codeConsumerNotFound, "consumer not found")
+	// ErrConsumerExists reports a consumer of the same name with another config.
+	ErrConsumerExists = refusal(400, codeConsumerExists, "consumer exists with another config")
+	// ErrConsumerOffline reports that no running server can serve the consumer.
+	ErrConsumerOffline = refusal(500, codeConsumerOffline, "consumer is offline")
+	// ErrMaxConsumers reports that the stream or the account has as many consumers as it may.
+	ErrMaxConsumers = refusal(400, 10026, "too many consumers")
+
+	// ErrMsgNotFound reports that the stream holds no such message.
+	ErrMsgNotFound = refusal(404, codeMsgNotFound, "message not found")
+	// ErrMsgTooLarge reports a message above the stream's MaxMsgSize.
+	ErrMsgTooLarge = refusal(400, 10054, "message exceeds the stream's size limit")
+	// ErrWrongStream reports that a publish reached another stream than it expected.
+	ErrWrongStream = refusal(400, 10060, "wrong stream")
+	// ErrWrongLastSequence reports that a publish expected another last sequence, of
+	// the stream or of a subject.
+	ErrWrongLastSequence = refusal(400, codeWrongLastSequence, "wrong last sequence")
+	// ErrWrongLastMsgID reports that a publish expected another last message id.
+	ErrWrongLastMsgID = refusal(400, 10070, "wrong last message id")
+	// ErrMsgTTLDisabled reports a message with a TTL for a stream without AllowMsgTTL.
+	ErrMsgTTLDisabled = refusal(400, 10166, "the stream does not allow message TTLs")
+	// ErrSchedulesDisabled reports a schedule for a stream without AllowMsgSchedules.
+	ErrSchedulesDisabled = refusal(400, 10188, "the stream does not allow message schedules")
+)
+
+func refusal(code, errCode int, description string) error {
+	return &APIError{Code: code, ErrCode: errCode, Description: description}
+}
+
+var (
+	// ErrInvalidConfig reports a config or options that the client refuses before it sends anything.
+	// It is the same error as [reprise.ErrInvalidConfig].
+	ErrInvalidConfig = reprise.ErrInvalidConfig
+	// ErrUnsupported reports a feature that the server is too old for. Nothing was changed.
+	ErrUnsupported = errors.New("jetstream: not supported by the server")
+	// ErrInvalidReply reports an answer that is not what JetStream sends.
+	ErrInvalidReply = errors.New("jetstream: invalid reply")
+	// ErrListIncomplete ends a list from which the server had to leave entries out, or
+	// for which it had no current state. Its text names them.
+	ErrListIncomplete = errors.New("jetstream: the list is incomplete")
+	// ErrSeveralStreams reports a filter that matches the subjects of more than one stream.
+	ErrSeveralStreams = errors.New("jetstream: several streams match")
+)

@@ -1,0 +1,78 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Backlog is the work that a consumer has left.
+type Backlog struct {
+	// Undelivered counts the messages that have never been delivered.
+	Undelivered uint64
+	// Unacked counts the messages in flight and those that wait for a retry.
+	Unacked uint64
+}
+
+// Total returns the sum of both counts.
+func (b Backlog) Total() uint64 { return b.Undelivered + b.Unacked }
+
+// Backlog returns the server's running counts, in one request. Undelivered can
+// drift upward when deletes race with deliveries, and is too low after a restart
+// under [DeliverLastPerSubject]: see [Consumer.Recount] and [Consumer.WaitIdle].
+func (c *Consumer) Backlog(ctx context.Context) (Backlog, error) {
+	info, err := c.Info(ctx)
+	if err != nil {
+		return Backlog{}, err
+	}
+	return info.backlog(), nil
+}
+
+func (info *ConsumerInfo) backlog() Backlog {
+	return Backlog{Undelivered: info.NumPending, Unacked: uint64(max(info.NumAckPending, 0))}
+}
+
+// WaitIdle returns once the consumer has nothing unacked and its stream holds
+// nothing more for it. It looks at the stream and not at the running count, which
+// can be wrong either way. It waits through restarts and elections until ctx ends.
+func (c *Consumer) WaitIdle(ctx context.Context) error {
+	const firstPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
+
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		idle, err := c.isIdle(ctx)
+		if idle || err != nil && ctx.Err() == nil && !isTransient(err) {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return fmt.Errorf("jetstream: consumer %s is not idle: %w", c.name, ctx.Err())
+		}
+	}
+}
+
+func (c *Consumer) isIdle(ctx context.Context) (bool, error) {
+	// A request that is lost in an election must not use up a long deadline.
+	ctx, cancel := context.WithTimeout(ctx, c.client.timeout)
+	defer cancel()
+
+	info, err := c.Info(ctx)
+	if err != nil || info.NumAckPending > 0 {
+		return false, err
+	}
+	for _, filter := range orEverything(info.Config.filters()) {
+		_, err := c.client.getFromLeader(ctx, c.stream, getRequest{Seq: info.Delivered.Stream + 1, Next: filter})
+		if !errors.Is(err, ErrMsgNotFound) {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func orEverything(filters []string) []string {
+	if len(filters) == 0 {
+		return []string{">"}
+	}
+	return filters
+}

@@ -1,0 +1,74 @@
+package jetstream
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+const (
+	defaultAPIPrefix = "$JS.API"
+	defaultTimeout   = 5 * time.Second
+)
+
+// Config configures a [Client]. The zero value reaches the JetStream of the
+// connection's own account.
+type Config struct {
+	// Domain selects the JetStream of one domain, such as that of a hub seen from a leaf node.
+	Domain string
+	// APIPrefix is the subject under which another account's "$JS.API" is
+	// imported. It excludes Domain.
+	APIPrefix string
+	// Timeout bounds each request whose context has no deadline. 0 means 5 s.
+	Timeout time.Duration
+}
+
+// Client is the way into JetStream. It is safe for many goroutines, and needs no closing.
+type Client struct {
+	nc      *reprise.Conn
+	prefix  string // Without the final dot.
+	timeout time.Duration
+}
+
+// New returns a client on nc. It sends nothing. A nil cfg means the defaults.
+func New(nc *reprise.Conn, cfg *Config) (*Client, error) {
+	if nc == nil {
+		return nil, errors.New("jetstream: the connection is nil")
+	}
+	if cfg == nil {
+		cfg = new(Config)
+	}
+	if cfg.Timeout < 0 {
+		return nil, fmt.Errorf("%w: Timeout is negative", ErrInvalidConfig)
+	}
+	prefix, err := cfg.prefix()
+	if err != nil {
+		return nil, err
+	}
+	return &Client{nc: nc, prefix: prefix, timeout: cmp.Or(cfg.Timeout, defaultTimeout)}, nil
+}
+
+func (cfg *Config) prefix() (string, error) {
+	switch {
+	case cfg.Domain != "" && cfg.APIPrefix != "":
+		return "", fmt.Errorf("%w: set Domain or APIPrefix, not both", ErrInvalidConfig)
+	case cfg.Domain != "":
+		return "$JS." + cfg.Domain + ".API", wire.CheckName("domain", cfg.Domain)
+	case cfg.APIPrefix != "":
+		prefix := strings.TrimSuffix(cfg.APIPrefix, ".")
+		return prefix, wire.CheckSubject(prefix)
+	}
+	return defaultAPIPrefix, nil
+}
+
+// Conn returns the connection that the client uses.
+func (c *Client) Conn() *reprise.Conn { return c.nc }
+
+// APIPrefix returns the subject that the client's requests start with, without a
+// final dot. It is "$JS.API" unless the config names a domain or a prefix.
+func (c *Client) APIPrefix() string { return c.prefix }

@@ -1,0 +1,52 @@
+package jetstream
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// release is a server version and the API level that it introduced.
+type release struct {
+	version string
+	level   int
+}
+
+var (
+	server211 = release{"2.11", 1}
+	server212 = release{"2.12", 2}
+	server214 = release{"2.14", 4}
+)
+
+// feature is something that the oldest supported server, 2.10, lacks.
+type feature struct {
+	name  string
+	since release
+	used  bool
+}
+
+// require fails if JetStream is too old for a feature in use. An old server would
+// drop an unknown field, or leave an unknown request unanswered, without a word.
+//
+// It asks JetStream for its level: behind a leaf node, or in a cluster that is
+// being upgraded, the version of the connection's server says nothing about it.
+func (c *Client) require(ctx context.Context, features ...feature) error {
+	if !slices.ContainsFunc(features, func(f feature) bool { return f.used }) {
+		return nil
+	}
+	account, err := c.AccountInfo(ctx)
+	if err != nil {
+		return err
+	}
+	var lacking []string
+	for _, f := range features {
+		if f.used && account.API.Level < f.since.level {
+			lacking = append(lacking, fmt.Sprintf("%s needs nats-server %s or later", f.name, f.since.version))
+		}
+	}
+	if len(lacking) > 0 {
+		return fmt.Errorf("%w: %s", ErrUnsupported, strings.Join(lacking, "; "))
+	}
+	return nil
+}

@@ -1,0 +1,173 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+
+	"github.com/reprise-go/reprise"
+)
+
+// Recount counts the undelivered messages afresh from the stream. It is exact while
+// nothing is published, delivered or deleted, whatever the running count says.
+//
+// It takes a few requests, and a temporary consumer that it deletes before it
+// returns, even if ctx ends. Where such a consumer cannot give the count, it reads
+// messages one by one: on a stream at its limit of consumers, on a work queue that
+// may hold messages which the consumer gave up on, and under [DeliverLastPerSubject].
+//
+// A server that restarts before such a consumer has delivered its initial messages
+// goes on to deliver superseded ones too. Recount leaves those out.
+func (c *Consumer) Recount(ctx context.Context) (Backlog, error) {
+	stream, err := c.client.Stream(ctx, c.stream)
+	if err != nil {
+		return Backlog{}, err
+	}
+	info, err := c.Info(ctx)
+	if err != nil {
+		return Backlog{}, err
+	}
+	backlog := info.backlog()
+	if backlog.Undelivered, err = (census{stream, info}).undelivered(ctx); err != nil {
+		return Backlog{}, err
+	}
+	return backlog, nil
+}
+
+// census counts the messages that a stream holds for a consumer.
+type census struct {
+	stream   *Stream
+	consumer *ConsumerInfo
+}
+
+func (c census) undelivered(ctx context.Context) (uint64, error) {
+	cfg := c.stream.CachedInfo().Config
+	switch {
+	case cfg.Retention == WorkQueuePolicy: // It allows no second consumer of a subject.
+		return c.bySubtraction(ctx, c.consumer.Config.MaxDeliver <= 0)
+	case c.consumer.Config.DeliverPolicy == DeliverLastPerSubject && cfg.MaxMsgsPerSubject != 1:
+		return c.lastPerSubject(ctx)
+	}
+	n, err := c.byProbe(ctx)
+	if errors.Is(err, ErrMaxConsumers) {
+		return c.bySubtraction(ctx, false)
+	}
+	return n, err
+}
+
+// byProbe asks a new consumer that starts where this one stands, since a new
+// consumer counts from scratch.
+func (c census) byProbe(ctx context.Context) (uint64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	client, name := c.stream.client, "recount-"+reprise.NewID()
+
+	// Neither request is abandoned: a delete could overtake the create that it undoes.
+	detached := context.WithoutCancel(ctx)
+	probe, err := client.CreateConsumer(detached, c.stream.name, ConsumerConfig{
+		Name:           name,
+		DeliverPolicy:  DeliverByStartSequence,
+		OptStartSeq:    c.consumer.Delivered.Stream + 1,
+		FilterSubject:  c.consumer.Config.FilterSubject,
+		FilterSubjects: c.consumer.Config.FilterSubjects,
+		MemoryStorage:  true,
+	})
+	if err != nil && !isTransient(err) {
+		return 0, err
+	}
+	// If this fails, the server deletes the probe once it has been unused for a while.
+	_ = client.DeleteConsumer(detached, c.stream.name, name)
+	if err != nil {
+		return 0, err
+	}
+	return probe.CachedInfo().NumPending, nil
+}
+
+// bySubtraction takes the messages behind the consumer's position from all that
+// match. If onlyUnackedBehind, it expects that acked messages are gone and that the
+// consumer gives up on none.
+func (c census) bySubtraction(ctx context.Context, onlyUnackedBehind bool) (uint64, error) {
+	total, err := c.matching(ctx)
+	if err != nil {
+		return 0, err
+	}
+	running, position := c.consumer.backlog(), c.consumer.Delivered.Stream
+	if onlyUnackedBehind && total == running.Total() {
+		return running.Undelivered, nil
+	}
+
+	// Read the side that looks shorter.
+	var n uint64
+	count := func(*StoredMsg) { n++ }
+	if running.Undelivered < total/2 {
+		err = c.walk(ctx, position+1, math.MaxUint64, count)
+		return n, err
+	}
+	err = c.walk(ctx, 1, position, count)
+	return total - min(n, total), err
+}
+
+// matching counts the messages that match the consumer's filters, which may overlap.
+func (c census) matching(ctx context.Context) (uint64, error) {
+	filters := c.consumer.Config.filters()
+	if len(filters) == 0 {
+		return c.stream.CachedInfo().State.Msgs, nil
+	}
+	bySubject := map[string]uint64{}
+	for _, filter := range filters {
+		info, err := c.stream.Info(ctx, &StreamInfoOptions{Subjects: filter})
+		if err != nil {
+			return 0, err
+		}
+		maps.Copy(bySubject, info.State.Subjects)
+	}
+	var total uint64
+	for _, n := range bySubject {
+		total += n
+	}
+	return total, nil
+}
+
+// lastPerSubject counts one message for each subject from before the consumer's
+// creation, and every message since. The server's own count folds those too.
+func (c census) lastPerSubject(ctx context.Context) (uint64, error) {
+	var since uint64
+	initial := map[string]bool{}
+	err := c.walk(ctx, c.consumer.Delivered.Stream+1, math.MaxUint64, func(m *StoredMsg) {
+		if m.Time.After(c.consumer.Created) {
+			since++
+		} else {
+			initial[m.Subject] = true
+		}
+	})
+	return uint64(len(initial)) + since, err
+}
+
+// walk visits once each matching message from first to last. It stops where the
+// stream ended when the census began, so a busy publisher cannot keep it going.
+func (c census) walk(ctx context.Context, first, last uint64, visit func(*StoredMsg)) error {
+	last = min(last, c.stream.CachedInfo().State.LastSeq)
+	filters := orEverything(c.consumer.Config.filters())
+	seen := map[uint64]bool{}
+	for _, filter := range filters {
+		for seq := first; seq <= last; {
+			m, err := c.stream.GetNextMsg(ctx, filter, seq, &GetOptions{Leader: true})
+			if errors.Is(err, ErrMsgNotFound) || err == nil && m.Sequence > last {
+				break
+			}
+			if err != nil {
+				return err
+			}
+			if !seen[m.Sequence] {
+				visit(m)
+			}
+			if len(filters) > 1 {
+				seen[m.Sequence] = true
+			}
+			seq = max(seq, m.Sequence) + 1
+		}
+	}
+	return nil
+}
