@@ -14,10 +14,11 @@ var (
 	ErrLeaseLost = errors.New("ack: the message's lease is lost")
 )
 
+// The bits of a guard's state. They are independent: a lease can be lost while a
+// final ack awaits its confirmation.
 const (
-	open uint32 = iota
-	settled
-	inDoubt
+	settled    uint32 = 1 << iota // A final ack has gone and stands.
+	noProgress                    // A final ack may have arrived.
 	revoked
 )
 
@@ -36,34 +37,35 @@ func (g *Guard) Do(kind Kind, send func() error) error {
 	defer g.mu.Unlock()
 
 	switch state := g.state.Load(); {
-	case state == revoked:
+	case state&settled != 0:
+		return ErrAlreadyAcked
+	case state&revoked != 0:
 		return ErrLeaseLost
-	case state == settled, state == inDoubt && !kind.Final():
+	case state&noProgress != 0 && !kind.Final():
 		return ErrAlreadyAcked
 	}
 	err := send()
 	if err == nil && kind.Final() {
-		g.state.Store(settled)
+		g.state.Store(settled | noProgress)
 	}
 	return err
 }
 
 // Acked reports whether a final ack has gone.
-func (g *Guard) Acked() bool { return g.state.Load() == settled }
+func (g *Guard) Acked() bool { return g.state.Load()&settled != 0 }
 
 // Retract takes back a final ack that the server did not confirm, so that another
 // may be sent. Progress acks stay refused, since the first may yet arrive.
 func (g *Guard) Retract() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.state.CompareAndSwap(settled, inDoubt)
+	g.state.And(^settled)
 }
 
-// Revoke makes every later ack fail with ErrLeaseLost, unless a final one has gone.
+// Revoke makes every later ack fail with ErrLeaseLost, unless a final one has
+// gone and is not retracted.
 func (g *Guard) Revoke() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.Acked() {
-		g.state.Store(revoked)
-	}
+	g.state.Or(revoked)
 }
