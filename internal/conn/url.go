@@ -31,7 +31,11 @@ func parseURLs(list string) ([]*server, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w (number %d in the list): %w", ErrInvalidURL, len(servers)+1, err)
 		}
-		servers, previous = append(servers, s), text
+		servers = append(servers, s)
+		// A piece with neither scheme nor credentials may be the middle of a secret.
+		if strings.Contains(text, "://") || strings.Contains(text, "@") {
+			previous = text
+		}
 	}
 	if len(servers) == 0 {
 		return nil, fmt.Errorf("%w: none was given", ErrInvalidURL)
