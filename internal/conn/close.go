@@ -15,8 +15,8 @@ const (
 
 // Close sends what is queued or held, ends the connection and joins its goroutines.
 func (c *Conn) Close() error {
-	if goroutineID() == c.supervisorID.Load() {
-		go c.shutdown(nil) // A dialer or a credentials callback cannot wait for its own return.
+	if c.inDial() {
+		go c.shutdown(nil)
 		return nil
 	}
 	first := c.shutdown(nil)
@@ -26,6 +26,10 @@ func (c *Conn) Close() error {
 	}
 	return c.closeErr
 }
+
+// inDial reports whether the caller is a dialer or a credentials callback, which
+// cannot wait for an end that waits for it.
+func (c *Conn) inDial() bool { return goroutineID() == c.supervisorID.Load() }
 
 func (c *Conn) awaitEnd() {
 	<-c.done
@@ -103,14 +107,16 @@ func (c *Conn) shutdown(cause error) (first bool) {
 // at once. From inside a member's callback it starts all that and returns.
 func (c *Conn) Drain(ctx context.Context) error {
 	if c.Ended() != nil {
-		c.awaitEnd()
+		if !c.inDial() {
+			c.awaitEnd()
+		}
 		return c.Cause()
 	}
 	members, _ := c.advance(phaseDraining, nil)
 	for _, m := range members {
 		m.Drain()
 	}
-	if c.InLoop() || goroutineID() == c.supervisorID.Load() {
+	if c.InLoop() || c.inDial() {
 		go func() { _ = c.finishDrain(context.WithoutCancel(ctx)) }()
 		return nil
 	}
@@ -128,10 +134,10 @@ func (c *Conn) finishDrain(ctx context.Context) error {
 		c.advance(phaseFlushing, nil)
 		err = c.Flush(ctx)
 	}
-	if c.Ended() != nil { // Another drain has finished, or Close has cut this one short.
-		err = c.Cause()
+	if err == nil {
+		c.drained.Store(true)
 	}
-	if closeErr := c.Close(); err == nil {
+	if closeErr := c.Close(); c.drained.Load() { // By this call, or by another that closed first.
 		return closeErr
 	}
 	return fmt.Errorf("reprise: drain: %w", err)

@@ -97,6 +97,7 @@ type Conn struct {
 
 	info         atomic.Pointer[wire.Info]
 	supervisorID atomic.Uint64
+	drained      atomic.Bool // A drain has run to its end.
 	inMsgs       atomic.Uint64
 	inBytes      atomic.Uint64
 
