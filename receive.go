@@ -127,6 +127,7 @@ func (s *Subscription) fill(batch []*msg.Msg) int {
 		batch[i] = s.pop()
 		s.settle(len(batch[i].Data))
 	}
+	s.queue.Shrink()
 	return n
 }
 

@@ -50,6 +50,10 @@ func (c *Conn) dial(ctx context.Context, s *server) (*link, error) {
 	if !keep() {
 		err = fmt.Errorf("the handshake did not finish: %w", ctx.Err())
 	}
+	silent := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errServerHungUp)
+	if silent && l.info == nil && !c.cfg.TLSFirst && c.pool.useTLS(false) {
+		err = fmt.Errorf("%w (no INFO came; the server may need TLS.HandshakeFirst)", err)
+	}
 	if err != nil {
 		_ = socket.Close()
 		return nil, err
@@ -147,7 +151,7 @@ func (l *link) readWelcome() error {
 
 // explain looks for the reason why a server hung up before it read our CONNECT.
 func (l *link) explain(writeErr error) error {
-	if err := l.readWelcome(); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
+	if err := l.readWelcome(); err != nil && !errors.Is(err, errServerHungUp) && !errors.Is(err, net.ErrClosed) {
 		return err
 	}
 	return writeErr

@@ -1,11 +1,15 @@
 package conn
 
 import (
+	"errors"
+	"io"
 	"net"
 	"sync"
 
 	"github.com/reprise-go/reprise/internal/wire"
 )
+
+var errServerHungUp = errors.New("the server closed the connection")
 
 // link is one socket to one server.
 type link struct {
@@ -39,9 +43,12 @@ func (l *link) fail(cause error) {
 // comes again with the next read.
 func (l *link) fill() error {
 	n, err := l.stream.Read(l.parser.Space())
-	if n > 0 {
+	switch {
+	case n > 0:
 		l.parser.Filled(n)
 		return nil
+	case errors.Is(err, io.EOF):
+		return errServerHungUp
 	}
 	return err
 }

@@ -108,7 +108,7 @@ func (c *Conn) reserveSpent() bool {
 		return false
 	}
 	publishers := int64(max(c.cfg.WriteBuffer, c.cfg.ReconnectBuffer))
-	return int64(len(c.out.frames)-reservedRoom)-c.Info().MaxPayload >= publishers
+	return int64(len(c.out.frames)-reservedRoom)-min(c.Info().MaxPayload, wire.MaxBody) >= publishers
 }
 
 // pacerSink is a Conn as its pacer sees it.

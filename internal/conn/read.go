@@ -2,8 +2,6 @@ package conn
 
 import (
 	"cmp"
-	"errors"
-	"io"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/slab"
@@ -41,16 +39,11 @@ func (c *Conn) readLoop(l *link) error {
 			f = wire.Frame{} // It would pin a large body while the link is idle.
 			err = l.fill()
 		}
-		if errors.Is(err, io.EOF) {
-			err = errServerHungUp
-		}
 		if err != nil {
 			return cmp.Or(r.farewell, err)
 		}
 	}
 }
-
-var errServerHungUp = errors.New("the server closed the connection")
 
 func (r *reader) route(f *wire.Frame, now clock.Instant) {
 	r.msgs++

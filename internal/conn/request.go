@@ -77,6 +77,15 @@ func (t *requestTable) takeAll() pendingRequests {
 	return all
 }
 
+// shrink frees the room that many requests at once have left, which a map keeps.
+func (t *requestTable) shrink() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.pending) == 0 {
+		t.pending = make(pendingRequests)
+	}
+}
+
 // takeFor takes the requests that were sent to subject.
 func (t *requestTable) takeFor(subject string) pendingRequests {
 	t.mu.Lock()

@@ -111,6 +111,7 @@ func (c *Conn) keepAlive(ctx context.Context, l *link) {
 
 func (c *Conn) shrinkBuffers() {
 	c.pacer.Shrink()
+	c.requests.shrink()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.out.shrink()
