@@ -2,6 +2,7 @@ package reprise
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -49,7 +50,8 @@ type RequestManyOptions struct {
 
 // RequestMany sends m each time it is ranged over, and yields the replies until
 // ctx ends, an option says so or the loop breaks, as it would at a sentinel reply.
-// The end of ctx is an error only if no reply came. An error is the last item.
+// The end of ctx is an error only if no reply came. A broken link is ErrDisconnected,
+// after the replies that had arrived. An error is the last item.
 func (c *Conn) RequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOptions) iter.Seq2[*msg.Msg, error] {
 	if o == nil {
 		o = new(RequestManyOptions)
@@ -64,24 +66,39 @@ func (c *Conn) RequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOption
 		defer c.engine().EnterLoop()()
 
 		for count := 0; o.MaxReplies == 0 || count < o.MaxReplies; count++ {
-			wait, cancel := ctx, func() {}
-			if count > 0 && o.Stall > 0 {
-				wait, cancel = context.WithTimeout(ctx, o.Stall)
+			stall := o.Stall
+			if count == 0 {
+				stall = 0
 			}
-			reply, err := replies.Next(wait)
-			over := wait.Err() != nil
-			cancel()
-			switch {
-			case err != nil && over && count > 0:
+			reply, err := replies.nextReply(ctx, stall)
+			if count > 0 && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)) {
 				return
-			case err == nil && len(reply.Data) == 0 && conn.IsNoResponders(reply.Header.String()):
-				reply, err = nil, conn.NoRespondersError(m.Subject)
 			}
 			if !yield(reply, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// nextReply waits for a reply, for no longer than stall if that is above zero. Time
+// that the caller spent on earlier replies does not cost it those that have arrived.
+func (s *Subscription) nextReply(ctx context.Context, stall time.Duration) (*msg.Msg, error) {
+	wait, cancel := ctx, func() {}
+	if stall > 0 {
+		wait, cancel = context.WithTimeout(ctx, stall)
+	}
+	defer cancel()
+
+	reply, err := s.Next(wait)
+	if errors.Is(err, context.DeadlineExceeded) {
+		s.cutOff(err)
+		reply, err = s.TryNext()
+	}
+	if reply != nil && len(reply.Data) == 0 && conn.IsNoResponders(reply.Header.String()) {
+		return nil, conn.NoRespondersError(s.request)
+	}
+	return reply, err
 }
 
 // scatter sends m, and returns the subscription on which its replies arrive.

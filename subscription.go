@@ -43,6 +43,7 @@ type Subscription struct {
 	waiters           int
 	slow, slowUntold  bool  // It is dropping messages; no receiver has heard of that.
 	draining, sealed  bool  // It has unsubscribed; nothing more arrives.
+	cause             error // What to end with after the last message.
 	err               error // Why it ended.
 }
 
@@ -78,7 +79,7 @@ func newSubscription(c *Conn, subject string, o *SubscribeOptions) *Subscription
 	s := &Subscription{
 		conn: c.engine(), subject: subject, group: o.Queue,
 		ready: make(chan struct{}, 1), done: make(chan struct{}),
-		limit: uint64(max(o.MaxMessages, 0)),
+		limit: uint64(max(o.MaxMessages, 0)), cause: ErrUnsubscribed,
 	}
 	s.SetPendingLimits(o.PendingMessages, o.PendingBytes)
 	return s
@@ -127,6 +128,7 @@ func (s *Subscription) Unsubscribe() { (*subscriber)(s).Close(ErrUnsubscribed) }
 
 // UnsubscribeAfter ends the subscription once total messages have arrived since it
 // began, which is at once if they have. Those that wait can still be received.
+// An earlier limit can be lowered but not raised.
 func (s *Subscription) UnsubscribeAfter(total int) error {
 	if total <= 0 {
 		return fmt.Errorf("%w: UnsubscribeAfter needs a count above zero", ErrInvalidConfig)
@@ -135,6 +137,9 @@ func (s *Subscription) UnsubscribeAfter(total int) error {
 	defer s.mu.Unlock()
 	if s.err != nil {
 		return s.err
+	}
+	if s.limit > 0 && uint64(total) > s.limit { // The server may have ended it already.
+		return fmt.Errorf("%w: the limit of %d messages cannot be raised", ErrInvalidConfig, s.limit)
 	}
 	if s.limit = uint64(total); s.stats.Arrived >= s.limit {
 		s.seal()
@@ -167,9 +172,19 @@ func (s *Subscription) seal() {
 	s.endIfSpent()
 }
 
+// cutOff takes no further message, and ends with cause after those that wait.
+func (s *Subscription) cutOff(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.sealed {
+		s.cause = cause
+		s.seal()
+	}
+}
+
 func (s *Subscription) endIfSpent() {
 	if s.sealed && s.stats.PendingMessages == 0 {
-		s.end(ErrUnsubscribed)
+		s.end(s.cause)
 	}
 }
 
@@ -226,11 +241,18 @@ func (r *subscriber) Wake() {
 	}
 }
 
-func (*subscriber) LinkUp()   {}
-func (*subscriber) LinkDown() {}
+func (*subscriber) LinkUp() {}
+
+func (r *subscriber) LinkDown() {
+	if r.request != "" {
+		(*Subscription)(r).cutOff(ErrDisconnected)
+	}
+}
 
 func (r *subscriber) Refused(err *PermissionError) {
-	if err.Subscribe && err.Subject == r.subject && err.Queue == r.group || !err.Subscribe && err.Subject == r.request {
+	ownSubscription := err.Subscribe && err.Subject == r.subject && err.Queue == r.group
+	ownRequest := !err.Subscribe && r.request != "" && err.Subject == r.request
+	if ownSubscription || ownRequest {
 		r.Close(err)
 	}
 }
@@ -242,7 +264,9 @@ func (r *subscriber) Drain() {
 	if s.draining || s.sealed {
 		return
 	}
-	s.draining = true
+	if s.draining = true; s.request != "" {
+		s.cause = ErrDraining
+	}
 	waiting := s.conn.Fence(s.route, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
