@@ -3,10 +3,12 @@ package reprise
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/nats-io/nkeys"
 
@@ -29,6 +31,8 @@ type Auth struct {
 	// CredsFile is the path of a file with a user's JWT and seed, or with a seed
 	// alone. It is read again for each link, and comes before the fields below.
 	CredsFile string
+	// Creds is the text of such a file, as a secret store or the environment gives it.
+	Creds string
 	// JWT is a user's JWT. It needs Seed or Sign.
 	JWT string
 	// Seed is a user's private NKey, which begins with "SU". It comes before Sign.
@@ -37,6 +41,10 @@ type Auth struct {
 	// JWT, or else the key's public half in NKey.
 	Sign func(ctx context.Context, nonce []byte) ([]byte, error)
 	NKey string
+
+	// Load is called for each link, and its result takes the place of all the
+	// fields above. It serves for any credentials that rotate.
+	Load func(ctx context.Context) (Auth, error)
 }
 
 // String hides the secrets, so that a Config is safe to print.
@@ -67,7 +75,13 @@ func (a *Auth) identity() (identity, error) {
 	id := identity{jwt: strings.TrimSpace(a.JWT), publicKey: a.NKey, sign: a.Sign}
 	switch {
 	case a.CredsFile != "":
-		return readCreds(a.CredsFile)
+		text, err := secretfile.Read("Auth.CredsFile", a.CredsFile)
+		if err != nil {
+			return identity{}, err
+		}
+		return parseCreds(fmt.Sprintf("Auth.CredsFile %q", a.CredsFile), string(text))
+	case a.Creds != "":
+		return parseCreds("Auth.Creds", a.Creds)
 	case a.Seed != "":
 		return id.withSeed("Auth.Seed", strings.TrimSpace(a.Seed))
 	case a.Sign == nil && (id.jwt != "" || a.NKey != ""):
@@ -90,32 +104,45 @@ func (id identity) withSeed(source, seed string) (identity, error) {
 	return id, nil
 }
 
-// readCreds knows the JWT and the seed by their form, not by the lines around
-// them, so blank lines and indentation do no harm.
-func readCreds(path string) (identity, error) {
-	text, err := secretfile.Read("Auth.CredsFile", path)
-	if err != nil {
-		return identity{}, err
-	}
+// parseCreds knows the JWT and the seed by their form, not by the lines around
+// them, since editors, shells and environment files all reshape those lines.
+func parseCreds(source, text string) (identity, error) {
 	var id identity
 	var seed string
-	for line := range strings.Lines(string(text)) {
-		switch line = strings.TrimSpace(line); {
-		case strings.ContainsAny(line, " \t"):
-		case strings.HasPrefix(line, "eyJ") && id.jwt == "":
-			id.jwt = line
-		case strings.HasPrefix(line, "SU") && seed == "":
-			seed = line
+	for line := range strings.Lines(strings.NewReplacer(`\r`, "\n", `\n`, "\n", "\r", "\n").Replace(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		for _, word := range strings.FieldsFunc(line, isOutsideSecret) {
+			switch {
+			case strings.HasPrefix(word, "eyJ") && id.jwt == "":
+				id.jwt = word
+			case strings.HasPrefix(word, "SU") && len(word) == secretfile.SeedLength && seed == "":
+				seed = word
+			}
 		}
 	}
-	source := fmt.Sprintf("Auth.CredsFile %q", path)
-	if (id.jwt != "" || strings.Contains(string(text), "JWT-")) && strings.Count(id.jwt, ".") != 2 {
+	if (id.jwt != "" || strings.Contains(text, "JWT-")) && !isWholeJWT(id.jwt) {
 		return identity{}, fmt.Errorf("%s holds no whole JWT on one line", source)
 	}
 	return id.withSeed(source, seed)
 }
 
+func isOutsideSecret(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.", r)
+}
+
+func isWholeJWT(jwt string) bool {
+	parts := strings.Split(jwt, ".")
+	return len(parts) == 3 && len(parts[2]) == base64.RawURLEncoding.EncodedLen(ed25519.SignatureSize)
+}
+
 func (a *Auth) credentials(ctx context.Context, nonce string, own, first conn.Login) (wire.Credentials, error) {
+	if a.Load != nil {
+		loaded, err := a.Load(ctx)
+		if err != nil {
+			return wire.Credentials{}, fmt.Errorf("Auth.Load: %w", err)
+		}
+		a = &loaded
+	}
 	login, err := a.login(ctx, own)
 	if err != nil {
 		return wire.Credentials{}, err

@@ -28,18 +28,22 @@ type Config struct {
 	Auth Auth
 	// TLS asks for TLS with every server, as a tls:// URL does, and configures it.
 	TLS *TLS
-	// Dialer opens the links. The default is a net.Dialer.
+	// Dialer opens the links. The default dials TCP. Another gets host names unresolved.
 	Dialer Dialer
 	// ConnectTimeout bounds the dial and the handshake with one server. 0 means 5 s.
 	ConnectTimeout time.Duration
 
-	// KeepOrder tries the servers in the order given. By default they are shuffled.
+	// KeepOrder tries the servers in the order given, and the addresses of a name
+	// in the resolver's. By default both are shuffled.
 	KeepOrder bool
 	// NoDiscovery keeps the servers that a cluster advertises out of the pool.
 	NoDiscovery bool
 	// RetryFirstConnect makes Connect succeed when no server accepts, and go on
 	// trying in the background.
 	RetryFirstConnect bool
+	// RetryAuthErrors goes on reconnecting when a server refuses the credentials.
+	// By default the same refusal twice in a row closes the connection.
+	RetryAuthErrors bool
 	// MaxReconnects is how many failures in a row take a server out of the pool.
 	// The connection closes when the pool is empty. 0 means that it tries for
 	// ever, and a negative value that it never reconnects.
@@ -59,6 +63,7 @@ type Config struct {
 	// WriteBuffer is how many bytes may be queued before publishers wait. 0 means 1 MiB.
 	WriteBuffer int
 	// ReconnectBuffer is the same limit while there is no link. 0 means 8 MiB.
+	// With a negative value, publishes and requests then fail with ErrDisconnected.
 	ReconnectBuffer int
 
 	// InboxPrefix begins the subjects on which replies and pulled messages arrive.
@@ -99,12 +104,13 @@ func (c *Config) resolve() (*conn.Config, error) {
 		},
 		Credentials:       auth.credentials,
 		TLS:               secure.load,
-		Dial:              new(net.Dialer).DialContext,
+		Dial:              c.dialer().DialContext,
 		RequireTLS:        c.TLS != nil,
 		TLSFirst:          secure.HandshakeFirst,
 		KeepOrder:         c.KeepOrder,
 		NoDiscovery:       c.NoDiscovery,
 		RetryFirstConnect: c.RetryFirstConnect,
+		RetryAuthErrors:   c.RetryAuthErrors,
 		MaxReconnects:     c.MaxReconnects,
 		ReconnectDelay:    defaultReconnectDelay,
 		ConnectTimeout:    cmp.Or(c.ConnectTimeout, 5*time.Second),
@@ -117,13 +123,20 @@ func (c *Config) resolve() (*conn.Config, error) {
 		NakPacing:         pace.Period(c.NakPacing),
 		OnEvent:           func(e conn.Event) { notify(logger, onEvent, e) },
 	}
-	if c.Dialer != nil {
-		resolved.Dial = c.Dialer.DialContext
-	}
 	if c.ReconnectDelay != nil {
 		resolved.ReconnectDelay = c.ReconnectDelay
 	}
 	return resolved, nil
+}
+
+func (c *Config) dialer() Dialer {
+	switch {
+	case c.Dialer != nil:
+		return c.Dialer
+	case c.KeepOrder:
+		return new(net.Dialer)
+	}
+	return conn.NewHostDialer()
 }
 
 func (c *Config) check() error {
@@ -135,7 +148,6 @@ func (c *Config) check() error {
 		{"WriteTimeout", int64(c.WriteTimeout)},
 		{"MaxPingsOut", int64(c.MaxPingsOut)},
 		{"WriteBuffer", int64(c.WriteBuffer)},
-		{"ReconnectBuffer", int64(c.ReconnectBuffer)},
 	} {
 		if field.value < 0 {
 			return fmt.Errorf("%s is negative", field.name)

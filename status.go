@@ -55,6 +55,13 @@ func (c *Conn) Stats() Stats { return Stats(c.engine().Stats()) }
 // Servers returns the URLs of the pool, given and discovered, without credentials.
 func (c *Conn) Servers() []string { return c.engine().Servers() }
 
+// SetServers replaces the pool, discovered servers included, with urls as Connect
+// takes them. The current link stays until it breaks or Reconnect is called.
+func (c *Conn) SetServers(urls string) error { return c.engine().SetServers(urls) }
+
+// Buffered returns how many bytes are queued and wait to be written.
+func (c *Conn) Buffered() int { return c.engine().Buffered() }
+
 // ServerInfo is what a server says of itself.
 type ServerInfo struct {
 	// URL is where the server was reached, without credentials. It is empty

@@ -13,7 +13,7 @@ import (
 // against the system's roots. Files are read again for each link, so a renewed
 // certificate needs no restart.
 //
-// Once TLS is asked for, or a server has required it, no server of the pool is
+// Once TLS is asked for, or a link has used it, no server of the pool is
 // spoken to in plain text.
 type TLS struct {
 	// CAFile is a PEM file of the roots to trust, in place of the system's.

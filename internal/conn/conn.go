@@ -35,6 +35,7 @@ type Config struct {
 	RequireTLS, TLSFirst   bool
 	KeepOrder, NoDiscovery bool
 	RetryFirstConnect      bool
+	RetryAuthErrors        bool
 
 	// MaxReconnects is the failures after which a server leaves the pool. With
 	// 0 there is no limit, and below 0 no reconnect.
@@ -46,6 +47,7 @@ type Config struct {
 	PingInterval time.Duration
 	MaxPingsOut  int
 
+	// ReconnectBuffer is below 0 if publishes are refused while there is no link.
 	WriteBuffer, ReconnectBuffer int
 	InboxPrefix                  string
 	// NakPacing is 0 for none.
@@ -170,6 +172,22 @@ func (c *Conn) Info() *wire.Info { return c.info.Load() }
 
 // Servers returns the URLs in the pool, without credentials.
 func (c *Conn) Servers() []string { return c.pool.urls() }
+
+// SetServers replaces the pool. The current link stays.
+func (c *Conn) SetServers(urls string) error {
+	servers, err := parseURLs(urls)
+	if err == nil {
+		c.pool.replace(servers)
+	}
+	return err
+}
+
+// Buffered returns the size of the frames that wait for the writer.
+func (c *Conn) Buffered() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.out.frames)
+}
 
 // Done is closed when the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.done }

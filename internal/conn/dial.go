@@ -22,7 +22,7 @@ func (c *Conn) dialRound(ctx context.Context, countFailures bool) (*link, error)
 			return l, nil
 		}
 		err = fmt.Errorf("%s: %w", s.address(), err)
-		if c.pool.refusedAgain(s, err) {
+		if c.refusedForGood(s, err) {
 			return nil, finalError{err}
 		}
 		if failures = append(failures, err); ctx.Err() != nil {
@@ -33,6 +33,11 @@ func (c *Conn) dialRound(ctx context.Context, countFailures bool) (*link, error)
 		}
 	}
 	return nil, fmt.Errorf("%w: %w", ErrNoServers, errors.Join(failures...))
+}
+
+// refusedForGood reports whether err means that the credentials will never do.
+func (c *Conn) refusedForGood(s *server, err error) bool {
+	return !c.cfg.RetryAuthErrors && c.pool.refusedAgain(s, err)
 }
 
 // dial connects to one server and shakes hands, all within the connect timeout.
@@ -83,7 +88,7 @@ func (c *Conn) handshake(ctx context.Context, l *link) error {
 	hello := c.cfg.Hello
 	hello.TLSRequired = l.secure
 	var err error
-	if hello.Credentials, err = c.cfg.Credentials(ctx, l.info.Nonce, l.server.login, c.pool.firstLogin); err != nil {
+	if hello.Credentials, err = c.cfg.Credentials(ctx, l.info.Nonce, l.server.login, c.pool.sharedLogin()); err != nil {
 		return err
 	}
 	if _, err := l.stream.Write(append(wire.AppendConnect(nil, &hello), wire.Ping...)); err != nil {

@@ -31,21 +31,36 @@ func (s *server) address() string { return net.JoinHostPort(s.host, s.port) }
 type pool struct {
 	maxFailures int
 	keepOrder   bool
-	firstLogin  Login
 
-	mu      sync.Mutex
-	servers []*server
-	secure  bool // Once set, no server is spoken to in plain text.
+	mu         sync.Mutex
+	firstLogin Login
+	servers    []*server
+	secure     bool // Once set, no server is spoken to in plain text.
 }
 
 func newPool(servers []*server, cfg *Config) *pool {
-	p := &pool{maxFailures: cfg.MaxReconnects, keepOrder: cfg.KeepOrder, secure: cfg.RequireTLS, servers: servers}
+	p := &pool{maxFailures: cfg.MaxReconnects, keepOrder: cfg.KeepOrder, secure: cfg.RequireTLS}
+	p.replace(servers)
+	return p
+}
+
+// replace makes servers the whole pool. TLS, once asked for, stays.
+func (p *pool) replace(servers []*server) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.servers, p.firstLogin = servers, Login{}
 	for _, s := range servers {
 		p.secure = p.secure || s.tls
 		p.firstLogin = cmp.Or(p.firstLogin, s.login)
 	}
 	p.shuffle(p.servers)
-	return p
+}
+
+// sharedLogin returns the first credentials that any URL gave.
+func (p *pool) sharedLogin() Login {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.firstLogin
 }
 
 func (p *pool) shuffle(servers []*server) {
@@ -75,8 +90,10 @@ func (p *pool) connected(s *server, secure bool) {
 	defer p.mu.Unlock()
 	s.failures, s.authErr = 0, ""
 	p.secure = p.secure || secure
-	p.remove(s)
-	p.servers = append(p.servers, s)
+	if slices.Contains(p.servers, s) { // The pool may have been replaced during the dial.
+		p.remove(s)
+		p.servers = append(p.servers, s)
+	}
 }
 
 // failed counts a failed reconnect, and drops a server that has had its share.

@@ -32,6 +32,9 @@ func (c *Conn) admit(ctx context.Context, p *wire.Pub) error {
 		return err
 	}
 	for c.phase < phaseFlushing && len(c.out.frames) >= c.publishLimit() {
+		if c.publishLimit() < 0 {
+			return ErrDisconnected
+		}
 		if err := c.await(ctx, &c.room); err != nil {
 			return fmt.Errorf("%w: %w", ErrBufferFull, err)
 		}

@@ -62,7 +62,7 @@ func (c *Conn) serve(ctx context.Context, l *link) error {
 	lost := fmt.Errorf("%w: %w", ErrDisconnected, l.cause)
 	c.Emit(Event{Kind: EventDisconnected, Server: l.url, Err: lost})
 	orphans.fail(lost)
-	if c.pool.refusedAgain(l.server, l.cause) || c.cfg.MaxReconnects < 0 {
+	if c.refusedForGood(l.server, l.cause) || c.cfg.MaxReconnects < 0 {
 		return lost
 	}
 	return nil

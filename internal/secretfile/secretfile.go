@@ -13,6 +13,9 @@ import (
 	"unicode/utf16"
 )
 
+// SeedLength is the length of an NKey seed.
+const SeedLength = 58
+
 // Read returns a file as UTF-8 without a byte-order mark and with "\n" line ends.
 // An error names the setting that gave the path.
 func Read(setting, path string) ([]byte, error) {
@@ -37,10 +40,9 @@ func Read(setting, path string) ([]byte, error) {
 // looksLikeContents catches a secret that was given in place of its path, and
 // that an error must therefore not repeat.
 func looksLikeContents(path string) bool {
-	const seedLength = 58
 	path = strings.TrimSpace(path)
 	return strings.Contains(path, "-----") || strings.ContainsAny(path, "\r\n") || strings.HasPrefix(path, "eyJ") ||
-		len(path) == seedLength && path[0] == 'S' && path == strings.ToUpper(path)
+		len(path) == SeedLength && path[0] == 'S' && path == strings.ToUpper(path)
 }
 
 func fromUTF16(b []byte, order binary.ByteOrder) []byte {
