@@ -1,0 +1,112 @@
+package jetstream_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+// infosPerPage is the server's page size for lists of infos.
+const infosPerPage = 256
+
+func TestStreamsBeyondOnePage(t *testing.T) {
+	t.Parallel()
+	f, ctx := start(t, nil), t.Context()
+	var want []string
+	for i := range infosPerPage + 1 {
+		want = append(want, fmt.Sprintf("S%03d", i))
+		f.stream(jetstream.StreamConfig{Name: want[i], Subjects: []string{"s." + want[i]}, Storage: jetstream.MemoryStorage})
+	}
+	f.stream(jetstream.StreamConfig{Name: "Z", Mirror: &jetstream.StreamSource{Name: "S000"}})
+	want = append(want, "Z")
+
+	names, err := collect(f.js.StreamNames(ctx, nil))
+	require.NoError(t, err)
+	assert.Equal(t, want, names)
+
+	names = nil
+	for info, err := range f.js.Streams(ctx, nil) {
+		require.NoError(t, err)
+		if names = append(names, info.Config.Name); len(names) == 1 {
+			// This pushes the last entry of the first page on to the second too.
+			f.stream(jetstream.StreamConfig{Name: "A", Storage: jetstream.MemoryStorage})
+		}
+		if info.Config.Name == "Z" {
+			assert.Equal(t, "S000", info.Mirror.Name)
+		}
+	}
+	assert.Equal(t, want, names)
+
+	infos, err := collect(f.js.Streams(ctx, &jetstream.ListOptions{Subject: "s.S007"}))
+	require.NoError(t, err)
+	require.Len(t, infos, 1)
+	assert.Equal(t, "S007", infos[0].Config.Name)
+}
+
+func TestConsumersBeyondOnePage(t *testing.T) {
+	t.Parallel()
+	f, ctx := start(t, nil), t.Context()
+	assert.ErrorIs(t, errOf(collect(f.js.Consumers(ctx, "S"))), jetstream.ErrStreamNotFound)
+	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	var want []string
+	for i := range infosPerPage + 1 {
+		want = append(want, f.consumer(jetstream.ConsumerConfig{Durable: fmt.Sprintf("C%03d", i)}).Name())
+	}
+
+	names, err := collect(f.js.ConsumerNames(ctx, "S"))
+	require.NoError(t, err)
+	assert.Equal(t, want, names)
+
+	names = nil
+	for info, err := range f.js.Consumers(ctx, "S") {
+		require.NoError(t, err)
+		names = append(names, info.Name)
+	}
+	assert.Equal(t, want, names)
+}
+
+func TestStreamNameBySubject(t *testing.T) {
+	t.Parallel()
+	f, ctx := start(t, nil), t.Context()
+	f.stream(jetstream.StreamConfig{Name: "A", Subjects: []string{"x.a.>"}})
+	f.stream(jetstream.StreamConfig{Name: "B", Subjects: []string{"x.b"}})
+
+	name, err := f.js.StreamNameBySubject(ctx, "x.a.1")
+	require.NoError(t, err)
+	assert.Equal(t, "A", name)
+	assert.ErrorIs(t, errOf(f.js.StreamNameBySubject(ctx, "x.c")), jetstream.ErrStreamNotFound)
+	assert.ErrorIs(t, errOf(f.js.StreamNameBySubject(ctx, "x.>")), jetstream.ErrSeveralStreams)
+}
+
+func TestListNamesTheStreamsOfAStoppedServer(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := natstest.StartCluster(t, nil), t.Context()
+	leader, err := cluster.Leader(ctx)
+	require.NoError(t, err)
+	f := connectTo(t, leader.URL(), nil, nil)
+
+	// Streams of one replica spread over the servers. Stop one that does not lead the cluster.
+	var lost string
+	for i := 0; lost == ""; i++ {
+		require.Less(t, i, 50)
+		info := f.stream(jetstream.StreamConfig{Name: fmt.Sprint("S", i)}).CachedInfo()
+		if host := info.Cluster.Leader; host != leader.Name() {
+			servers := cluster.Servers()
+			servers[slices.IndexFunc(servers, func(s *natstest.Server) bool { return s.Name() == host })].Stop()
+			lost = info.Config.Name
+		}
+	}
+
+	_, err = collect(f.js.Streams(ctx, nil))
+	require.ErrorIs(t, err, jetstream.ErrListIncomplete)
+	assert.ErrorContains(t, err, `"`+lost+`"`)
+	names, err := collect(f.js.StreamNames(ctx, nil))
+	require.NoError(t, err)
+	assert.Contains(t, names, lost)
+}
