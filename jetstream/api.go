@@ -99,20 +99,6 @@ func checkOptionalFilter(filter string) error {
 	return checkFilters(filter)
 }
 
-// isTransient reports whether a request that failed with err may succeed unchanged,
-// once a server is back or a leader is elected.
-func isTransient(err error) bool {
-	for _, cause := range []error{
-		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected,
-		ErrUnavailable, ErrStreamOffline, ErrConsumerOffline,
-	} {
-		if errors.Is(err, cause) {
-			return true
-		}
-	}
-	return false
-}
-
 // callFor is call for an answer that is wanted whole.
 func callFor[T any](ctx context.Context, c *Client, endpoint string, body any) (*T, error) {
 	result := new(T)

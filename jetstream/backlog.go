@@ -3,8 +3,6 @@ package jetstream
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 )
 
 // Backlog is the work that a consumer has left.
@@ -37,17 +35,14 @@ func (info *ConsumerInfo) backlog() Backlog {
 // nothing more for it. It looks at the stream and not at the running count, which
 // can be wrong either way. It waits through restarts and elections until ctx ends.
 func (c *Consumer) WaitIdle(ctx context.Context) error {
-	const firstPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
-
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	var again retrier
+	for {
 		idle, err := c.isIdle(ctx)
-		if idle || err != nil && ctx.Err() == nil && !isTransient(err) {
-			return err
+		if idle {
+			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return fmt.Errorf("jetstream: consumer %s is not idle: %w", c.name, ctx.Err())
+		if err := again.wait(ctx, err); err != nil {
+			return err
 		}
 	}
 }

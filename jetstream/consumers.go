@@ -109,10 +109,21 @@ func (c *Client) consumerInfo(ctx context.Context, stream, name string) (*Consum
 
 func (c *Client) callForConsumer(ctx context.Context, endpoint string, body any) (*ConsumerInfo, error) {
 	info, err := callFor[ConsumerInfo](ctx, c, endpoint, body)
-	if err == nil && checkConsumerNames(info.Stream, info.Name) != nil {
+	if err != nil {
+		return nil, err
+	}
+	if checkConsumerNames(info.Stream, info.Name) != nil {
 		return nil, errNoInfo(endpoint)
 	}
-	return info, err
+	info.nameConfig()
+	return info, nil
+}
+
+// nameConfig makes the config fit for an update. A server leaves out a name that it chose itself.
+func (info *ConsumerInfo) nameConfig() {
+	if info.Config.name() == "" {
+		info.Config.Name = info.Name
+	}
 }
 
 func consumerEndpoint(operation, stream, name string) string {

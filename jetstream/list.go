@@ -63,7 +63,16 @@ func (c *Client) StreamNameBySubject(ctx context.Context, subject string) (strin
 // Consumers yields the info of each consumer of a stream, as [Client.Streams] does for streams.
 func (c *Client) Consumers(ctx context.Context, stream string) iter.Seq2[*ConsumerInfo, error] {
 	l := listing{c, "CONSUMER.LIST." + stream, "", wire.CheckName("stream", stream)}
-	return list(ctx, l, func(info *ConsumerInfo) string { return info.Name })
+	return func(yield func(*ConsumerInfo, error) bool) {
+		for info, err := range list(ctx, l, func(info *ConsumerInfo) string { return info.Name }) {
+			if err == nil {
+				info.nameConfig()
+			}
+			if !yield(info, err) {
+				return
+			}
+		}
+	}
 }
 
 // ConsumerNames yields the name of each consumer of a stream, offline or not, in order.

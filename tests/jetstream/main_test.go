@@ -3,6 +3,7 @@ package jetstream_test
 import (
 	"encoding/json"
 	"iter"
+	"log/slog"
 	"strconv"
 	"testing"
 	"time"
@@ -53,6 +54,9 @@ func connectTo(t *testing.T, url string, connCfg *reprise.Config, jsCfg *jetstre
 	}
 	if conn.ReconnectDelay == nil {
 		conn.ReconnectDelay = func(int) time.Duration { return 20 * time.Millisecond }
+	}
+	if conn.Logger == nil {
+		conn.Logger = slog.New(slog.DiscardHandler)
 	}
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = patience
