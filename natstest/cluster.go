@@ -60,31 +60,39 @@ func NewCluster(ctx context.Context, cfg *Config) (*Cluster, error) {
 	return c, nil
 }
 
-// form starts a new cluster. The first election takes under a second, but about
-// one in twenty fails, and the next is 4 to 9 s later. Starting afresh is quicker.
+// form starts a new cluster, and starts afresh if that goes badly. A failed first
+// election puts the next off by 4 to 9 s, and the leader of a 2.10 cluster
+// sometimes never learns of one member. Each try gets longer, for a busy machine.
 func (c *Cluster) form(ctx context.Context) error {
-	if err := c.start(ctx); err != nil {
-		return err
-	}
-	if !c.servers[0].cfg.NoJetStream && !c.electsWithin(ctx, firstElection) {
+	const tries = 4
+	for try := 1; ; try++ {
+		if err := c.start(ctx); err != nil {
+			return err
+		}
+		if try == tries || c.servers[0].cfg.NoJetStream {
+			return c.WaitReady(ctx)
+		}
+		if err := c.formsWithin(ctx, time.Duration(try)*firstElection); err == nil || ctx.Err() != nil {
+			return err
+		}
 		for _, s := range c.servers {
 			s.Stop()
 			if err := os.RemoveAll(s.storeDir()); err != nil {
 				return fmt.Errorf("natstest: %w", err)
 			}
 		}
-		if err := c.start(ctx); err != nil {
-			return err
-		}
 	}
-	return c.WaitReady(ctx)
 }
 
-func (c *Cluster) electsWithin(ctx context.Context, limit time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+func (c *Cluster) formsWithin(ctx context.Context, election time.Duration) error {
+	electing, cancel := context.WithTimeout(ctx, election)
 	defer cancel()
-	_, err := c.Leader(ctx)
-	return err == nil
+	if _, err := c.Leader(electing); err != nil {
+		return err
+	}
+	settling, cancel := context.WithTimeout(ctx, 3*election)
+	defer cancel()
+	return c.WaitReady(settling)
 }
 
 // start takes the servers one by one. Two that dial each other at once may each
@@ -134,9 +142,12 @@ func (c *Cluster) WaitReady(ctx context.Context) error {
 		if c.servers[0].cfg.NoJetStream {
 			return nil
 		}
-		leader, err := c.metaLeader(ctx)
+		leader, meta, err := c.metaLeader(ctx)
 		if err != nil {
 			return err
+		}
+		if known := len(meta.Peers) + 1; known < len(running) {
+			return fmt.Errorf("the leader knows %d of %d servers", known, len(running))
 		}
 		for _, s := range running {
 			if err := s.get(ctx, "/healthz", &struct{}{}); err != nil {

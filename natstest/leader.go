@@ -35,7 +35,7 @@ type raft struct {
 // the server that creates and deletes streams and consumers.
 func (c *Cluster) Leader(ctx context.Context) (leader *Server, err error) {
 	err = poll(ctx, "find JetStream's leader", func(ctx context.Context) (err error) {
-		leader, err = c.metaLeader(ctx)
+		leader, _, err = c.metaLeader(ctx)
 		return err
 	})
 	return leader, err
@@ -98,19 +98,19 @@ func (c *Cluster) stepDown(ctx context.Context, g group) error {
 	})
 }
 
-func (c *Cluster) metaLeader(ctx context.Context) (*Server, error) {
+func (c *Cluster) metaLeader(ctx context.Context) (*Server, raft, error) {
 	for _, s := range c.running() {
 		var page struct {
 			Meta raft `json:"meta_cluster"`
 		}
 		if err := s.get(ctx, "/jsz", &page); err != nil {
-			return nil, err
+			return nil, raft{}, err
 		}
 		if page.Meta.Leader == s.name {
-			return s, nil
+			return s, page.Meta, nil
 		}
 	}
-	return nil, errors.New("JetStream has no leader")
+	return nil, raft{}, errors.New("JetStream has no leader")
 }
 
 // leader believes only the server that names itself: the others may be behind.

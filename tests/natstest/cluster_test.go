@@ -79,3 +79,25 @@ func TestClusterOutlivesItsLeader(t *testing.T) {
 	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "THREE", Replicas: 3})
 	require.NoError(t, err)
 }
+
+func TestClusterWithALoginRestartsWhole(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	c := natstest.StartCluster(t, &natstest.Config{Text: "authorization { token: secret }"})
+	_, js := connect(t, c.URL(), nats.Token("secret"))
+	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Replicas: 3})
+	require.NoError(t, err)
+	_, err = js.Publish(ctx, "S", nil)
+	require.NoError(t, err)
+	if !embedded() {
+		require.ErrorContains(t, c.StepDownStream(ctx, "S"), "Config.User")
+	}
+
+	require.NoError(t, c.Restart(ctx))
+	_, err = c.StreamLeader(ctx, "S")
+	require.NoError(t, err)
+	_, js = connect(t, c.URL(), nats.Token("secret"))
+	ack, err := js.Publish(ctx, "S", nil)
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, ack.Sequence)
+}
