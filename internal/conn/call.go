@@ -24,7 +24,7 @@ type outcome struct {
 var idleCalls = sync.Pool{New: func() any { return &Call{outcome: make(chan outcome, 1)} }}
 
 // NewCall returns a Call for one request.
-func NewCall() *Call { return idleCalls.Get().(*Call) } //nolint:forcetypeassert,errcheck // The pool holds nothing else.
+func NewCall() *Call { return idleCalls.Get().(*Call) }
 
 // Answer implements Waiter. A reply shares no memory, since callers often keep it.
 func (w *Call) Answer(f *wire.Frame) {

@@ -59,7 +59,7 @@ func (c *Conn) publishLimit() int {
 func (c *Conn) enqueue(p *wire.Pub) {
 	c.out.frames = wire.AppendPub(c.out.frames, p)
 	c.outMsgs++
-	c.outBytes += uint64(p.BodySize()) //nolint:gosec // A length.
+	c.outBytes += uint64(p.BodySize())
 }
 
 // Lifetime says what becomes of a frame whose link breaks before it is written.

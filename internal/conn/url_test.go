@@ -15,7 +15,7 @@ var goodURLs = map[string]server{
 	"demo.example":              {host: "demo.example", port: "4222"},
 	"h:1":                       {host: "h", port: "1"},
 	"h:":                        {host: "h", port: "4222"},
-	" NATS://h:065535/ ,":       {host: "h", port: "65535"},
+	"NATS://h:065535/,":         {host: "h", port: "65535"},
 	"Tls://10.0.0.1":            {host: "10.0.0.1", port: "4222", tls: true},
 	"::1":                       {host: "::1", port: "4222"},
 	"nats://[::1]":              {host: "::1", port: "4222"},
@@ -58,7 +58,7 @@ func TestParseURLs(t *testing.T) {
 		require.NoError(t, err, text)
 		assert.Equal(t, []*server{&want}, got, text)
 	}
-	got, err := parseURLs("nats://a , tls://u:p@b:2,,token@c")
+	got, err := parseURLs(" nats://a , tls://u:p@b:2,,token@c")
 	require.NoError(t, err)
 	assert.Equal(t, []*server{
 		{host: "a", port: "4222"},

@@ -98,7 +98,9 @@ func (m *model) settle(t *rapid.T, all []sent, flushed bool) {
 
 func TestPacerOverAnyOrderOfEvents(t *testing.T) {
 	t.Parallel()
-	const century = int64(100 * 365 * 24 * time.Hour) // Enough to pass 1970.
+	const century = int64(100 * 365 * 24 * time.Hour)
+	// A century back is before 1970, where Unix time is negative.
+	skews := rapid.OneOf(rapid.Int64Range(-century, century), rapid.Int64Range(-2*century, -century))
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			period := rapid.SampledFrom([]time.Duration{DefaultPeriod, 7 * ms, time.Second}).Draw(t, "period")
@@ -113,7 +115,7 @@ func TestPacerOverAnyOrderOfEvents(t *testing.T) {
 				},
 				"wait": func(t *rapid.T) { m.settle(t, m.after(m.span(t, "wait")), false) },
 				"jump": func(t *rapid.T) {
-					m.skew.Store(rapid.Int64Range(-century, century).Draw(t, "skew"))
+					m.skew.Store(skews.Draw(t, "skew"))
 					m.jumped = m.now()
 				},
 				"link": func(*rapid.T) {
