@@ -87,26 +87,17 @@ func TestStreamNameBySubject(t *testing.T) {
 func TestListNamesTheStreamsOfAStoppedServer(t *testing.T) {
 	t.Parallel()
 	cluster, ctx := natstest.StartCluster(t, nil), t.Context()
-	leader, err := cluster.Leader(ctx)
-	require.NoError(t, err)
-	f := connectTo(t, leader.URL(), nil, nil)
+	servers := cluster.Servers()
+	host := connectTo(t, cluster.URL(), nil, nil).stream(jetstream.StreamConfig{}).CachedInfo().Cluster.Leader
+	i := slices.IndexFunc(servers, func(s *natstest.Server) bool { return s.Name() == host })
+	servers[i].Stop()
+	require.NoError(t, cluster.WaitReady(ctx))
 
-	// Streams of one replica spread over the servers. Stop one that does not lead the cluster.
-	var lost string
-	for i := 0; lost == ""; i++ {
-		require.Less(t, i, 50)
-		info := f.stream(jetstream.StreamConfig{Name: fmt.Sprint("S", i)}).CachedInfo()
-		if host := info.Cluster.Leader; host != leader.Name() {
-			servers := cluster.Servers()
-			servers[slices.IndexFunc(servers, func(s *natstest.Server) bool { return s.Name() == host })].Stop()
-			lost = info.Config.Name
-		}
-	}
-
-	_, err = collect(f.js.Streams(ctx, nil))
+	f := connectTo(t, servers[(i+1)%len(servers)].URL(), nil, nil)
+	_, err := collect(f.js.Streams(ctx, nil))
 	require.ErrorIs(t, err, jetstream.ErrListIncomplete)
-	assert.ErrorContains(t, err, `"`+lost+`"`)
+	assert.ErrorContains(t, err, `"S"`)
 	names, err := collect(f.js.StreamNames(ctx, nil))
 	require.NoError(t, err)
-	assert.Contains(t, names, lost)
+	assert.Equal(t, []string{"S"}, names)
 }
