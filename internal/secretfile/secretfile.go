@@ -19,7 +19,7 @@ const SeedLength = 58
 // Read returns a file as UTF-8 without a byte-order mark and with "\n" line ends.
 // An error names the setting that gave the path.
 func Read(setting, path string) ([]byte, error) {
-	text, err := os.ReadFile(path) //nolint:gosec // The user's own setting names the file.
+	text, err := os.ReadFile(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && looksLikeContents(path) {
 		return nil, fmt.Errorf("%s must be the path of a file, not its contents: %w", setting, pathErr.Err)
 	}

@@ -307,7 +307,7 @@ func TestEndingAtAnyMomentLeavesNothing(t *testing.T) {
 		rival := start([]func() error{c.Close, drain, reconnect, abort}[round%4])
 		err := []func() error{c.Close, drain}[round/4%2]()
 		require.NotErrorIs(t, err, context.DeadlineExceeded, "round %d", round)
-		receive(t, rival)
+		require.NotErrorIs(t, receive(t, rival), context.DeadlineExceeded, "round %d", round)
 		wg.Wait()
 		require.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded, "a call outlived the connection in round %d", round)
 		cancel()

@@ -105,13 +105,12 @@ func TestABadLinkIsReplaced(t *testing.T) {
 	assert.ErrorIs(t, c.event(reprise.EventDisconnected, 1).Err, reprise.ErrProtocol)
 }
 
-func drip(l *testkit.Link, text string) bool {
+func drip(l *testkit.Link, text string) {
 	for i := range len(text) {
 		if time.Sleep(time.Millisecond); !l.Send(text[i : i+1]) {
-			return false
+			return
 		}
 	}
-	return true
 }
 
 func TestAHandshakeThatNeverEndsTimesOut(t *testing.T) {
@@ -208,5 +207,5 @@ func TestTheLargestLegalPayloadPasses(t *testing.T) {
 	require.NoError(t, c.Publish(t.Context(), "a", data))
 	m, err := sub.Next(within(t, 2*time.Minute))
 	require.NoError(t, err)
-	assert.True(t, bytes.Equal(data, m.Data)) //nolint:testifylint // A diff of this size would never end.
+	assert.True(t, bytes.Equal(data, m.Data))
 }

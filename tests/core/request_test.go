@@ -70,12 +70,11 @@ func TestInboxesAndIDsAreUnique(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "").URL())
 	assert.Regexp(t, `^_INBOX\.[0-9A-Za-z]{22}$`, c.NewInbox())
-	assert.NotEqual(t, c.NewInbox(), c.NewInbox())
 	ids := map[string]bool{}
 	for range 1000 {
-		ids[reprise.NewID()] = true
+		ids[reprise.NewID()], ids[c.NewInbox()] = true, true
 	}
-	assert.Len(t, ids, 1000)
+	assert.Len(t, ids, 2000)
 }
 
 func TestNoResponders(t *testing.T) {

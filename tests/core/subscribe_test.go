@@ -57,7 +57,8 @@ func TestLeavingALoopKeepsTheSubscription(t *testing.T) {
 	sub := c.subscribe("a", nil)
 	c.publish("a", "break", "cancel", "panic", "left")
 
-	for range sub.Messages(patient(t)) {
+	for _, err := range sub.Messages(patient(t)) {
+		require.NoError(t, err)
 		break
 	}
 	ctx, cancel := context.WithCancel(t.Context())

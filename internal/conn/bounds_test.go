@@ -1,0 +1,43 @@
+package conn
+
+import (
+	"math"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+func TestAServersMaxPayloadCannotLiftTheOutboxBound(t *testing.T) {
+	c := new(Conn)
+	c.info.Store(&wire.Info{MaxPayload: math.MaxInt64})
+	c.out.frames = make([]byte, reservedRoom+wire.MaxBody)
+	assert.True(t, c.reserveSpent())
+	c.out.frames = c.out.frames[1:]
+	assert.False(t, c.reserveSpent())
+}
+
+func TestTheRequestTableShrinksOnceEmpty(t *testing.T) {
+	const burst = 50_000
+	liveHeap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	var table requestTable
+	table.init("inbox.")
+	for id := range uint64(burst) {
+		table.pending[id] = pendingRequest{}
+	}
+	table.shrink()
+	assert.Len(t, table.pending, burst)
+
+	clear(table.pending)
+	before := liveHeap()
+	table.shrink()
+	assert.Greater(t, before-liveHeap(), int64(burst*8))
+	runtime.KeepAlive(&table)
+}
