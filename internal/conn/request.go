@@ -43,11 +43,13 @@ func (p pendingRequests) fail(err error) {
 // requestTable matches replies on the shared inbox to their requests.
 type requestTable struct {
 	prefix string // The inbox, up to and with its last dot.
-	sub    *Sub   // Nil until the first request. The connection's lock guards it.
+
+	// The connection's lock guards these.
+	sub    *Sub // Nil until the first request.
+	lastID uint64
 
 	mu      sync.Mutex // Taken after the connection's lock.
 	pending pendingRequests
-	lastID  uint64
 }
 
 func (t *requestTable) init(prefix string) {
@@ -141,11 +143,13 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, w Waiter) (uint64, error) {
 	if err := c.admit(ctx, p); err != nil {
 		return 0, err
 	}
-	id := c.expect(p.Subject, w)
-	addressed := wire.Pub{Subject: p.Subject, Reply: c.requests.prefix, ReplyID: id, Header: p.Header, Data: p.Data}
-	c.enqueue(&addressed)
+	// Encoding comes first: from the moment that w is known, it may be failed and p reused.
+	t := c.inbox()
+	t.lastID++
+	c.enqueue(&wire.Pub{Subject: p.Subject, Reply: t.prefix, ReplyID: t.lastID, Header: p.Header, Data: p.Data})
+	t.add(t.lastID, p.Subject, w)
 	c.wakeWriter()
-	return id, nil
+	return t.lastID, nil
 }
 
 // Expect opens a request that the caller sends later, by SendAck or through the pacer.
@@ -155,19 +159,25 @@ func (c *Conn) Expect(subject string, w Waiter) (uint64, error) {
 	if err := c.refusal(phaseClosing); err != nil {
 		return 0, err
 	}
-	return c.expect(subject, w), nil
+	t := c.inbox()
+	t.lastID++
+	t.add(t.lastID, subject, w)
+	return t.lastID, nil
 }
 
-func (c *Conn) expect(subject string, w Waiter) uint64 {
+// inbox returns the table of requests, subscribed. The caller holds c.mu.
+func (c *Conn) inbox() *requestTable {
 	t := &c.requests
 	if t.sub == nil {
 		t.sub = c.subscribe(t.prefix+"*", "", Lasting, t)
 	}
+	return t
+}
+
+func (t *requestTable) add(id uint64, subject string, w Waiter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.lastID++
-	t.pending[t.lastID] = pendingRequest{w, subject}
-	return t.lastID
+	t.pending[id] = pendingRequest{w, subject}
 }
 
 // Forget gives a request up. False means that its waiter has been or is being called.

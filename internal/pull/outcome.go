@@ -1,0 +1,177 @@
+package pull
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// Outcome is what the machine's driver must do about a status or the passing of time.
+type Outcome struct {
+	// Fatal ends the run.
+	Fatal error
+	// Trouble is a fault from which the machine goes on to recover. The consumer
+	// may be gone, which only its info can tell.
+	Trouble error
+	// Fence says that open pulls may or may not be alive. The driver ends the inbox,
+	// waits until nothing more can arrive on it, and calls Reset.
+	Fence bool
+	// FlowControl is a subject to publish to once the buffered messages are taken.
+	FlowControl string
+	// Delivered is how many deliveries a heartbeat says that the consumer has made.
+	Delivered uint64
+}
+
+// Status takes a status, given the id that ends its subject, its reply subject and its header block.
+func (m *Machine) Status(id uint64, reply, header string, now clock.Instant) Outcome {
+	s := parseStatus(header)
+	meaning := s.meaning()
+	switch {
+	case meaning == deleted:
+		return Outcome{Fatal: ErrConsumerDeleted}
+	case m.cfg.Mode != Push && (id < m.firstID || id > m.lastID):
+		return Outcome{}
+	case meaning == alive:
+		m.heard, m.failures = now, 0
+		stalled, _ := wire.Field(header, "Nats-Consumer-Stalled")
+		count, _ := wire.Field(header, "Nats-Last-Consumer")
+		delivered, _ := wire.ParseUint(count)
+		return Outcome{FlowControl: cmp.Or(reply, stalled), Delivered: delivered}
+	case m.cfg.Mode == Push:
+		return Outcome{}
+	}
+
+	// Every other status ends its pull. One without a count ends a pull that was
+	// refused whole, or the only one that was open.
+	var ended openPull
+	i := slices.IndexFunc(m.open, func(p openPull) bool { return p.id == id })
+	if i >= 0 {
+		ended = m.open[i]
+	}
+	undelivered, counted := s.number("Nats-Pending-Messages")
+	if !counted {
+		undelivered = ended.batch
+	}
+	m.closePull(i, undelivered)
+	return m.react(meaning, s, &ended, now)
+}
+
+func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.Instant) Outcome {
+	once := m.cfg.Mode == Once
+	switch meaning {
+	case completed:
+	case expired:
+		m.failures = 0
+		m.finished = m.finished || once && (ended.last || m.cfg.NoWait || m.cfg.Eager && m.buffered > 0)
+	case exhausted:
+		if once && (m.cfg.NoWait || m.buffered > 0) {
+			m.finished = true
+		} else {
+			m.backOff(now)
+		}
+	case outOfBytes:
+		return m.outOfBytes(s, ended)
+	case overLimit:
+		if before := m.cfg.Limits; !s.tighten(&m.cfg.Limits) {
+			return Outcome{Fatal: s.rejection()}
+		} else if m.cfg.Limits == before {
+			m.backOff(now)
+		}
+	case unpinned:
+		m.pinID = ""
+		m.backOff(now)
+	case tooManyPulls:
+		if once {
+			return Outcome{Fatal: ErrMaxWaiting}
+		}
+		m.backOff(now)
+		return Outcome{Trouble: ErrMaxWaiting}
+	case leaderless:
+		m.backOff(now)
+		return Outcome{Trouble: ErrNoLeader}
+	case leaderGone:
+		// The other open pulls may have reached either leader.
+		m.backOff(now)
+		return Outcome{Fence: m.requested > 0}
+	case pushBased:
+		return Outcome{Fatal: ErrPushConsumer}
+	case rejected, alive, deleted:
+		return Outcome{Fatal: s.rejection()}
+	}
+	return Outcome{}
+}
+
+func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {
+	left, _ := s.number("Nats-Pending-Bytes")
+	untouched := ended.bytes > 0 && left >= ended.bytes
+	switch {
+	case m.cfg.Mode == Once && m.buffered > 0:
+		m.finished = true
+	case untouched && m.cfg.MaxBytes > 0 && ended.bytes >= atMost(m.cfg.MaxBytes, m.cfg.Limits.Bytes):
+		return Outcome{Fatal: ErrExceedsMaxBytes}
+	default:
+		m.oversize = untouched
+	}
+	return Outcome{}
+}
+
+// Tick takes the passing of time. It may be called at any moment.
+func (m *Machine) Tick(now clock.Instant) Outcome {
+	if m.finished {
+		return Outcome{}
+	}
+	// An old pull whose end we never heard of must not hold its share for ever.
+	for len(m.open) > 1 && m.open[0].deadline <= now {
+		m.closePull(0, 0)
+	}
+	silent := now >= m.silenceEnd()
+	if m.cfg.Mode == Once && now >= m.cfg.Until && (m.requested == 0 || silent) {
+		m.finished = true
+	}
+	if !silent {
+		return Outcome{}
+	}
+	m.heard = now
+	if m.cfg.Mode == Push {
+		return Outcome{Trouble: ErrNoHeartbeat}
+	}
+	m.backOff(now)
+	return Outcome{Trouble: ErrNoHeartbeat, Fence: true}
+}
+
+// silenceEnd returns the instant by which the server must be heard from.
+func (m *Machine) silenceEnd() clock.Instant {
+	interval, end := m.cfg.Heartbeat, clock.Never
+	if m.cfg.Mode != Push {
+		if m.requested == 0 {
+			return clock.Never
+		}
+		newest := &m.open[len(m.open)-1]
+		// Deliveries that keep coming show that the pull's end is only queued behind them.
+		interval, end = newest.heartbeat, max(newest.deadline, m.heard.Add(Grace))
+	}
+	if interval > 0 {
+		end = min(end, m.heard.Add(interval).Add(interval).Add(Grace))
+	}
+	return end
+}
+
+// Deadline returns when Tick, and then Next, must be called if nothing happens before.
+func (m *Machine) Deadline(now clock.Instant) clock.Instant {
+	if m.finished {
+		return clock.Never
+	}
+	at := m.silenceEnd()
+	if m.notBefore > now {
+		at = min(at, m.notBefore)
+	}
+	if len(m.open) > 1 {
+		at = min(at, m.open[0].deadline)
+	}
+	if m.cfg.Mode == Once && m.requested == 0 {
+		at = min(at, m.cfg.Until)
+	}
+	return at
+}
