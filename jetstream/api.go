@@ -20,18 +20,23 @@ func (c *Client) call(ctx context.Context, endpoint string, body, result any) er
 	if err != nil {
 		return err
 	}
+	return decodeReply(reply.Subject, reply.Data, result)
+}
+
+// decodeReply reads the answer to a request on subject into result, which may be nil.
+func decodeReply(subject string, data []byte, result any) error {
 	var outcome struct {
 		Error *APIError `json:"error"`
 	}
-	err = json.Unmarshal(reply.Data, &outcome)
+	err := json.Unmarshal(data, &outcome)
 	if err == nil && outcome.Error != nil {
 		return outcome.Error
 	}
 	if err == nil && result != nil {
-		err = json.Unmarshal(reply.Data, result)
+		err = json.Unmarshal(data, result)
 	}
 	if err != nil {
-		return fmt.Errorf("%w to %s: %w", ErrInvalidReply, reply.Subject, err)
+		return fmt.Errorf("%w to %s: %w", ErrInvalidReply, subject, err)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -26,6 +27,15 @@ type Config struct {
 	APIPrefix string
 	// Timeout bounds each request whose context has no deadline. 0 means 5 s.
 	Timeout time.Duration
+
+	// PublishRetries is how many more times a publish is tried when no stream answers,
+	// as during a leader change. 0 means 2, and a negative value none.
+	PublishRetries int
+	// PublishRetryWait is the time between those tries. 0 means 250 ms.
+	PublishRetryWait time.Duration
+	// MaxAsyncPending is how many messages of PublishAsync may await their ack before
+	// it waits. 0 means 4096. It also waits while they hold 16 MiB.
+	MaxAsyncPending int
 }
 
 // Client is the way into JetStream. It is safe for many goroutines, and needs no closing.
@@ -33,6 +43,11 @@ type Client struct {
 	nc      *reprise.Conn
 	prefix  string // Without the final dot.
 	timeout time.Duration
+
+	publishRetries   int
+	publishRetryWait time.Duration
+	pubAcks          pubAckParser
+	async            asyncPublisher
 }
 
 // New returns a client on nc. It sends nothing. A nil cfg means the defaults.
@@ -43,15 +58,23 @@ func New(nc *reprise.Conn, cfg *Config) (*Client, error) {
 	if cfg == nil {
 		cfg = new(Config)
 	}
-	if cfg.Timeout < 0 {
-		return nil, fmt.Errorf("%w: Timeout is negative", ErrInvalidConfig)
+	if cfg.Timeout < 0 || cfg.PublishRetryWait < 0 || cfg.MaxAsyncPending < 0 {
+		return nil, fmt.Errorf("%w: Timeout, PublishRetryWait and MaxAsyncPending must not be negative", ErrInvalidConfig)
 	}
 	prefix, err := cfg.prefix()
 	if err != nil {
 		return nil, err
 	}
-	return &Client{nc: nc, prefix: prefix, timeout: cmp.Or(cfg.Timeout, defaultTimeout)}, nil
+	c := &Client{
+		nc: nc, prefix: prefix, timeout: cmp.Or(cfg.Timeout, defaultTimeout),
+		publishRetries:   max(cmp.Or(cfg.PublishRetries, 2), 0),
+		publishRetryWait: cmp.Or(cfg.PublishRetryWait, 250*time.Millisecond),
+	}
+	c.async.init(c, cmp.Or(cfg.MaxAsyncPending, 4096))
+	return c, nil
 }
+
+func (c *Client) engine() *conn.Conn { return (*conn.Conn)(c.nc) }
 
 func (cfg *Config) prefix() (string, error) {
 	switch {

@@ -2,18 +2,33 @@ package jetstream
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 )
 
 // Consumer is a handle on a consumer. It is safe for many goroutines.
+//
+// Leases and BackOff compensation follow the config as the handle last read it: when
+// it was made, and at each Info, Backlog or Recount. While it receives, it also reads
+// the config every 30 s, after a reconnect and when a pull goes unanswered.
 type Consumer struct {
 	client       *Client
 	stream, name string
-	info         atomic.Pointer[ConsumerInfo]
+	pullSubject  string
+	source       source
+
+	info        atomic.Pointer[ConsumerInfo]
+	readAt      atomic.Int64 // The clock.Instant at which info was last read or asked for.
+	troubledAt  atomic.Int64 // Since when fetches have had no answer, or 0.
+	mu          sync.Mutex
+	idleFetches []*session // Inboxes for Fetch to use again.
 }
 
 func newConsumer(client *Client, info *ConsumerInfo) *Consumer {
 	c := &Consumer{client: client, stream: info.Stream, name: info.Name}
+	c.pullSubject = client.prefix + "." + consumerEndpoint("MSG.NEXT", c.stream, c.name)
+	engine := client.engine()
+	c.source.consumer, c.source.engine, c.source.clock, c.source.pacer = c, engine, engine.Clock(), engine.Pacer()
 	c.remember(info)
 	return c
 }
@@ -43,4 +58,8 @@ func (c *Consumer) Info(ctx context.Context) (*ConsumerInfo, error) {
 func (c *Consumer) CachedInfo() *ConsumerInfo { return c.info.Load() }
 
 // remember takes every info that is read through the handle.
-func (c *Consumer) remember(info *ConsumerInfo) { c.info.Store(info) }
+func (c *Consumer) remember(info *ConsumerInfo) {
+	c.info.Store(info)
+	c.source.terms.Store(newTerms(&info.Config, info.NumAckPending))
+	c.readAt.Store(int64(c.source.clock.Now()))
+}

@@ -39,9 +39,27 @@ func (c *Client) require(ctx context.Context, features ...feature) error {
 	if err != nil {
 		return err
 	}
+	return checkLevel(account.API.Level, features)
+}
+
+// checkFeatures is require for a publish, which can afford no request and may lack the
+// permission for one. It goes by the version of the connection's server, once there is one.
+func (c *Client) checkFeatures(features ...feature) error {
+	server := c.nc.ServerInfo()
+	if server.Version == "" || server.APILevel >= server214.level {
+		return nil
+	}
+	level := server.APILevel
+	if server.AtLeast(2, 11) {
+		level = max(level, server211.level) // Only later servers put their level in INFO.
+	}
+	return checkLevel(level, features)
+}
+
+func checkLevel(level int, features []feature) error {
 	var lacking []string
 	for _, f := range features {
-		if f.used && account.API.Level < f.since.level {
+		if f.used && level < f.since.level {
 			lacking = append(lacking, fmt.Sprintf("%s needs nats-server %s or later", f.name, f.since.version))
 		}
 	}

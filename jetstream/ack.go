@@ -1,0 +1,87 @@
+package jetstream
+
+import (
+	"math"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+)
+
+// Ack tells the server that the message is done.
+func (m *Msg) Ack() error { return m.sendAck(ack.Ack, 0) }
+
+// Nak asks for the message again at once.
+func (m *Msg) Nak() error { return m.sendAck(ack.Nak, 0) }
+
+// NakWithDelay asks for the message again after d, rounded up to whole milliseconds
+// and counted from this call, whatever the consumer's BackOff. With zero or less it
+// is Nak. The NAK waits for the connection's next burst; see reprise.Config.NakPacing.
+func (m *Msg) NakWithDelay(d time.Duration) error { return m.sendAck(ack.Nak, ack.Millis(d)) }
+
+// NakWithDelayMillis is NakWithDelay in milliseconds. A delay above [ack.MaxDelay] becomes that.
+func (m *Msg) NakWithDelayMillis(ms int64) error { return m.sendAck(ack.Nak, ms) }
+
+// Term gives the message up: it is not delivered again, and a work queue deletes it.
+func (m *Msg) Term() error { return m.sendAck(ack.Term, 0) }
+
+// TermWithReason is Term with a reason, which the server puts in its advisory. The
+// reason is cut to one line of 1024 bytes.
+func (m *Msg) TermWithReason(reason string) error {
+	return m.delivery().queueAck(&answer{kind: ack.Term, reason: reason})
+}
+
+// InProgress renews the lease. It is not final, and may be repeated. While there is
+// no link it fails with reprise.ErrDisconnected.
+func (m *Msg) InProgress() error { return m.sendAck(ack.Progress, 0) }
+
+// Settle sends the ack that a handler's result calls for, as [ack.Decide] has it: Ack
+// for nil, TermWithReason for an [ack.Permanent] error, and otherwise a NAK with the
+// delay of [ack.RetryAfter] or of the policy. A nil policy means [ack.DefaultPolicy].
+func (m *Msg) Settle(policy ack.Policy, result error) error {
+	if result == nil {
+		return m.Ack()
+	}
+	attempt := ack.Attempt{N: int(min(max(m.Metadata().NumDelivered, 1), math.MaxInt)), Err: result}
+	kind, delay := ack.Decide(policy, attempt)
+	if kind == ack.Term {
+		return m.TermWithReason(result.Error())
+	}
+	return m.NakWithDelay(delay)
+}
+
+// AutoAck turns a handler into a callback for Consume that settles each message by
+// the handler's result, as [Msg.Settle] does, unless the handler has settled it. A
+// message whose ack cannot be queued comes back when its lease ends.
+func AutoAck(policy ack.Policy, handler func(*Msg) error) func(*Msg) {
+	return func(m *Msg) { _ = m.Settle(policy, handler(m)) }
+}
+
+// sendAck is the one way out for the plain acks: clamp, guard, compensate, pace.
+func (m *Msg) sendAck(kind ack.Kind, delayMs int64) error {
+	m = m.delivery()
+	a := m.newAnswer(kind, delayMs)
+	if err := m.queueAck(&a); err != nil || kind != ack.Progress {
+		return err
+	}
+	m.setLeasedAt(m.source.clock.Now())
+	return nil
+}
+
+func (m *Msg) newAnswer(kind ack.Kind, delayMs int64) answer {
+	a := answer{kind: kind}
+	if delay := ack.Clamp(delayMs); kind == ack.Nak && delay > 0 && m.source != nil {
+		a.asked = m.source.clock.Now()
+		if a.due = a.asked.Add(delay); delay == ack.MaxDelay {
+			a.due = clock.Never
+		}
+	}
+	return a
+}
+
+func (m *Msg) queueAck(a *answer) error {
+	if m.reply == "" {
+		return ErrNoAckSubject
+	}
+	return m.guard.Do(a.kind, func() error { return m.source.send(m, a) })
+}

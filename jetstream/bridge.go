@@ -1,0 +1,153 @@
+package jetstream
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/pace"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Publisher is what a [Bridge] sends acks through. The *nats.Conn of nats.go is one.
+type Publisher interface {
+	Publish(subject string, data []byte) error
+}
+
+// BridgeConfig configures a [Bridge].
+type BridgeConfig struct {
+	// NakPacing is as in reprise.Config: 0 means 50 ms, and a negative value is off.
+	NakPacing time.Duration
+	// Consumer is the config of the consumer whose messages are wrapped. Its AckPolicy,
+	// AckWait, BackOff and MaxAckPending are read. The default is that of a new consumer.
+	Consumer ConsumerConfig
+	// Request sends a message and waits for its reply. The confirmed acks need it.
+	// They are not paced, and are tried once.
+	Request func(ctx context.Context, subject string, data []byte) error
+}
+
+// Bridge gives the messages that another NATS client has received our final-ack
+// guard, pacing, BackOff compensation and policies. One serves one consumer.
+type Bridge struct {
+	source    source
+	publisher Publisher
+	request   func(ctx context.Context, subject string, data []byte) error
+	closed    atomic.Bool
+
+	mu      sync.Mutex
+	failure error // The first held ack that the publisher refused, since the last Flush.
+}
+
+// NewBridge returns a bridge that acks through p. Close it before p.
+func NewBridge(p Publisher, cfg *BridgeConfig) (*Bridge, error) {
+	if p == nil {
+		return nil, fmt.Errorf("%w: the publisher is nil", ErrInvalidConfig)
+	}
+	if cfg == nil {
+		cfg = new(BridgeConfig)
+	}
+	b := &Bridge{publisher: p, request: cfg.Request}
+	b.source.bridge, b.source.clock = b, clock.Start()
+	b.source.pacer = pace.New(pace.Period(cfg.NakPacing), b.source.clock, (*bridgeSink)(b))
+
+	const serverMaxAckPending = 1000
+	consumer := cfg.Consumer
+	if consumer.MaxAckPending == 0 {
+		consumer.MaxAckPending = serverMaxAckPending
+	}
+	b.source.terms.Store(newTerms(&consumer, 0))
+	return b, nil
+}
+
+// Wrap makes a Msg of a message's parts, which for nats.go are its subject, reply,
+// header and data. Its lease counts from now, so wrap it as soon as it is received,
+// and from then on ack it through the result alone.
+func (b *Bridge) Wrap(subject, reply string, header map[string][]string, data []byte) (*Msg, error) {
+	if reply == "" {
+		return nil, ErrNoAckSubject
+	}
+	if err := wire.CheckSubject(reply); err != nil {
+		return nil, err
+	}
+	// A field that could not be sent is left out, as it is of any header that is read.
+	var fields msg.Header
+	for _, key := range slices.Sorted(maps.Keys(header)) {
+		for _, value := range header[key] {
+			fields.Add(key, value)
+		}
+	}
+	m := &Msg{subject: subject, reply: reply, header: fields.String(), data: data, source: &b.source}
+	m.setLeasedAt(b.source.clock.Now())
+	return m, nil
+}
+
+// Flush passes the acks that wait for their burst to the publisher. It returns the
+// first error that the publisher gave for a held ack since the last Flush.
+func (b *Bridge) Flush() error {
+	b.source.pacer.Flush()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	err := b.failure
+	b.failure = nil
+	return err
+}
+
+// Close flushes. Later acks fail with reprise.ErrClosed.
+func (b *Bridge) Close() error {
+	b.closed.Store(true)
+	b.source.pacer.Close()
+	return b.Flush()
+}
+
+func (b *Bridge) publish(subject string, body []byte) error {
+	if b.closed.Load() {
+		return reprise.ErrClosed
+	}
+	return b.publisher.Publish(subject, bytes.Clone(body))
+}
+
+func (c *confirmation) runBridged(ctx context.Context) error {
+	m, a, b := c.msg, &c.answer, c.msg.source.bridge
+	if b.request == nil {
+		return fmt.Errorf("%w: a confirmed ack needs BridgeConfig.Request", ErrInvalidConfig)
+	}
+	if b.closed.Load() {
+		return reprise.ErrClosed
+	}
+	body := b.source.appendBody(nil, m, a)
+	request := func() error { return b.request(ctx, m.reply, body) }
+	if a.kind == ack.Progress {
+		return m.guard.Do(a.kind, request) // Under the guard, so that no NAK overtakes it.
+	}
+	if err := m.guard.Do(a.kind, func() error { return nil }); err != nil {
+		return err
+	}
+	c.claimed = true
+	return request()
+}
+
+// bridgeSink is a Bridge as its pacer sees it.
+type bridgeSink Bridge
+
+func (*bridgeSink) Online() bool { return true }
+
+func (b *bridgeSink) Release(acks []pace.Held, now clock.Instant) {
+	for i := range acks {
+		if err := b.publisher.Publish(acks[i].Subject, acks[i].AppendBody(nil, now)); err != nil {
+			b.mu.Lock()
+			if b.failure == nil {
+				b.failure = err
+			}
+			b.mu.Unlock()
+		}
+	}
+}

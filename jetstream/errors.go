@@ -1,0 +1,40 @@
+package jetstream
+
+import (
+	"errors"
+
+	"github.com/reprise-go/reprise/internal/pull"
+)
+
+// Errors of an ack. Nothing was sent.
+var (
+	// ErrNoAckSubject reports an ack of a message that has no reply subject, and so
+	// was not delivered by a consumer.
+	ErrNoAckSubject = errors.New("jetstream: the message has no reply subject to ack")
+	// ErrAckNone reports a NAK on a consumer that takes no acks, and never redelivers.
+	ErrAckNone = errors.New("jetstream: a consumer with AckNone takes no NAK")
+)
+
+// Errors of receiving.
+var (
+	// ErrPushConsumer reports a pull from a push consumer. See [Consumer.Subscribe].
+	ErrPushConsumer = pull.ErrPushConsumer
+	// ErrPullConsumer reports [Consumer.Subscribe] on a consumer without a DeliverSubject.
+	ErrPullConsumer = errors.New("jetstream: a pull consumer cannot be subscribed to")
+	// ErrPullRejected reports a pull that the server refuses, with the server's reason.
+	ErrPullRejected = pull.ErrRejected
+	// ErrExceedsMaxBytes reports a message that no pull within MaxBytes can bring.
+	ErrExceedsMaxBytes = pull.ErrExceedsMaxBytes
+	// ErrMaxWaiting reports a consumer that has as many pulls open as it allows.
+	ErrMaxWaiting = pull.ErrMaxWaiting
+	// ErrNoLeader reports that no server serves the consumer just now.
+	ErrNoLeader = pull.ErrNoLeader
+	// ErrNoHeartbeat reports that neither messages nor heartbeats come from the consumer.
+	ErrNoHeartbeat = pull.ErrNoHeartbeat
+	// ErrReceiverClosed reports a [Receiver] that was closed or drained.
+	ErrReceiverClosed = errors.New("jetstream: the receiver is closed")
+)
+
+// ErrNoStreamResponse reports a publish that no stream took: none has the subject,
+// or the one that has it is without a leader. The message was not stored.
+var ErrNoStreamResponse = errors.New("jetstream: no stream answers")

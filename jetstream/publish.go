@@ -1,0 +1,105 @@
+package jetstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// PubAck is a stream's word that it has stored a message.
+type PubAck struct {
+	Stream   string `json:"stream"`
+	Sequence uint64 `json:"seq"`
+	Domain   string `json:"domain,omitempty"`
+	// Duplicate says that the stream had the message's ID already, at Sequence.
+	Duplicate bool `json:"duplicate,omitempty"`
+	// Value is a counter's new value, on a stream with AllowMsgCounter.
+	Value string `json:"val,omitempty"`
+}
+
+// Publish stores a message in the stream that has its subject, and waits for the ack.
+//
+// After an *APIError or ErrNoStreamResponse the message is not stored. After a timeout
+// or reprise.ErrDisconnected it may be; with an ID it is then safe to publish again.
+func (c *Client) Publish(ctx context.Context, subject string, data []byte, o *PublishOptions) (PubAck, error) {
+	p, err := c.outgoing(subject, data, o)
+	if err != nil {
+		return PubAck{}, err
+	}
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+
+	for retries := c.retriesFor(o); ; retries-- {
+		reply, err := c.engine().Request(ctx, &p, 0)
+		if err == nil {
+			return c.pubAcks.parse(subject, reply.Data)
+		}
+		if retries == 0 || !errors.Is(err, reprise.ErrNoResponders) {
+			return PubAck{}, publishError(subject, err)
+		}
+		select {
+		case <-time.After(c.publishRetryWait):
+		case <-ctx.Done():
+			return PubAck{}, fmt.Errorf("%w: %w", publishError(subject, err), ctx.Err())
+		}
+	}
+}
+
+func (c *Client) retriesFor(o *PublishOptions) int {
+	if o != nil && o.NoRetry {
+		return 0
+	}
+	return c.publishRetries
+}
+
+func publishError(subject string, err error) error {
+	if errors.Is(err, reprise.ErrNoResponders) {
+		return fmt.Errorf("%w: %w", ErrNoStreamResponse, err)
+	}
+	return fmt.Errorf("jetstream: publish to %q: %w", subject, err)
+}
+
+// pubAckParser decodes publish acks. Those of one stream differ only in the sequence
+// at their end, so it remembers the rest of the last one and skips the JSON decoder.
+type pubAckParser struct {
+	last atomic.Pointer[pubAckPattern]
+}
+
+type pubAckPattern struct {
+	head string
+	ack  PubAck
+}
+
+func (p *pubAckParser) parse(subject string, data []byte) (PubAck, error) {
+	head, sequence, plain := cutSequence(data)
+	if last := p.last.Load(); plain && last != nil && last.head == string(head) {
+		ack := last.ack
+		ack.Sequence = sequence
+		return ack, nil
+	}
+	var ack PubAck
+	if err := decodeReply(subject, data, &ack); err != nil {
+		return PubAck{}, err
+	}
+	if ack.Stream == "" {
+		return PubAck{}, fmt.Errorf("%w to the publish on %q: it is not a stream's ack", ErrInvalidReply, subject)
+	}
+	if plain && ack.Sequence == sequence {
+		p.last.Store(&pubAckPattern{string(head), ack})
+	}
+	return ack, nil
+}
+
+// cutSequence splits JSON that ends in `"seq":N}` before N.
+func cutSequence(data []byte) (head []byte, sequence uint64, ok bool) {
+	body, closed := bytes.CutSuffix(data, []byte("}"))
+	colon := bytes.LastIndexByte(body, ':') + 1
+	sequence, ok = wire.ParseUint(bytes.TrimPrefix(body[colon:], []byte(" ")))
+	return body[:colon], sequence, ok && closed && bytes.HasSuffix(body[:colon], []byte(`"seq":`))
+}

@@ -1,0 +1,171 @@
+package jetstream
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// NeverExpire is the TTL of a message that outlives the stream's MaxAge.
+const NeverExpire time.Duration = -1
+
+// PublishOptions adjust one publish. Each becomes a header field, in place of any
+// of that name in Header.
+type PublishOptions struct {
+	// Header is the message's own header.
+	Header msg.Header
+	// ID makes the stream drop another message with the same id within its duplicate window.
+	ID string
+
+	// ExpectStream fails the publish with ErrWrongStream if another stream has the subject.
+	ExpectStream string
+	// ExpectLastID fails it with ErrWrongLastMsgID unless the stream's last message has this id.
+	ExpectLastID string
+	// ExpectLastSequence fails it with ErrWrongLastSequence unless the stream ends there.
+	ExpectLastSequence *uint64
+	// ExpectLastSubjectSequence does so unless the last message on the subject has this
+	// sequence, where 0 means that there is none. ExpectLastSubject, which may hold
+	// wildcards, checks another subject than the message's own.
+	ExpectLastSubjectSequence *uint64
+	ExpectLastSubject         string
+
+	// TTL removes the message after this time, rounded up to whole seconds, or is
+	// NeverExpire. The stream needs AllowMsgTTL.
+	TTL time.Duration
+	// Schedule makes the message a schedule. The stream needs AllowMsgSchedules.
+	Schedule *Schedule
+
+	// NoRetry fails at once with ErrNoStreamResponse when no stream answers. A retry
+	// of PublishAsync can put a message behind later ones.
+	NoRetry bool
+}
+
+// Schedule has the server publish a copy of a message later. It replaces any schedule
+// on the same subject. Set Target, and one of At, Every and Cron.
+type Schedule struct {
+	// Target is the subject of the copy: another subject of the same stream.
+	Target string
+	// At is the time of a single copy, which is never early.
+	At time.Time
+	// Every repeats the copy at this interval, rounded up to whole seconds.
+	Every time.Duration
+	// Cron repeats it by a pattern of six fields, or one such as "@hourly", in
+	// TimeZone, which is an IANA name or empty for UTC.
+	Cron, TimeZone string
+	// Source makes each copy that of the last message on this subject.
+	Source string
+	// TTL is the TTL of each copy, as in PublishOptions.
+	TTL time.Duration
+	// Rollup makes each copy replace the earlier messages on Target.
+	Rollup bool
+}
+
+// outgoing checks a publish and returns it ready to be queued.
+func (c *Client) outgoing(subject string, data []byte, o *PublishOptions) (wire.Pub, error) {
+	p := wire.Pub{Subject: subject, Data: data}
+	// A stream would store a wildcard as a literal token, which no filter can then name.
+	if err := wire.CheckSubject(subject); err != nil || o == nil {
+		return p, err
+	}
+	header, err := o.header()
+	if err != nil {
+		return p, err
+	}
+	p.Header = header.String()
+	if o.TTL == 0 && o.Schedule == nil && o.ExpectLastSubject == "" {
+		return p, nil
+	}
+	var s Schedule
+	if o.Schedule != nil {
+		s = *o.Schedule
+	}
+	return p, c.checkFeatures(
+		feature{"a message TTL", server211, o.TTL != 0},
+		feature{"ExpectLastSubject", server211, o.ExpectLastSubject != ""},
+		feature{"a message schedule", server212, o.Schedule != nil},
+		feature{"a repeating, sourced or rolled-up schedule", server214, s.Every != 0 || s.Cron != "" || s.Source != "" || s.Rollup},
+	)
+}
+
+func (o *PublishOptions) header() (msg.Header, error) {
+	if o.ExpectLastSubject != "" && o.ExpectLastSubjectSequence == nil {
+		return msg.Header{}, fmt.Errorf("%w: ExpectLastSubject needs ExpectLastSubjectSequence", ErrInvalidConfig)
+	}
+	h := o.Header
+	setText(&h, "Nats-Msg-Id", o.ID)
+	setText(&h, "Nats-Expected-Stream", o.ExpectStream)
+	setText(&h, "Nats-Expected-Last-Msg-Id", o.ExpectLastID)
+	setSequence(&h, "Nats-Expected-Last-Sequence", o.ExpectLastSequence)
+	setSequence(&h, "Nats-Expected-Last-Subject-Sequence", o.ExpectLastSubjectSequence)
+	setText(&h, "Nats-Expected-Last-Subject-Sequence-Subject", o.ExpectLastSubject)
+	if err := setTTL(&h, "Nats-TTL", o.TTL); err != nil {
+		return h, err
+	}
+	if o.Schedule != nil {
+		if err := o.Schedule.setOn(&h); err != nil {
+			return h, err
+		}
+	}
+	return h, h.Err()
+}
+
+func (s *Schedule) setOn(h *msg.Header) error {
+	var patterns []string
+	if !s.At.IsZero() {
+		patterns = append(patterns, "@at "+s.At.UTC().Format(time.RFC3339Nano))
+	}
+	if s.Every != 0 {
+		patterns = append(patterns, "@every "+wholeSeconds(s.Every))
+	}
+	if s.Cron != "" {
+		patterns = append(patterns, s.Cron)
+	}
+	if len(patterns) != 1 || s.Every < 0 {
+		return fmt.Errorf("%w: a Schedule needs exactly one of At, a positive Every and Cron", ErrInvalidConfig)
+	}
+	if err := wire.CheckSubject(s.Target); err != nil {
+		return fmt.Errorf("%w (Schedule.Target)", err)
+	}
+	h.Set("Nats-Schedule", patterns[0])
+	h.Set("Nats-Schedule-Target", s.Target)
+	setText(h, "Nats-Schedule-Time-Zone", s.TimeZone)
+	setText(h, "Nats-Schedule-Source", s.Source)
+	if s.Rollup {
+		h.Set("Nats-Schedule-Rollup", "sub")
+	}
+	return setTTL(h, "Nats-Schedule-TTL", s.TTL)
+}
+
+func setText(h *msg.Header, key, value string) {
+	if value != "" {
+		h.Set(key, value)
+	}
+}
+
+func setSequence(h *msg.Header, key string, sequence *uint64) {
+	if sequence != nil {
+		h.Set(key, strconv.FormatUint(*sequence, 10))
+	}
+}
+
+func setTTL(h *msg.Header, key string, ttl time.Duration) error {
+	switch {
+	case ttl == NeverExpire:
+		h.Set(key, "never")
+	case ttl < 0:
+		return fmt.Errorf("%w: the TTL %v is negative", ErrInvalidConfig, ttl)
+	case ttl > 0:
+		h.Set(key, wholeSeconds(ttl))
+	}
+	return nil
+}
+
+// wholeSeconds rounds up, since the server rounds down.
+func wholeSeconds(d time.Duration) string {
+	const longest = math.MaxInt64/time.Second - 1
+	return strconv.FormatInt(int64(min((d-1)/time.Second, longest)+1), 10) + "s"
+}

@@ -1,0 +1,339 @@
+package jetstream
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/pull"
+	"github.com/reprise-go/reprise/internal/queue"
+	"github.com/reprise-go/reprise/internal/slab"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// errInterrupted ends a strict session that may have missed a delivery.
+var errInterrupted = errors.New("jetstream: delivery was interrupted")
+
+// session drives a pull.Machine over an inbox, and buffers what arrives. It has no
+// goroutine: the connection's reader, its alarm and its callers move it under its lock.
+type session struct {
+	consumer *Consumer
+	engine   *conn.Conn
+	clock    clock.Clock
+	ready    chan struct{} // Nudges a caller who waits.
+
+	mu      sync.Mutex
+	machine pull.Machine
+	mode    pull.Mode
+	alarm   clock.Alarm
+
+	inbox   string // For pulls, up to and with the dot before their id.
+	subject string // What is subscribed to.
+	route   *conn.Sub
+	fencing bool // The last route may still deliver.
+
+	buffer queue.Queue[buffered]
+	slab   slab.Slab[Msg]
+	leases leaseKeeper
+	flow   flowControl
+
+	// strict ends the session wherever a delivery may have been missed. It is for a
+	// consumer that nobody else has read from, and that takes no acks.
+	strict  bool
+	arrived uint64
+
+	lookupID uint64
+	trouble  error // Why the server is not heard from, until it is.
+	waiters  int
+	idleEnd  clock.Instant // When a session that waits for the next Fetch gives up, or 0.
+	err      error         // Why it pulls no more. What is buffered can still be taken.
+	released bool          // Nobody takes messages any more.
+}
+
+type buffered struct {
+	msg     *Msg
+	size    int
+	arrived clock.Instant
+}
+
+func newSession(c *Consumer) (*session, error) {
+	s := &session{consumer: c, engine: c.source.engine, clock: c.source.clock, ready: make(chan struct{}, 1)}
+	s.alarm = clock.NewAlarm(s.clock, s.ring)
+	return s, s.engine.Join(s)
+}
+
+func (s *session) terms() *terms { return s.consumer.source.terms.Load() }
+
+func (s *session) start(cfg *pull.Config, now clock.Instant) {
+	cfg.Limits = s.terms().limits
+	s.machine.Start(cfg, now)
+	s.mode, s.trouble, s.idleEnd = cfg.Mode, nil, 0
+}
+
+func (s *session) active() bool { return s.err == nil && s.idleEnd == 0 }
+
+// pump sends the pulls that the machine asks for, and sets the alarm for its next deadline.
+func (s *session) pump(now clock.Instant) {
+	if !s.active() || s.fencing {
+		return
+	}
+	var r pull.Request
+	for s.machine.Hungry() && s.subscribe() && s.machine.Next(now, &r) {
+		var scratch [192]byte
+		p := wire.Pub{Subject: s.consumer.pullSubject, Reply: s.inbox, ReplyID: r.ID, Data: r.AppendJSON(scratch[:0])}
+		if s.engine.Send(&p, conn.Perishable) != nil {
+			s.machine.Unsent(now)
+		}
+	}
+	if s.route != nil && !s.strict && s.consumer.claimRefresh(now) {
+		s.lookUp()
+	}
+	s.alarm.Set(s.machine.Deadline(now))
+}
+
+// subscribe makes sure of an inbox. Each link gets a new one, so that pulls that
+// the server still holds from the last link cannot add to those of this one.
+func (s *session) subscribe() bool {
+	if s.route == nil {
+		s.inbox = s.engine.NewInbox() + "."
+		s.subject = s.inbox + "*"
+		s.route, _ = s.engine.Subscribe(s.subject, "", conn.Perishable, s) // LinkUp or Close follows a failure.
+	}
+	return s.route != nil
+}
+
+// Deliver implements conn.Sink.
+func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if pull.IsStatus(f) {
+		id, _ := wire.ParseUint(f.Subject[min(len(s.inbox), len(f.Subject)):])
+		s.act(s.machine.Status(id, string(f.Reply), string(f.Header()), now))
+		return
+	}
+	if s.mode == pull.Push && s.overflows(f) {
+		return
+	}
+
+	var p slab.Parts
+	m := s.slab.Cut(f, &p)
+	m.subject, m.reply, m.header, m.data, m.source = p.Subject, p.Reply, p.Header, p.Data, &s.consumer.source
+	m.setLeasedAt(now)
+	if s.released || s.idleEnd != 0 {
+		s.handBack(m)
+		return
+	}
+	s.arrived++
+	s.trouble = nil
+	s.buffer.Push(buffered{m, f.Size(), now})
+	s.machine.Arrived(f.Size(), m.header, now)
+	if s.buffer.Len() == 1 {
+		s.watchLeases(now)
+	}
+}
+
+// Wake implements conn.Sink.
+func (s *session) Wake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.machine.Finished() {
+		s.pump(s.clock.Now())
+	}
+	s.nudge()
+}
+
+// nudge wakes a caller if there is something for it.
+func (s *session) nudge() {
+	if s.waiters > 0 && (s.over() || s.mode != pull.Once && s.buffer.Len() > 0) {
+		select {
+		case s.ready <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// over reports whether nothing more will be buffered.
+func (s *session) over() bool {
+	return s.released || s.machine.Finished() || s.err != nil && (!s.fencing || s.mode == pull.Once)
+}
+
+// ring is the alarm's function.
+func (s *session) ring() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.alarm.Clear()
+	now := s.clock.Now()
+	if s.idleEnd != 0 {
+		s.expireIdle(now)
+		return
+	}
+	s.keepLeases(now)
+	if s.active() && (!s.fencing || s.mode == pull.Once) {
+		s.act(s.machine.Tick(now))
+		s.alarm.Set(s.machine.Deadline(now))
+	}
+	s.pump(now)
+	s.nudge()
+}
+
+// act carries out what the machine has decided.
+func (s *session) act(o pull.Outcome) {
+	switch {
+	case !s.active():
+	case errors.Is(o.Fatal, pull.ErrConsumerDeleted):
+		s.stop(s.consumer.goneError(o.Fatal))
+	case o.Fatal != nil:
+		s.stop(o.Fatal)
+	case s.strict && (o.Fence || o.Trouble != nil || o.Delivered > s.arrived):
+		s.stop(errors.Join(errInterrupted, o.Trouble))
+	case o.Trouble != nil:
+		s.recover(o.Trouble)
+	case o.FlowControl != "":
+		s.flow.subject, s.flow.after = o.FlowControl, s.buffer.Len()
+		s.answerFlowControl()
+		fallthrough
+	default:
+		s.trouble = nil
+	}
+	if o.Fence && s.mode != pull.Push {
+		s.fence()
+	}
+}
+
+// recover looks into why the consumer is not heard from, and tells the user once.
+func (s *session) recover(trouble error) {
+	if errors.Is(trouble, pull.ErrNoHeartbeat) {
+		s.engine.Probe()
+	}
+	if s.trouble == nil && s.engine.Online() {
+		s.report(trouble)
+	}
+	s.trouble = trouble
+	s.lookUp()
+}
+
+func (s *session) report(err error) {
+	c := s.consumer
+	s.engine.Emit(conn.Event{Kind: conn.EventError, Err: fmt.Errorf("%w (consumer %s on stream %s)", err, c.name, c.stream)})
+}
+
+// fence ends the inbox. Pulling resumes on a new one when the old can deliver no more.
+func (s *session) fence() {
+	if s.route == nil {
+		return
+	}
+	route := s.route
+	s.route = nil
+	s.machine.Reset(s.clock.Now())
+	s.fencing = s.engine.Fence(route, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.fencing = false
+		s.pump(s.clock.Now())
+		s.nudge()
+	})
+}
+
+// stop ends pulling for good. The first reason stands.
+func (s *session) stop(reason error) {
+	if s.err == nil {
+		s.err = reason
+		s.engine.Forget(s.lookupID)
+		s.fence()
+	}
+	if s.idleEnd != 0 {
+		s.release()
+	}
+	s.nudge()
+}
+
+// release hands back what is buffered and what may yet arrive, and leaves the connection.
+func (s *session) release() {
+	if s.released {
+		return
+	}
+	s.released = true
+	for s.buffer.Len() > 0 {
+		s.handBack(s.pop())
+	}
+	s.alarm.Clear()
+	s.engine.Leave(s)
+	s.nudge()
+}
+
+// handBack asks for a message again, unless the server has taken it back by itself.
+func (s *session) handBack(m *Msg) {
+	if t := s.terms(); t.takesAcks() && s.clock.Now().Sub(m.leasedAt()) < t.lease(m) {
+		_ = m.Nak() // If this fails, the lease brings the message back.
+	}
+}
+
+func (s *session) pop() *Msg {
+	b := s.buffer.Pop()
+	s.machine.Taken(b.size)
+	if s.flow.subject != "" {
+		s.flow.after--
+		s.answerFlowControl()
+	}
+	return b.msg
+}
+
+// LinkUp implements conn.Member.
+func (s *session) LinkUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.active() {
+		now := s.clock.Now()
+		if s.mode == pull.Push {
+			s.machine.Reset(now)
+		}
+		s.lookUp()
+		s.pump(now)
+	}
+}
+
+// LinkDown implements conn.Member.
+func (s *session) LinkDown() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mode == pull.Push {
+		return
+	}
+	now := s.clock.Now()
+	s.route, s.trouble = nil, nil
+	s.machine.Reset(now)
+	if s.strict {
+		s.stop(errInterrupted)
+	} else if s.active() {
+		s.alarm.Set(s.machine.Deadline(now))
+	}
+}
+
+// Refused implements conn.Member.
+func (s *session) Refused(err *reprise.PermissionError) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err.Subscribe && err.Subject == s.subject || !err.Subscribe && err.Subject == s.consumer.pullSubject {
+		s.stop(err)
+	}
+}
+
+// Drain implements conn.Member.
+func (s *session) Drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(errDrained)
+}
+
+var errDrained = fmt.Errorf("%w: %w", ErrReceiverClosed, reprise.ErrDraining)
+
+// Close implements conn.Member.
+func (s *session) Close(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(err)
+	s.release()
+}

@@ -1,0 +1,45 @@
+package jetstream
+
+import (
+	"time"
+)
+
+// fenceWait bounds how long a stop waits for the last deliveries. Those that come
+// later are handed back as they arrive.
+const fenceWait = time.Second
+
+// wait gives up s.mu until the session is nudged or done is closed.
+func (s *session) wait(done <-chan struct{}) {
+	s.waiters++
+	s.mu.Unlock()
+	if done == nil {
+		<-s.ready
+	} else {
+		select {
+		case <-s.ready:
+		case <-done:
+		}
+	}
+	s.mu.Lock()
+	s.waiters--
+}
+
+// awaitFence gives up s.mu until the last inbox can deliver no more, and reports
+// whether that came to pass in time.
+func (s *session) awaitFence() bool {
+	if !s.fencing {
+		return true
+	}
+	passed := make(chan struct{})
+	if !s.engine.Barrier(func(bool) { close(passed) }) {
+		return false
+	}
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	select {
+	case <-passed:
+		return true
+	case <-time.After(fenceWait):
+		return false
+	}
+}
