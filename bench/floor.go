@@ -173,7 +173,8 @@ func (f *floor) consume(_ context.Context, h handling, buffer int, t *tally) err
 	body, read := ackBody, 0
 	if h == nakForLater {
 		body = nakBody
-	} else if h == readAndAck {
+	}
+	if h == readAndAck {
 		read = readBytes
 	}
 	for asked := 0; t.missing() > 0; asked-- {

@@ -50,7 +50,8 @@ func startServer(ctx context.Context, kind serverKind) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), self) // A kill would leave its store behind.
+	// The context does not kill the process, since that would leave its store behind.
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), self) //nolint:gosec // It runs this very program.
 	cmd.Env, cmd.Stderr = append(os.Environ(), serveVariable+"="+string(kind)), os.Stderr
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()

@@ -16,9 +16,9 @@ func median(values []float64) float64 {
 
 // medianRatio divides round by round, so that a slow spell of the machine cancels out.
 func medianRatio(over, under []float64) float64 {
-	ratios := make([]float64, min(len(over), len(under)))
-	for i := range ratios {
-		ratios[i] = over[i] / under[i]
+	ratios := slices.Clone(over[:min(len(over), len(under))])
+	for i, divisor := range under[:len(ratios)] {
+		ratios[i] /= divisor
 	}
 	return median(ratios)
 }
