@@ -1,0 +1,20 @@
+// Command reprise looks after the retries and the dead letters of JetStream
+// consumers. Run "reprise demo" to see the library at work, and "reprise help"
+// for the rest.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/reprise-go/reprise/cmd/reprise/internal/cli"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal stops the command in good order, and a second ends it at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(cli.Run(ctx, os.Args[1:], cli.Env{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Getenv: os.Getenv}))
+}
