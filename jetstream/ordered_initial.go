@@ -1,0 +1,72 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// initialSilence is how long NextInitial waits for a message that it was promised
+// before it asks whether that still exists.
+const initialSilence = 100 * time.Millisecond
+
+// InitialPending returns the server's count, at the start, of the messages to read. Fewer
+// arrive if some are removed meanwhile, so see [OrderedConsumer.NextInitial].
+func (o *OrderedConsumer) InitialPending() uint64 { return o.initialPending }
+
+// NextInitial is Next until the reader has caught up with the stream for the first
+// time, and returns nil, nil from then on. So it never waits for a publisher. What is
+// published before that moment counts as initial, since it may have replaced a message
+// that was: a reader that is slower than the publishers does not catch up.
+func (o *OrderedConsumer) NextInitial(ctx context.Context) (*Msg, error) { return o.next(ctx, true) }
+
+// caughtUp takes the consumer's word that it ran dry, unless the stream's leader holds
+// a message from before the start that has yet to come.
+func (o *OrderedConsumer) caughtUp(ctx context.Context) bool {
+	if !o.cursor.ranDry || o.cursor.last >= o.leaderEnd {
+		return o.cursor.ranDry
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	for _, filter := range orEverything(o.cfg.FilterSubjects) {
+		m, err := o.client.getFromLeader(ctx, o.stream, getRequest{Seq: o.cursor.last + 1, Next: filter})
+		// A user who may not get messages has only the consumer's word.
+		if err == nil && m.Sequence <= o.leaderEnd || err != nil && (isTransient(err) || ctx.Err() != nil) {
+			o.cursor.ranDry = false
+			return false
+		}
+	}
+	o.leaderEnd = 0
+	return true
+}
+
+// receiveInitial returns nil, nil if a message is overdue.
+func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
+	if o.receiver.hasBuffered() {
+		return o.receiver.Next(ctx)
+	}
+	// The silence is counted across calls, whose contexts may each be shorter.
+	if o.cursor.silentSince.IsZero() {
+		o.cursor.silentSince = time.Now()
+	}
+	brief, cancel := context.WithDeadline(ctx, o.cursor.silentSince.Add(initialSilence))
+	defer cancel()
+	m, err := o.receiver.Next(brief)
+	if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+		return m, err
+	}
+
+	// If this fails, the receiver is about to find out why.
+	asking, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	info, err := o.receiver.session.consumer.Info(asking)
+	o.cursor.ranDry = err == nil && info.NumPending == 0 && info.Delivered.Consumer == o.cursor.deliveries
+	o.cursor.silentSince = time.Time{}
+	return nil, nil
+}
+
+func (r *Receiver) hasBuffered() bool {
+	r.session.mu.Lock()
+	defer r.session.mu.Unlock()
+	return r.session.buffer.Len() > 0
+}

@@ -1,0 +1,182 @@
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reprise-go/reprise"
+)
+
+// begin creates the first of the server's consumers.
+func (o *OrderedConsumer) begin(ctx context.Context) error {
+	s, err := o.client.Stream(ctx, o.stream)
+	if err != nil {
+		return err
+	}
+	stream := s.CachedInfo()
+	if limit := stream.Config.ConsumerLimits.InactiveThreshold; o.cfg.InactiveThreshold == 0 {
+		o.cfg.InactiveThreshold = min(cmp.Or(limit, defaultOrderedThreshold), defaultOrderedThreshold)
+	}
+	if o.cfg.DeliverPolicy == DeliverLastPerSubject && stream.Config.MaxMsgsPerSubject != 1 {
+		o.cursor.snapshotEnd = stream.State.LastSeq
+	}
+	if stream.Config.Replicas > 1 {
+		o.leaderEnd = stream.State.LastSeq
+	}
+
+	info, err := o.open(ctx, o.consumerConfig())
+	if err != nil {
+		return err
+	}
+	// The server has turned "new", "last" or a time into a sequence, which holds from now on.
+	o.cursor.last = info.Delivered.Stream
+	if o.cfg.DeliverPolicy == DeliverNew {
+		o.cursor.last = max(o.cursor.last, o.leaderEnd)
+	}
+	o.initialPending = info.NumPending
+	o.cursor.follow(info.NumPending, false)
+	return nil
+}
+
+func (o *OrderedConsumer) consumerConfig() ConsumerConfig {
+	cfg := ConsumerConfig{
+		Description: o.cfg.Description, Metadata: o.cfg.Metadata,
+		DeliverPolicy: o.cfg.DeliverPolicy, OptStartSeq: o.cfg.OptStartSeq, OptStartTime: o.cfg.OptStartTime,
+		ReplayPolicy: o.cfg.ReplayPolicy, HeadersOnly: o.cfg.HeadersOnly,
+		AckPolicy: AckNone, MemoryStorage: true,
+		InactiveThreshold: o.cfg.InactiveThreshold,
+	}
+	switch filters := o.cfg.FilterSubjects; {
+	case len(filters) == 1:
+		cfg.FilterSubject = filters[0]
+	case len(filters) == 0 && cfg.DeliverPolicy == DeliverLastPerSubject:
+		cfg.FilterSubject = ">" // The server insists on a filter.
+	default:
+		cfg.FilterSubjects = filters
+	}
+	return cfg
+}
+
+// open creates a consumer on the server, and starts to receive from it.
+func (o *OrderedConsumer) open(ctx context.Context, cfg ConsumerConfig) (*ConsumerInfo, error) {
+	cfg.Name = "ordered-" + reprise.NewID()
+	c, err := o.client.CreateConsumer(ctx, o.stream, cfg)
+	if err == nil || isTransient(err) || ctx.Err() != nil {
+		o.name = cfg.Name
+	}
+	if err != nil {
+		return nil, err
+	}
+	info := c.CachedInfo()
+	r, err := c.newReceiver(&PullOptions{MaxMessages: o.cfg.MaxMessages, MaxBytes: o.cfg.MaxBytes, Heartbeat: o.cfg.Heartbeat}, true)
+	if err != nil {
+		return nil, err
+	}
+	o.receiver = r
+	return info, nil
+}
+
+// deleteConsumer does not wait long, since the consumer's server may be the one that failed.
+func (o *OrderedConsumer) deleteConsumer(ctx context.Context) {
+	if o.name == "" {
+		return
+	}
+	brief, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	_ = o.client.DeleteConsumer(brief, o.stream, o.name) // InactiveThreshold is the fallback.
+	if ctx.Err() == nil {
+		o.name = ""
+	}
+}
+
+// startResume replaces the server's consumer on a goroutine of its own, so that a
+// reader whose every context is short gets there too.
+func (o *OrderedConsumer) startResume() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.life.Err() != nil {
+		return
+	}
+	resumed := make(chan struct{})
+	o.resumed = resumed
+	go func() {
+		defer close(resumed)
+		err := o.resume(o.life)
+		if errors.Is(err, reprise.ErrDraining) {
+			err = errDrained
+		}
+		if err != nil {
+			o.end(err)
+		}
+	}()
+}
+
+// awaitResume returns nil when there is a receiver to read from.
+func (o *OrderedConsumer) awaitResume(ctx context.Context) error {
+	if o.resumed != nil {
+		select {
+		case <-o.resumed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		o.mu.Lock()
+		o.resumed = nil
+		o.mu.Unlock()
+	}
+	if o.life.Err() != nil {
+		o.Close()
+		return context.Cause(o.life)
+	}
+	return nil
+}
+
+// resume tries until it succeeds or the server refuses. It pauses before the first attempt
+// too, for longer each time that a consumer is replaced without having brought a message.
+func (o *OrderedConsumer) resume(ctx context.Context) error {
+	old := o.receiver
+	old.Close()
+
+	var err error
+	for attempt := 1; ; attempt++ {
+		if err := o.again.wait(ctx, err); err != nil {
+			return err
+		}
+		if err = o.reopen(ctx); err == nil {
+			return nil
+		}
+		if attempt == 2 && ctx.Err() == nil && o.client.engine().Online() {
+			old.session.report(fmt.Errorf("jetstream: an ordered consumer cannot resume: %w", err))
+		}
+		// A cluster that is short of servers has many ways to say so.
+		if refused := new(APIError); errors.As(err, &refused) && refused.Code >= 500 {
+			err = nil
+		}
+	}
+}
+
+func (o *OrderedConsumer) reopen(ctx context.Context) error {
+	stream, err := o.client.Stream(ctx, o.stream)
+	if err != nil {
+		return err
+	}
+	// Only a start in the future puts the cursor beyond a stream that has kept its sequences.
+	if end, last := stream.CachedInfo().State.LastSeq, o.cursor.last; end < last && last >= o.cfg.OptStartSeq {
+		return fmt.Errorf("%w: %s was read up to sequence %d, and has been replaced by a stream that ends at %d",
+			ErrStreamNotFound, o.stream, last, end)
+	}
+	o.deleteConsumer(ctx)
+
+	cfg, replaying := o.consumerConfig(), o.cursor.inSnapshot()
+	if !replaying {
+		cfg.DeliverPolicy, cfg.OptStartSeq, cfg.OptStartTime = DeliverByStartSequence, o.cursor.last+1, time.Time{}
+	}
+	info, err := o.open(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	o.cursor.follow(info.NumPending, replaying)
+	return nil
+}

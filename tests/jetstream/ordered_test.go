@@ -1,0 +1,386 @@
+package jetstream_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
+)
+
+// orderedReader reads the stream "S" in order.
+type orderedReader struct {
+	*jetstream.OrderedConsumer
+	f *fixture
+}
+
+func (f *fixture) ordered(cfg jetstream.OrderedConfig) orderedReader {
+	f.t.Helper()
+	o, err := f.js.OrderedConsumer(f.t.Context(), "S", cfg)
+	require.NoError(f.t, err)
+	f.t.Cleanup(o.Close)
+	return orderedReader{o, f}
+}
+
+// expect reads one message for each stream sequence.
+func (r orderedReader) expect(want ...uint64) {
+	r.f.t.Helper()
+	ctx, cancel := context.WithTimeout(r.f.t.Context(), patience)
+	defer cancel()
+	for i := range want {
+		m, err := r.Next(ctx)
+		require.NoError(r.f.t, err, "after %v", want[:i])
+		require.Equal(r.f.t, want[i], m.Metadata().StreamSeq, "after %v", want[:i])
+	}
+}
+
+// initial reads the initial messages that are left, and returns their stream sequences.
+func (r orderedReader) initial() (all []uint64) {
+	r.f.t.Helper()
+	ctx, cancel := context.WithTimeout(r.f.t.Context(), patience)
+	defer cancel()
+	for {
+		m, err := r.NextInitial(ctx)
+		require.NoError(r.f.t, err, "after %v", all)
+		if m == nil {
+			return all
+		}
+		all = append(all, m.Metadata().StreamSeq)
+	}
+}
+
+func (f *fixture) consumerNames() []string {
+	f.t.Helper()
+	names, err := collect(f.js.ConsumerNames(f.t.Context(), "S"))
+	require.NoError(f.t, err)
+	return names
+}
+
+func (f *fixture) deleteOnlyConsumer() {
+	f.t.Helper()
+	names := f.consumerNames()
+	require.Len(f.t, names, 1)
+	require.NoError(f.t, f.js.DeleteConsumer(f.t.Context(), "S", names[0]))
+}
+
+func (f *fixture) restartServer() {
+	f.t.Helper()
+	require.NoError(f.t, f.server.Restart(f.t.Context()))
+	require.EventuallyWithT(f.t, func(c *assert.CollectT) { assert.NoError(c, errOf(f.js.AccountInfo(f.t.Context()))) }, patience, tick)
+}
+
+func sequences(first, last uint64) (all []uint64) {
+	for seq := first; seq <= last; seq++ {
+		all = append(all, seq)
+	}
+	return all
+}
+
+func TestOrderedFromEveryStart(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	s := f.stream(jetstream.StreamConfig{})
+	f.store("s.a", "s.b", "s.a", "s.c", "s.b")
+	fourth, err := s.GetMsg(t.Context(), 4, nil)
+	require.NoError(t, err)
+
+	last := uint64(5)
+	for _, row := range []struct {
+		cfg  jetstream.OrderedConfig
+		want []uint64
+	}{
+		{jetstream.OrderedConfig{}, []uint64{1, 2, 3, 4, 5}},
+		{jetstream.OrderedConfig{FilterSubjects: []string{"s.a", "s.c", "s.new"}}, []uint64{1, 3, 4}},
+		{jetstream.OrderedConfig{FilterSubjects: []string{"s.new"}}, nil},
+		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverNew}, nil},
+		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLast, FilterSubjects: []string{"s.a", "s.new"}}, []uint64{3}},
+		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverByStartSequence, OptStartSeq: 3}, []uint64{3, 4, 5}},
+		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverByStartTime, OptStartTime: fourth.Time}, []uint64{4, 5}},
+		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject}, []uint64{3, 4, 5}},
+		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubjects: []string{"s.new"}}, nil},
+	} {
+		// The server's consumer is replaced before anything is read, and two messages come meanwhile.
+		row.cfg.MaxMessages, row.cfg.Heartbeat = 1, 200*time.Millisecond
+		r := f.ordered(row.cfg)
+		assert.EqualValues(t, len(row.want), r.InitialPending(), "%+v", row.cfg)
+		f.deleteOnlyConsumer()
+		f.store("s.new", "s.new")
+		last += 2
+		r.expect(append(row.want, last-1, last)...)
+
+		r.Close()
+		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Empty(c, f.consumerNames()) }, patience, tick)
+		require.NoError(t, errOf(s.Purge(t.Context(), &jetstream.PurgeOptions{Subject: "s.new"})))
+	}
+}
+
+// The server puts each consumer on any replica, which may not have the latest write yet.
+func TestOrderedStartsAfterTheLatestWriteOnThreeReplicas(t *testing.T) {
+	t.Parallel()
+	f := connectTo(t, natstest.StartCluster(t, nil).URL(), nil, nil)
+	f.stream(jetstream.StreamConfig{Replicas: 3})
+	for seq := uint64(1); seq < 36; seq += 3 {
+		f.store("s.a")
+		r := f.ordered(jetstream.OrderedConfig{})
+		require.Equal(t, sequences(1, seq), r.initial())
+		r.Close()
+
+		f.store("s.a")
+		r = f.ordered(jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverNew})
+		require.Empty(t, r.initial())
+		f.store("s.a")
+		r.expect(seq + 2)
+		r.Close()
+	}
+}
+
+func TestOrderedThroughFaults(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	f.stream(jetstream.StreamConfig{})
+	f.storeN("s.a", 100)
+	proxy := testkit.NewProxy(t, f.server.Addr())
+	r := connectTo(t, proxy.URL(), nil, nil).ordered(jetstream.OrderedConfig{MaxMessages: 8})
+
+	r.expect(sequences(1, 20)...)
+	f.deleteOnlyConsumer()
+	r.expect(sequences(21, 40)...)
+	proxy.Cut()
+	r.expect(sequences(41, 60)...)
+	assert.Len(t, f.consumerNames(), 1, "the replaced consumer is deleted")
+	f.restartServer()
+	r.expect(sequences(61, 100)...)
+
+	// The last message is lost on its way, with none behind it to show the gap.
+	proxy.Stall()
+	f.store("s.a")
+	proxy.Cut()
+	proxy.Resume()
+	r.expect(101)
+}
+
+func TestOrderedNoticesMessagesThatWentElsewhere(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	f.stream(jetstream.StreamConfig{})
+	steal := func() { f.pullByHand(f.consumerNames()[0], "1") }
+	f.storeN("s.a", 3)
+	r := f.ordered(jetstream.OrderedConfig{MaxMessages: 1, Heartbeat: 100 * time.Millisecond})
+	steal()
+	r.expect(1, 2, 3)
+	r.Close()
+
+	// Only a heartbeat can tell of the last one.
+	r = f.ordered(jetstream.OrderedConfig{
+		MaxMessages: 1, Heartbeat: 100 * time.Millisecond, DeliverPolicy: jetstream.DeliverByStartSequence, OptStartSeq: 2,
+	})
+	steal()
+	r.expect(2, 3)
+}
+
+func TestOrderedSurvivesTheLossOfItsServer(t *testing.T) {
+	t.Parallel()
+	cluster := natstest.StartCluster(t, nil)
+	f := connectTo(t, cluster.URL(), nil, nil)
+	f.stream(jetstream.StreamConfig{Replicas: 3})
+	f.storeN("s.a", 40)
+
+	// Requests that are lost in the elections must not hold up the test.
+	r := connectTo(t, cluster.URL(), nil, &jetstream.Config{Timeout: 2 * time.Second}).ordered(jetstream.OrderedConfig{MaxMessages: 4})
+	r.expect(sequences(1, 10)...)
+	host, err := cluster.ConsumerLeader(t.Context(), "S", f.consumerNames()[0])
+	require.NoError(t, err)
+	host.Stop()
+	r.expect(sequences(11, 40)...)
+}
+
+func TestOrderedResumesLastPerSubject(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	f.stream(jetstream.StreamConfig{})
+	f.store("s.a", "s.b", "s.c", "s.c", "s.d", "s.d", "s.e", "s.e", "s.f", "s.g", "s.g")
+	r := f.ordered(jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1})
+	r.expect(1)
+	f.restartServer()
+	r.expect(2, 4)
+
+	// Each update comes, of a subject that was read and of one that was not, whose old value is spared.
+	f.restartServer()
+	f.store("s.a", "s.a", "s.f", "s.f")
+	assert.Equal(t, []uint64{6, 8, 11, 12, 13, 14, 15}, r.initial())
+	f.restartServer()
+	f.store("s.a", "s.a")
+	r.expect(16, 17)
+}
+
+func TestOrderedEndOfInitialMessages(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	s := f.stream(jetstream.StreamConfig{MaxMsgsPerSubject: 1})
+	cfg := jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1}
+	buffering := func(cfg jetstream.OrderedConfig) orderedReader {
+		r := f.ordered(cfg)
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			infos, err := collect(f.js.Consumers(t.Context(), "S"))
+			require.NoError(c, err)
+			require.Len(c, infos, 1)
+			assert.EqualValues(c, 1, infos[0].Delivered.Consumer)
+		}, patience, tick)
+		return r
+	}
+
+	r := f.ordered(cfg)
+	f.store("s.a", "s.b", "s.c")
+	assert.Empty(t, r.initial())
+	r.expect(1, 2, 3)
+	r.Close()
+
+	r = buffering(cfg)
+	f.store("s.b")
+	assert.Equal(t, []uint64{1, 3, 4}, r.initial(), "a value that replaces an initial one is initial")
+	r.Close()
+
+	r = buffering(cfg)
+	require.NoError(t, s.DeleteMsg(t.Context(), 3))
+	require.NoError(t, s.DeleteMsg(t.Context(), 4))
+	assert.EqualValues(t, 3, r.InitialPending())
+	assert.Equal(t, []uint64{1}, r.initial(), "the end comes though the promised messages do not")
+}
+
+func TestOrderedHeadersOnlyWithinItsWindow(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	f.stream(jetstream.StreamConfig{ConsumerLimits: jetstream.ConsumerLimits{InactiveThreshold: 50 * time.Second}})
+	f.storeN("s.a", 50)
+	r := f.ordered(jetstream.OrderedConfig{HeadersOnly: true, MaxMessages: 10})
+	m, err := r.Next(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, m.Data())
+	assert.Equal(t, "1", m.Header().Get("Nats-Msg-Size"))
+
+	time.Sleep(50 * time.Millisecond)
+	infos, err := collect(f.js.Consumers(t.Context(), "S"))
+	require.NoError(t, err)
+	assert.LessOrEqual(t, infos[0].Delivered.Consumer, uint64(11))
+	assert.Equal(t, 50*time.Second, infos[0].Config.InactiveThreshold)
+}
+
+func TestOrderedResumesForAReaderThatPolls(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	f.stream(jetstream.StreamConfig{})
+	r := f.ordered(jetstream.OrderedConfig{})
+	f.deleteOnlyConsumer()
+	f.store("s.a")
+	require.Eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		m, _ := r.Next(ctx)
+		return m != nil
+	}, patience, tick)
+	assert.Len(t, f.consumerNames(), 1)
+}
+
+func TestOrderedLoopsCloseTheConsumer(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	f.stream(jetstream.StreamConfig{})
+	f.storeN("s.a", 5)
+
+	r := f.ordered(jetstream.OrderedConfig{})
+	for m, err := range r.Messages(t.Context()) {
+		require.NoError(t, err)
+		assert.Equal(t, "1", string(m.Data()))
+		break
+	}
+	assert.ErrorIs(t, errOf(r.Next(t.Context())), jetstream.ErrReceiverClosed)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var bodies []string
+	require.NoError(t, f.ordered(jetstream.OrderedConfig{}).Consume(ctx, func(m *jetstream.Msg) {
+		if bodies = append(bodies, string(m.Data())); len(bodies) == 3 {
+			cancel()
+		}
+	}))
+	assert.Equal(t, []string{"1", "2", "3"}, bodies)
+
+	r = f.ordered(jetstream.OrderedConfig{})
+	require.NoError(t, r.Consume(t.Context(), func(*jetstream.Msg) { r.Close() }))
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Empty(c, f.consumerNames()) }, patience, tick)
+}
+
+func TestOrderedEnds(t *testing.T) {
+	t.Parallel()
+	for name, row := range map[string]struct {
+		cause func(orderedReader)
+		want  error
+	}{
+		"closed":            {func(r orderedReader) { r.Close() }, jetstream.ErrReceiverClosed},
+		"connection closed": {func(r orderedReader) { assert.NoError(r.f.t, r.f.nc.Close()) }, reprise.ErrClosed},
+		"drained":           {func(r orderedReader) { assert.NoError(r.f.t, r.f.nc.Drain(r.f.t.Context())) }, jetstream.ErrReceiverClosed},
+		"stream deleted":    {func(r orderedReader) { assert.NoError(r.f.t, r.f.js.DeleteStream(r.f.t.Context(), "S")) }, jetstream.ErrStreamNotFound},
+		"closed in an outage": {func(r orderedReader) {
+			r.f.server.Stop()
+			time.Sleep(50 * time.Millisecond)
+			r.Close()
+		}, jetstream.ErrReceiverClosed},
+		"connection closed in an outage": {func(r orderedReader) {
+			r.f.server.Stop()
+			time.Sleep(50 * time.Millisecond)
+			_ = r.f.nc.Close() // It may have unsent requests to report.
+		}, reprise.ErrClosed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, nil)
+			f.stream(jetstream.StreamConfig{})
+			r := f.ordered(jetstream.OrderedConfig{Heartbeat: 200 * time.Millisecond})
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			ended := make(chan error)
+			go func() { ended <- errOf(r.Next(ctx)) }()
+			row.cause(r)
+			assert.ErrorIs(t, <-ended, row.want)
+			assert.ErrorIs(t, errOf(r.Next(ctx)), row.want)
+		})
+	}
+}
+
+func TestOrderedDoesNotWaitOnAStreamThatStartedOver(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	f.storeN("s.a", 3)
+	r := f.ordered(jetstream.OrderedConfig{})
+	r.expect(1, 2, 3)
+	f.restartServer()
+	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	f.store("s.a")
+
+	_, err := r.Next(t.Context())
+	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
+	assert.ErrorContains(t, err, "replaced")
+}
+
+func TestOrderedRefusals(t *testing.T) {
+	t.Parallel()
+	proxy := testkit.NewProxy(t, natstest.Start(t, nil).Addr())
+	f, ctx := connectTo(t, proxy.URL(), nil, nil), t.Context()
+	open := func(cfg jetstream.OrderedConfig) error { return errOf(f.js.OrderedConsumer(ctx, "S", cfg)) }
+
+	assert.ErrorIs(t, open(jetstream.OrderedConfig{}), jetstream.ErrStreamNotFound)
+	assert.ErrorIs(t, open(jetstream.OrderedConfig{MaxBytes: -1}), jetstream.ErrInvalidConfig)
+	assert.ErrorIs(t, open(jetstream.OrderedConfig{FilterSubjects: []string{""}}), reprise.ErrInvalidSubject)
+	f.stream(jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy})
+	assert.ErrorContains(t, open(jetstream.OrderedConfig{}), "ack")
+	assert.False(t, slices.ContainsFunc(proxy.Frames(), func(f testkit.Frame) bool { return strings.Contains(f.Subject, "DELETE") }))
+}
