@@ -3,58 +3,103 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/demo"
-	"github.com/reprise-go/reprise/jetstream"
-	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/internal/version"
 )
 
-// Env is what a command takes from its process.
-type Env struct {
-	In       io.Reader
-	Out, Err io.Writer
-	Getenv   func(string) string
+// app is one run of the command.
+type app struct {
+	Env
+	connection connectionFlags
+	json       bool
+	// started says that the command line was understood.
+	started bool
 }
 
-// Run runs a command line, and returns the exit code.
+// Run runs a command line, and returns the exit code. The end of ctx is an interrupt.
 func Run(ctx context.Context, args []string, env Env) int {
-	root := &cobra.Command{Use: "reprise", SilenceUsage: true}
-	var url string
-	root.PersistentFlags().StringVarP(&url, "server", "s", "", "server URLs, separated by commas")
-	root.AddCommand(&cobra.Command{
-		Use: "demo", Short: "Watch failed orders come back on time", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) (err error) {
-			if url == "" {
-				server, startErr := natstest.NewServer(ctx, nil)
-				if startErr != nil {
-					return fmt.Errorf("start a server: %w", startErr)
-				}
-				defer func() { err = errors.Join(err, server.Close()) }()
-				url = server.URL()
-			}
-			nc, err := reprise.Connect(ctx, url, nil)
-			if err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, nc.Close()) }()
-			js, err := jetstream.New(nc, nil)
-			if err != nil {
-				return err
-			}
-			return demo.Run(ctx, js, env.Out)
-		},
-	})
-	root.SetArgs(args)
-	root.SetOut(env.Out)
-	root.SetErr(env.Err)
-	if root.ExecuteContext(ctx) != nil {
-		return 1
+	a := &app{Env: env}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // For nil, cobra would read os.Args.
+	cmd, err := root.ExecuteContextC(ctx)
+	return a.exit(ctx, cmd, err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := group("reprise", "Look after the retries and dead letters of JetStream consumers")
+	root.Long = `reprise looks after the retries and the dead letters of JetStream consumers.
+For streams, consumers and accounts in general there is the nats command, whose
+flags, environment variables and saved contexts also work here.`
+	root.Version = version.Module()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetVersionTemplate("reprise {{.Version}}\n")
+	root.SetIn(a.In)
+	root.SetOut(a.Out)
+	root.SetErr(a.Err)
+	a.addConnectionFlags(root)
+	root.AddCommand(a.demoCommand(), a.scheduleCommand())
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args, completion.RunE = nil, runGroup
 	}
-	return 0
+	return root
+}
+
+// group returns a command that only holds others.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{Use: name, Short: short, Args: cobra.ArbitraryArgs, RunE: runGroup, SuggestionsMinimumDistance: 2}
+}
+
+// runGroup refuses an unknown command, which cobra would answer with help and success.
+func runGroup(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return usagef("unknown command %q: did you mean %q?", args[0], near[0])
+	}
+	return usagef("unknown command %q", args[0])
+}
+
+// action is the work of a command.
+type action func(ctx context.Context, args []string) error
+
+// run makes an action fit for cobra. Whatever fails before it is a fault of the command line.
+func (a *app) run(do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		a.started = true
+		return do(cmd.Context(), args)
+	}
+}
+
+// arguments checks for the named arguments, and at most so many more.
+func arguments(optional int, required ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) < len(required) {
+			return usagef("%s is missing", required[len(args)])
+		}
+		if extra := args[len(required):]; len(extra) > optional {
+			return usagef("unexpected argument %q", extra[optional])
+		}
+		return nil
+	}
+}
+
+func (a *app) addJSONFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&a.json, "json", "j", false, "print JSON")
+}
+
+// say writes a result.
+func (a *app) say(text string) error {
+	_, err := io.WriteString(a.Out, text+"\n")
+	return err
+}
+
+// note writes a remark on standard error, out of the way of results.
+func (a *app) note(text string) {
+	fmt.Fprintln(a.Err, text)
 }

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+)
+
+// durationFlag is a duration that is not negative, and may count days.
+type durationFlag time.Duration
+
+func (*durationFlag) Type() string { return "DURATION" }
+
+func (f *durationFlag) String() string {
+	if *f == 0 {
+		return ""
+	}
+	return show.Duration(time.Duration(*f))
+}
+
+func (f *durationFlag) Set(text string) error {
+	d, err := show.ParseDuration(text)
+	*f = durationFlag(d)
+	return err
+}
+
+// durationsFlag is a list of durations with commas between them.
+type durationsFlag []time.Duration
+
+func (*durationsFlag) Type() string { return "LIST" }
+
+func (f *durationsFlag) String() string {
+	texts := make([]string, len(*f))
+	for i, d := range *f {
+		texts[i] = show.Duration(d)
+	}
+	return strings.Join(texts, ", ")
+}
+
+func (f *durationsFlag) Set(text string) error {
+	for item := range strings.SplitSeq(text, ",") {
+		d, err := show.ParseDuration(item)
+		if err != nil {
+			return err
+		}
+		*f = append(*f, d)
+	}
+	return nil
+}
+
+// timeFlag is a moment, given as such or as a duration before now.
+type timeFlag struct{ time.Time }
+
+func (*timeFlag) Type() string { return "TIME" }
+
+func (f *timeFlag) String() string {
+	if f.IsZero() {
+		return ""
+	}
+	return f.Format(time.RFC3339)
+}
+
+func (f *timeFlag) Set(text string) error {
+	if ago, err := show.ParseDuration(text); err == nil {
+		f.Time = time.Now().Add(-ago)
+		return nil
+	}
+	// A time without its zone would select other letters on another machine.
+	at, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	if err != nil {
+		return errors.New("want an age such as 90m or 7d, or a time with its zone such as 2026-03-01T09:00:00Z")
+	}
+	f.Time = at
+	return nil
+}

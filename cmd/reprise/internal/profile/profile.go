@@ -1,0 +1,120 @@
+// Package profile works out where to connect, and as whom, in the manner of the
+// nats command: from flags, the environment and saved contexts (ADR-21).
+package profile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+)
+
+// DefaultURL is the server of a profile that names none.
+const DefaultURL = "nats://127.0.0.1:4222"
+
+// Profile says how to reach JetStream. Its JSON form is that of a saved context.
+type Profile struct {
+	URL string `json:"url"`
+	Identity
+
+	Cert     string `json:"cert"`
+	Key      string `json:"key"`
+	CA       string `json:"ca"`
+	TLSFirst bool   `json:"tls_first"`
+
+	Domain      string `json:"jetstream_domain"`
+	APIPrefix   string `json:"jetstream_api_prefix"`
+	InboxPrefix string `json:"inbox_prefix"`
+
+	NSC string `json:"nsc"`
+	// SocksProxy and CertStore are read only to be refused: a connection without
+	// them is not the one that was asked for.
+	SocksProxy string `json:"socks_proxy"`
+	CertStore  string `json:"windows_cert_store"`
+
+	// Context names the saved context that the profile draws on, if any.
+	Context string `json:"-"`
+}
+
+// Identity is who the client is. Creds and NKey are paths.
+type Identity struct {
+	User     string `json:"user"`
+	Password string `json:"password"`
+	Token    string `json:"token"`
+	Creds    string `json:"creds"`
+	NKey     string `json:"nkey"`
+	JWT      string `json:"user_jwt"`
+	Seed     string `json:"user_seed"`
+}
+
+// Resolve lays the flags over the environment, and both over a saved context: the one
+// that flags.Context names, or NATS_CONTEXT, or else the selected one.
+func Resolve(ctx context.Context, flags Profile, noContext bool, getenv func(string) string) (Profile, error) {
+	p := flags.over(fromEnvironment(getenv))
+	if p.User != "" && p.Password == "" && p.Token == "" {
+		p.User, p.Token = "", p.User // The nats command takes a lone user for a token.
+	}
+	if noContext {
+		p.Context = ""
+	} else {
+		saved, err := load(ctx, p.Context, getenv)
+		if err != nil {
+			return Profile{}, err
+		}
+		p = p.over(saved)
+	}
+	p.URL = cmp.Or(p.URL, DefaultURL)
+	return p, p.supported()
+}
+
+func fromEnvironment(getenv func(string) string) Profile {
+	return Profile{
+		URL: getenv("NATS_URL"), Context: getenv("NATS_CONTEXT"), SocksProxy: getenv("NATS_SOCKS_PROXY"),
+		Cert: getenv("NATS_CERT"), Key: getenv("NATS_KEY"), CA: getenv("NATS_CA"),
+		Identity: Identity{
+			User: getenv("NATS_USER"), Password: getenv("NATS_PASSWORD"), Token: getenv("NATS_TOKEN"),
+			Creds: getenv("NATS_CREDS"), NKey: getenv("NATS_NKEY"), JWT: getenv("NATS_JWT"), Seed: getenv("NATS_SEED"),
+		},
+	}
+}
+
+// over fills what p leaves open from below.
+func (p Profile) over(below Profile) Profile {
+	p.URL = cmp.Or(p.URL, below.URL)
+	p.Identity = p.Identity.over(below.Identity)
+	p.Cert, p.Key, p.CA = cmp.Or(p.Cert, below.Cert), cmp.Or(p.Key, below.Key), cmp.Or(p.CA, below.CA)
+	p.TLSFirst = p.TLSFirst || below.TLSFirst
+	if p.Domain == "" && p.APIPrefix == "" { // Each excludes the other.
+		p.Domain, p.APIPrefix = below.Domain, below.APIPrefix
+	}
+	p.InboxPrefix = cmp.Or(p.InboxPrefix, below.InboxPrefix)
+	p.SocksProxy, p.CertStore = cmp.Or(p.SocksProxy, below.SocksProxy), cmp.Or(p.CertStore, below.CertStore)
+	p.Context = cmp.Or(p.Context, below.Context)
+	return p
+}
+
+// over takes the other half of a pair from below, but never mixes two ways to log in.
+func (id Identity) over(below Identity) Identity {
+	if id == (Identity{}) {
+		return below
+	}
+	if id.User != "" || id.Password != "" {
+		id.User, id.Password = cmp.Or(id.User, below.User), cmp.Or(id.Password, below.Password)
+	}
+	if id.JWT != "" || id.Seed != "" {
+		id.JWT, id.Seed = cmp.Or(id.JWT, below.JWT), cmp.Or(id.Seed, below.Seed)
+	}
+	return id
+}
+
+func (p Profile) supported() error {
+	switch {
+	case p.SocksProxy != "":
+		return errors.New("a SOCKS proxy is set, by NATS_SOCKS_PROXY or in the context, and reprise cannot use one: " +
+			"forward a local port to the server, and give it with --no-context --server")
+	case p.CertStore != "" && p.Cert == "":
+		return fmt.Errorf("context %q uses the Windows certificate store, which reprise cannot read: "+
+			"give the certificate as files, with --tlscert and --tlskey", p.Context)
+	}
+	return nil
+}

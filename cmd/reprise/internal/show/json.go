@@ -1,0 +1,65 @@
+package show
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// JSON writes a value as one line. A decoder gets the text back as it was, and a
+// terminal gets no control character: encoding/json lets some through.
+func JSON[T any](w io.Writer, value T) error {
+	text, err := marshal(value)
+	if err == nil {
+		_, err = fmt.Fprintln(w, text)
+	}
+	return err
+}
+
+// JSONArray writes an array as its items come, one on a line.
+type JSONArray[T any] struct {
+	To    io.Writer
+	begun bool
+}
+
+// Add writes an item.
+func (a *JSONArray[T]) Add(item T) error {
+	text, err := marshal(item)
+	if err != nil {
+		return err
+	}
+	before := ",\n"
+	if !a.begun {
+		before, a.begun = "[\n", true
+	}
+	_, err = io.WriteString(a.To, before+text)
+	return err
+}
+
+// End closes the array. Without it, no decoder takes a part for the whole.
+func (a *JSONArray[T]) End() error {
+	end := "\n]\n"
+	if !a.begun {
+		end = "[]\n"
+	}
+	_, err := io.WriteString(a.To, end)
+	return err
+}
+
+func marshal[T any](value T) (string, error) {
+	var plain, safe strings.Builder
+	encoder := json.NewEncoder(&plain)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return "", err
+	}
+	for _, r := range strings.TrimSuffix(plain.String(), "\n") {
+		if steers(r) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String(), nil
+}

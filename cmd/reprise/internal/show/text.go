@@ -1,0 +1,78 @@
+// Package show puts text, tables, durations, JSON and progress before a person.
+// Stored text passes through it as text: it cannot steer a terminal.
+package show
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// steers reports a character that moves the cursor, begins an escape sequence, breaks
+// the line or changes the order in which the line is shown.
+func steers(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Line returns s as one harmless line. Controls, and bytes that are not UTF-8, are
+// written as in a Go string.
+func Line(s string) string { return escape(s, "") }
+
+// Block is Line for text that may keep its line feeds and tabs.
+func Block(s string) string { return escape(s, "\n\t") }
+
+func escape(s, keep string) string {
+	var b strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if r == utf8.RuneError && size == 1 || steers(r) && !strings.ContainsRune(keep, r) {
+			quoted := strconv.QuoteToASCII(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			b.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// Cut is Line within a width, with an ellipsis for what is left out.
+func Cut(s string, width int) string {
+	runes := []rune(Line(s))
+	if len(runes) <= width {
+		return string(runes)
+	}
+	return string(runes[:max(width-1, 0)]) + "…"
+}
+
+// Wrap is Line broken between words to fit a width, with an indent before each line
+// but the first.
+func Wrap(s, indent string, width int) string {
+	var b strings.Builder
+	used := 0
+	for word := range strings.FieldsSeq(Line(s)) {
+		length := utf8.RuneCountInString(word)
+		switch {
+		case used == 0:
+		case len(indent)+used+1+length > width:
+			b.WriteString("\n" + indent)
+			used = 0
+		default:
+			b.WriteByte(' ')
+			used++
+		}
+		b.WriteString(word)
+		used += length
+	}
+	return b.String()
+}
+
+// Count returns a number with its noun, which takes an "s" in the plural.
+func Count[N int | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
