@@ -10,6 +10,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
+// mostTries bounds the races for one subject that a letter may lose.
+const mostTries = 100
+
 // Store stores a letter of any size. s is the dead-letter stream, which keeps one message
 // for each subject, so the letter replaces any of the same original and consumer. It has a
 // new sequence, and so survives a replay that is about to delete the old one.
@@ -19,7 +22,8 @@ func (l Letters) Store(ctx context.Context, s *jetstream.Stream, r *Record) erro
 	// Most letters are the first of their original. Any other must learn which letter
 	// it replaces, since that one may have parts.
 	var old *Record
-	for expected := uint64(0); ; {
+	var expected uint64
+	for try := 1; ; try++ {
 		var err error
 		if fits {
 			_, err = d.publish(ctx, s.Client(), payload, &expected)
@@ -32,7 +36,7 @@ func (l Letters) Store(ctx context.Context, s *jetstream.Stream, r *Record) erro
 			}
 			return nil
 		}
-		if !errors.Is(err, jetstream.ErrWrongLastSequence) {
+		if !errors.Is(err, jetstream.ErrWrongLastSequence) || try == mostTries {
 			return err
 		}
 		tried := expected

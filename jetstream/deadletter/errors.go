@@ -1,0 +1,56 @@
+package deadletter
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/reprise-go/reprise/internal/envelope"
+)
+
+var (
+	// ErrQueueNotFound reports that a source stream has no dead-letter queue.
+	ErrQueueNotFound = errors.New("deadletter: queue not found")
+	// ErrLetterNotFound reports that the queue holds no letter with an ID.
+	ErrLetterNotFound = errors.New("deadletter: letter not found")
+	// ErrNoRetryStream reports a replay to a consumer that has no retry stream, because no
+	// worker with a dead-letter queue has run on it. Its letters are kept.
+	ErrNoRetryStream = errors.New("deadletter: the consumer has no retry stream")
+	// ErrUnknownVersion reports a letter in a format of a later release. It is kept.
+	ErrUnknownVersion = envelope.ErrUnknownVersion
+	// ErrDamaged reports a stored message that is no letter, or a large letter with a part
+	// missing. It is kept.
+	ErrDamaged = envelope.ErrDamaged
+)
+
+func letterError(id uint64, err error) error { return fmt.Errorf("deadletter: letter %d: %w", id, err) }
+
+func notFound(id uint64) error { return fmt.Errorf("%w: %d", ErrLetterNotFound, id) }
+
+func unreadable(err error) bool {
+	return errors.Is(err, ErrUnknownVersion) || errors.Is(err, ErrDamaged)
+}
+
+// passedOver counts the letters that a run leaves for a fault of their own, which must
+// not hold up the letters behind them.
+type passedOver struct {
+	count int
+	first error
+}
+
+// takes reports whether err is such a fault, and counts it if so.
+func (p *passedOver) takes(err error) bool {
+	if !unreadable(err) && !errors.Is(err, ErrNoRetryStream) {
+		return false
+	}
+	if p.count++; p.first == nil {
+		p.first = err
+	}
+	return true
+}
+
+func (p *passedOver) err() error {
+	if p.count > 1 {
+		return fmt.Errorf("%w (and %d more were passed over)", p.first, p.count-1)
+	}
+	return p.first
+}

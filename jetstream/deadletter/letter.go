@@ -1,0 +1,51 @@
+package deadletter
+
+import (
+	"time"
+
+	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Letter is a message that a consumer gave up on.
+type Letter struct {
+	// ID names the letter in its queue. Later letters have higher ones.
+	ID uint64
+	// Stored is when the queue stored the letter.
+	Stored time.Time
+
+	// Subject, Header and Data are those of the original, byte for byte.
+	Subject string
+	Header  msg.Header
+	Data    []byte
+
+	// Stream, Domain and StreamSeq are the original's place, and Published is when it got there.
+	Stream, Domain string
+	StreamSeq      uint64
+	Published      time.Time
+	// Consumer is the consumer that failed.
+	Consumer string
+
+	// Attempts counts the attempts since the last replay, and Generation the replays.
+	Attempts, Generation int
+	// FirstFailed, which is zero if it was not known, and LastFailed span those attempts.
+	FirstFailed, LastFailed time.Time
+	// Error is the start of the last error's text. It may hold line breaks and control characters.
+	Error string
+}
+
+// entry is a letter as it is stored. The header and data of a large one are loaded on demand.
+type entry struct {
+	id     uint64
+	stored time.Time
+	record *envelope.Record
+}
+
+func (e *entry) letter() *Letter {
+	r, o := e.record, &e.record.Origin
+	return &Letter{
+		ID: e.id, Stored: e.stored, Subject: r.Subject, Header: r.Header, Data: r.Data,
+		Stream: o.Stream, Domain: o.Domain, StreamSeq: o.Sequence, Published: o.Time, Consumer: o.Consumer,
+		Attempts: r.Attempts, Generation: r.Generation, FirstFailed: r.FirstFailed, LastFailed: r.LastFailed, Error: r.Error,
+	}
+}

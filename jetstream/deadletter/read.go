@@ -1,0 +1,185 @@
+package deadletter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// List yields the letters that match f and were there when it began, oldest first. It reads
+// them one at a time, so the loop may delete them.
+//
+// A letter that cannot be read yields [ErrUnknownVersion] or [ErrDamaged], with its ID in the
+// text, and the list goes on if the loop does. Any other error is the last item.
+func (q *Queue) List(ctx context.Context, f *Filter) iter.Seq2[*Letter, error] {
+	return func(yield func(*Letter, error) bool) {
+		for e, err := range q.scan(ctx, f, true) {
+			var letter *Letter
+			if err == nil {
+				letter = e.letter()
+			}
+			if !yield(letter, err) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns the letter with an ID, or fails with [ErrLetterNotFound].
+func (q *Queue) Get(ctx context.Context, id uint64) (*Letter, error) {
+	stored, err := q.find(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	e, err := decode(stored)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.load(ctx, e); err != nil {
+		return nil, err
+	}
+	return e.letter(), nil
+}
+
+// Count returns the number of letters that match f. With no filter, or one on Consumer alone,
+// it reads no letter. Otherwise those that cannot be read are left out, and reported in an
+// error that comes with the count.
+func (q *Queue) Count(ctx context.Context, f *Filter) (int, error) {
+	filter, err := f.checked()
+	switch {
+	case err != nil:
+		return 0, err
+	case filter == Filter{}:
+		// Each letter has a subject of its own, so it is far cheaper to list the parts.
+		state, err := q.state(ctx, q.names.Parts())
+		return max(int(state.Msgs)-len(state.Subjects), 0), err
+	case filter == Filter{Consumer: filter.Consumer}:
+		state, err := q.state(ctx, q.names.Of(filter.Consumer))
+		return len(state.Subjects), err
+	}
+	return q.each(ctx, f, false, func(*entry) error { return nil })
+}
+
+// each calls do for the letters that match f, and returns the number of its successes.
+func (q *Queue) each(ctx context.Context, f *Filter, withContent bool, do func(*entry) error) (int, error) {
+	var done int
+	var passed passedOver
+	for e, err := range q.scan(ctx, f, withContent) {
+		if err == nil {
+			err = do(e)
+		}
+		if err == nil {
+			done++
+		} else if !errors.Is(err, ErrLetterNotFound) && !passed.takes(err) {
+			return done, errors.Join(err, passed.err())
+		}
+	}
+	return done, passed.err()
+}
+
+// scan stops at the sequence where the stream ended when it began, so that a replay does not
+// meet the letters that it causes.
+func (q *Queue) scan(ctx context.Context, f *Filter, withContent bool) iter.Seq2[*entry, error] {
+	return func(yield func(*entry, error) bool) {
+		filter, err := f.checked()
+		var state jetstream.StreamState
+		if err == nil {
+			state, err = q.state(ctx, "")
+		}
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		last := state.LastSeq
+		if filter.MaxID != 0 {
+			last = min(last, filter.MaxID)
+		}
+		for next := max(state.FirstSeq, filter.MinID, 1); next <= last; {
+			stored, err := q.stream.GetNextMsg(ctx, q.names.Of(filter.Consumer), next, envelope.FromLeader)
+			if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && stored.Sequence > last {
+				return
+			} else if err != nil {
+				yield(nil, q.readError(err))
+				return
+			}
+			next = stored.Sequence + 1
+			e, err := q.match(ctx, stored, &filter, withContent)
+			if errors.Is(err, ErrLetterNotFound) {
+				continue
+			}
+			if !yield(e, err) || err != nil && !unreadable(err) {
+				return
+			}
+		}
+	}
+}
+
+// match fails with ErrLetterNotFound for a letter that the filter leaves out.
+func (q *Queue) match(ctx context.Context, stored *jetstream.StoredMsg, f *Filter, withContent bool) (*entry, error) {
+	if !f.matchesTime(stored.Time) {
+		return nil, ErrLetterNotFound
+	}
+	e, err := decode(stored)
+	switch {
+	case err != nil:
+		return nil, err
+	case !f.matchesRecord(e.record):
+		return nil, ErrLetterNotFound
+	case withContent:
+		return e, q.load(ctx, e)
+	}
+	return e, nil
+}
+
+// find returns the message of a letter. A part's sequence is no letter's ID.
+func (q *Queue) find(ctx context.Context, id uint64) (*jetstream.StoredMsg, error) {
+	if id != 0 {
+		stored, err := q.stream.GetMsg(ctx, id, envelope.FromLeader)
+		if err == nil && subjectMatches(q.names.Of(""), stored.Subject) {
+			return stored, nil
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil, q.readError(err)
+		}
+	}
+	return nil, notFound(id)
+}
+
+func decode(stored *jetstream.StoredMsg) (*entry, error) {
+	record, err := envelope.Decode(envelope.Letter, stored.Data)
+	if err != nil {
+		return nil, letterError(stored.Sequence, err)
+	}
+	return &entry{id: stored.Sequence, stored: stored.Time, record: record}, nil
+}
+
+func (q *Queue) load(ctx context.Context, e *entry) error {
+	err := q.names.Load(ctx, q.stream, e.record)
+	if err == nil {
+		return nil
+	}
+	// Parts are missing, with no damage done, if the letter was deleted since it was read.
+	if errors.Is(err, ErrDamaged) {
+		if _, err := q.find(ctx, e.id); err != nil {
+			return err
+		}
+	}
+	return letterError(e.id, err)
+}
+
+// state reads the stream's state, with the subjects that match a filter unless it is empty.
+func (q *Queue) state(ctx context.Context, subjects string) (jetstream.StreamState, error) {
+	info, err := q.stream.Info(ctx, &jetstream.StreamInfoOptions{Subjects: subjects})
+	if err != nil {
+		return jetstream.StreamState{}, q.readError(err)
+	}
+	return info.State, nil
+}
+
+func (q *Queue) readError(err error) error {
+	return fmt.Errorf("deadletter: read %q: %w", q.Name(), err)
+}
