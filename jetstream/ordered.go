@@ -137,11 +137,12 @@ func (o *OrderedConsumer) Close() {
 		if resumed != nil {
 			<-resumed
 		}
-		if o.receiver != nil {
-			o.receiver.Close()
-		}
+		// The delete comes first, since a drain waits only for the receiver.
 		if o.client.engine().Online() {
 			o.deleteConsumer(context.Background())
+		}
+		if o.receiver != nil {
+			o.receiver.Close()
 		}
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"strings"
+	"time"
 
 	"github.com/reprise-go/reprise"
 )
@@ -12,13 +14,14 @@ import (
 // Recount counts the undelivered messages afresh from the stream. It is exact while
 // nothing is published, delivered or deleted, whatever the running count says.
 //
-// It takes a few requests, and a temporary consumer that it deletes before it
-// returns, even if ctx ends. Where such a consumer cannot give the count, it reads
-// messages one by one: on a stream at its limit of consumers, on a work queue that
-// may hold messages which the consumer gave up on, and under [DeliverLastPerSubject].
+// It takes a few requests, and a temporary consumer that it deletes before it returns,
+// even if ctx ends. Without room for one, it takes a request for each message on the
+// shorter side of the consumer's position: on a stream at its limit of consumers, and
+// on a work queue if the consumer has a MaxDeliver or its count has drifted.
 //
-// A server that restarts before such a consumer has delivered its initial messages
-// goes on to deliver superseded ones too. Recount leaves those out.
+// Under [DeliverLastPerSubject] it reads the headers of the undelivered messages. A server
+// that restarts amid the initial ones goes on to deliver superseded ones too, which
+// Recount leaves out.
 func (c *Consumer) Recount(ctx context.Context) (Backlog, error) {
 	stream, err := c.client.Stream(ctx, c.stream)
 	if err != nil {
@@ -135,14 +138,41 @@ func (c census) matching(ctx context.Context) (uint64, error) {
 func (c census) lastPerSubject(ctx context.Context) (uint64, error) {
 	var since uint64
 	initial := map[string]bool{}
-	err := c.walk(ctx, c.consumer.Delivered.Stream+1, math.MaxUint64, func(m *StoredMsg) {
-		if m.Time.After(c.consumer.Created) {
+	count := func(subject string, stored time.Time) {
+		if stored.After(c.consumer.Created) {
 			since++
 		} else {
-			initial[m.Subject] = true
+			initial[strings.Clone(subject)] = true
 		}
-	})
+	}
+	err := c.scanAhead(ctx, count)
+	if errors.Is(err, ErrMaxConsumers) {
+		err = c.walk(ctx, c.consumer.Delivered.Stream+1, math.MaxUint64, func(m *StoredMsg) { count(m.Subject, m.Time) })
+	}
 	return uint64(len(initial)) + since, err
+}
+
+// scanAhead visits the matching messages after the consumer's position. It is walk
+// without a request for each, where the stream has room for another consumer.
+func (c census) scanAhead(ctx context.Context, visit func(subject string, stored time.Time)) error {
+	// The start is not abandoned, for the same reason as in byProbe.
+	reader, err := c.stream.client.OrderedConsumer(context.WithoutCancel(ctx), c.stream.name, OrderedConfig{
+		FilterSubjects: c.consumer.Config.filters(),
+		DeliverPolicy:  DeliverByStartSequence,
+		OptStartSeq:    c.consumer.Delivered.Stream + 1,
+		HeadersOnly:    true,
+	})
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for end := c.stream.CachedInfo().State.LastSeq; ; {
+		m, err := reader.NextInitial(ctx)
+		if m == nil || m.Metadata().StreamSeq > end {
+			return err
+		}
+		visit(m.Subject(), m.Metadata().Timestamp)
+	}
 }
 
 // walk visits once each matching message from first to last. It stops where the

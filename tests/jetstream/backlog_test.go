@@ -324,6 +324,11 @@ func TestRecountOnAStreamAtItsLimitOfConsumers(t *testing.T) {
 	b.expect(5, 0)
 	b.finish(4)
 	b.expect(1, 0)
+
+	require.NoError(t, b.js.DeleteConsumer(t.Context(), "S", "C"))
+	b.c = b.consumer(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.*"})
+	b.store("s.a", "s.a")
+	b.expect(4, 0)
 }
 
 func TestRecountWithOverlappingFilters(t *testing.T) {

@@ -326,8 +326,11 @@ func TestOrderedEnds(t *testing.T) {
 	}{
 		"closed":            {func(r orderedReader) { r.Close() }, jetstream.ErrReceiverClosed},
 		"connection closed": {func(r orderedReader) { assert.NoError(r.f.t, r.f.nc.Close()) }, reprise.ErrClosed},
-		"drained":           {func(r orderedReader) { assert.NoError(r.f.t, r.f.nc.Drain(r.f.t.Context())) }, jetstream.ErrReceiverClosed},
-		"stream deleted":    {func(r orderedReader) { assert.NoError(r.f.t, r.f.js.DeleteStream(r.f.t.Context(), "S")) }, jetstream.ErrStreamNotFound},
+		"drained": {func(r orderedReader) {
+			assert.NoError(r.f.t, r.f.nc.Drain(r.f.t.Context()))
+			assert.Empty(r.f.t, connectTo(r.f.t, r.f.server.URL(), nil, nil).consumerNames())
+		}, jetstream.ErrReceiverClosed},
+		"stream deleted": {func(r orderedReader) { assert.NoError(r.f.t, r.f.js.DeleteStream(r.f.t.Context(), "S")) }, jetstream.ErrStreamNotFound},
 		"closed in an outage": {func(r orderedReader) {
 			r.f.server.Stop()
 			time.Sleep(50 * time.Millisecond)
