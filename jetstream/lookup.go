@@ -16,6 +16,9 @@ const (
 	refreshEvery = 30 * time.Second
 	// lookupTimeout bounds a look at the consumer that is made on behalf of another call.
 	lookupTimeout = time.Second
+	// A server that is shutting down denies what it holds. So a consumer is gone only if
+	// a denial is repeated after denialPause, and within denialLife.
+	denialPause, denialLife = 250 * time.Millisecond, 5 * time.Second
 )
 
 // goneError says that the consumer no longer exists.
@@ -32,10 +35,36 @@ func isGone(err error) bool {
 func (c *Consumer) confirmGone(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	if _, err := c.Info(ctx); isGone(err) {
-		return c.goneError(err)
+	for {
+		_, err := c.Info(ctx)
+		if !isGone(err) {
+			return nil
+		}
+		doubt := c.noteDenial()
+		if doubt <= 0 {
+			return c.goneError(err)
+		}
+		select {
+		case <-time.After(doubt):
+		case <-ctx.Done():
+			return nil
+		}
 	}
-	return nil
+}
+
+// noteDenial takes a server's word that the consumer does not exist, and returns for
+// how long that is still in doubt.
+func (c *Consumer) noteDenial() time.Duration {
+	now, first := c.source.clock.Now(), clock.Instant(c.deniedAt.Load())
+	if first == 0 || now.Sub(first) > denialLife {
+		first = now
+		c.deniedAt.Store(int64(now))
+	}
+	return denialPause - now.Sub(first)
+}
+
+func (c *Consumer) nextRefresh() clock.Instant {
+	return clock.Instant(c.readAt.Load()).Add(refreshEvery)
 }
 
 // claimRefresh reports whether the config is old, to one caller for each period.
@@ -73,7 +102,19 @@ func (l *lookup) Answer(f *wire.Frame) {
 	case isGone(err):
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.stop(s.consumer.goneError(err))
+		if doubt := s.consumer.noteDenial(); doubt > 0 {
+			time.AfterFunc(doubt, s.lookUpAgain)
+		} else {
+			s.stop(s.consumer.goneError(err))
+		}
+	}
+}
+
+func (s *session) lookUpAgain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.active() {
+		s.lookUp()
 	}
 }
 

@@ -46,7 +46,7 @@ func (c *Consumer) Subscribe(o *PushOptions) (*Receiver, error) {
 	defer s.mu.Unlock()
 	now := s.clock.Now()
 	s.start(&pull.Config{Mode: pull.Push, Heartbeat: cfg.IdleHeartbeat}, now)
-	s.subject = subject
+	s.subject, s.flow.shared = subject, cfg.DeliverGroup != ""
 	s.flow.unbounded = !cfg.FlowControl && (cfg.MaxAckPending <= 0 || !s.terms().takesAcks())
 	if err = s.err; err == nil {
 		s.route, err = s.engine.Subscribe(subject, cfg.DeliverGroup, conn.Lasting, s)
@@ -66,6 +66,7 @@ type flowControl struct {
 	subject string
 	after   int
 
+	shared              bool // Other members of a queue group take part of what is sent.
 	unbounded, dropping bool
 	dropped             uint64
 }

@@ -92,6 +92,9 @@ func (s *session) pump(now clock.Instant) {
 		s.lookUp()
 	}
 	s.alarm.Set(s.machine.Deadline(now))
+	if s.mode == pull.Push {
+		s.alarm.Set(s.consumer.nextRefresh()) // Without heartbeats, nothing else tells of a deletion.
+	}
 }
 
 // subscribe makes sure of an inbox. Each link gets a new one, so that pulls that
@@ -194,8 +197,8 @@ func (s *session) act(o pull.Outcome) {
 	case o.FlowControl != "":
 		s.flow.subject, s.flow.after = o.FlowControl, s.buffer.Len()
 		s.answerFlowControl()
-		fallthrough
-	default:
+	}
+	if o.Served {
 		s.trouble = nil
 	}
 	if o.Fence && s.mode != pull.Push {
@@ -205,6 +208,10 @@ func (s *session) act(o pull.Outcome) {
 
 // recover looks into why the consumer is not heard from, and tells the user once.
 func (s *session) recover(trouble error) {
+	if s.flow.shared {
+		s.lookUp() // Each heartbeat goes to one member of a group, so silence proves nothing.
+		return
+	}
 	if errors.Is(trouble, pull.ErrNoHeartbeat) {
 		s.engine.Probe()
 	}

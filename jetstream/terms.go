@@ -29,6 +29,7 @@ func newTerms(cfg *ConsumerConfig, ackPending int) *terms {
 		push: cfg.DeliverSubject != "",
 		limits: pull.Limits{
 			Batch: cfg.MaxRequestBatch, Bytes: cfg.MaxRequestMaxBytes, Expiry: cfg.MaxRequestExpires, Waiting: cfg.MaxWaiting,
+			Pinned: cfg.PriorityPolicy == PriorityPinnedClient,
 		},
 	}
 	if t.firstLease = cfg.Lease(1); t.firstLease != 0 {

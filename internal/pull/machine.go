@@ -48,6 +48,8 @@ const (
 type Limits struct {
 	Batch, Bytes, Waiting int
 	Expiry                time.Duration
+	// Pinned says that the consumer serves only the pulls that carry its pin.
+	Pinned bool
 }
 
 // Config describes one run of a Machine.
@@ -181,6 +183,9 @@ func (m *Machine) room() int {
 
 // takesTurns reports whether a pull must wait for the last to end. Only then do its bytes count exactly.
 func (m *Machine) takesTurns() bool {
+	if m.cfg.Limits.Pinned && m.pinID == "" {
+		return true // Once one pull has won the pin, the others would idle to their expiry.
+	}
 	waiting := m.cfg.Limits.Waiting
 	return m.cfg.Mode == Once || m.cfg.MaxBytes > 0 || m.failures > 0 || waiting > 0 && waiting < roomyWaiting
 }

@@ -15,6 +15,8 @@ type Outcome struct {
 	// Trouble is a fault from which the machine goes on to recover. The consumer
 	// may be gone, which only its info can tell.
 	Trouble error
+	// Served says that the consumer has answered as it should, which ends any trouble.
+	Served bool
 	// Fence says that open pulls may or may not be alive. The driver ends the inbox,
 	// waits until nothing more can arrive on it, and calls Reset.
 	Fence bool
@@ -38,7 +40,7 @@ func (m *Machine) Status(id uint64, reply, header string, now clock.Instant) Out
 		stalled, _ := wire.Field(header, "Nats-Consumer-Stalled")
 		count, _ := wire.Field(header, "Nats-Last-Consumer")
 		delivered, _ := wire.ParseUint(count)
-		return Outcome{FlowControl: cmp.Or(reply, stalled), Delivered: delivered}
+		return Outcome{Served: true, FlowControl: cmp.Or(reply, stalled), Delivered: delivered}
 	case m.cfg.Mode == Push:
 		return Outcome{}
 	}
@@ -100,7 +102,7 @@ func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.In
 	case rejected, alive, deleted:
 		return Outcome{Fatal: s.rejection()}
 	}
-	return Outcome{}
+	return Outcome{Served: true}
 }
 
 func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {
@@ -114,7 +116,7 @@ func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {
 	default:
 		m.oversize = untouched
 	}
-	return Outcome{}
+	return Outcome{Served: true}
 }
 
 // Tick takes the passing of time. It may be called at any moment.
