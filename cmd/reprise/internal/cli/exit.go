@@ -62,13 +62,21 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 	default:
 		next = advice(err)
 	}
-	// The packages' prefixes mean nothing to an operator.
-	a.note("reprise: " + show.Line(strings.NewReplacer("reprise: ", "", "jetstream: ", "", "deadletter: ", "", "worker: ", "", "\n", "; ").Replace(err.Error())))
+	a.note("reprise: " + errorText(err))
 	if next != "" {
 		a.note(show.Line(next))
 	}
 	return code
 }
+
+// operatorsWords drops the library's prefixes, and calls its settings by their flags.
+var operatorsWords = strings.NewReplacer(
+	"reprise: ", "", "jetstream: ", "", "deadletter: ", "", "worker: ", "", "\n", "; ",
+	"Auth.CredsFile", "the credentials file", "Auth.User", "--user", "Auth.Password", "--password",
+	"TLS.CAFile", "--tlsca", "TLS.CertFile", "--tlscert", "TLS.KeyFile", "--tlskey", "TLS.HandshakeFirst", "--tlsfirst",
+)
+
+func errorText(err error) string { return show.Line(operatorsWords.Replace(err.Error())) }
 
 // advice says what to do about an error, if that is known.
 func advice(err error) string {
