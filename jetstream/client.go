@@ -95,3 +95,6 @@ func (c *Client) Conn() *reprise.Conn { return c.nc }
 // APIPrefix returns the subject that the client's requests start with, without a
 // final dot. It is "$JS.API" unless the config names a domain or a prefix.
 func (c *Client) APIPrefix() string { return c.prefix }
+
+// Timeout returns the bound on each request whose context has no deadline.
+func (c *Client) Timeout() time.Duration { return c.timeout }

@@ -36,7 +36,7 @@ var layers = [][]string{
 	{"telemetry"},
 	{"jetstream/worker"},
 	{"jetstream/deadletter", "jetstream/kv", "jetstream/object"},
-	{"internal/envelope"},
+	{"internal/envelope", "internal/backing"},
 	{"jetstream"},
 	{"."},
 	{"internal/conn", "internal/pull", "internal/pace"},
