@@ -1,0 +1,120 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+)
+
+const (
+	defaultConcurrency = 10
+	defaultGrace       = 10 * time.Second
+)
+
+// Handler does the work for one message. The message's Metadata gives its origin,
+// and NumDelivered the attempt, however often it was parked. A handler may settle
+// the message itself; its result is then only reported.
+//
+// The context has the values of the one given to Run. It ends with the cause
+// [ack.ErrLeaseLost], [ErrTimeout] or [ErrStopped], and not when the handler returns.
+type Handler func(context.Context, *jetstream.Msg) error
+
+// Middleware wraps a handler. A panic passes through it on its way to the worker.
+type Middleware = func(Handler) Handler
+
+// DeadLetterer stores the messages that a worker gives up on. [*deadletter.Queue] is one.
+type DeadLetterer interface {
+	// Put returns nil once the letter is safe. It can be called again for the same
+	// message, and must then store no second letter.
+	Put(ctx context.Context, m *jetstream.Msg, f deadletter.Failure) error
+}
+
+// Config configures a [Worker]. The zero value retries for ever, and drops nothing.
+type Config struct {
+	// Concurrency is how many handlers each Run may have at work. 0 means 10.
+	Concurrency int
+	// MaxAttempts is the attempt whose failure is final. 0 means no limit. Every
+	// delivery is an attempt, also one that was handed back or whose worker died.
+	MaxAttempts int
+	// Backoff gives the delay after a failure. nil means [ack.DefaultPolicy].
+	Backoff ack.Policy
+	// ParkAfter is the longest delay that a message spends in its consumer, where it
+	// holds a MaxAckPending slot. A longer one is spent in the consumer's retry
+	// stream, which needs nats-server 2.12. 0 means never.
+	ParkAfter time.Duration
+
+	// DeadLetter takes a message after its final failure. MaxAttempts and MaxAge need
+	// it, or DropExhausted. With neither, even a Permanent error is retried.
+	DeadLetter DeadLetterer
+	// DropExhausted terminates a message after its final failure, and keeps no copy.
+	DropExhausted bool
+	// MaxAge makes a failure final if the next attempt would come later than this after
+	// the message was published, or replayed. The first attempt is always made.
+	// 0 means no limit.
+	MaxAge time.Duration
+
+	// Timeout ends the context of each call of the handler. 0 means never.
+	Timeout time.Duration
+	// Grace is how long handlers may go on after a stop, before their contexts end.
+	// 0 means 10 s, and a negative value not at all.
+	Grace time.Duration
+	// Prefetch is how many messages may be requested or wait beyond the free slots.
+	// 0 means none, except for as long as handlers take less than a millisecond.
+	// A negative value means none at all.
+	Prefetch int
+	// Priority is the worker's place in a priority group, if the consumer has those.
+	Priority jetstream.Priority
+
+	// Middleware wraps the handler, the first outermost.
+	Middleware []Middleware
+	// Hooks follow each attempt. They start in order, and finish in reverse.
+	Hooks []Hook
+	// OnProblem gets the warnings of the check at the start, and the trouble that the
+	// worker rides out: each kind at most once a minute. It must not block.
+	OnProblem func(Problem)
+	// Logger gets the problems too, and the stacks of panics. The default is slog.Default.
+	Logger *slog.Logger
+}
+
+func (cfg *Config) check() error {
+	var fault string
+	switch letters := reflect.ValueOf(cfg.DeadLetter); {
+	case cfg.Concurrency < 0 || cfg.MaxAttempts < 0 || cfg.ParkAfter < 0 || cfg.MaxAge < 0 || cfg.Timeout < 0:
+		fault = "Concurrency, MaxAttempts, ParkAfter, MaxAge and Timeout must not be negative"
+	case letters.Kind() == reflect.Pointer && letters.IsNil():
+		fault = "DeadLetter is a nil pointer"
+	case cfg.DeadLetter != nil && cfg.DropExhausted:
+		fault = "set DeadLetter or DropExhausted, not both"
+	case (cfg.MaxAttempts > 0 || cfg.MaxAge > 0) && !cfg.givesUp():
+		fault = "MaxAttempts and MaxAge need a DeadLetter, or DropExhausted if exhausted messages may be lost"
+	case slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }):
+		fault = "a Middleware is nil"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w for a worker: %s", jetstream.ErrInvalidConfig, fault)
+}
+
+func (cfg *Config) setDefaults() {
+	cfg.Concurrency = cmp.Or(cfg.Concurrency, defaultConcurrency)
+	cfg.Grace = max(cmp.Or(cfg.Grace, defaultGrace), 0)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Hooks = slices.Clone(cfg.Hooks)
+	if cfg.Backoff == nil {
+		cfg.Backoff = ack.DefaultPolicy()
+	}
+}
+
+// givesUp reports whether a failure can be final.
+func (cfg *Config) givesUp() bool { return cfg.DeadLetter != nil || cfg.DropExhausted }
+
+// needsRetryStream reports whether parked retries or replays must have a place to go.
+func (cfg *Config) needsRetryStream() bool { return cfg.ParkAfter > 0 || cfg.DeadLetter != nil }

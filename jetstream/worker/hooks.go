@@ -1,0 +1,105 @@
+package worker
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// Hook follows attempts. Either function may be nil. Both run on the handler's
+// goroutine and get the message as the handler sees it, with its original header.
+type Hook struct {
+	// Started is called when the worker takes up a message. It returns ctx, or a child
+	// of it, for later hooks, the handler, the DeadLetterer and Finished.
+	Started func(ctx context.Context, m *jetstream.Msg, a Attempt) context.Context
+	// Finished is called once for each Started, when the message's fate is decided.
+	Finished func(ctx context.Context, m *jetstream.Msg, r Result)
+}
+
+// Attempt says how a message came to the handler.
+type Attempt struct {
+	// N counts the attempts across parks, from 1. A replay starts it afresh.
+	N int
+	// Replays is how often the message has been replayed as a dead letter.
+	Replays int
+	// Unparked says that the message came from the retry stream: it was parked or replayed.
+	Unparked bool
+}
+
+// Result says how an attempt ended.
+type Result struct {
+	Attempt Attempt
+	Outcome Outcome
+	// Err is the failure: what the handler returned, a [*PanicError] or [ErrCrashed].
+	Err error
+	// Delay is the time until the next attempt, for Retried and Parked.
+	Delay time.Duration
+	// HandlerTime is the time in the handler and its middleware.
+	HandlerTime time.Duration
+}
+
+// Outcome is what became of a message after an attempt. Later releases may add outcomes.
+type Outcome uint8
+
+const (
+	// Acked means that the handler succeeded.
+	Acked Outcome = iota + 1
+	// Retried means that the message waits in its consumer for another attempt.
+	Retried
+	// Parked means that it waits in the retry stream.
+	Parked
+	// DeadLettered means that the DeadLetterer has it.
+	DeadLettered
+	// Dropped means that it was terminated under [Config.DropExhausted].
+	Dropped
+	// LeaseLost means that no ack was sent, so the server delivers the message again.
+	LeaseLost
+	// HandedBack means that a stop cut the attempt short, and another worker may have it at once.
+	HandedBack
+	// Settled means that the handler sent a final ack itself.
+	Settled
+)
+
+var outcomeNames = [...]string{
+	Acked: "acked", Retried: "retried", Parked: "parked", DeadLettered: "dead-lettered", Dropped: "dropped",
+	LeaseLost: "lease lost", HandedBack: "handed back", Settled: "settled",
+}
+
+// String returns the outcome's name in lower case.
+func (o Outcome) String() string {
+	if o == 0 || int(o) >= len(outcomeNames) {
+		return "Outcome(" + strconv.Itoa(int(o)) + ")"
+	}
+	return outcomeNames[o]
+}
+
+// Stats counts a worker's attempts, over all its runs.
+type Stats struct {
+	// Started is the sum of the outcomes and of the attempts under way.
+	Started uint64
+	// There is one count for each [Outcome].
+	Acked, Retried, Parked, DeadLettered, Dropped, LeaseLost, HandedBack, Settled uint64
+	// HandlerTime is the total time of the handlers that have returned.
+	HandlerTime time.Duration
+}
+
+type counters struct {
+	started     atomic.Uint64
+	outcomes    [len(outcomeNames)]atomic.Uint64
+	handlerTime atomic.Int64
+}
+
+// Stats returns the counts since New.
+func (w *Worker) Stats() Stats {
+	of := &w.counters.outcomes
+	return Stats{
+		Acked: of[Acked].Load(), Retried: of[Retried].Load(), Parked: of[Parked].Load(),
+		DeadLettered: of[DeadLettered].Load(), Dropped: of[Dropped].Load(), LeaseLost: of[LeaseLost].Load(),
+		HandedBack: of[HandedBack].Load(), Settled: of[Settled].Load(),
+		HandlerTime: time.Duration(w.counters.handlerTime.Load()),
+		Started:     w.counters.started.Load(), // Last, so that it is never below the sum.
+	}
+}
