@@ -354,11 +354,11 @@ func TestRecountLeavesNothingBehindWhenItsContextEnds(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, b.nc.Flush(t.Context()))
 	for range 20 {
-		ctx, cancel := context.WithCancel(t.Context())
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		var wg sync.WaitGroup
 		wg.Go(func() {
 			defer cancel()
-			assert.NoError(t, errOf(created.Next(t.Context())))
+			assert.NoError(t, errOf(created.Next(ctx)))
 		})
 		_, _ = c.Recount(ctx) // It may win the race or lose it.
 		wg.Wait()

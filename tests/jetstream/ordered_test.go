@@ -369,7 +369,9 @@ func TestOrderedDoesNotWaitOnAStreamThatStartedOver(t *testing.T) {
 	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
 	f.store("s.a")
 
-	_, err := r.Next(t.Context())
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err := r.Next(ctx)
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 	assert.ErrorContains(t, err, "replaced")
 }
