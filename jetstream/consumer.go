@@ -21,6 +21,7 @@ type Consumer struct {
 	readAt      atomic.Int64 // The clock.Instant at which info was last read or asked for.
 	troubledAt  atomic.Int64 // Since when fetches have had no answer, or 0.
 	deniedAt    atomic.Int64 // When a server first said that the consumer does not exist, or 0.
+	fetchPin    atomic.Pointer[string]
 	mu          sync.Mutex
 	idleFetches []*session // Inboxes for Fetch to use again.
 }

@@ -60,11 +60,16 @@ func (c *Consumer) Fetch(ctx context.Context, n int, o *FetchOptions) ([]*Msg, e
 	}
 	s.start(&cfg, now)
 	s.machine.SetLimit(n)
+	pin := c.fetchPin.Load()
+	if pin != nil {
+		s.machine.SetPin(*pin)
+	}
 	s.pump(now)
 	for !s.over() && ctx.Err() == nil {
 		s.wait(ctx.Done())
 	}
 	result := s.finishFetch()
+	c.keepPin(pin, s.machine.Pin())
 	s.mu.Unlock()
 
 	if result.reusable {
@@ -83,6 +88,17 @@ func (c *Consumer) Fetch(ctx context.Context, n int, o *FetchOptions) ([]*Msg, e
 	}
 	<-ctx.Done()
 	return nil, ctx.Err()
+}
+
+// keepPin leaves the pin that a fetch ended with to the next, whichever inbox that has.
+// The loss of an old pin does not undo a new one.
+func (c *Consumer) keepPin(before *string, after string) {
+	switch {
+	case after == "" && before != nil:
+		c.fetchPin.CompareAndSwap(before, nil)
+	case after != "" && (before == nil || *before != after):
+		c.fetchPin.Store(new(after))
+	}
 }
 
 func (o *FetchOptions) wait(n int) time.Duration {

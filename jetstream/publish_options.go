@@ -33,8 +33,8 @@ type PublishOptions struct {
 	ExpectLastSubjectSequence *uint64
 	ExpectLastSubject         string
 
-	// TTL removes the message after this time, rounded up to whole seconds, or is
-	// NeverExpire. The stream needs AllowMsgTTL.
+	// TTL removes the message after this time, rounded up to whole seconds and at most
+	// 100 years, or is NeverExpire. The stream needs AllowMsgTTL.
 	TTL time.Duration
 	// Schedule makes the message a schedule. The stream needs AllowMsgSchedules.
 	Schedule *Schedule
@@ -127,6 +127,9 @@ func (s *Schedule) setOn(h *msg.Header) error {
 	if len(patterns) != 1 || s.Every < 0 {
 		return fmt.Errorf("%w: a Schedule needs exactly one of At, a positive Every and Cron", ErrInvalidConfig)
 	}
+	if s.At.After(time.Unix(0, math.MaxInt64)) {
+		return fmt.Errorf("%w: Schedule.At is after April 2262, where a server's time ends", ErrInvalidConfig)
+	}
 	if err := wire.CheckSubject(s.Target); err != nil {
 		return fmt.Errorf("%w (Schedule.Target)", err)
 	}
@@ -164,8 +167,9 @@ func setTTL(h *msg.Header, key string, ttl time.Duration) error {
 	return nil
 }
 
-// wholeSeconds rounds up, since the server rounds down.
+// wholeSeconds rounds up, since the server rounds down. It stops at a century: the
+// server's times wrap around in 2262, and what wraps falls due at once.
 func wholeSeconds(d time.Duration) string {
-	const longest = math.MaxInt64/time.Second - 1
-	return strconv.FormatInt(int64(min((d-1)/time.Second, longest)+1), 10) + "s"
+	const century = 100 * 365 * 24 * time.Hour
+	return strconv.FormatInt(int64((min(d, century)-1)/time.Second+1), 10) + "s"
 }

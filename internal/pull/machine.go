@@ -100,14 +100,20 @@ type Machine struct {
 	finished  bool
 }
 
-// Start begins a run. The pin and the ids carry over from the last one, as the inbox does.
+// Start begins a run. The ids carry over from the last one, as the inbox does.
 func (m *Machine) Start(cfg *Config, now clock.Instant) {
-	*m = Machine{cfg: *cfg, pinID: m.pinID, open: m.open[:0], lastID: m.lastID, firstID: m.lastID + 1, heard: now}
+	*m = Machine{cfg: *cfg, open: m.open[:0], lastID: m.lastID, firstID: m.lastID + 1, heard: now}
 }
 
 // SetLimit sets how many messages may be requested and buffered together. Pulls
 // that are open stay so.
 func (m *Machine) SetLimit(n int) { m.limit = n }
+
+// Pin returns the id under which the consumer has pinned this client, or "".
+func (m *Machine) Pin() string { return m.pinID }
+
+// SetPin takes over the pin of another run.
+func (m *Machine) SetPin(id string) { m.pinID = id }
 
 // Requested returns how many messages the server may still send.
 func (m *Machine) Requested() int { return m.requested }
