@@ -1,0 +1,131 @@
+package jetstream_test
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+func (f *fixture) publishAsync(body string, o *jetstream.PublishOptions) *jetstream.PubFuture {
+	f.t.Helper()
+	future, err := f.js.PublishAsync(f.t.Context(), "s.a", []byte(body), o)
+	require.NoError(f.t, err)
+	return future
+}
+
+func TestEachAsyncPublishHasItsOwnResult(t *testing.T) {
+	t.Parallel()
+	const goroutines, each = 4, 200
+	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
+	client := connectTo(t, f.server.URL(), nil, &jetstream.Config{MaxAsyncPending: 16})
+	var futures [goroutines][each]*jetstream.PubFuture
+	var wg sync.WaitGroup
+	for g := range goroutines {
+		wg.Go(func() {
+			var reused []byte
+			for i := range each {
+				var o jetstream.PublishOptions
+				if i%50 == 0 {
+					o.ExpectStream = "OTHER"
+				}
+				reused = fmt.Appendf(reused[:0], "%d-%d", g, i)
+				var err error
+				futures[g][i], err = client.js.PublishAsync(t.Context(), "s.a", reused, &o)
+				assert.NoError(t, err)
+			}
+		})
+	}
+	wg.Wait()
+	err := client.js.WaitPublished(t.Context())
+	assert.ErrorIs(t, err, jetstream.ErrWrongStream)
+	assert.ErrorContains(t, err, "16 in all")
+	assert.NoError(t, client.js.WaitPublished(t.Context()), "failures are told once")
+
+	stored := payloads(fetchAll(t, f.c, goroutines*each-16))
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for g := range goroutines {
+		var last uint64
+		for i, future := range futures[g] {
+			<-future.Done()
+			got, err := future.Wait(ended)
+			if i%50 == 0 {
+				require.ErrorIs(t, err, jetstream.ErrWrongStream)
+				continue
+			}
+			require.NoError(t, err)
+			require.Equal(t, fmt.Sprintf("%d-%d", g, i), stored[got.Sequence-1])
+			require.Greater(t, got.Sequence, last)
+			last = got.Sequence
+		}
+	}
+}
+
+func TestAsyncPublishWaitsForRoomInItsWindow(t *testing.T) {
+	t.Parallel()
+	for _, window := range []int{1, 5} {
+		f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
+		client := connectTo(t, f.proxy.URL(), nil, &jetstream.Config{MaxAsyncPending: window})
+		f.proxy.Stall()
+		var last *jetstream.PubFuture
+		for _, body := range numbered(window) {
+			last = client.publishAsync(body, nil)
+		}
+		brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		assert.ErrorIs(t, errOf(client.js.PublishAsync(brief, "s.a", []byte("refused"), nil)), context.DeadlineExceeded)
+		assert.ErrorIs(t, client.js.WaitPublished(brief), context.DeadlineExceeded)
+		assert.ErrorIs(t, errOf(last.Wait(brief)), context.DeadlineExceeded)
+		cancel()
+
+		waiting := meanwhile(t, func() error {
+			return errOf(client.js.PublishAsync(t.Context(), "s.a", []byte(strconv.Itoa(window+1)), nil))
+		})
+		f.proxy.Resume()
+		require.NoError(t, waiting())
+		require.NoError(t, client.js.WaitPublished(t.Context()))
+		assert.Equal(t, numbered(window+1), payloads(fetchAll(t, f.c, window+1)))
+	}
+}
+
+func TestAsyncPublishesAcrossAReconnect(t *testing.T) {
+	t.Parallel()
+	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
+	f.proxy.Stall()
+	open := f.publishAsync("1", &jetstream.PublishOptions{ID: "1"})
+	f.proxy.Refuse()
+	f.proxy.Cut()
+	assert.ErrorIs(t, errOf(open.Wait(t.Context())), reprise.ErrDisconnected)
+
+	f.publishAsync("1", &jetstream.PublishOptions{ID: "1"})
+	offline := f.publishAsync("2", nil)
+	f.proxy.Resume()
+	stored, err := offline.Wait(t.Context())
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, stored.Sequence)
+	assert.ErrorContains(t, f.js.WaitPublished(t.Context()), "1 in all")
+	assert.Equal(t, numbered(2), payloads(fetchAll(t, f.c, 2)))
+}
+
+func TestCloseEndsEveryFuture(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	client := connectTo(t, f.server.URL(), nil, &jetstream.Config{MaxAsyncPending: 2, PublishRetries: 1 << 20, PublishRetryWait: tick})
+	require.NoError(t, errOf(client.nc.Subscribe("mute", nil)))
+	unanswered, err := client.js.PublishAsync(t.Context(), "mute", nil, nil)
+	require.NoError(t, err)
+	retried := client.publishAsync("no stream", nil)
+	waiting := meanwhile(t, func() error { return errOf(client.js.PublishAsync(t.Context(), "mute", nil, nil)) })
+	require.NoError(t, client.nc.Close())
+	assert.ErrorIs(t, errOf(unanswered.Wait(t.Context())), reprise.ErrClosed)
+	assert.ErrorIs(t, errOf(retried.Wait(t.Context())), reprise.ErrClosed)
+	assert.ErrorIs(t, waiting(), reprise.ErrClosed)
+}
