@@ -2,6 +2,7 @@ package jetstream_test
 
 import (
 	"encoding/json"
+	"errors"
 	"iter"
 	"log/slog"
 	"strconv"
@@ -125,6 +126,11 @@ func (f *fixture) storeMsg(m *msg.Msg) {
 func (f *fixture) rawRequest(m *msg.Msg) []byte {
 	f.t.Helper()
 	reply, err := f.nc.RequestMsg(f.t.Context(), m)
+	// A cluster's servers hear of a new stream's subjects a moment after its creation.
+	for began := time.Now(); errors.Is(err, reprise.ErrNoResponders) && time.Since(began) < patience; {
+		time.Sleep(tick)
+		reply, err = f.nc.RequestMsg(f.t.Context(), m)
+	}
 	require.NoError(f.t, err)
 	var outcome struct{ Error *jetstream.APIError }
 	require.NoError(f.t, json.Unmarshal(reply.Data, &outcome))
