@@ -173,10 +173,13 @@ func (s *Subscription) pop() *msg.Msg {
 	return m
 }
 
-// passOn wakes another receiver if this one leaves messages behind.
+// passOn wakes a receiver that waits, if there is something for it.
 func (s *Subscription) passOn() {
-	if s.waiters > 0 && s.queue.Len() > 0 {
-		(*subscriber)(s).Wake()
+	if s.waiters > 0 && (s.queue.Len() > 0 || s.slowUntold) {
+		select {
+		case s.ready <- struct{}{}:
+		default:
+		}
 	}
 }
 

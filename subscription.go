@@ -33,6 +33,7 @@ type Subscription struct {
 	request        string // The subject whose replies come here, for RequestMany.
 	ready          chan struct{}
 	done           chan struct{}
+	incoming       []*msg.Msg // The reader's own, until it commits them.
 
 	mu                sync.Mutex
 	route             *conn.Sub
@@ -206,17 +207,32 @@ func (s *Subscription) end(err error) {
 type subscriber Subscription
 
 func (r *subscriber) Deliver(f *wire.Frame, _ clock.Instant) {
-	s, size := (*Subscription)(r), len(f.Data())
+	r.incoming = append(r.incoming, r.conn.NewMsg(f))
+}
+
+func (r *subscriber) Commit() bool {
+	s := (*Subscription)(r)
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	for _, m := range s.incoming {
+		s.admit(m)
+	}
+	s.passOn()
+	s.mu.Unlock()
+	clear(s.incoming)
+	s.incoming = s.incoming[:0]
+	return false
+}
+
+func (s *Subscription) admit(m *msg.Msg) {
 	if s.sealed {
 		return
 	}
+	size := len(m.Data)
 	s.stats.Arrived++
 	if s.maxMsgs > 0 && s.stats.PendingMessages >= s.maxMsgs || s.maxBytes > 0 && size > s.maxBytes-s.stats.PendingBytes {
 		s.drop()
 	} else {
-		s.queue.Push(s.conn.NewMsg(f))
+		s.queue.Push(m)
 		s.stats.PendingMessages++
 		s.stats.PendingBytes += size
 		s.slow = false
@@ -231,13 +247,6 @@ func (s *Subscription) drop() {
 	if s.stats.Dropped++; !s.slow {
 		s.slow, s.slowUntold = true, true
 		s.conn.Emit(conn.Event{Kind: conn.EventSlowConsumer, Subject: s.subject, Dropped: s.stats.Dropped, Err: ErrSlowConsumer})
-	}
-}
-
-func (r *subscriber) Wake() {
-	select {
-	case r.ready <- struct{}{}:
-	default:
 	}
 }
 

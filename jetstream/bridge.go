@@ -85,9 +85,7 @@ func (b *Bridge) Wrap(subject, reply string, header map[string][]string, data []
 			fields.Add(key, value)
 		}
 	}
-	m := &Msg{subject: subject, reply: reply, header: fields.String(), data: data, source: &b.source}
-	m.setLeasedAt(b.source.clock.Now())
-	return m, nil
+	return &Msg{subject: subject, reply: reply, header: fields.String(), data: data, source: &b.source, arrived: b.source.clock.Now()}, nil
 }
 
 // Flush passes the acks that wait for their burst to the publisher. It returns the

@@ -38,24 +38,24 @@ func (s *session) keepLeases(now clock.Instant) {
 		return
 	}
 	// A hand-back counts as a delivery, so it is not done where those are limited.
-	surplus := s.leases.guessed && t.maxDeliver <= 0 && now.Sub(s.buffer.At(0).arrived) >= t.shortestLease
+	surplus := s.leases.guessed && t.maxDeliver <= 0 && now.Sub((*s.buffer.At(0)).arrived) >= t.shortestLease
 	if surplus {
 		s.machine.SetLimit(0)
 		s.fence() // An open pull would bring them straight back.
 	}
 	for range s.buffer.Len() {
-		b := s.buffer.Pop()
-		age, lease := now.Sub(b.msg.leasedAt()), t.lease(b.msg)
-		if (surplus || age >= lease) && t.comesBack(b.msg) {
-			s.machine.Taken(b.size)
+		m := s.buffer.Pop()
+		age, lease := now.Sub(m.leasedAt()), t.lease(m)
+		if (surplus || age >= lease) && t.comesBack(m) {
+			s.machine.Taken(m.size())
 			s.flow.after--
-			s.handBack(b.msg)
+			s.handBack(m)
 			continue
 		}
 		if age >= lease/4 && age < lease {
-			_ = b.msg.InProgress() // Without a link the lease runs out, and the message is dropped above.
+			_ = m.InProgress() // Without a link the lease runs out, and the message is dropped above.
 		}
-		s.buffer.Push(b)
+		s.buffer.Push(m)
 	}
 	s.answerFlowControl()
 	if s.buffer.Len() > 0 {

@@ -19,10 +19,11 @@ type Msg struct {
 	subject, reply, header string
 	data                   []byte
 
-	source     *source
-	view       *view
-	leaseStart atomic.Int64 // A clock.Instant.
-	guard      ack.Guard
+	source  *source
+	view    *view
+	arrived clock.Instant
+	renewed atomic.Int64 // The clock.Instant of the last progress ack, or 0.
+	guard   ack.Guard
 }
 
 // view makes a Msg stand for another delivery.
@@ -96,6 +97,9 @@ func (m *Msg) delivery() *Msg {
 	return m
 }
 
-func (m *Msg) leasedAt() clock.Instant { return clock.Instant(m.leaseStart.Load()) }
+func (m *Msg) leasedAt() clock.Instant { return max(m.arrived, clock.Instant(m.renewed.Load())) }
 
-func (m *Msg) setLeasedAt(at clock.Instant) { m.leaseStart.Store(int64(at)) }
+func (m *Msg) setLeasedAt(at clock.Instant) { m.renewed.Store(int64(at)) }
+
+// size is what the server counts against a pull's byte limit.
+func (m *Msg) size() int { return len(m.subject) + len(m.reply) + len(m.header) + len(m.data) }

@@ -9,12 +9,15 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
 const (
 	// maxAsyncBytes bounds the copies that are kept for a retry.
 	maxAsyncBytes = 16 << 20
+	// busyWindow is as many publishes in flight as keep the server busy while the next linger.
+	busyWindow = 512
 	// futuresPerSlab spreads one allocation over many publishes.
 	futuresPerSlab = 32
 )
@@ -141,6 +144,9 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 	}
 	f.future, p.futures = &p.futures[0], p.futures[1:]
 	f.future.publisher, f.size = p, size
+	if f.life = conn.Lasting; p.pending >= busyWindow {
+		f.life = conn.Lingering
+	}
 	p.pending++
 	p.bytes += size
 	return f, nil
@@ -262,6 +268,7 @@ type flight struct {
 	publisher *asyncPublisher
 	pub       wire.Pub // With a copy of the payload.
 	retries   int
+	life      conn.Lifetime
 
 	// The publisher's lock guards these.
 	future       *PubFuture
@@ -284,7 +291,7 @@ func (f *flight) keep(p *wire.Pub, retries int) {
 // send queues the publish. Once that has succeeded, f may be another's at any moment.
 func (f *flight) send(ctx context.Context) error {
 	p, turn := f.publisher, f.turn
-	id, err := p.client.engine().Ask(ctx, &f.pub, f)
+	id, err := p.client.engine().Ask(ctx, &f.pub, f.life, f)
 	if err == nil {
 		p.watch(f, turn, id)
 	}

@@ -79,9 +79,9 @@ func (s *session) answerFlowControl() {
 	}
 }
 
-// overflows reports whether f must be dropped, and tells of the first in each run.
-func (s *session) overflows(f *wire.Frame) bool {
-	full := s.flow.unbounded && s.buffer.Len() > 0 && s.machine.BufferedBytes()+f.Size() > maxPushBytes
+// overflows reports whether m must be dropped, and tells of the first in each run.
+func (s *session) overflows(m *Msg) bool {
+	full := s.flow.unbounded && s.buffer.Len() > 0 && s.machine.BufferedBytes()+m.size() > maxPushBytes
 	if full {
 		if s.flow.dropped++; !s.flow.dropping {
 			s.engine.Emit(conn.Event{Kind: conn.EventSlowConsumer, Subject: s.subject, Dropped: s.flow.dropped, Err: reprise.ErrSlowConsumer})

@@ -17,6 +17,9 @@ import (
 // errInterrupted ends a strict session that may have missed a delivery.
 var errInterrupted = errors.New("jetstream: delivery was interrupted")
 
+// bulkRequest is as many requested messages as keep the server busy while the reader pauses.
+const bulkRequest = 1000
+
 // session drives a pull.Machine over an inbox, and buffers what arrives. It has no
 // goroutine: the connection's reader, its alarm and its callers move it under its lock.
 type session struct {
@@ -24,6 +27,10 @@ type session struct {
 	engine   *conn.Conn
 	clock    clock.Clock
 	ready    chan struct{} // Nudges a caller who waits.
+
+	// The reader's own.
+	slab     slab.Slab[Msg]
+	incoming []*Msg
 
 	mu      sync.Mutex
 	machine pull.Machine
@@ -35,8 +42,7 @@ type session struct {
 	route   *conn.Sub
 	fencing bool // The last route may still deliver.
 
-	buffer queue.Queue[buffered]
-	slab   slab.Slab[Msg]
+	buffer queue.Queue[*Msg]
 	leases leaseKeeper
 	flow   flowControl
 
@@ -51,12 +57,6 @@ type session struct {
 	idleEnd  clock.Instant // When a session that waits for the next Fetch gives up, or 0.
 	err      error         // Why it pulls no more. What is buffered can still be taken.
 	released bool          // Nobody takes messages any more.
-}
-
-type buffered struct {
-	msg     *Msg
-	size    int
-	arrived clock.Instant
 }
 
 func newSession(c *Consumer) (*session, error) {
@@ -110,42 +110,50 @@ func (s *session) subscribe() bool {
 
 // Deliver implements conn.Sink.
 func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
+	if !pull.IsStatus(f) {
+		m, text, data := s.slab.Cut(f)
+		m.subject, m.reply, m.header = text.Split(f)
+		m.data, m.source, m.arrived = data, &s.consumer.source, now
+		s.incoming = append(s.incoming, m)
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if pull.IsStatus(f) {
-		id, _ := wire.ParseUint(f.Subject[min(len(s.inbox), len(f.Subject)):])
-		s.act(s.machine.Status(id, string(f.Reply), string(f.Header()), now))
-		return
-	}
-	if s.mode == pull.Push && s.overflows(f) {
-		return
-	}
-
-	var p slab.Parts
-	m := s.slab.Cut(f, &p)
-	m.subject, m.reply, m.header, m.data, m.source = p.Subject, p.Reply, p.Header, p.Data, &s.consumer.source
-	m.setLeasedAt(now)
-	if s.released || s.idleEnd != 0 {
-		s.handBack(m)
-		return
-	}
-	s.arrived++
-	s.trouble = nil
-	s.buffer.Push(buffered{m, f.Size(), now})
-	s.machine.Arrived(f.Size(), m.header, now)
-	if s.buffer.Len() == 1 {
-		s.watchLeases(now)
-	}
+	s.admitIncoming()
+	id, _ := wire.ParseUint(f.Subject[min(len(s.inbox), len(f.Subject)):])
+	s.act(s.machine.Status(id, string(f.Reply), string(f.Header()), now))
 }
 
-// Wake implements conn.Sink.
-func (s *session) Wake() {
+// Commit implements conn.Sink.
+func (s *session) Commit() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.admitIncoming()
 	if !s.machine.Finished() {
 		s.pump(s.clock.Now())
 	}
 	s.nudge()
+	return s.machine.Requested() >= bulkRequest && s.terms().maxAckPending >= roomyAckPending
+}
+
+func (s *session) admitIncoming() {
+	for _, m := range s.incoming {
+		switch {
+		case s.released || s.idleEnd != 0:
+			s.handBack(m)
+		case s.mode == pull.Push && s.overflows(m):
+		default:
+			s.arrived++
+			s.trouble = nil
+			s.buffer.Push(m)
+			s.machine.Arrived(m.size(), m.header, m.arrived)
+			if s.buffer.Len() == 1 {
+				s.watchLeases(m.arrived)
+			}
+		}
+	}
+	clear(s.incoming)
+	s.incoming = s.incoming[:0]
 }
 
 // nudge wakes a caller if there is something for it.
@@ -279,13 +287,13 @@ func (s *session) handBack(m *Msg) {
 }
 
 func (s *session) pop() *Msg {
-	b := s.buffer.Pop()
-	s.machine.Taken(b.size)
+	m := s.buffer.Pop()
+	s.machine.Taken(m.size())
 	if s.flow.subject != "" {
 		s.flow.after--
 		s.answerFlowControl()
 	}
-	return b.msg
+	return m
 }
 
 // LinkUp implements conn.Member.

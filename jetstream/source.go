@@ -17,6 +17,9 @@ const (
 	// ownShare is as many waiting retries as make us suspect such a crowd, of which
 	// other clients hold the rest.
 	ownShare = crowdedScan / 16
+	// roomyAckPending is the MaxAckPending from which an ack that lingers for a
+	// millisecond does not hold the next message up.
+	roomyAckPending = 1000
 )
 
 // source is the way back from a consumer's messages to the server: through a
@@ -60,6 +63,8 @@ func (s *source) send(m *Msg, a *answer) error {
 		}
 	case a.kind == ack.Ack && s.waiting.Any() && s.holdAck(m, a, t):
 		return nil
+	case a.kind == ack.Ack && a.confirmID == 0 && t.maxAckPending >= roomyAckPending:
+		life = conn.Lingering
 	case a.kind == ack.Progress:
 		life = conn.Perishable
 	}

@@ -28,11 +28,8 @@ func NewCall() *Call { return idleCalls.Get().(*Call) }
 
 // Answer implements Waiter. A reply shares no memory, since callers often keep it.
 func (w *Call) Answer(f *wire.Frame) {
-	var p slab.Parts
-	slab.Alone(f, &p)
-	reply := new(msg.Msg)
-	fillMsg(reply, &p)
-	w.outcome <- outcome{reply: reply}
+	text, data := slab.Alone(f)
+	w.outcome <- outcome{reply: fillMsg(new(msg.Msg), f, text, data)}
 }
 
 // Fail implements Waiter.

@@ -96,6 +96,7 @@ type Conn struct {
 	stop    context.CancelFunc // Ends the supervisor.
 	stopped chan struct{}      // The supervisor has joined its last link.
 	done    chan struct{}      // The connection has ended.
+	hurry   chan struct{}      // Ends or prevents a pause of the reader.
 
 	info         atomic.Pointer[wire.Info]
 	supervisorID atomic.Uint64
@@ -113,6 +114,8 @@ type Conn struct {
 	links    uint64
 	out      outbox
 	writable sync.Cond
+	writeDue bool
+	linger   clock.Alarm
 	barriers barrierQueue
 	members  map[Member]struct{}
 	loops    map[uint64]int // Goroutines inside a receive loop.
@@ -137,10 +140,12 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 		pool:    newPool(servers, cfg),
 		stopped: make(chan struct{}),
 		done:    make(chan struct{}),
+		hurry:   make(chan struct{}, 1),
 		members: make(map[Member]struct{}),
 		loops:   make(map[uint64]int),
 	}
 	c.writable.L = &c.mu
+	c.linger = clock.NewAlarm(c.clock, c.endLinger)
 	c.events.deliver = cfg.OnEvent
 	c.pacer = pace.New(cfg.NakPacing, c.clock, (*pacerSink)(c))
 	c.requests.init(c.NewInbox() + ".")

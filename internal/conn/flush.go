@@ -23,6 +23,7 @@ func (c *Conn) Barrier(passed func(ponged bool)) bool {
 	if c.link == nil {
 		return false
 	}
+	c.hurryReader()
 	c.barriers.Push(passed)
 	c.out.frames = append(c.out.frames, wire.Ping...)
 	c.wakeWriter()

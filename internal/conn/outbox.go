@@ -1,6 +1,8 @@
 package conn
 
 import (
+	"slices"
+
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -18,6 +20,15 @@ type batch struct {
 type outbox struct {
 	batch
 	spare batch // The buffers of the last write, for the next swap.
+}
+
+// makeRoom doubles the buffer when a frame with so large a body may not fit. Append
+// grows a large slice by a quarter, and would copy a burst over and over.
+func (o *outbox) makeRoom(bodySize int) {
+	const line = 256
+	if need := len(o.frames) + bodySize + line; need > cap(o.frames) {
+		o.frames = slices.Grow(o.frames, max(need, 2*cap(o.frames))-len(o.frames))
+	}
 }
 
 // take hands the queued frames to the writer, which gives them back to recycle.

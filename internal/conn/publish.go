@@ -57,6 +57,7 @@ func (c *Conn) publishLimit() int {
 
 // enqueue is the one way by which a publish enters the outbox.
 func (c *Conn) enqueue(p *wire.Pub) {
+	c.out.makeRoom(p.BodySize())
 	c.out.frames = wire.AppendPub(c.out.frames, p)
 	c.outMsgs++
 	c.outBytes += uint64(p.BodySize())
@@ -70,6 +71,8 @@ const (
 	Lasting Lifetime = iota
 	// Perishable frames are dropped, and are refused while there is no link.
 	Perishable
+	// Lingering frames are Lasting, and may wait a millisecond to share a write with others.
+	Lingering
 )
 
 // Send queues an ack or a pull in the reserved room. It never waits.
@@ -78,7 +81,7 @@ func (c *Conn) Send(p *wire.Pub, life Lifetime) error {
 	err := c.reserve(life)
 	if err == nil {
 		c.enqueue(p)
-		c.wakeWriter()
+		c.wakeWriterFor(life)
 	}
 	c.mu.Unlock()
 	return err
@@ -100,6 +103,7 @@ func (c *Conn) reserve(life Lifetime) error {
 	case c.reserveSpent():
 		return ErrBufferFull
 	case life == Perishable:
+		c.hurryReader() // A pull may be for a caller who waits.
 		c.out.perishable = append(c.out.perishable, len(c.out.frames))
 	}
 	return nil

@@ -2,11 +2,18 @@ package conn
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/slab"
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/msg"
+)
+
+const (
+	// A read is a thin slice of a flow if it has several messages, but few bytes.
+	thinReadMsgs, thinReadBytes = 4, 64 << 10
+	readPause                   = time.Millisecond
 )
 
 // reader routes the frames of one link.
@@ -17,6 +24,7 @@ type reader struct {
 	last        *Sub   // Messages come in runs, so the last route is often the next.
 	touched     []*Sub // Those that this read has delivered to.
 	msgs, bytes uint64
+	timer       *time.Timer
 	farewell    error // The -ERR with which the server means to hang up.
 }
 
@@ -34,7 +42,9 @@ func (c *Conn) readLoop(l *link) error {
 				break
 			}
 		}
-		r.wake()
+		if r.commit() && err == nil {
+			r.pause()
+		}
 		if err == nil {
 			f = wire.Frame{} // It would pin a large body while the link is idle.
 			err = l.fill()
@@ -63,20 +73,46 @@ func (r *reader) route(f *wire.Frame, now clock.Instant) {
 	sub.sink.Deliver(f, now)
 }
 
-// wake tells subscribers of their messages once for each read, not once for each message.
-func (r *reader) wake() {
+// commit tells subscribers of their messages once for each read, not once for each message.
+// It reports whether the read was a thin slice of a bulk flow and of nothing else.
+func (r *reader) commit() (bulk bool) {
 	if r.msgs == 0 {
-		return
+		return false
 	}
+	bulk = r.msgs >= thinReadMsgs && r.bytes < thinReadBytes
 	r.conn.inMsgs.Add(r.msgs)
 	r.conn.inBytes.Add(r.bytes)
 	r.msgs, r.bytes = 0, 0
 	for _, sub := range r.touched {
 		sub.touched = false
-		sub.sink.Wake()
+		bulk = sub.sink.Commit() && bulk
 	}
 	clear(r.touched)
 	r.touched, r.last = r.touched[:0], nil
+	return bulk
+}
+
+// pause lets deliveries gather in the socket. A server writes them a few dozen at a
+// time, and waking up for each such slice costs more than handling its messages.
+func (r *reader) pause() {
+	if r.timer == nil {
+		r.timer = time.NewTimer(readPause)
+	} else {
+		r.timer.Reset(readPause)
+	}
+	select {
+	case <-r.timer.C:
+	case <-r.conn.hurry:
+		r.timer.Stop()
+	}
+}
+
+// hurryReader says that someone now waits for an answer, so the reader must not pause.
+func (c *Conn) hurryReader() {
+	select {
+	case c.hurry <- struct{}{}:
+	default:
+	}
 }
 
 func (r *reader) control(f *wire.Frame) error {
@@ -85,7 +121,7 @@ func (r *reader) control(f *wire.Frame) error {
 	case wire.OpPing:
 		c.pong()
 	case wire.OpPong:
-		r.wake()
+		r.commit()
 		c.ponged()
 	case wire.OpInfo:
 		info, err := wire.ParseInfo(f.Text)
@@ -136,12 +172,20 @@ func (c *Conn) learn(l *link, info *wire.Info) {
 // NewMsg copies a frame into a message from the connection's slab. Only a Sink's
 // Deliver may call it.
 func (c *Conn) NewMsg(f *wire.Frame) *msg.Msg {
-	var p slab.Parts
-	m := c.slab.Cut(f, &p)
-	fillMsg(m, &p)
-	return m
+	m, text, data := c.slab.Cut(f)
+	return fillMsg(m, f, text, data)
 }
 
-func fillMsg(m *msg.Msg, p *slab.Parts) {
-	m.Subject, m.Reply, m.Header, m.Data = p.Subject, p.Reply, msg.ParseHeader(p.Header), p.Data
+// fillMsg fills a zero message. It leaves empty fields alone, since each write of a
+// pointer is work for the collector.
+func fillMsg(m *msg.Msg, f *wire.Frame, text slab.Text, data []byte) *msg.Msg {
+	subject, reply, header := text.Split(f)
+	m.Subject, m.Data = subject, data
+	if reply != "" {
+		m.Reply = reply
+	}
+	if header != "" {
+		m.Header = msg.ParseHeader(header)
+	}
+	return m
 }

@@ -118,8 +118,8 @@ func (t *requestTable) Deliver(f *wire.Frame, _ clock.Instant) {
 	}
 }
 
-// Wake implements Sink.
-func (t *requestTable) Wake() {}
+// Commit implements Sink.
+func (t *requestTable) Commit() bool { return false }
 
 // IsNoResponders reports whether a header block is the server's word that nobody listens.
 func IsNoResponders(header string) bool {
@@ -133,8 +133,8 @@ func NoRespondersError(subject string) error {
 }
 
 // Ask queues p as a request, as Publish does, and returns its id. The outcome goes
-// to w, unless Ask returns an error.
-func (c *Conn) Ask(ctx context.Context, p *wire.Pub, w Waiter) (uint64, error) {
+// to w, unless Ask returns an error. A request is Lasting or Lingering.
+func (c *Conn) Ask(ctx context.Context, p *wire.Pub, life Lifetime, w Waiter) (uint64, error) {
 	if err := wire.CheckLine(p.Subject, len(c.requests.prefix)+maxIDDigits); err != nil {
 		return 0, err
 	}
@@ -148,7 +148,7 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, w Waiter) (uint64, error) {
 	t.lastID++
 	c.enqueue(&wire.Pub{Subject: p.Subject, Reply: t.prefix, ReplyID: t.lastID, Header: p.Header, Data: p.Data})
 	t.add(t.lastID, p.Subject, w)
-	c.wakeWriter()
+	c.wakeWriterFor(life)
 	return t.lastID, nil
 }
 
@@ -167,6 +167,7 @@ func (c *Conn) Expect(subject string, w Waiter) (uint64, error) {
 
 // inbox returns the table of requests, subscribed. The caller holds c.mu.
 func (c *Conn) inbox() *requestTable {
+	c.hurryReader()
 	t := &c.requests
 	if t.sub == nil {
 		t.sub = c.subscribe(t.prefix+"*", "", Lasting, t)
@@ -209,7 +210,7 @@ func (c *Conn) refuseRequests(err *PermissionError) {
 // longer than that.
 func (c *Conn) Request(ctx context.Context, p *wire.Pub, timeout time.Duration) (*msg.Msg, error) {
 	call := NewCall()
-	id, err := c.Ask(ctx, p, call)
+	id, err := c.Ask(ctx, p, Lasting, call)
 	if err != nil {
 		return nil, err
 	}

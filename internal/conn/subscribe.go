@@ -14,8 +14,10 @@ import (
 type Sink interface {
 	// Deliver takes one message, which arrived at the given instant. The frame is borrowed.
 	Deliver(f *wire.Frame, arrived clock.Instant)
-	// Wake follows a run of Deliver calls.
-	Wake()
+	// Commit follows the Deliver calls of one read. A sink that collects messages
+	// until then takes its lock, and wakes its user, once for all of them. It
+	// reports whether much more is on its way, for which the reader may then pause.
+	Commit() (bulk bool)
 }
 
 // Sub is a route from the server to a Sink.

@@ -149,7 +149,7 @@ func (c *Conn) attach(l *link) {
 	c.info.Store(l.info)
 	c.mu.Lock()
 	c.out.prepend(&batch{frames: c.subs.appendAll(nil)})
-	c.link = l
+	c.link, c.writeDue = l, true
 	c.links++
 	kind := EventReconnected
 	if c.links == 1 {

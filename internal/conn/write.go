@@ -14,17 +14,43 @@ const (
 	// lastWords is how long the reader gets, after a write has failed, to find the
 	// -ERR that says why.
 	lastWords = 100 * time.Millisecond
+	// A lingering frame is written after this time, or with this many bytes.
+	lingerTime, lingerBytes = time.Millisecond, 64 << 10
 )
 
 // wakeWriter tells the writer that frames are queued. The caller holds c.mu.
-func (c *Conn) wakeWriter() { c.writable.Signal() }
+func (c *Conn) wakeWriter() {
+	if !c.writeDue {
+		c.writeDue = true
+		c.writable.Signal()
+	}
+}
+
+// wakeWriterFor is wakeWriter that lets a Lingering frame wait for company. A write, with
+// the waking of the writer, costs as much as the handling of dozens of messages.
+func (c *Conn) wakeWriterFor(life Lifetime) {
+	switch {
+	case life != Lingering || len(c.out.frames) >= lingerBytes:
+		c.wakeWriter()
+	case !c.linger.IsSet():
+		c.linger.Set(c.clock.Now().Add(lingerTime))
+	}
+}
+
+func (c *Conn) endLinger() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.linger.Clear(); len(c.out.frames) > 0 {
+		c.wakeWriter()
+	}
+}
 
 // writeLoop empties the outbox into l, and returns the write that it could not finish.
 func (c *Conn) writeLoop(l *link) batch {
 	var deadline time.Time
 	c.mu.Lock()
 	for {
-		for c.link == l && len(c.out.frames) == 0 {
+		for c.link == l && !c.writeDue {
 			c.writable.Wait()
 		}
 		if c.link != l {
@@ -32,6 +58,7 @@ func (c *Conn) writeLoop(l *link) batch {
 			return batch{}
 		}
 		b := c.out.take()
+		c.writeDue = false
 		c.room.broadcast()
 		c.mu.Unlock()
 

@@ -205,6 +205,10 @@ func (p *Pacer) takeEarly(dueBy clock.Instant) {
 // takeBurst takes the acks that cannot wait until next. NAKs go last, so that
 // the timer that they set fires when the server has worked through the burst.
 func (p *Pacer) takeBurst(next clock.Instant) {
+	if next == clock.Never && len(p.outgoing)+len(p.acks) == 0 {
+		p.outgoing, p.naks = p.naks, p.outgoing // The usual burst needs no copy.
+		return
+	}
 	take := func(h Held) bool {
 		if min(h.Due, h.Latest) > next {
 			return false

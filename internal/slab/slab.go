@@ -19,11 +19,15 @@ const (
 	typeHeader = 8
 )
 
-// Parts are the pieces of a message, in memory of their own. Data has no spare
-// capacity, so nothing can reach the bytes behind the strings.
-type Parts struct {
-	Subject, Reply, Header string
-	Data                   []byte
+// Text holds the subject, the reply subject and the header block of a message, end
+// to end. The payload that comes with it has no spare capacity, so nothing can reach
+// the bytes behind the string.
+type Text string
+
+// Split takes apart the text of the frame f.
+func (t Text) Split(f *wire.Frame) (subject, reply, header string) {
+	replyAt, headerAt := len(f.Subject), len(f.Subject)+len(f.Reply)
+	return string(t[:replyAt]), string(t[replyAt:headerAt]), string(t[headerAt:])
 }
 
 // Slab cuts messages whose struct type is T. The zero value is ready to use. It
@@ -31,22 +35,25 @@ type Parts struct {
 type Slab[T any] struct {
 	bytes   []byte
 	structs []T
+	// Moving an index, not the slices, spares the collector two pointer writes a message.
+	nextByte, nextStruct int
 }
 
-// Cut copies f into p, and returns a zero T for the caller to fill from it.
-func (s *Slab[T]) Cut(f *wire.Frame, p *Parts) *T {
+// Cut copies f. It returns a zero T, and the text and payload to fill that from.
+func (s *Slab[T]) Cut(f *wire.Frame) (*T, Text, []byte) {
 	size := f.Size()
 	if size > MaxShared {
-		Alone(f, p)
-		return new(T)
+		text, data := Alone(f)
+		return new(T), text, data
 	}
-	if len(s.structs) == 0 || len(s.bytes) < size {
+	if s.nextStruct == len(s.structs) || len(s.bytes)-s.nextByte < size {
 		s.renew(size)
 	}
-	p.fill(s.bytes[:size], f)
-	t := &s.structs[0]
-	s.bytes, s.structs = s.bytes[size:], s.structs[1:]
-	return t
+	t := &s.structs[s.nextStruct]
+	text, data := fill(s.bytes[s.nextByte:s.nextByte+size], f)
+	s.nextStruct++
+	s.nextByte += size
+	return t, text, data
 }
 
 // renew replaces both slabs at once. The structs of one slab then point into one
@@ -57,39 +64,33 @@ func (s *Slab[T]) renew(size int) {
 	count := min(Size/size, (Size-typeHeader)/int(unsafe.Sizeof(t)))
 	s.bytes = make([]byte, min(Size, count*size))
 	s.structs = make([]T, count)
+	s.nextByte, s.nextStruct = 0, 0
 }
 
-// Alone copies f into p so that it shares memory with no other message.
-func Alone(f *wire.Frame, p *Parts) {
-	if len(f.Body) <= MaxShared {
-		p.fill(make([]byte, f.Size()), f)
-		return
+// Alone copies f so that it shares memory with no other message.
+func Alone(f *wire.Frame) (Text, []byte) {
+	if len(f.Data()) <= MaxShared {
+		return fill(make([]byte, f.Size()), f)
 	}
-	// A large body goes apart from the subjects: append spares it the zeroing,
-	// and a payload that is a power of two stays in its size class.
-	names := string(f.Subject) + string(f.Reply)
-	body := f.Body
+	// A large payload goes apart from the text: append spares it the zeroing, and
+	// one that is a power of two stays in its size class.
+	data := f.Data()
 	if !f.Owned {
-		body = append([]byte(nil), body...)
+		data = append([]byte(nil), data...)
 	}
-	p.Subject, p.Reply = names[:len(f.Subject)], names[len(f.Subject):]
-	p.Header, p.Data = frozen(body[:f.HeaderSize]), body[f.HeaderSize:len(body):len(body)]
+	return Text(string(f.Subject) + string(f.Reply) + string(f.Header())), data[:len(data):len(data)]
 }
 
-func (p *Parts) fill(b []byte, f *wire.Frame) {
-	reply := copy(b, f.Subject)
-	header := reply + copy(b[reply:], f.Reply)
-	copy(b[header:], f.Body)
-	data := header + f.HeaderSize
-	text := frozen(b[:data])
-	p.Subject, p.Reply, p.Header = text[:reply], text[reply:header], text[header:]
-	p.Data = nil
-	if data < len(b) {
-		p.Data = b[data:len(b):len(b)]
+func fill(b []byte, f *wire.Frame) (Text, []byte) {
+	n := copy(b, f.Subject)
+	if len(f.Reply) > 0 {
+		n += copy(b[n:], f.Reply)
 	}
-}
-
-// frozen views bytes that are never written again as a string.
-func frozen(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // See Parts.
+	copy(b[n:], f.Body)
+	n += f.HeaderSize
+	text := Text(unsafe.String(unsafe.SliceData(b), n)) //nolint:gosec // These bytes are never written again.
+	if n == len(b) {
+		return text, nil
+	}
+	return text, b[n:len(b):len(b)]
 }

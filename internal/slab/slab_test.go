@@ -18,10 +18,15 @@ func frame(subject, reply, header, data string) *wire.Frame {
 	return &wire.Frame{Subject: []byte(subject), Reply: []byte(reply), Body: []byte(header + data), HeaderSize: len(header)}
 }
 
-func cut(s *Slab[Parts], f *wire.Frame) *Parts {
-	var p Parts
-	m := s.Cut(f, &p)
-	*m = p
+type parts struct {
+	Subject, Reply, Header string
+	Data                   []byte
+}
+
+func cut(s *Slab[parts], f *wire.Frame) *parts {
+	m, text, data := s.Cut(f)
+	m.Subject, m.Reply, m.Header = text.Split(f)
+	m.Data = data
 	return m
 }
 
@@ -29,20 +34,20 @@ func TestNoMessageCanChangeAnother(t *testing.T) {
 	t.Parallel()
 	sizes := rapid.OneOf(rapid.IntRange(0, 200), rapid.IntRange(MaxShared-30, MaxShared+30), rapid.IntRange(0, 2*Size))
 	rapid.Check(t, func(t *rapid.T) {
-		var s Slab[Parts]
-		var got, want []*Parts
+		var s Slab[parts]
+		var got, want []*parts
 		for i, size := range rapid.SliceOfN(sizes, 1, 80).Draw(t, "sizes") {
 			text := func(offset, n int) string { return strings.Repeat(string(rune('0'+(4*i+offset)%75)), n) }
 			header := rapid.IntRange(0, size).Draw(t, "header")
-			w := &Parts{text(0, 1+i%9), text(1, i%5), text(2, header), []byte(text(3, size-header))}
+			w := &parts{text(0, 1+i%9), text(1, i%5), text(2, header), []byte(text(3, size-header))}
 			f := frame(w.Subject, w.Reply, w.Header, string(w.Data))
 			f.Owned = rapid.Bool().Draw(t, "owned")
 
-			var p Parts
-			m := s.Cut(f, &p)
+			m, copied, data := s.Cut(f)
 			require.Zero(t, *m)
-			require.Equal(t, len(p.Data), cap(p.Data), "an append must not reach a neighbour")
-			*m = p
+			require.Equal(t, len(data), cap(data), "an append must not reach a neighbour")
+			m.Subject, m.Reply, m.Header = copied.Split(f)
+			m.Data = data
 			got, want = append(got, m), append(want, w)
 
 			// The parser reuses what it lent.
@@ -62,7 +67,7 @@ func TestNoMessageCanChangeAnother(t *testing.T) {
 }
 
 func TestAllocations(t *testing.T) {
-	var s Slab[Parts]
+	var s Slab[parts]
 	small := frame("orders.new", "$JS.ACK.ORDERS.billing.1.1000.1000.1700000000123456789.0", "", strings.Repeat("x", 128))
 	assert.LessOrEqual(t, testing.AllocsPerRun(10, func() {
 		for range 1000 {
@@ -70,19 +75,18 @@ func TestAllocations(t *testing.T) {
 		}
 	}), 1000.0/15)
 
-	var p Parts
-	assert.InDelta(t, 1, testing.AllocsPerRun(10, func() { Alone(small, &p) }), 0)
+	assert.InDelta(t, 1, testing.AllocsPerRun(10, func() { Alone(small) }), 0)
 
 	large := frame("a", "", "", strings.Repeat("x", 2*MaxShared))
 	large.Owned = true
-	Alone(large, &p)
-	assert.Same(t, &large.Body[0], &p.Data[0], "a body that the frame owns is not copied")
+	_, data := Alone(large)
+	assert.Same(t, &large.Body[0], &data[0], "a body that the frame owns is not copied")
 }
 
 func TestAKeptMessagePinsLittle(t *testing.T) {
 	t.Parallel()
-	var s Slab[Parts]
-	var kept *Parts
+	var s Slab[parts]
+	var kept *parts
 	var payloads []weak.Pointer[byte]
 	sizes := []int{100, 1000, 20, 4 * MaxShared, MaxShared - 1}
 	for i := range 500 {
@@ -92,7 +96,7 @@ func TestAKeptMessagePinsLittle(t *testing.T) {
 			kept = m
 		}
 	}
-	s = Slab[Parts]{}
+	s = Slab[parts]{}
 	runtime.GC()
 
 	alive := 0

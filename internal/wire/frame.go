@@ -31,7 +31,7 @@ type Frame struct {
 	Body       []byte
 	HeaderSize int
 
-	// Text is the JSON of an INFO frame or the message of an -ERR frame.
+	// Text is the JSON of an INFO frame or the message of an -ERR frame. Other frames leave it as it was.
 	Text []byte
 }
 
@@ -47,10 +47,14 @@ func (f *Frame) Size() int { return len(f.Subject) + len(f.Reply) + len(f.Body) 
 // parseLine fills f from a control line without its line end. For a message it
 // returns the size of the body that follows.
 func (f *Frame) parseLine(line []byte) (bodySize int, err error) {
+	if len(line) > lineLimit(line) {
+		return 0, lineTooLong(line)
+	}
+	if size, ok := f.parseUsualMsg(line); ok {
+		return size, nil
+	}
 	op, args := cutWord(line)
 	switch {
-	case len(line) > lineLimit(line):
-		return 0, lineTooLong(line)
 	case isOp(op, "MSG"):
 		return f.parseMsg(args, false)
 	case isOp(op, "HMSG"):
@@ -71,6 +75,69 @@ func (f *Frame) parseLine(line []byte) (bodySize int, err error) {
 	return 0, nil
 }
 
+// parseUsualMsg reads a message line as every server writes it: in upper case, with
+// one space between its words. For any other line it reports false.
+func (f *Frame) parseUsualMsg(line []byte) (bodySize int, ok bool) {
+	start := len("MSG ")
+	hasHeader := len(line) > 0 && line[0] == 'H'
+	if hasHeader {
+		start++
+	}
+	if len(line) <= start || string(line[start-len("MSG "):start]) != "MSG " {
+		return 0, false
+	}
+	end, size := numberBefore(line, len(line))
+	headerSize := 0
+	if hasHeader && end > start {
+		end, headerSize = numberBefore(line, end)
+	}
+	if end <= start || headerSize > size || size > MaxBody {
+		return 0, false
+	}
+
+	at := start
+	for line[at] > ' ' {
+		at++
+	}
+	subjectEnd, sid := at, uint64(0)
+	for at++; at < end && line[at]-'0' <= 9; at++ {
+		sid = sid*10 + uint64(line[at]-'0')
+	}
+	const maxDigits = 19
+	digits := at - subjectEnd - 1
+	if subjectEnd == start || line[subjectEnd] != ' ' || digits == 0 || digits > maxDigits || line[at] != ' ' {
+		return 0, false
+	}
+	if at < end {
+		reply := line[at+1 : end]
+		if hasBlank(reply) {
+			return 0, false
+		}
+		f.Reply = reply
+	} else if len(f.Reply) > 0 {
+		f.Reply = nil
+	}
+	f.Op, f.Owned, f.SID, f.Subject, f.HeaderSize = OpMsg, false, sid, line[start:subjectEnd], headerSize
+	return size, true
+}
+
+// numberBefore reads a space and up to nine digits that end at line[end], and returns
+// the place of the space, or 0 if they are not there.
+func numberBefore(line []byte, end int) (space, n int) {
+	const billion = 1_000_000_000
+	unit := 1
+	for space = end - 1; space > 0 && line[space]-'0' <= 9 && unit < billion; space-- {
+		n += int(line[space]-'0') * unit
+		unit *= 10
+	}
+	if unit == 1 || line[space] != ' ' {
+		return 0, 0
+	}
+	return space, n
+}
+
+func hasBlank(b []byte) bool { return bytes.IndexByte(b, ' ') >= 0 || bytes.IndexByte(b, '\t') >= 0 }
+
 // parseMsg reads "subject sid [reply] [header size] size". The sizes are taken
 // from the right, so the long reply subject of JetStream is never walked.
 func (f *Frame) parseMsg(args []byte, hasHeader bool) (bodySize int, err error) {
@@ -82,7 +149,7 @@ func (f *Frame) parseMsg(args []byte, hasHeader bool) (bodySize int, err error) 
 	subject, rest := cutWord(rest)
 	sid, reply := cutWord(rest)
 	id, idOK := ParseUint(sid)
-	if !ok || !idOK || headerSize > size || bytes.IndexByte(reply, ' ') >= 0 || bytes.IndexByte(reply, '\t') >= 0 {
+	if !ok || !idOK || headerSize > size || hasBlank(reply) {
 		return 0, fmt.Errorf("%w: malformed message line %s", ErrProtocol, excerpt(args))
 	}
 	if size > MaxBody {
@@ -90,7 +157,6 @@ func (f *Frame) parseMsg(args []byte, hasHeader bool) (bodySize int, err error) 
 	}
 	f.Op, f.Owned, f.SID = OpMsg, false, id
 	f.Subject, f.Reply, f.HeaderSize = subject, reply, int(headerSize)
-	f.Text = nil
 	return int(size), nil
 }
 
