@@ -1,0 +1,170 @@
+package deadletter_test
+
+import (
+	"bytes"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+func TestAMessageAtThePayloadLimitIsKeptAndReplayedWhole(t *testing.T) {
+	t.Parallel()
+	ctx, f := t.Context(), start(t)
+	due, original := f.retryStream(retries), ofSize(1<<20)
+	f.kill(original, failed)
+	whole := func(h msg.Header, data []byte) bool { return h == original.Header && bytes.Equal(data, original.Data) }
+	letter := f.only()
+	assert.True(t, whole(letter.Header, letter.Data))
+
+	require.Equal(t, 1, f.replay(nil, nil))
+	assert.Zero(t, f.held(f.q.Name()))
+	m, record := f.nextDue(due)
+	assert.True(t, whole(m.Header(), m.Data()))
+	require.NoError(t, f.q.Put(ctx, m, failed))
+	require.NoError(t, m.TermConfirmed(ctx, ""))
+	require.NoError(t, retries.Release(ctx, f.js, record))
+	require.Eventually(t, func() bool { return f.held(retries.Name()) == 0 }, patience, 5*time.Millisecond)
+
+	require.Equal(t, 1, f.replay(nil, &deadletter.ReplayOptions{Republish: true}))
+	m = f.next(f.c)
+	assert.True(t, whole(m.Header(), m.Data()))
+	assert.Zero(t, f.held(f.q.Name()))
+}
+
+func TestEverySizeUpToTheLimitIsKeptAndReplayed(t *testing.T) {
+	t.Parallel()
+	f := startLimited(t, smallLimit)
+	due := f.retryStream(retries)
+	for size := smallLimit; size > smallLimit/2; size -= 61 {
+		original := ofSize(size)
+		f.kill(original, failed)
+		require.Equal(t, 1, f.replay(nil, nil), size)
+		m, _ := f.nextDue(due)
+		require.Equal(t, original.Data, m.Data(), size)
+	}
+	assert.Zero(t, f.held(f.q.Name()))
+}
+
+func TestNoPartsAreLeftBehind(t *testing.T) {
+	t.Parallel()
+	ctx, f := t.Context(), startLimited(t, smallLimit)
+	one := func(n int, err error) error {
+		assert.Equal(t, 1, n, "parts are not counted")
+		return err
+	}
+	for name, remove := range map[string]func() error{
+		"delete":         func() error { return f.q.Delete(ctx, f.only().ID) },
+		"purge":          func() error { return one(f.q.Purge(ctx, nil)) },
+		"filtered purge": func() error { return one(f.q.Purge(ctx, &deadletter.Filter{Consumer: "C"})) },
+	} {
+		m := f.kill(ofSize(smallLimit), failed)
+		var racers sync.WaitGroup
+		for range 4 {
+			racers.Go(func() { assert.NoError(t, f.q.Put(ctx, m, failed)) })
+		}
+		racers.Wait()
+		assert.Equal(t, m.Data(), f.only().Data)
+		require.Equal(t, 3, f.held(f.q.Name()), "a letter and its two parts")
+		require.NoError(t, one(f.q.Count(ctx, nil)))
+
+		part, err := f.stream(f.q.Name()).GetLastMsg(ctx, letters.Parts(), nil)
+		require.NoError(t, err)
+		assert.ErrorIs(t, f.q.Delete(ctx, part.Sequence), deadletter.ErrLetterNotFound)
+
+		require.NoError(t, remove(), name)
+		require.Zero(t, f.held(f.q.Name()), name)
+	}
+}
+
+func TestSweepTakesOnlyOldPartsWithoutARecord(t *testing.T) {
+	t.Parallel()
+	ctx, f := t.Context(), startLimited(t, smallLimit)
+	f.retryStream(retries)
+	dead, retry := f.stream(f.q.Name()), f.stream(retries.Name())
+
+	// A crash leaves the parts of two letters: one was deleted, and one is stored anew.
+	f.kill(ofSize(smallLimit), failed)
+	require.NoError(t, dead.DeleteMsg(ctx, f.only().ID))
+	m := f.kill(ofSize(smallLimit), failed)
+	require.NoError(t, dead.DeleteMsg(ctx, f.only().ID))
+	require.NoError(t, f.q.Put(ctx, m, failed))
+	require.NoError(t, letters.Sweep(ctx, dead, time.Hour))
+	assert.Equal(t, 7, f.held(dead.Name()))
+	require.NoError(t, letters.Sweep(ctx, dead, 0))
+	assert.Equal(t, 3, f.held(dead.Name()))
+
+	require.Equal(t, 1, f.replay(nil, nil))
+	due, err := retry.GetLastMsg(ctx, retries.Due(), nil)
+	require.NoError(t, err)
+	first, err := retry.GetMsg(ctx, 1, nil)
+	require.NoError(t, err)
+	age := due.Time.Sub(first.Time) + time.Millisecond
+	time.Sleep(2 * age)
+	require.NoError(t, retries.Sweep(ctx, retry, age))
+	assert.Equal(t, 3, f.held(retry.Name()), "they are old, but their due message waits")
+	require.NoError(t, retry.DeleteMsg(ctx, due.Sequence))
+	require.NoError(t, retries.Sweep(ctx, retry, age))
+	assert.Zero(t, f.held(retry.Name()))
+}
+
+func TestTheStoredSampleInPartsOpensWholeOrNotAtAll(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	f := &fixture{t: t, js: connect(t, natstest.Start(t, nil).URL())}
+	_, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "ORDERS"})
+	require.NoError(t, err)
+	f.q, err = deadletter.Open(ctx, f.js, "ORDERS", nil)
+	require.NoError(t, err)
+	store := func(subject, file string) {
+		data, err := os.ReadFile("../../internal/envelope/testdata/" + file + ".bin")
+		require.NoError(t, err)
+		f.publish(&msg.Msg{Subject: "$REPRISE.DEAD.ORDERS." + subject, Data: data})
+	}
+	const key = "billing.42.1767225600000000001"
+	const set = "part." + key + ".Q3ZK8M1T5W9B2D6F0H4J7L"
+
+	store("letter."+key, "letter-v1")
+	want := f.only()
+	store("letter."+key, "letter-v1-parts")
+	store(set+".0", "letter-v1-parts.0")
+	_, err = f.q.Get(ctx, 2)
+	assert.ErrorIs(t, err, deadletter.ErrDamaged, "a part is missing")
+
+	f.publish(&msg.Msg{Subject: "$REPRISE.DEAD.ORDERS." + set + ".1", Data: make([]byte, len(want.Header.String())+len(want.Data)-64)})
+	_, err = f.q.Get(ctx, 2)
+	assert.ErrorIs(t, err, deadletter.ErrDamaged, "a part is another")
+
+	store(set+".1", "letter-v1-parts.1")
+	got := f.only()
+	want.ID, want.Stored = got.ID, got.Stored
+	assert.Equal(t, want, got)
+}
+
+func TestParkTakesWhatFitsAndReplacesTheEarlierRetry(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12.0")
+	ctx, f := t.Context(), startLimited(t, smallLimit)
+	due := f.retryStream(retries)
+	record := &envelope.Record{Subject: "s.a", Header: steering, Origin: envelope.Origin{Stream: "S", Consumer: "C", Sequence: 1}}
+	for record.Data = make([]byte, smallLimit); ; record.Data = record.Data[1:] {
+		err := retries.Park(ctx, f.js, record, time.Now().Add(time.Hour))
+		if err == nil {
+			break
+		}
+		require.ErrorIs(t, err, envelope.ErrTooLarge)
+	}
+	require.NoError(t, retries.Park(ctx, f.js, record, time.Now()))
+	_, got := f.nextDue(due)
+	assert.Equal(t, record, got)
+	require.Eventually(t, func() bool { return f.held(retries.Name()) == 1 }, patience, 5*time.Millisecond)
+}
