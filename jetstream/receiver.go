@@ -130,6 +130,28 @@ func (r *Receiver) await(ctx context.Context, room int) error {
 	return nil
 }
 
+// Done returns a channel that is closed when the receiver pulls no more, for a caller
+// that is too busy to wait in Next. What is buffered can still be taken.
+func (r *Receiver) Done() <-chan struct{} {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped == nil {
+		if s.stopped = make(chan struct{}); s.err != nil {
+			close(s.stopped)
+		}
+	}
+	return s.stopped
+}
+
+// Err returns nil until Done is closed, and then the error with which Next fails.
+func (r *Receiver) Err() error {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
 // Stop ends pulling, and returns the messages that were buffered or on their way, for
 // the caller to handle or to hand back with Nak. The receiver must still be closed.
 func (r *Receiver) Stop() []*Msg {

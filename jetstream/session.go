@@ -56,6 +56,7 @@ type session struct {
 	waiters  int
 	idleEnd  clock.Instant // When a session that waits for the next Fetch gives up, or 0.
 	err      error         // Why it pulls no more. What is buffered can still be taken.
+	stopped  chan struct{} // Closed when err is set. It is nil until someone asks for it.
 	released bool          // Nobody takes messages any more.
 }
 
@@ -256,6 +257,9 @@ func (s *session) fence() {
 func (s *session) stop(reason error) {
 	if s.err == nil {
 		s.err = reason
+		if s.stopped != nil {
+			close(s.stopped)
+		}
 		s.engine.Forget(s.lookupID)
 		s.fence()
 	}
