@@ -41,9 +41,9 @@ func (f *feeder) feed(ctx context.Context, p *pool) error {
 	defer f.stop(p)
 	var batch []*jetstream.Msg
 	for {
-		free := p.awaitRoom(ctx, f)
-		if free == 0 {
-			return ctx.Err()
+		free, err := p.awaitRoom(ctx, f)
+		if err != nil {
+			return err
 		}
 		room := free + f.adapt(p)
 		batch = slices.Grow(batch[:0], room)[:room]

@@ -123,17 +123,19 @@ func (p *pool) offer() {
 	p.hungry = p.hungry[:0]
 }
 
-// awaitRoom returns the count of free slots once there are any, or 0 if ctx ends.
-func (p *pool) awaitRoom(ctx context.Context, f *feeder) int {
+// awaitRoom returns the count of free slots once there are any, unless ctx or the receiver ends.
+func (p *pool) awaitRoom(ctx context.Context, f *feeder) (int, error) {
 	p.mu.Lock()
 	p.hungry = append(p.hungry, f)
 	p.offer()
 	p.mu.Unlock()
 	select {
 	case free := <-f.offers:
-		return free
+		return free, nil
+	case <-f.receiver.Done():
+		return 0, f.receiver.Err()
 	case <-ctx.Done():
-		return 0
+		return 0, ctx.Err()
 	}
 }
 

@@ -61,6 +61,8 @@ const (
 	ProblemDeadLetter ProblemKind = "dead-letter"
 	// ProblemRetryStream is a retry stream that cannot be read or written.
 	ProblemRetryStream ProblemKind = "retry-stream"
+	// ProblemRetryLimits is a retry stream that was given limits, at which it discards retries.
+	ProblemRetryLimits ProblemKind = "retry-limits"
 	// ProblemUnreadable is a message in the retry stream of an unknown version, or a damaged one.
 	ProblemUnreadable ProblemKind = "unreadable"
 )

@@ -87,7 +87,7 @@ func (r *run) openStore(ctx context.Context) error {
 }
 
 // openRetryStream takes a stream that exists as it is, but for schedules, so that an
-// operator can create it, or give it limits and a placement.
+// operator can create it, or give it other replicas and a placement.
 func (r *run) openRetryStream(ctx context.Context) (*jetstream.Stream, error) {
 	stream, err := r.js.Stream(ctx, r.retries.Name())
 	if errors.Is(err, jetstream.ErrStreamNotFound) && r.cfg.needsRetryStream() {
@@ -98,7 +98,19 @@ func (r *run) openRetryStream(ctx context.Context) (*jetstream.Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg := stream.CachedInfo().Config; r.cfg.ParkAfter > 0 && !cfg.AllowMsgSchedules {
+	cfg := stream.CachedInfo().Config
+	limited := cfg.MaxMsgsPerSubject > 0 || (cfg.MaxMsgs > 0 || cfg.MaxBytes > 0) && cfg.Discard != jetstream.DiscardNew
+	if cfg.Retention != jetstream.WorkQueuePolicy || cfg.MaxAge > 0 {
+		return nil, fmt.Errorf("%w: it must be a work queue without MaxAge", ErrUnsafeConsumer)
+	}
+	if limited {
+		r.report(Problem{
+			Kind:   ProblemRetryLimits,
+			Detail: fmt.Sprintf("the retry stream %s discards its oldest retries when it reaches its limits", cfg.Name),
+			Cure:   "remove the limits, or keep them far above the backlog",
+		})
+	}
+	if r.cfg.ParkAfter > 0 && !cfg.AllowMsgSchedules {
 		cfg.AllowMsgSchedules, cfg.AllowRollup = true, true
 		return r.js.UpdateStream(ctx, cfg)
 	}
@@ -141,20 +153,11 @@ func (r *run) openDueConsumer(ctx context.Context) (*jetstream.Consumer, error) 
 }
 
 func (r *run) createDueConsumer(ctx context.Context) (*jetstream.Consumer, error) {
-	cfg := jetstream.ConsumerConfig{
+	return r.js.CreateConsumer(ctx, r.retries.Name(), jetstream.ConsumerConfig{
 		Durable: envelope.DueConsumer, FilterSubject: r.retries.Due(),
 		AckWait: r.source.CachedInfo().Config.Lease(1), MaxDeliver: -1, MaxAckPending: -1,
-	}
-	due, err := r.js.CreateConsumer(ctx, r.retries.Name(), cfg)
-	if errors.Is(err, errAckPendingLimit) {
-		cfg.MaxAckPending = 0 // As many as the account allows.
-		return r.js.CreateConsumer(ctx, r.retries.Name(), cfg)
-	}
-	return due, err
+	})
 }
-
-// errAckPendingLimit is the refusal of a MaxAckPending above that of the server or the account.
-var errAckPendingLimit = &jetstream.APIError{ErrCode: 10121}
 
 func (r *run) retryStreamProblem(what string, err error) Problem {
 	return Problem{

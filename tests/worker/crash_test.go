@@ -1,0 +1,131 @@
+package worker_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+// doomedVariable makes the test binary a worker for the server at that URL.
+const (
+	doomedVariable = "REPRISE_TEST_DOOMED_WORKER"
+	exitPoisoned   = 42
+)
+
+// doomedWorker dies of the message "poison". Other messages take long enough to
+// be in flight with it. It exits with 0 once it has dead-lettered one, and is idle.
+func doomedWorker(url string) {
+	check := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	ctx, stop := context.WithTimeout(context.Background(), patience)
+	nc, err := reprise.Connect(ctx, url, nil)
+	check(err)
+	js, err := jetstream.New(nc, &jetstream.Config{Timeout: patience})
+	check(err)
+	c, err := js.Consumer(ctx, "S", "C")
+	check(err)
+	q, err := deadletter.Open(ctx, js, "S", nil)
+	check(err)
+	w, err := worker.New(func(_ context.Context, m *jetstream.Msg) error {
+		if string(m.Data()) == "poison" {
+			time.Sleep(moment / 4)
+			os.Exit(exitPoisoned)
+		}
+		time.Sleep(moment)
+		return nil
+	}, worker.Config{MaxAttempts: 1, DeadLetter: q})
+	check(err)
+	go func() {
+		_ = c.WaitIdle(ctx)
+		stop()
+	}()
+	check(w.Run(ctx, c))
+	os.Exit(0)
+}
+
+func TestMessageThatKillsTheProcessIsDeadLetteredAndABystanderIsNot(t *testing.T) {
+	t.Parallel()
+	f := start(t, leaseOf(shortLease))
+	f.publish("poison", "bystander")
+	self, err := os.Executable()
+	require.NoError(t, err)
+	deaths := 0
+	for ; ; deaths++ {
+		require.Less(t, deaths, 6)
+		cmd := exec.CommandContext(t.Context(), self)
+		cmd.Env = append(os.Environ(), doomedVariable+"="+f.url, "GORACE=atexit_sleep_ms=0")
+		output, err := cmd.CombinedOutput()
+		if err == nil {
+			break
+		}
+		require.Equal(t, exitPoisoned, cmd.ProcessState.ExitCode(), "%s", output)
+	}
+	assert.GreaterOrEqual(t, deaths, 2)
+	letters := f.letters()
+	require.Len(t, letters, 1)
+	assert.Equal(t, "poison", string(letters[0].Data))
+	assert.Equal(t, worker.ErrCrashed.Error(), letters[0].Error)
+	assert.Zero(t, f.stream(retries.Name()).State.Msgs, "a replay starts without notes")
+}
+
+func TestDeathBetweenTheLetterAndTheTerm(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{stream: jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}, consumer: leaseOf(shortLease).consumer})
+	q := f.queue()
+	letterStream := f.stream(q.Name()).Config
+	letterStream.Duplicates = 100 * time.Millisecond
+	_, err := f.js.UpdateStream(t.Context(), letterStream)
+	require.NoError(t, err)
+	f.publish("job")
+
+	doomed := f.peer("")
+	w := doomed.run(worker.Config{MaxAttempts: 1, DeadLetter: putFunc(func(ctx context.Context, m *jetstream.Msg, failure deadletter.Failure) error {
+		defer doomed.nc.Close()
+		return q.Put(ctx, m, failure)
+	})}, fail)
+	require.ErrorIs(t, w.wait(), reprise.ErrClosed)
+	require.Len(t, f.letters(), 1)
+	require.EqualValues(t, 1, f.stream("S").State.Msgs)
+
+	f.run(worker.Config{MaxAttempts: 1, DeadLetter: q}, fail)
+	f.await("an empty source", func() bool { return f.stream("S").State.Msgs == 0 })
+	assert.Len(t, f.letters(), 1)
+}
+
+// A delivery that is abandoned in the handler gets no ack after its park, just as when the worker dies there.
+func TestDeathBetweenTheParkAndTheAck(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	for name, lostAt := range map[string]uint64{"of the original": 1, "of a due retry": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, leaseOf(shortLease))
+			f.publish("job")
+			w := f.run(worker.Config{ParkAfter: time.Millisecond}, func(_ context.Context, m *jetstream.Msg) error {
+				if m.Metadata().NumDelivered < lostAt {
+					return ack.RetryAfter(2*time.Millisecond, errBoom)
+				}
+				m.Abandon()
+				return ack.RetryAfter(time.Hour, errBoom)
+			})
+			w.awaitResults(int(lostAt))
+			f.awaitBacklog(worker.Backlog{Parked: 1})
+			assert.Equal(t, int(lostAt), w.calls.len(), "the repeated delivery is not an attempt")
+		})
+	}
+}

@@ -1,0 +1,130 @@
+package worker_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+func TestPullsOnlyForFreeSlots(t *testing.T) {
+	t.Parallel()
+	for prefetch, delivered := range map[int]int{0: 3, -1: 3, 4: 7} {
+		t.Run(fmt.Sprint("prefetch ", prefetch), func(t *testing.T) {
+			t.Parallel()
+			f := start(t, setup{})
+			f.publish(numbered("", 20)...)
+			gate := make(chan struct{})
+			w := f.run(worker.Config{Concurrency: 3, Prefetch: prefetch}, blockOn(gate))
+			w.awaitCalls(3)
+			f.await("the prefetch", func() bool { return prefetch <= 0 || f.info().NumAckPending > 3 })
+			time.Sleep(moment)
+			assert.Equal(t, 3, w.calls.len())
+			assert.LessOrEqual(t, f.info().NumAckPending, delivered)
+			close(gate)
+			f.awaitIdle()
+			assert.ElementsMatch(t, numbered("", 20), bodies(w.calls.list()))
+		})
+	}
+}
+
+func TestPrefetchGrowsForFastHandlersAndGoesBackWhenTheySlow(t *testing.T) {
+	t.Parallel()
+	const fast = 2000
+	f := start(t, leaseOf(shortLease))
+	f.publish(numbered("", 2*fast)...)
+	gate := make(chan struct{})
+	var most atomic.Int64
+	w := f.run(worker.Config{Concurrency: 1}, func(ctx context.Context, m *jetstream.Msg) error {
+		// A busy machine can make any one stretch look slow, so it stops at the first that is not.
+		if most.Load() > 0 || m.Metadata().StreamSeq%250 != 0 {
+			return nil
+		}
+		if info, err := f.consumer.Info(ctx); err != nil || info.Delivered.Stream < m.Metadata().StreamSeq+10 {
+			return err
+		}
+		most.Store(1)
+		return blockOn(gate)(ctx, m)
+	})
+	f.await("a prefetch", func() bool { return most.Load() > 0 })
+
+	peer := f.peer("").run(worker.Config{}, succeed)
+	f.awaitBacklog(worker.Backlog{Unacked: 1})
+	close(gate)
+	f.awaitIdle()
+	assert.Equal(t, 2*fast, w.calls.len()+peer.calls.len())
+}
+
+func TestSlowHandlersKeepTheirLeases(t *testing.T) {
+	t.Parallel()
+	f := start(t, leaseOf(shortLease))
+	gate := make(chan struct{})
+	cfg := worker.Config{Concurrency: 2, Prefetch: 1}
+	a, b := f.run(cfg, blockOn(gate)), f.peer("").run(cfg, blockOn(gate))
+	f.publish(numbered("", 5)...)
+	f.await("four calls", func() bool { return a.calls.len()+b.calls.len() == 4 })
+	time.Sleep(3 * shortLease)
+	close(gate)
+	f.awaitIdle()
+	assert.ElementsMatch(t, numbered("", 5), bodies(append(a.calls.list(), b.calls.list()...)))
+	assert.EqualValues(t, 5, f.info().Delivered.Consumer)
+}
+
+func TestLostLeaseEndsTheHandlerAndSendsNothingStale(t *testing.T) {
+	t.Parallel()
+	f := start(t, leaseOf(shortLease))
+	p, proxy := f.proxied()
+	f.publish("job")
+	var lateAck error
+	w := p.run(worker.Config{Concurrency: 1, MaxAttempts: 1, DeadLetter: f.queue()}, func(ctx context.Context, m *jetstream.Msg) error {
+		if m.Metadata().NumDelivered > 1 {
+			return nil
+		}
+		proxy.Stall()
+		_ = m.InProgress() // It is queued, which must not pass for a renewal.
+		<-ctx.Done()
+		lateAck = m.InProgress()
+		return context.Cause(ctx)
+	})
+	result := w.awaitResults(1)[0]
+	assert.Equal(t, worker.LeaseLost, result.Outcome)
+	assert.ErrorIs(t, result.Err, ack.ErrLeaseLost)
+	assert.ErrorIs(t, lateAck, ack.ErrLeaseLost)
+
+	proxy.Resume()
+	assert.Equal(t, worker.Acked, w.awaitResults(2)[1].Outcome, "the slot has a fresh context")
+	w.stop()
+	var first []string
+	for _, frame := range proxy.Acks() {
+		if metadata, _ := msg.ParseMetadata(frame.Subject); metadata.NumDelivered == 1 {
+			first = append(first, frame.Data)
+		}
+	}
+	assert.Subset(t, []string{"+WPI"}, first)
+	assert.LessOrEqual(t, len(first), 2, "the handler's and the keeper's, both sent within the lease")
+	assert.Empty(t, f.letters())
+}
+
+func TestWorkGoesOnAfterARestart(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, leaseOf(shortLease))
+	f.publish("parked")
+	w := f.run(worker.Config{ParkAfter: time.Millisecond, Backoff: ack.Schedule{time.Second}}, failUntil(2))
+	w.awaitResults(1)
+	require.NoError(t, f.server.Restart(t.Context()))
+	f.awaitIdle()
+	f.publish("later")
+	f.awaitIdle()
+	assert.Subset(t, bodies(w.calls.list()[1:]), []string{"parked", "later"})
+}
