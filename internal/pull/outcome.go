@@ -56,8 +56,11 @@ func (m *Machine) Status(id uint64, reply, header string, now clock.Instant) Out
 	if !counted {
 		undelivered = ended.batch
 	}
+	others := len(m.open) > 1 || i < 0 && len(m.open) > 0
 	m.closePull(i, undelivered)
-	return m.react(meaning, s, &ended, now)
+	o := m.react(meaning, s, &ended, now)
+	o.Fence = meaning == leaderGone && others // They may have reached either leader.
+	return o
 }
 
 func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.Instant) Outcome {
@@ -94,9 +97,8 @@ func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.In
 		m.backOff(now)
 		return Outcome{Trouble: ErrNoLeader}
 	case leaderGone:
-		// The other open pulls may have reached either leader.
 		m.backOff(now)
-		return Outcome{Fence: m.requested > 0}
+		return Outcome{}
 	case pushBased:
 		return Outcome{Fatal: ErrPushConsumer}
 	case rejected, alive, deleted:
