@@ -1,0 +1,154 @@
+package kv
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// MaxHistory is the largest [Config.History].
+const MaxHistory = 64
+
+// Config describes a bucket. The zero value keeps the last value of each key for
+// good, in one replica on disk.
+type Config struct {
+	Description string
+	// Metadata is free for the user, but for keys that start with "_nats.".
+	Metadata map[string]string
+
+	// History is how many revisions of a key are kept, up to MaxHistory. 0 means 1.
+	History int
+	// TTL removes each revision at this age. 0 means never.
+	TTL time.Duration
+	// LimitMarkerTTL makes a key that expires leave a marker of this lifetime, which
+	// watchers see as OpPurge. It also allows the TTLs of Create and Purge. It is 0 or
+	// at least a second, cannot go back to 0, and needs server 2.11.
+	LimitMarkerTTL time.Duration
+	// MaxValueSize bounds a value together with its headers. 0 means no limit.
+	MaxValueSize int32
+	// MaxBytes bounds the bucket, which refuses writes when it is full. 0 means no limit.
+	MaxBytes int64
+
+	Storage jetstream.StorageType
+	// Compression compresses the bucket's files.
+	Compression bool
+	// Replicas of 0 means 1.
+	Replicas  int
+	Placement *jetstream.Placement
+
+	// Republish publishes each write again once it is stored.
+	Republish *jetstream.Republish
+	// Mirror makes the bucket a copy of the bucket that it names. Reads are served by
+	// the copy, and writes go to the origin.
+	Mirror *jetstream.StreamSource
+	// Sources name buckets whose writes are copied into this one. A source with
+	// SubjectTransforms is taken as it is, and so names a stream.
+	Sources []jetstream.StreamSource
+}
+
+// configure returns what applies the config to the stream of a bucket.
+func (c *Config) configure(bucket string) backing.Configure {
+	c = cmp.Or(c, &Config{})
+	return func(s *jetstream.StreamConfig) error {
+		if err := c.check(s); err != nil {
+			return err
+		}
+		s.Description, s.Metadata = c.Description, c.Metadata
+		s.MaxMsgsPerSubject, s.MaxAge = int64(max(c.History, 1)), c.TTL
+		s.MaxMsgSize, s.MaxBytes = c.MaxValueSize, c.MaxBytes
+		s.Storage, s.Compression = c.Storage, backing.Compression(c.Compression)
+		s.Replicas, s.Placement, s.Republish = c.Replicas, c.Placement, c.Republish
+		s.SubjectDeleteMarkerTTL = c.LimitMarkerTTL
+		s.AllowMsgTTL = s.AllowMsgTTL || c.LimitMarkerTTL > 0
+		s.DenyDelete = true
+		c.connect(bucket, s)
+		return nil
+	}
+}
+
+func (c *Config) check(current *jetstream.StreamConfig) error {
+	var fault string
+	switch {
+	case c.History < 0 || c.History > MaxHistory:
+		fault = fmt.Sprintf("History is %d, and must be from 1 to %d", c.History, MaxHistory)
+	case c.TTL < 0 || c.Replicas < 0 || c.MaxValueSize < -1 || c.MaxBytes < -1:
+		fault = "TTL, Replicas, MaxValueSize and MaxBytes must not be negative"
+	case c.LimitMarkerTTL != 0 && c.LimitMarkerTTL < time.Second:
+		fault = fmt.Sprintf("LimitMarkerTTL is %v, and must be 0 or at least a second", c.LimitMarkerTTL)
+	case c.LimitMarkerTTL == 0 && current.SubjectDeleteMarkerTTL != 0:
+		fault = "LimitMarkerTTL cannot be turned off"
+	case c.Mirror != nil && len(c.Sources) > 0:
+		fault = "Mirror excludes Sources"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: %s", jetstream.ErrInvalidConfig, fault)
+}
+
+// connect says where the stream gets its messages from, as ADR-57 has it.
+func (c *Config) connect(bucket string, s *jetstream.StreamConfig) {
+	s.Mirror, s.MirrorDirect, s.Sources = nil, false, slices.Clone(c.Sources)
+	if c.Mirror != nil {
+		mirror := *c.Mirror
+		mirror.Name = streamPrefix + bucketOf(mirror.Name)
+		s.Mirror, s.MirrorDirect = &mirror, true
+		return
+	}
+	if len(s.Subjects) == 0 {
+		s.Subjects = []string{keyPrefix(bucket) + ">"}
+	}
+	for i := range s.Sources {
+		source := &s.Sources[i]
+		if len(source.SubjectTransforms) > 0 {
+			continue
+		}
+		origin := bucketOf(source.Name)
+		source.Name = streamPrefix + origin
+		if origin != bucket {
+			// A transform excludes a filter, and so takes its place.
+			from := cmp.Or(source.FilterSubject, keyPrefix(origin)+">")
+			to := keyPrefix(bucket) + numberWildcards(strings.TrimPrefix(from, keyPrefix(origin)))
+			source.FilterSubject, source.SubjectTransforms = "", []jetstream.SubjectTransform{{Source: from, Destination: to}}
+		}
+	}
+}
+
+// numberWildcards turns a filter into the destination that keeps what it matches.
+func numberWildcards(filter string) string {
+	for n := 1; strings.Contains(filter, "*"); n++ {
+		filter = strings.Replace(filter, "*", fmt.Sprintf("{{wildcard(%d)}}", n), 1)
+	}
+	return filter
+}
+
+// bucketOf accepts the name of a bucket or of its stream.
+func bucketOf(name string) string { return strings.TrimPrefix(name, streamPrefix) }
+
+// Status is a bucket's config and size at one moment.
+type Status struct {
+	Name string
+	// Config can be changed and passed to [Update].
+	Config Config
+	// Values counts all revisions that are kept, deletes included.
+	Values uint64
+	Bytes  uint64
+	// Stream describes the JetStream stream that backs the bucket.
+	Stream *jetstream.StreamInfo
+}
+
+func newStatus(bucket string, info *jetstream.StreamInfo) *Status {
+	s := &info.Config
+	return &Status{Name: bucket, Values: info.State.Msgs, Bytes: info.State.Bytes, Stream: info, Config: Config{
+		Description: s.Description, Metadata: backing.UserMetadata(s.Metadata),
+		History: int(s.MaxMsgsPerSubject), TTL: s.MaxAge, LimitMarkerTTL: s.SubjectDeleteMarkerTTL,
+		MaxValueSize: max(s.MaxMsgSize, 0), MaxBytes: max(s.MaxBytes, 0),
+		Storage: s.Storage, Compression: s.Compression != jetstream.NoCompression,
+		Replicas: s.Replicas, Placement: s.Placement,
+		Republish: s.Republish, Mirror: s.Mirror, Sources: s.Sources,
+	}}
+}

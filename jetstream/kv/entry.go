@@ -1,0 +1,50 @@
+package kv
+
+import (
+	"time"
+
+	"github.com/reprise-go/reprise/msg"
+)
+
+const (
+	operationHeader = "KV-Operation"
+	markerHeader    = "Nats-Marker-Reason"
+)
+
+// Entry is one revision of a key. It shares no memory with other entries, so a cache may keep it.
+type Entry struct {
+	Bucket string
+	Key    string
+	Value  []byte
+	// Revision grows with each write to the bucket, whatever the key.
+	Revision uint64
+	// Created is when the server stored the revision.
+	Created time.Time
+	// Delta counts the entries that follow: in a history exactly, and in a watch as far
+	// as the server knew. It is 0 from a get.
+	Delta     uint64
+	Operation Operation
+}
+
+// Operation says what a revision did to its key.
+type Operation string
+
+const (
+	// OpPut gave the key a value.
+	OpPut Operation = "PUT"
+	// OpDelete removed the value and kept the history.
+	OpDelete Operation = "DEL"
+	// OpPurge removed the value and the history. So does the expiry of a key.
+	OpPurge Operation = "PURGE"
+)
+
+// operationOf takes an operation or a marker that it does not know for a delete, as ADR-8 asks.
+func operationOf(h msg.Header) Operation {
+	switch op, reason := Operation(h.Get(operationHeader)), h.Get(markerHeader); {
+	case op == OpPurge, reason == "MaxAge", reason == "Purge":
+		return OpPurge
+	case (op == "" || op == OpPut) && reason == "":
+		return OpPut
+	}
+	return OpDelete
+}

@@ -1,0 +1,95 @@
+package kv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// Get returns a key's value, or fails with [ErrKeyNotFound]. Any replica may answer,
+// so in a cluster the result can miss the latest write.
+func (b *Bucket) Get(ctx context.Context, key string) (*Entry, error) {
+	if err := checkKey(key); err != nil {
+		return nil, err
+	}
+	m, err := b.stream.GetLastMsg(ctx, b.readPrefix+key, nil)
+	return b.valueOf(key, m, err)
+}
+
+// GetRevision returns the value that a key had at a revision. It fails with
+// [ErrKeyNotFound] if that revision is gone, is a delete or is of another key.
+func (b *Bucket) GetRevision(ctx context.Context, key string, revision uint64) (*Entry, error) {
+	if err := checkKey(key); err != nil {
+		return nil, err
+	}
+	if revision == 0 {
+		return nil, fmt.Errorf("%w: revisions start at 1", b.errNoKey(key))
+	}
+	m, err := b.stream.GetMsg(ctx, revision, nil)
+	return b.valueOf(key, m, err)
+}
+
+func (b *Bucket) valueOf(key string, m *jetstream.StoredMsg, err error) (*Entry, error) {
+	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, buckets.Explain(b.name, err)
+	}
+	if err != nil || m.Subject != b.readPrefix+key || operationOf(m.Header) != OpPut {
+		return nil, b.errNoKey(key)
+	}
+	return &Entry{Bucket: b.name, Key: key, Value: m.Data, Revision: m.Sequence, Created: m.Time, Operation: OpPut}, nil
+}
+
+func (b *Bucket) errNoKey(key string) error {
+	return fmt.Errorf("%w: %q in %s", ErrKeyNotFound, key, b.name)
+}
+
+// History returns the revisions that the bucket keeps of a key, oldest first and
+// deletes included. If there are none, it fails with [ErrKeyNotFound].
+func (b *Bucket) History(ctx context.Context, key string) ([]*Entry, error) {
+	if err := checkKey(key); err != nil {
+		return nil, err
+	}
+	var history []*Entry
+	err := b.scan(ctx, &WatchOptions{Keys: []string{key}, IncludeHistory: true}, func(e *Entry) { history = append(history, e) })
+	if err != nil {
+		return nil, err
+	}
+	if len(history) == 0 {
+		return nil, b.errNoKey(key)
+	}
+	for i, e := range history {
+		e.Delta = uint64(len(history) - 1 - i)
+	}
+	return history, nil
+}
+
+// Keys returns the keys that have a value and match any of the filters, or all without
+// a filter, sorted. Finding none is no error. To go through more keys than fit in
+// memory, watch with MetaOnly.
+func (b *Bucket) Keys(ctx context.Context, filters ...string) ([]string, error) {
+	// A key that is written meanwhile arrives again.
+	keys := make(map[string]struct{})
+	err := b.scan(ctx, &WatchOptions{Keys: filters, MetaOnly: true}, func(e *Entry) {
+		if e.Operation == OpPut {
+			keys[e.Key] = struct{}{}
+		} else {
+			delete(keys, e.Key)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(keys)), nil
+}
+
+func (b *Bucket) scan(ctx context.Context, o *WatchOptions, visit func(*Entry)) error {
+	w, err := b.Watch(ctx, o)
+	if err != nil {
+		return err
+	}
+	return w.feed.Scan(ctx, b.js, visit)
+}

@@ -1,0 +1,93 @@
+package kv
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"iter"
+	"strings"
+
+	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// WatchOptions adjust a watch. By default it starts with the last revision of every
+// key, deletes included, and goes on with each later write.
+type WatchOptions struct {
+	// Keys are filters, in which "*" stands for one token and a final ">" for the rest.
+	// None means all keys.
+	Keys []string
+	// IncludeHistory starts with all revisions that the bucket keeps.
+	IncludeHistory bool
+	// FromRevision starts with this revision and all later ones that the bucket keeps.
+	// To resume a watch, add 1 to the last revision that it brought.
+	FromRevision uint64
+	// UpdatesOnly starts with the next write. It excludes IncludeHistory and FromRevision.
+	UpdatesOnly bool
+	// IgnoreDeletes leaves out all entries but those of OpPut.
+	IgnoreDeletes bool
+	// MetaOnly leaves out the values.
+	MetaOnly bool
+}
+
+// Watcher brings a bucket's entries in order of revision, each once, through reconnects
+// and restarts. It misses only a revision that the bucket has dropped before it is read.
+//
+// One goroutine reads at a time; any may call Stop. A drain of the connection waits
+// until the watcher is read to its end or stopped.
+type Watcher struct {
+	feed *backing.Feed[Entry]
+}
+
+// Watch starts a watch. ctx bounds only the start. The caller stops the watcher.
+func (b *Bucket) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
+	o = cmp.Or(o, &WatchOptions{})
+	subjects, err := filterSubjects(b.readPrefix, o.Keys)
+	if err != nil {
+		return nil, err
+	}
+	ignoreDeletes := o.IgnoreDeletes
+	feed, err := backing.NewFeed(ctx, b.js, buckets, b.name, backing.FeedConfig[Entry]{
+		Start:   backing.Start{History: o.IncludeHistory, UpdatesOnly: o.UpdatesOnly, FromRevision: o.FromRevision},
+		Filters: subjects, HeadersOnly: o.MetaOnly,
+		Decode: func(m *jetstream.Msg) *Entry {
+			if e := b.entryOf(m); e.Operation == OpPut || !ignoreDeletes {
+				return e
+			}
+			return nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Watcher{feed}, nil
+}
+
+// entryOf copies the key and the value, which share a slab with other messages.
+func (b *Bucket) entryOf(m *jetstream.Msg) *Entry {
+	at := m.Metadata()
+	e := &Entry{
+		Bucket: b.name, Key: strings.Clone(strings.TrimPrefix(m.Subject(), b.readPrefix)),
+		Revision: at.StreamSeq, Created: at.Timestamp.UTC(), Delta: at.NumPending, Operation: operationOf(m.Header()),
+	}
+	if len(m.Data()) > 0 {
+		e.Value = bytes.Clone(m.Data())
+	}
+	return e
+}
+
+// Initial yields entries until the watcher has caught up with the bucket, and nothing
+// from then on. If it ends without an error, the caller has the whole initial state.
+// Writes before that moment count as initial, so a key can come more than once.
+func (w *Watcher) Initial(ctx context.Context) iter.Seq2[*Entry, error] { return w.feed.Initial(ctx) }
+
+// Updates yields each entry that has not been read yet, initial or not. It ends without
+// an error when ctx ends or the watcher stops. Leaving the loop does not stop the watcher.
+func (w *Watcher) Updates(ctx context.Context) iter.Seq2[*Entry, error] { return w.feed.Updates(ctx) }
+
+// Next waits for one entry, initial or not. If ctx ends first, the watch goes on. Any
+// other error, such as [ErrWatcherStopped] or [ErrBucketNotFound], is its end.
+func (w *Watcher) Next(ctx context.Context) (*Entry, error) { return w.feed.Next(ctx) }
+
+// Stop ends the watch. It may be called again.
+func (w *Watcher) Stop() { w.feed.Stop() }

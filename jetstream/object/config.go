@@ -1,0 +1,69 @@
+package object
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// Config describes a store. The zero value keeps objects for good, in one replica on disk.
+type Config struct {
+	Description string
+	// Metadata is free for the user, but for keys that start with "_nats.".
+	Metadata map[string]string
+
+	// TTL removes each object at this age, counted from its first chunk. 0 means never.
+	TTL time.Duration
+	// MaxBytes bounds the store, which refuses puts when it is full. 0 means no limit.
+	MaxBytes int64
+
+	Storage jetstream.StorageType
+	// Compression compresses the store's files.
+	Compression bool
+	// Replicas of 0 means 1.
+	Replicas  int
+	Placement *jetstream.Placement
+}
+
+// configure returns what applies the config to the stream of a store.
+func (c *Config) configure(store string) backing.Configure {
+	c = cmp.Or(c, &Config{})
+	return func(s *jetstream.StreamConfig) error {
+		if c.TTL < 0 || c.Replicas < 0 || c.MaxBytes < -1 {
+			return fmt.Errorf("%w: TTL, Replicas and MaxBytes must not be negative", jetstream.ErrInvalidConfig)
+		}
+		if len(s.Subjects) == 0 && s.Mirror == nil {
+			s.Subjects = []string{chunkPrefix(store) + ">", infoPrefix(store) + ">"}
+		}
+		s.Description, s.Metadata = c.Description, c.Metadata
+		s.MaxAge, s.MaxBytes = c.TTL, c.MaxBytes
+		s.Storage, s.Compression = c.Storage, backing.Compression(c.Compression)
+		s.Replicas, s.Placement = c.Replicas, c.Placement
+		return nil
+	}
+}
+
+// Status is a store's config and size at one moment.
+type Status struct {
+	Name string
+	// Config can be changed and passed to [Update].
+	Config Config
+	// Bytes is the size of all chunks and descriptions.
+	Bytes  uint64
+	Sealed bool
+	// Stream describes the JetStream stream that backs the store.
+	Stream *jetstream.StreamInfo
+}
+
+func newStatus(store string, info *jetstream.StreamInfo) *Status {
+	s := &info.Config
+	return &Status{Name: store, Bytes: info.State.Bytes, Sealed: s.Sealed, Stream: info, Config: Config{
+		Description: s.Description, Metadata: backing.UserMetadata(s.Metadata),
+		TTL: s.MaxAge, MaxBytes: max(s.MaxBytes, 0),
+		Storage: s.Storage, Compression: s.Compression != jetstream.NoCompression,
+		Replicas: s.Replicas, Placement: s.Placement,
+	}}
+}
