@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,7 +32,8 @@ type BridgeConfig struct {
 	// AckWait, BackOff and MaxAckPending are read. The default is that of a new consumer.
 	Consumer ConsumerConfig
 	// Request sends a message and waits for its reply. The confirmed acks need it.
-	// They are not paced, and are tried once.
+	// They are not paced, are tried once, and get 5 s if their context has no deadline.
+	// While a progress ack awaits its confirmation, other acks of that message wait.
 	Request func(ctx context.Context, subject string, data []byte) error
 }
 
@@ -70,7 +72,8 @@ func NewBridge(p Publisher, cfg *BridgeConfig) (*Bridge, error) {
 
 // Wrap makes a Msg of a message's parts, which for nats.go are its subject, reply,
 // header and data. Its lease counts from now, so wrap it as soon as it is received,
-// and from then on ack it through the result alone.
+// and from then on ack it through the result alone. It fails with [ErrNoAckSubject] or
+// [msg.ErrNotJetStream] for a message that no consumer delivered.
 func (b *Bridge) Wrap(subject, reply string, header map[string][]string, data []byte) (*Msg, error) {
 	if reply == "" {
 		return nil, ErrNoAckSubject
@@ -78,14 +81,28 @@ func (b *Bridge) Wrap(subject, reply string, header map[string][]string, data []
 	if err := wire.CheckSubject(reply); err != nil {
 		return nil, err
 	}
-	// A field that could not be sent is left out, as it is of any header that is read.
-	var fields msg.Header
+	// An ack to any other reply subject would answer somebody's request.
+	if _, err := msg.ParseMetadata(reply); err != nil {
+		return nil, err
+	}
+	return &Msg{subject: subject, reply: reply, header: headerBlock(header), data: data, source: &b.source, arrived: b.source.clock.Now()}, nil
+}
+
+// headerBlock keeps every field that can have come over the wire, which is more than
+// msg.Header lets a program add. Any other would forge a field, and is left out.
+func headerBlock(header map[string][]string) string {
+	var fields []byte
 	for _, key := range slices.Sorted(maps.Keys(header)) {
 		for _, value := range header[key] {
-			fields.Add(key, value)
+			if key != "" && !strings.ContainsAny(key, ":\r\n") && !strings.ContainsAny(value, "\r\n") {
+				fields = wire.AppendField(fields, key, value)
+			}
 		}
 	}
-	return &Msg{subject: subject, reply: reply, header: fields.String(), data: data, source: &b.source, arrived: b.source.clock.Now()}, nil
+	if fields == nil {
+		return ""
+	}
+	return wire.HeaderStart + string(fields) + wire.CRLF
 }
 
 // Flush passes the acks that wait for their burst to the publisher. It returns the
@@ -120,6 +137,11 @@ func (c *confirmation) runBridged(ctx context.Context) error {
 	}
 	if b.closed.Load() {
 		return reprise.ErrClosed
+	}
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
+		defer cancel()
 	}
 	body := b.source.appendBody(nil, m, a)
 	request := func() error { return b.request(ctx, m.reply, body) }
