@@ -82,8 +82,8 @@ func objection(pkg, imported string) string {
 		if matches(pkg, withoutIO...) && matches(imported, inputs...) {
 			return "this package does no I/O"
 		}
-	case matches(imported, natsGo) && !matches(pkg, "tests/...", "bench/..."):
-		return "nats.go is a peer for tests and benchmarks only"
+	case matches(imported, natsGo) && !matches(pkg, "tests/...", "bench/...", "examples/bridge"):
+		return "nats.go is a peer for tests, benchmarks and the bridge's example only"
 	case !matches(pkg, programs...) && !matches(imported, forAll...) && !matches(imported, forOne[pkg]...):
 		return "the library depends on nuid and nkeys only"
 	}

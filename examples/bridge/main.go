@@ -1,0 +1,104 @@
+// Bridge keeps nats.go for the connection and the fetching, and takes Reprise's final-ack
+// guard, pacing and backoff policies for the acks. It starts a server of its own:
+//
+//	go run ./examples/bridge
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+var policy = ack.Schedule{100 * time.Millisecond, 200 * time.Millisecond}
+
+func main() {
+	if err := run(context.Background(), os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, out io.Writer) error {
+	server, err := natstest.NewServer(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	nc, err := nats.Connect(server.URL())
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	consumer, err := placeOrder(ctx, nc)
+	if err != nil {
+		return err
+	}
+
+	// The bridge works out leases and delays from the consumer's settings.
+	settings := consumer.CachedInfo().Config
+	bridge, err := jetstream.NewBridge(nc, &jetstream.BridgeConfig{
+		Consumer: jetstream.ConsumerConfig{AckWait: settings.AckWait, BackOff: settings.BackOff, MaxAckPending: settings.MaxAckPending},
+	})
+	if err != nil {
+		return err
+	}
+	// The bridge hands its last acks to the connection, so it closes first.
+	return errors.Join(shipOrder(out, consumer, bridge), bridge.Close(), nc.Flush())
+}
+
+func shipOrder(out io.Writer, consumer natsjs.Consumer, bridge *jetstream.Bridge) error {
+	for {
+		received, err := consumer.Next()
+		if err != nil {
+			return err
+		}
+		m, err := bridge.Wrap(received.Subject(), received.Reply(), received.Headers(), received.Data())
+		if err != nil {
+			return err
+		}
+		result := ship(out, m)
+		if err := m.Settle(policy, result); err != nil {
+			return err
+		}
+		if result == nil {
+			fmt.Fprintln(out, "a late NAK is refused:", m.Nak())
+			return nil
+		}
+	}
+}
+
+func ship(out io.Writer, m *jetstream.Msg) error {
+	attempt := m.Metadata().NumDelivered
+	if attempt < 3 {
+		fmt.Fprintf(out, "%s: attempt %d failed\n", m.Data(), attempt)
+		return errors.New("the warehouse does not answer")
+	}
+	fmt.Fprintf(out, "%s: shipped on attempt %d\n", m.Data(), attempt)
+	return nil
+}
+
+func placeOrder(ctx context.Context, nc *nats.Conn) (natsjs.Consumer, error) {
+	js, err := natsjs.New(nc)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := js.CreateStream(ctx, natsjs.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := js.Publish(ctx, "orders.new", []byte("order 7")); err != nil {
+		return nil, err
+	}
+	return stream.CreateConsumer(ctx, natsjs.ConsumerConfig{Durable: "shipping"})
+}
