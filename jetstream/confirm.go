@@ -8,7 +8,6 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/conn"
 )
 
 // confirmSilence is how long a confirmation may take before the ack is sent again.
@@ -109,7 +108,7 @@ func (c *confirmation) run(ctx context.Context) error {
 
 func (c *confirmation) try(ctx context.Context) error {
 	m, a, s := c.msg, &c.answer, c.msg.source
-	call := conn.NewCall()
+	call := s.engine.NewCall()
 	var err error
 	if a.confirmID, err = s.engine.Expect(m.reply, call); err != nil {
 		return err

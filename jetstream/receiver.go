@@ -94,7 +94,7 @@ func (r *Receiver) NextBatch(ctx context.Context, batch []*Msg) (int, error) {
 		return 0, err
 	}
 	n := min(len(batch), s.buffer.Len())
-	for i := range n {
+	for i := range batch[:n] {
 		batch[i] = s.pop()
 	}
 	if s.machine.Hungry() {

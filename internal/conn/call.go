@@ -2,7 +2,6 @@ package conn
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/slab"
@@ -21,10 +20,14 @@ type outcome struct {
 	err   error
 }
 
-var idleCalls = sync.Pool{New: func() any { return &Call{outcome: make(chan outcome, 1)} }}
-
-// NewCall returns a Call for one request.
-func NewCall() *Call { return idleCalls.Get().(*Call) }
+// NewCall returns a Call for one request. Each connection has its own idle ones,
+// since a channel must not leave the testing/synctest bubble that made it.
+func (c *Conn) NewCall() *Call {
+	if call, ok := c.idleCalls.Get().(*Call); ok {
+		return call
+	}
+	return &Call{outcome: make(chan outcome, 1)}
+}
 
 // Answer implements Waiter. A reply shares no memory, since callers often keep it.
 func (w *Call) Answer(f *wire.Frame) {
@@ -38,7 +41,7 @@ func (w *Call) Fail(err error) { w.outcome <- outcome{err: err} }
 // Wait returns the outcome of request id, after which w must not be used. A
 // timeout above zero ends the wait with context.DeadlineExceeded.
 func (w *Call) Wait(ctx context.Context, c *Conn, id uint64, timeout time.Duration) (*msg.Msg, error) {
-	defer idleCalls.Put(w)
+	defer c.idleCalls.Put(w)
 
 	var expired <-chan time.Time
 	if timeout > 0 {

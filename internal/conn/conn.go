@@ -108,6 +108,8 @@ type Conn struct {
 	requests requestTable
 	slab     slab.Slab[msg.Msg] // The reader's own.
 
+	idleCalls sync.Pool // Of *Call.
+
 	mu       sync.Mutex
 	phase    phase
 	link     *link // Nil while there is none.

@@ -209,7 +209,7 @@ func (c *Conn) refuseRequests(err *PermissionError) {
 // Request sends p and waits for the reply. With a timeout above zero, it waits no
 // longer than that.
 func (c *Conn) Request(ctx context.Context, p *wire.Pub, timeout time.Duration) (*msg.Msg, error) {
-	call := NewCall()
+	call := c.NewCall()
 	id, err := c.Ask(ctx, p, Lasting, call)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,116 @@
+package jetstream
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+)
+
+// infoServer answers the requests for a consumer's info, and says that nobody listens to pulls.
+// It lives in memory, so that a test can skip the time.
+type infoServer struct{ info atomic.Pointer[string] }
+
+func (s *infoServer) DialContext(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	go s.serve(server)
+	return client, nil
+}
+
+func (s *infoServer) serve(link net.Conn) {
+	defer link.Close()
+	fmt.Fprint(link, `INFO {"version":"2.15.3","proto":1,"headers":true,"max_payload":1024}`+"\r\n")
+	sids := map[string]string{}
+	sidOf := func(reply string) string { return sids[reply[:strings.LastIndexByte(reply, '.')]+".*"] }
+	for lines := bufio.NewScanner(link); lines.Scan(); {
+		switch words := strings.Split(lines.Text(), " "); {
+		case words[0] == "PING":
+			fmt.Fprint(link, "PONG\r\n")
+		case words[0] == "SUB":
+			sids[words[1]] = words[2]
+		case words[0] == "PUB" && strings.Contains(words[1], ".INFO."):
+			info := *s.info.Load()
+			fmt.Fprintf(link, "MSG %s %s %d\r\n%s\r\n", words[2], sidOf(words[2]), len(info), info)
+		case words[0] == "PUB":
+			fmt.Fprintf(link, "HMSG %s %s 16 16\r\nNATS/1.0 503\r\n\r\n\r\n", words[2], sidOf(words[2]))
+		}
+	}
+}
+
+func (s *infoServer) configure(fields string) {
+	s.info.Store(new(`{"stream_name":"S","name":"C","config":{` + fields + `}}`))
+}
+
+func openOnInfoServer(t *testing.T, fields string) (*infoServer, *Consumer) {
+	t.Helper()
+	server := new(infoServer)
+	server.configure(fields)
+	nc, err := reprise.Connect(t.Context(), "127.0.0.1", &reprise.Config{Dialer: server, Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, nc.Close()) })
+	js, err := New(nc, nil)
+	require.NoError(t, err)
+	c, err := js.Consumer(t.Context(), "S", "C")
+	require.NoError(t, err)
+	return server, c
+}
+
+func TestFetchFailsWhenAConsumerStaysWithoutALeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, c := openOnInfoServer(t, "")
+		for began := time.Now(); ; {
+			_, err := c.Fetch(t.Context(), 1, &FetchOptions{MaxWait: time.Second})
+			if time.Since(began) >= patience {
+				require.ErrorIs(t, err, ErrNoLeader)
+				return
+			}
+			require.NoError(t, err)
+		}
+	})
+}
+
+func TestIdlePushReceiverFollowsItsConsumerWithoutHeartbeats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, c := openOnInfoServer(t, `"deliver_subject":"d"`)
+		r, err := c.Subscribe(nil)
+		require.NoError(t, err)
+		defer r.Close()
+
+		server.configure(`"deliver_subject":"d","max_deliver":7`)
+		time.Sleep(refreshEvery + time.Second)
+		assert.Equal(t, 7, c.CachedInfo().Config.MaxDeliver)
+
+		server.info.Store(new(`{"error":{"code":404,"err_code":10014}}`))
+		ctx, cancel := context.WithTimeout(t.Context(), refreshEvery)
+		defer cancel()
+		_, err = r.Next(ctx)
+		assert.ErrorIs(t, err, ErrConsumerNotFound)
+	})
+}
+
+func TestIdleFetchInboxIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, c := openOnInfoServer(t, "")
+		idle := func() int {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			return len(c.idleFetches)
+		}
+		_, err := c.Fetch(t.Context(), 1, nil)
+		require.NoError(t, err)
+		assert.Equal(t, 1, idle())
+		time.Sleep(idleInboxLife + time.Second)
+		assert.Zero(t, idle())
+	})
+}
