@@ -38,7 +38,8 @@ func TestFetchRefusesBadInput(t *testing.T) {
 	ctx := t.Context()
 	assert.ErrorIs(t, errOf(f.c.Fetch(ctx, 0, nil)), jetstream.ErrInvalidConfig)
 	for _, o := range []jetstream.FetchOptions{
-		{MaxWait: -1}, {MaxBytes: -1},
+		{MaxWait: -1},
+		{MaxBytes: -1},
 		{Priority: jetstream.Priority{Group: `a"b`}},
 		{Priority: jetstream.Priority{Level: 1}},
 		{Priority: jetstream.Priority{Group: "none_here"}},
@@ -146,9 +147,9 @@ func TestFetchBeyondMaxWaitingReturns(t *testing.T) {
 	awaitPulls(t, f.c, 1)
 	assert.ErrorIs(t, errOf(f.c.Fetch(t.Context(), 1, nil)), jetstream.ErrMaxWaiting)
 
-	// A pull with heartbeats is dropped without a word, and asked again.
+	// A pull with heartbeats is dropped without a word, unless the server is old, and is asked again.
 	r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 1, Heartbeat: 50 * time.Millisecond})
-	require.Eventually(t, func() bool { return f.reported(jetstream.ErrNoHeartbeat) > 0 }, patience, tick)
+	require.Eventually(t, func() bool { return f.reported(jetstream.ErrNoHeartbeat)+f.reported(jetstream.ErrMaxWaiting) > 0 }, patience, tick)
 	holder.Close()
 	f.fill(1)
 	assert.Equal(t, "1", string(nextMsg(t, r).Data()))

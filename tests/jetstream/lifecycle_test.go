@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/natstest"
 )
 
 // running is what an ending can act on.
@@ -39,6 +40,9 @@ func TestLoopsEndAtAnyMoment(t *testing.T) {
 		for kind, subject := range map[string]string{"pull": "", "push": "deliver"} {
 			t.Run(name+" "+kind, func(t *testing.T) {
 				t.Parallel()
+				if kind == "push" { // Server 2.10 gives a message up if its first push reaches nobody.
+					natstest.SkipBelow(t, "2.12")
+				}
 				f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour, DeliverSubject: subject}, 0)
 				seen := map[uint64]bool{}
 				for round := range rounds {

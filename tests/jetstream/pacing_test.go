@@ -68,8 +68,11 @@ func TestDelayedNaksGoInABurstWithWhatRemainsOfTheirDelay(t *testing.T) {
 	now := time.Now()
 	burst := now.Add(period - time.Duration(now.UnixNano())%period)
 	var most []time.Duration
-	for _, m := range msgs {
+	for i, m := range msgs {
 		require.NoError(t, m.NakWithDelay(time.Hour))
+		if i == 0 { // The pacer reads two clocks, and a pause between them brings the burst forward.
+			burst = burst.Add(-time.Since(now))
+		}
 		most = append(most, time.Hour-max(time.Until(burst)-time.Millisecond, 0))
 		time.Sleep(2 * time.Millisecond)
 	}
