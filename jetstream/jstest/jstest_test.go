@@ -22,7 +22,8 @@ func TestAMessageIsWhatItsDeliverySays(t *testing.T) {
 	}}
 	d.Header.Set("Key", "value")
 	m, _ := jstest.NewMsg(d)
-	assert.Equal(t, d, jstest.Delivery{Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Metadata: m.Metadata()})
+	seen := jstest.Delivery{Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Metadata: m.Metadata()}
+	assert.Equal(t, d, seen)
 
 	m, _ = jstest.NewMsg(jstest.Delivery{})
 	got := m.Metadata()

@@ -81,7 +81,8 @@ func TestListEndsWithItsContextOrItsLoop(t *testing.T) {
 	t.Parallel()
 	f := start(t)
 	f.killN(3)
-	for range f.q.List(t.Context(), nil) {
+	for _, err := range f.q.List(t.Context(), nil) {
+		require.NoError(t, err)
 		break
 	}
 	ctx, cancel := context.WithCancel(t.Context())
