@@ -111,11 +111,11 @@ func (f *PubFuture) Wait(ctx context.Context) (PubAck, error) {
 type asyncPublisher struct {
 	client *Client
 	window int
-	spare  sync.Pool // Of *flight.
 
 	mu             sync.Mutex
 	pending, bytes int
 	futures        []PubFuture
+	spare          []*flight
 	oldest, newest *flight // Those that await an ack, which is also the order of their deadlines.
 	alarm          clock.Alarm
 	roomy, emptied chan struct{} // Each is there while someone waits for it.
@@ -126,12 +126,10 @@ type asyncPublisher struct {
 func (p *asyncPublisher) init(c *Client, window int) {
 	p.client, p.window = c, window
 	p.alarm = clock.NewAlarm(c.engine().Clock(), p.expire)
-	p.spare.New = func() any { return &flight{publisher: p} }
 }
 
 // admit waits for room in the window, and takes it.
 func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
-	f := p.spare.Get().(*flight)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.pending >= p.window || p.bytes >= maxAsyncBytes {
@@ -139,6 +137,11 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 			return nil, fmt.Errorf("jetstream: %d async publishes await their ack: %w", p.pending, err)
 		}
 	}
+	if len(p.spare) == 0 {
+		p.spare = append(p.spare, &flight{publisher: p})
+	}
+	f := p.spare[len(p.spare)-1]
+	p.spare = p.spare[:len(p.spare)-1]
 	if len(p.futures) == 0 {
 		p.futures = make([]PubFuture, futuresPerSlab)
 	}
@@ -197,8 +200,8 @@ func (p *asyncPublisher) finish(f *flight, ack PubAck, err error) {
 		give(&p.emptied)
 	}
 	f.future = nil
+	p.spare = append(p.spare, f)
 	p.mu.Unlock()
-	p.spare.Put(f)
 }
 
 // watch starts the timeout of a flight that has been sent as request id, unless
@@ -256,6 +259,8 @@ func (p *asyncPublisher) expire() {
 	// What is sent before the late ones are gone finds the list not empty, and sets no alarm.
 	if p.oldest != nil {
 		p.alarm.Set(now.Add(p.client.timeout))
+	} else {
+		p.spare = nil // The burst is over.
 	}
 	p.mu.Unlock()
 	for _, f := range late {

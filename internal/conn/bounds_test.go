@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"maps"
 	"math"
 	"runtime"
 	"testing"
@@ -28,16 +29,15 @@ func TestTheRequestTableShrinksOnceEmpty(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	var table requestTable
-	table.init("inbox.")
 	for id := range uint64(burst) {
-		table.pending[id] = pendingRequest{}
+		table.add(id, "a", new(Call))
 	}
 	table.shrink()
-	assert.Len(t, table.pending, burst)
+	assert.Len(t, maps.Collect(table.pending.all()), burst)
 
-	clear(table.pending)
+	table.takeAll()
 	before := liveHeap()
 	table.shrink()
-	assert.Greater(t, before-liveHeap(), int64(burst*8))
+	assert.Greater(t, before-liveHeap(), int64(burst/pageSize*8))
 	runtime.KeepAlive(&table)
 }

@@ -150,7 +150,7 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	c.linger = clock.NewAlarm(c.clock, c.endLinger)
 	c.events.deliver = cfg.OnEvent
 	c.pacer = pace.New(cfg.NakPacing, c.clock, (*pacerSink)(c))
-	c.requests.init(c.NewInbox() + ".")
+	c.requests.prefix = c.NewInbox() + "."
 	c.info.Store(&wire.Info{})
 
 	first, err := c.dialRound(ctx, false)

@@ -27,19 +27,6 @@ type Waiter interface {
 	Fail(err error)
 }
 
-type pendingRequest struct {
-	waiter  Waiter
-	subject string
-}
-
-type pendingRequests map[uint64]pendingRequest
-
-func (p pendingRequests) fail(err error) {
-	for _, r := range p {
-		r.waiter.Fail(err)
-	}
-}
-
 // requestTable matches replies on the shared inbox to their requests.
 type requestTable struct {
 	prefix string // The inbox, up to and with its last dot.
@@ -52,10 +39,6 @@ type requestTable struct {
 	pending pendingRequests
 }
 
-func (t *requestTable) init(prefix string) {
-	t.prefix, t.pending = prefix, make(pendingRequests)
-}
-
 // address gives p the reply subject of a request, unless the id is 0.
 func (t *requestTable) address(p *wire.Pub, id uint64) {
 	if id != 0 {
@@ -66,49 +49,36 @@ func (t *requestTable) address(p *wire.Pub, id uint64) {
 func (t *requestTable) take(id uint64) (pendingRequest, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r, found := t.pending[id]
-	delete(t.pending, id)
-	return r, found
+	return t.pending.take(id)
 }
 
-func (t *requestTable) takeAll() pendingRequests {
+func (t *requestTable) takeAll() orphans { return t.takeFor("") }
+
+// takeFor takes the requests that were sent to subject, or all if that is empty.
+func (t *requestTable) takeFor(subject string) (taken orphans) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	all := t.pending
-	t.pending = make(pendingRequests)
-	return all
+	for id, r := range t.pending.all() {
+		if subject == "" || r.subject == subject {
+			t.pending.take(id)
+			taken = append(taken, r.waiter)
+		}
+	}
+	return taken
 }
 
 // shrink frees the room that many requests at once have left, which a map keeps.
 func (t *requestTable) shrink() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.pending) == 0 {
-		t.pending = make(pendingRequests)
+	if t.pending.empty() {
+		t.pending = pendingRequests{}
 	}
-}
-
-// takeFor takes the requests that were sent to subject.
-func (t *requestTable) takeFor(subject string) pendingRequests {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	taken := make(pendingRequests)
-	for id, r := range t.pending {
-		if r.subject == subject {
-			taken[id] = r
-			delete(t.pending, id)
-		}
-	}
-	return taken
 }
 
 // Deliver implements Sink.
 func (t *requestTable) Deliver(f *wire.Frame, _ clock.Instant) {
-	id, ok := wire.ParseUint(f.Subject[min(len(t.prefix), len(f.Subject)):])
-	if !ok {
-		return
-	}
-	r, found := t.take(id)
+	r, found := t.take(t.answered(f.Subject))
 	switch {
 	case !found:
 	case len(f.Data()) == 0 && f.HeaderSize > 0 && IsNoResponders(string(f.Header())):
@@ -116,6 +86,27 @@ func (t *requestTable) Deliver(f *wire.Frame, _ clock.Instant) {
 	default:
 		r.waiter.Answer(f)
 	}
+}
+
+// answered returns the id of the request that a message on the inbox answers, or 0.
+func (t *requestTable) answered(subject []byte) (id uint64) {
+	if n := len(t.prefix); len(subject) > n && string(subject[:n]) == t.prefix {
+		id, _ = wire.ParseUint(subject[n:])
+		return id
+	}
+	// A message that is pulled by a plain request keeps its own subject, so it can
+	// be matched only while one such request is open.
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for candidate, r := range t.pending.all() {
+		if strings.Contains(r.subject, ".CONSUMER.MSG.NEXT.") {
+			if id != 0 {
+				return 0
+			}
+			id = candidate
+		}
+	}
+	return id
 }
 
 // Commit implements Sink.
@@ -178,7 +169,7 @@ func (c *Conn) inbox() *requestTable {
 func (t *requestTable) add(id uint64, subject string, w Waiter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.pending[id] = pendingRequest{w, subject}
+	t.pending.add(id, pendingRequest{w, subject})
 }
 
 // Forget gives a request up. False means that its waiter has been or is being called.
@@ -200,9 +191,9 @@ func (c *Conn) refuseRequests(err *PermissionError) {
 			c.subs.remove(t.sub)
 			t.sub = nil
 		}
-		orphans := t.takeAll()
+		unanswered := t.takeAll()
 		c.mu.Unlock()
-		orphans.fail(err)
+		unanswered.fail(err)
 	}
 }
 

@@ -50,18 +50,18 @@ func (c *Conn) serve(ctx context.Context, l *link) error {
 	c.mu.Lock()
 	c.link = nil
 	c.writable.Signal()
-	orphans := c.requests.takeAll()
+	requests := c.requests.takeAll()
 	c.mu.Unlock()
 	pumps.Wait()
 	c.detach(&unsent)
 
 	if ctx.Err() != nil {
-		orphans.fail(ErrClosed)
+		requests.fail(ErrClosed)
 		return ctx.Err()
 	}
 	lost := fmt.Errorf("%w: %w", ErrDisconnected, l.cause)
 	c.Emit(Event{Kind: EventDisconnected, Server: l.url, Err: lost})
-	orphans.fail(lost)
+	requests.fail(lost)
 	if c.refusedForGood(l.server, l.cause) || c.cfg.MaxReconnects < 0 {
 		return lost
 	}

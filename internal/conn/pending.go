@@ -1,0 +1,95 @@
+package conn
+
+import "iter"
+
+// pageSize is how many consecutive request ids share a page.
+const pageSize = 64
+
+type pendingRequest struct {
+	waiter  Waiter
+	subject string
+}
+
+type page struct {
+	number   uint64
+	live     int
+	requests [pageSize]pendingRequest
+}
+
+// pendingRequests maps rising ids to the requests that await a reply. Replies come
+// roughly in order, so pages keep them close in memory where a plain map would
+// miss the cache on each. The zero value is empty.
+type pendingRequests struct {
+	pages                  map[uint64]*page
+	newest, lastUsed, free *page
+}
+
+func (p *pendingRequests) add(id uint64, r pendingRequest) {
+	if number := id / pageSize; p.newest == nil || p.newest.number != number {
+		p.turnPage(number)
+	}
+	p.newest.requests[id%pageSize] = r
+	p.newest.live++
+}
+
+func (p *pendingRequests) turnPage(number uint64) {
+	if p.newest != nil && p.newest.live == 0 {
+		p.retire(p.newest)
+	}
+	if p.newest, p.free = p.free, nil; p.newest == nil {
+		p.newest = new(page)
+	}
+	if p.pages == nil {
+		p.pages = make(map[uint64]*page)
+	}
+	p.newest.number, p.pages[number] = number, p.newest
+}
+
+func (p *pendingRequests) retire(empty *page) {
+	delete(p.pages, empty.number)
+	p.free, p.lastUsed = empty, nil
+}
+
+func (p *pendingRequests) take(id uint64) (r pendingRequest, found bool) {
+	pg := p.lastUsed
+	if number := id / pageSize; pg == nil || pg.number != number {
+		if pg = p.pages[number]; pg == nil {
+			return r, false
+		}
+		p.lastUsed = pg
+	}
+	slot := &pg.requests[id%pageSize]
+	if r, *slot = *slot, r; r.waiter == nil {
+		return r, false
+	}
+	if pg.live--; pg.live == 0 && pg != p.newest {
+		p.retire(pg)
+	}
+	return r, true
+}
+
+// all yields every request. The loop may take the one that it is given.
+func (p *pendingRequests) all() iter.Seq2[uint64, pendingRequest] {
+	return func(yield func(uint64, pendingRequest) bool) {
+		for number, pg := range p.pages {
+			for i := range uint64(pageSize) {
+				if r := pg.requests[i]; r.waiter != nil && !yield(number*pageSize+i, r) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (p *pendingRequests) empty() bool {
+	return p.newest == nil || len(p.pages) == 1 && p.newest.live == 0
+}
+
+// orphans are requests that will get no reply.
+type orphans []Waiter
+
+func (o orphans) fail(err error) {
+	for _, w := range o {
+		w.Fail(err)
+	}
+}
