@@ -28,11 +28,14 @@ type Config struct {
 	// Timeout bounds each request whose context has no deadline. 0 means 5 s.
 	Timeout time.Duration
 
-	// PublishRetries is how many more times a publish is tried when no stream answers,
+	// PublishRetries is how many more times Publish tries when no stream answers,
 	// as during a leader change. 0 means 2, and a negative value none.
 	PublishRetries int
 	// PublishRetryWait is the time between those tries. 0 means 250 ms.
 	PublishRetryWait time.Duration
+	// RetryAsync has PublishAsync try again too. It then keeps a copy of each payload until
+	// its ack, and a message that is tried again is stored behind later ones.
+	RetryAsync bool
 	// MaxAsyncPending is how many messages of PublishAsync may await their ack before
 	// it waits. 0 means 4096. It also waits while they hold 16 MiB.
 	MaxAsyncPending int
@@ -70,7 +73,7 @@ func New(nc *reprise.Conn, cfg *Config) (*Client, error) {
 		publishRetries:   max(cmp.Or(cfg.PublishRetries, 2), 0),
 		publishRetryWait: cmp.Or(cfg.PublishRetryWait, 250*time.Millisecond),
 	}
-	c.async.init(c, cmp.Or(cfg.MaxAsyncPending, 4096))
+	c.async.init(c, cmp.Or(cfg.MaxAsyncPending, 4096), cfg.RetryAsync)
 	return c, nil
 }
 

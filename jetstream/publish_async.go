@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxAsyncBytes bounds the copies that are kept for a retry.
+	// maxAsyncBytes keeps the window within what a stream queues before it drops messages.
 	maxAsyncBytes = 16 << 20
 	// busyWindow is as many publishes in flight as keep the server busy while the next linger.
 	busyWindow = 512
@@ -26,7 +26,8 @@ const (
 // Config.MaxAsyncPending messages await theirs, and ctx bounds that wait alone. The
 // caller may reuse data once it returns. After an error nothing is sent.
 //
-// Every future ends: with the ack, with the server's refusal, or after Config.Timeout.
+// Every future ends: with the ack, with the server's refusal, with ErrNoStreamResponse
+// (see Config.RetryAsync), or after Config.Timeout.
 // When the link breaks, those that are open fail with reprise.ErrDisconnected, and may
 // or may not be stored. Messages published while there is no link go out on the next.
 func (c *Client) PublishAsync(ctx context.Context, subject string, data []byte, o *PublishOptions) (*PubFuture, error) {
@@ -39,8 +40,10 @@ func (c *Client) PublishAsync(ctx context.Context, subject string, data []byte, 
 		return nil, err
 	}
 	future := f.future
-	f.keep(&p, c.retriesFor(o))
-	if err := f.send(ctx); err != nil {
+	if f.pub.Subject, f.retries = subject, 0; c.async.retry {
+		f.keep(&p, c.retriesFor(o))
+	}
+	if err := f.send(ctx, &p); err != nil {
 		c.async.finish(f, PubAck{}, nil)
 		return nil, err
 	}
@@ -111,6 +114,7 @@ func (f *PubFuture) Wait(ctx context.Context) (PubAck, error) {
 type asyncPublisher struct {
 	client *Client
 	window int
+	retry  bool
 
 	mu             sync.Mutex
 	pending, bytes int
@@ -123,8 +127,8 @@ type asyncPublisher struct {
 	firstFailure   error
 }
 
-func (p *asyncPublisher) init(c *Client, window int) {
-	p.client, p.window = c, window
+func (p *asyncPublisher) init(c *Client, window int, retry bool) {
+	p.client, p.window, p.retry = c, window, retry
 	p.alarm = clock.NewAlarm(c.engine().Clock(), p.expire)
 }
 
@@ -271,7 +275,7 @@ func (p *asyncPublisher) expire() {
 // flight is one async publish on its way. Flights are reused; futures are not.
 type flight struct {
 	publisher *asyncPublisher
-	pub       wire.Pub // With a copy of the payload.
+	pub       wire.Pub // The subject, and with retries a copy of the rest.
 	retries   int
 	life      conn.Lifetime
 
@@ -294,9 +298,9 @@ func (f *flight) keep(p *wire.Pub, retries int) {
 }
 
 // send queues the publish. Once that has succeeded, f may be another's at any moment.
-func (f *flight) send(ctx context.Context) error {
+func (f *flight) send(ctx context.Context, pub *wire.Pub) error {
 	p, turn := f.publisher, f.turn
-	id, err := p.client.engine().Ask(ctx, &f.pub, f.life, f)
+	id, err := p.client.engine().Ask(ctx, pub, f.life, f)
 	if err == nil {
 		p.watch(f, turn, id)
 	}
@@ -323,7 +327,7 @@ func (f *flight) Fail(err error) {
 	time.AfterFunc(p.client.publishRetryWait, func() {
 		ctx, cancel := context.WithTimeout(context.Background(), p.client.timeout)
 		defer cancel()
-		if err := f.send(ctx); err != nil {
+		if err := f.send(ctx, &f.pub); err != nil {
 			f.Fail(err)
 		}
 	})

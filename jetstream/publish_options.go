@@ -39,8 +39,7 @@ type PublishOptions struct {
 	// Schedule makes the message a schedule. The stream needs AllowMsgSchedules.
 	Schedule *Schedule
 
-	// NoRetry fails at once with ErrNoStreamResponse when no stream answers. A retry
-	// of PublishAsync can put a message behind later ones.
+	// NoRetry fails at once with ErrNoStreamResponse when no stream answers.
 	NoRetry bool
 }
 

@@ -118,7 +118,7 @@ func TestAsyncPublishesAcrossAReconnect(t *testing.T) {
 func TestCloseEndsEveryFuture(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	client := connectTo(t, f.server.URL(), nil, &jetstream.Config{MaxAsyncPending: 2, PublishRetries: 1 << 20, PublishRetryWait: tick})
+	client := connectTo(t, f.server.URL(), nil, &jetstream.Config{MaxAsyncPending: 2, RetryAsync: true, PublishRetries: 1 << 20, PublishRetryWait: tick})
 	require.NoError(t, errOf(client.nc.Subscribe("mute", nil)))
 	unanswered, err := client.js.PublishAsync(t.Context(), "mute", nil, nil)
 	require.NoError(t, err)

@@ -189,14 +189,15 @@ func TestPublishIsRetriedWhileNoStreamAnswers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
+			retrying := connectTo(t, f.proxy.URL(), nil, &jetstream.Config{RetryAsync: true})
 			began := time.Now()
-			assert.ErrorIs(t, errOf(publish(f.fixture, "nobody", nil)), jetstream.ErrNoStreamResponse)
+			assert.ErrorIs(t, errOf(publish(retrying, "nobody", nil)), jetstream.ErrNoStreamResponse)
 			assert.GreaterOrEqual(t, time.Since(began), 500*time.Millisecond)
 			assert.Len(t, f.publishes("nobody"), 3)
-			assert.ErrorIs(t, errOf(publish(f.fixture, "once", &jetstream.PublishOptions{NoRetry: true})), jetstream.ErrNoStreamResponse)
+			assert.ErrorIs(t, errOf(publish(retrying, "once", &jetstream.PublishOptions{NoRetry: true})), jetstream.ErrNoStreamResponse)
 			assert.Len(t, f.publishes("once"), 1)
 
-			patient := connectTo(t, f.proxy.URL(), nil, &jetstream.Config{PublishRetries: 1 << 20, PublishRetryWait: tick})
+			patient := connectTo(t, f.proxy.URL(), nil, &jetstream.Config{RetryAsync: true, PublishRetries: 1 << 20, PublishRetryWait: tick})
 			published := meanwhile(t, func() error { return errOf(publish(patient, "late", nil)) })
 			require.Eventually(t, func() bool { return len(f.publishes("late")) > 1 }, patience, tick)
 			s := f.stream(jetstream.StreamConfig{Name: "LATE", Subjects: []string{"late"}})
@@ -207,6 +208,13 @@ func TestPublishIsRetriedWhileNoStreamAnswers(t *testing.T) {
 			assert.Equal(t, []uint64{1}, storedSequences(t, s))
 		})
 	}
+}
+
+func TestPublishAsyncIsNotRetriedByDefault(t *testing.T) {
+	t.Parallel()
+	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
+	require.ErrorIs(t, errOf(waysToPublish["PublishAsync"](f.fixture, "nobody", nil)), jetstream.ErrNoStreamResponse)
+	assert.Len(t, f.publishes("nobody"), 1)
 }
 
 func TestPublishThatNoStreamAcks(t *testing.T) {
