@@ -60,7 +60,7 @@ type Config struct {
 	// WriteTimeout is how long the server may leave 256 KiB unread before the link
 	// is replaced. 0 means 10 s.
 	WriteTimeout time.Duration
-	// WriteBuffer is how many bytes may be queued before publishers wait. 0 means 1 MiB.
+	// WriteBuffer is how many bytes may be queued before publishers wait. 0 means 256 KiB.
 	WriteBuffer int
 	// ReconnectBuffer is the same limit while there is no link. 0 means 8 MiB.
 	// With a negative value, publishes and requests then fail with ErrDisconnected.
@@ -117,7 +117,7 @@ func (c *Config) resolve() (*conn.Config, error) {
 		WriteTimeout:      cmp.Or(c.WriteTimeout, 10*time.Second),
 		PingInterval:      max(cmp.Or(c.PingInterval, 20*time.Second), 0),
 		MaxPingsOut:       cmp.Or(c.MaxPingsOut, 2),
-		WriteBuffer:       cmp.Or(c.WriteBuffer, 1<<20),
+		WriteBuffer:       cmp.Or(c.WriteBuffer, 256<<10),
 		ReconnectBuffer:   cmp.Or(c.ReconnectBuffer, 8<<20),
 		InboxPrefix:       cmp.Or(c.InboxPrefix, "_INBOX"),
 		NakPacing:         pace.Period(c.NakPacing),
