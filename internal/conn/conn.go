@@ -116,7 +116,8 @@ type Conn struct {
 	links    uint64
 	out      outbox
 	writable sync.Cond
-	writeDue bool
+	writeDue bool // The writer has been woken.
+	writing  bool // The writer, or a caller in its place, is at the socket.
 	linger   clock.Alarm
 	barriers barrierQueue
 	members  map[Member]struct{}

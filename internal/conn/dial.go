@@ -63,7 +63,7 @@ func (c *Conn) dial(ctx context.Context, s *server) (*link, error) {
 		_ = socket.Close()
 		return nil, err
 	}
-	l.url = s.url(l.secure)
+	l.url, l.direct = s.url(l.secure), newDirectWriter(l.stream)
 	return l, nil
 }
 

@@ -16,7 +16,8 @@ type link struct {
 	server *server
 	url    string
 	socket net.Conn
-	stream net.Conn // The socket, or TLS over it.
+	stream net.Conn      // The socket, or TLS over it.
+	direct *directWriter // Nil if the stream allows no direct write.
 	secure bool
 	info   *wire.Info
 	parser wire.Parser

@@ -19,6 +19,7 @@ type batch struct {
 // outbox holds the frames that wait for the writer. The connection's lock guards it.
 type outbox struct {
 	batch
+	begun batch // What a direct write left unfinished. It goes first.
 	spare batch // The buffers of the last write, for the next swap.
 }
 
@@ -32,8 +33,12 @@ func (o *outbox) makeRoom(bodySize int) {
 }
 
 // take hands the queued frames to the writer, which gives them back to recycle.
-func (o *outbox) take() batch {
-	taken := o.batch
+func (o *outbox) take() (taken batch) {
+	if o.begun.frames != nil {
+		taken, o.begun = o.begun, batch{}
+		return taken
+	}
+	taken = o.batch
 	o.batch, o.spare = o.spare, batch{}
 	return taken
 }
@@ -60,7 +65,8 @@ func (o *outbox) prepend(front *batch) {
 // salvage keeps what is worth sending on the next link, from the write that the
 // broken link left unfinished and from the queue.
 func (o *outbox) salvage(unfinished *batch) {
-	o.batch = batch{frames: o.appendUnsent(unfinished.appendUnsent(nil))}
+	kept := o.begun.appendUnsent(unfinished.appendUnsent(nil))
+	o.batch, o.begun = batch{frames: o.appendUnsent(kept)}, batch{}
 }
 
 // appendUnsent appends the lasting publishes of which no byte was written. A

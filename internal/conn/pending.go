@@ -22,6 +22,7 @@ type page struct {
 type pendingRequests struct {
 	pages                  map[uint64]*page
 	newest, lastUsed, free *page
+	count                  int
 }
 
 func (p *pendingRequests) add(id uint64, r pendingRequest) {
@@ -30,6 +31,7 @@ func (p *pendingRequests) add(id uint64, r pendingRequest) {
 	}
 	p.newest.requests[id%pageSize] = r
 	p.newest.live++
+	p.count++
 }
 
 func (p *pendingRequests) turnPage(number uint64) {
@@ -62,6 +64,7 @@ func (p *pendingRequests) take(id uint64) (r pendingRequest, found bool) {
 	if r, *slot = *slot, r; r.waiter == nil {
 		return r, false
 	}
+	p.count--
 	if pg.live--; pg.live == 0 && pg != p.newest {
 		p.retire(pg)
 	}
@@ -79,10 +82,6 @@ func (p *pendingRequests) all() iter.Seq2[uint64, pendingRequest] {
 			}
 		}
 	}
-}
-
-func (p *pendingRequests) empty() bool {
-	return p.newest == nil || len(p.pages) == 1 && p.newest.live == 0
 }
 
 // orphans are requests that will get no reply.

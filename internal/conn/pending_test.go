@@ -35,7 +35,7 @@ func TestPendingRequestsBehaveAsAMap(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				require.True(t, maps.Equal(model, maps.Collect(table.all())))
-				require.Equal(t, len(model) == 0, table.empty())
+				require.Equal(t, len(model), table.count)
 				require.LessOrEqual(t, len(table.pages), len(model)+1, "an empty page is not kept")
 			},
 		})

@@ -71,7 +71,7 @@ func (t *requestTable) takeFor(subject string) (taken orphans) {
 func (t *requestTable) shrink() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.pending.empty() {
+	if t.pending.count == 0 {
 		t.pending = pendingRequests{}
 	}
 }
@@ -137,10 +137,15 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, life Lifetime, w Waiter) (u
 	// Encoding comes first: from the moment that w is known, it may be failed and p reused.
 	t := c.inbox()
 	t.lastID++
-	c.enqueue(&wire.Pub{Subject: p.Subject, Reply: t.prefix, ReplyID: t.lastID, Header: p.Header, Data: p.Data})
-	t.add(t.lastID, p.Subject, w)
-	c.wakeWriterFor(life)
-	return t.lastID, nil
+	id := t.lastID
+	c.enqueue(&wire.Pub{Subject: p.Subject, Reply: t.prefix, ReplyID: id, Header: p.Header, Data: p.Data})
+	// Requests that overlap do better to share the writer's writes.
+	if alone := t.add(id, p.Subject, w); alone {
+		c.writeNow()
+	} else {
+		c.wakeWriterFor(life)
+	}
+	return id, nil
 }
 
 // Expect opens a request that the caller sends later, by SendAck or through the pacer.
@@ -166,10 +171,12 @@ func (c *Conn) inbox() *requestTable {
 	return t
 }
 
-func (t *requestTable) add(id uint64, subject string, w Waiter) {
+// add reports whether the request is the only one that is open.
+func (t *requestTable) add(id uint64, subject string, w Waiter) (alone bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.pending.add(id, pendingRequest{w, subject})
+	return t.pending.count == 1
 }
 
 // Forget gives a request up. False means that its waiter has been or is being called.

@@ -45,12 +45,37 @@ func (c *Conn) endLinger() {
 	}
 }
 
+// writeNow is wakeWriter for a caller that is better off doing the write itself, if the
+// writer is idle and the socket takes it without waiting. It gives up c.mu meanwhile.
+func (c *Conn) writeNow() {
+	l := c.link
+	if l == nil || l.direct == nil || c.writing || c.writeDue {
+		c.wakeWriter()
+		return
+	}
+	b := c.out.take()
+	c.writing = true
+	c.room.broadcast()
+	c.mu.Unlock()
+	b.written = l.direct.write(b.frames)
+	c.mu.Lock()
+
+	if c.writing = false; b.written < len(b.frames) {
+		c.out.begun, c.writeDue = b, true
+	} else {
+		c.out.recycle(&b)
+	}
+	if c.writeDue || c.link != l {
+		c.writable.Signal()
+	}
+}
+
 // writeLoop empties the outbox into l, and returns the write that it could not finish.
 func (c *Conn) writeLoop(l *link) batch {
 	var deadline time.Time
 	c.mu.Lock()
 	for {
-		for c.link == l && !c.writeDue {
+		for c.writing || c.link == l && !c.writeDue {
 			c.writable.Wait()
 		}
 		if c.link != l {
@@ -58,11 +83,15 @@ func (c *Conn) writeLoop(l *link) batch {
 			return batch{}
 		}
 		b := c.out.take()
-		c.writeDue = false
+		c.writing, c.writeDue = true, len(c.out.frames) > 0
 		c.room.broadcast()
 		c.mu.Unlock()
 
-		if err := c.write(l, &b, &deadline); err != nil {
+		err := c.write(l, &b, &deadline)
+		c.mu.Lock()
+		if c.writing = false; err != nil {
+			c.writeDue = true // No caller may write behind half a frame.
+			c.mu.Unlock()
 			select {
 			case <-l.broken:
 			case <-time.After(lastWords):
@@ -70,7 +99,6 @@ func (c *Conn) writeLoop(l *link) batch {
 			}
 			return b
 		}
-		c.mu.Lock()
 		c.out.recycle(&b)
 	}
 }
