@@ -12,12 +12,12 @@ import (
 func TestPlainRequestPullsAMessage(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
+	f.stream(jetstream.StreamConfig{})
 	c := f.consumer(jetstream.ConsumerConfig{Durable: "raw"})
-	f.store("orders.new")
+	f.store("s.new")
 
-	m, err := c.Client().Conn().Request(t.Context(), "$JS.API.CONSUMER.MSG.NEXT.ORDERS.raw", nil)
+	m, err := c.Client().Conn().Request(t.Context(), "$JS.API.CONSUMER.MSG.NEXT.S.raw", nil)
 	require.NoError(t, err)
-	assert.Equal(t, "orders.new", m.Subject)
-	assert.Contains(t, m.Reply, "$JS.ACK.ORDERS.raw.1.1.1.")
+	assert.Equal(t, "s.new", m.Subject)
+	assert.Contains(t, m.Reply, "$JS.ACK.S.raw.1.1.1.")
 }
