@@ -29,6 +29,8 @@ var suites = []suite{
 	{"targets", runTargets},
 	{"variants", runVariants},
 	{"defaults", runDefaults},
+	{"worker", runWorker},
+	{"parked", runParked},
 	{"scaling", runScaling},
 	{"lateness", runLateness},
 	{"sweep", runSweep},
@@ -39,6 +41,7 @@ type options struct {
 	clients  []string
 	rounds   int
 	scale    float64
+	million  bool
 	chart    string
 	profiler profiler
 }
@@ -71,6 +74,7 @@ func run() error {
 	pattern := flag.String("run", "", "run only the workloads whose name matches this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", 5, "measured rounds of each cost workload, after one to warm up")
 	flag.Float64Var(&o.scale, "scale", 1, "factor on message counts and on the length of retry flows")
+	flag.BoolVar(&o.million, "million", false, "in the parked suite, also measure with 1,000,000 parked retries")
 	flag.StringVar(&o.chart, "chart", "docs/lateness.svg", "`file` that a complete sweep at full scale draws")
 	flag.StringVar(&o.profiler.path, "cpuprofile", "", "write a CPU profile of each timed run to `prefix`.N; go tool pprof merges them")
 	flag.StringVar(&o.profiler.client, "profile-client", repriseName, "the client that -cpuprofile follows")

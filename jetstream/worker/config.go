@@ -66,9 +66,10 @@ type Config struct {
 	// Grace is how long handlers may go on after a stop, before their contexts end.
 	// 0 means 10 s, and a negative value not at all.
 	Grace time.Duration
-	// Prefetch is how many messages may be requested or wait beyond the free slots.
-	// 0 means none, except for as long as handlers take less than a millisecond.
-	// A negative value means none at all.
+	// Prefetch is how many messages may be requested or wait beyond the busy slots.
+	// It also bounds each pull, so choose at least Concurrency. 0 pulls only for free
+	// slots, except while handlers take less than a millisecond. A negative value
+	// makes no such exception.
 	Prefetch int
 	// Priority is the worker's place in a priority group, if the consumer has those.
 	Priority jetstream.Priority

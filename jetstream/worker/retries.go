@@ -50,7 +50,7 @@ func (r *run) feedRetries(ctx context.Context) error {
 			return err
 		case errors.Is(err, reprise.ErrPermission) && r.store.Load() == nil:
 			return nil // The worker has no business with retry streams.
-		case needed || r.store.Load() != nil && !errors.Is(err, jetstream.ErrStreamNotFound):
+		case needed, errors.Is(err, ErrUnsafeConsumer), r.store.Load() != nil && !errors.Is(err, jetstream.ErrStreamNotFound):
 			r.report(r.retryStreamProblem("cannot be read", err))
 		}
 		if !sleep(ctx, pause) {

@@ -75,7 +75,11 @@ func (r *run) giveUp(a *attempt) Outcome {
 		return outcomeOf(r.release(a, ack.Term), Dropped)
 	}
 	if !r.putLetter(a) {
-		a.result.Delay = afterTrouble.Delay(ack.Attempt{N: max(a.result.Attempt.N-r.cfg.MaxAttempts, 1)})
+		tries := a.result.Attempt.N
+		if limit := r.cfg.MaxAttempts; limit > 0 && tries >= limit {
+			tries -= limit - 1
+		}
+		a.result.Delay = afterTrouble.Delay(ack.Attempt{N: tries})
 		r.naks.Add(1)
 		return outcomeOf(nak(a.msg, a.result.Delay), Retried)
 	}

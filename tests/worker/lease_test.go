@@ -40,29 +40,29 @@ func TestPullsOnlyForFreeSlots(t *testing.T) {
 
 func TestPrefetchGrowsForFastHandlersAndGoesBackWhenTheySlow(t *testing.T) {
 	t.Parallel()
-	const fast = 2000
+	const total = 4000
 	f := start(t, leaseOf(shortLease))
-	f.publish(numbered("", 2*fast)...)
+	f.publish(numbered("", total)...)
 	gate := make(chan struct{})
-	var most atomic.Int64
+	var ahead atomic.Bool
 	w := f.run(worker.Config{Concurrency: 1}, func(ctx context.Context, m *jetstream.Msg) error {
 		// A busy machine can make any one stretch look slow, so it stops at the first that is not.
-		if most.Load() > 0 || m.Metadata().StreamSeq%250 != 0 {
+		if ahead.Load() || m.Metadata().StreamSeq%250 != 0 {
 			return nil
 		}
 		if info, err := f.consumer.Info(ctx); err != nil || info.Delivered.Stream < m.Metadata().StreamSeq+10 {
 			return err
 		}
-		most.Store(1)
+		ahead.Store(true)
 		return blockOn(gate)(ctx, m)
 	})
-	f.await("a prefetch", func() bool { return most.Load() > 0 })
+	f.await("a prefetch", ahead.Load)
 
 	peer := f.peer("").run(worker.Config{}, succeed)
 	f.awaitBacklog(worker.Backlog{Unacked: 1})
 	close(gate)
 	f.awaitIdle()
-	assert.Equal(t, 2*fast, w.calls.len()+peer.calls.len())
+	assert.Equal(t, total, w.calls.len()+peer.calls.len())
 }
 
 func TestSlowHandlersKeepTheirLeases(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"log/slog"
 	"os"
 	"slices"
@@ -44,6 +45,7 @@ func TestMain(m *testing.M) {
 	if url := os.Getenv(doomedVariable); url != "" {
 		doomedWorker(url)
 	}
+	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line still has the last word.
 	goleak.VerifyTestMain(m)
 }
 

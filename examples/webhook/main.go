@@ -1,0 +1,147 @@
+// Webhook delivers events to HTTP endpoints, with retries, parking and dead letters.
+// It brings its own NATS server and its own endpoints, and ends with the replay of a
+// dead letter. The worker is in worker.go; this file only sets the stage.
+//
+//	go run ./examples/webhook
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, os.Stdout)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, out io.Writer) error {
+	server, err := natstest.NewServer(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	nc, err := reprise.Connect(ctx, server.URL(), nil)
+	if err != nil {
+		return err
+	}
+	defer nc.Close()
+	js, err := jetstream.New(nc, nil)
+	if err != nil {
+		return err
+	}
+	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "HOOKS", Subjects: []string{"hooks.*"}}); err != nil {
+		return err
+	}
+	s := &show{js: js, log: log.New(out, "", 0), done: make(chan struct{}, len(customers))}
+	endpoints := httptest.NewServer(s)
+	defer endpoints.Close()
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	worked := make(chan error, 1)
+	go func() {
+		defer stop()
+		worked <- work(ctx, js, endpoints.URL, worker.Hook{Finished: s.narrate})
+	}()
+	err = s.play(ctx)
+	stop()
+	return errors.Join(<-worked, err)
+}
+
+var customers = []string{"healthy", "flaky", "busy", "broken"}
+
+// show plays the customers' endpoints, the publisher and the operator.
+type show struct {
+	js   *jetstream.Client
+	log  *log.Logger
+	done chan struct{} // One for each message that is acked or dead-lettered.
+
+	flakyCalls, busyCalls atomic.Int32
+	repaired              atomic.Bool
+}
+
+func (s *show) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case r.URL.Path == "/flaky" && s.flakyCalls.Add(1) <= 2:
+		w.WriteHeader(http.StatusBadGateway)
+	case r.URL.Path == "/busy" && s.busyCalls.Add(1) == 1:
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusTooManyRequests)
+	case r.URL.Path == "/broken" && !s.repaired.Load():
+		w.WriteHeader(http.StatusNotFound)
+	}
+}
+
+func (s *show) narrate(_ context.Context, m *jetstream.Msg, r worker.Result) {
+	line := fmt.Sprintf("%-13s attempt %d: %v", m.Subject(), r.Attempt.N, r.Outcome)
+	if r.Delay > 0 {
+		line += fmt.Sprint(" for ", r.Delay.Round(time.Millisecond))
+	}
+	if r.Err != nil {
+		line += fmt.Sprintf(" (%v)", r.Err)
+	}
+	s.log.Print(line)
+	if r.Outcome == worker.Acked || r.Outcome == worker.DeadLettered {
+		s.done <- struct{}{}
+	}
+}
+
+func (s *show) play(ctx context.Context) error {
+	for _, customer := range customers {
+		if _, err := s.js.Publish(ctx, "hooks."+customer, []byte(`{"event":"invoice.paid"}`), nil); err != nil {
+			return err
+		}
+	}
+	if err := s.await(ctx, len(customers)); err != nil {
+		return err
+	}
+
+	letters, err := deadletter.Open(ctx, s.js, "HOOKS", nil)
+	if err != nil {
+		return err
+	}
+	for letter, err := range letters.List(ctx, nil) {
+		if err != nil {
+			return err
+		}
+		s.log.Printf("\nDead letter %d: %s %s: %s", letter.ID, letter.Subject, letter.Data, letter.Error)
+	}
+	s.log.Print("The customer repairs the endpoint, and we replay it.\n\n")
+	s.repaired.Store(true)
+	replayed, err := letters.Replay(ctx, nil, nil)
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, replayed)
+}
+
+func (s *show) await(ctx context.Context, messages int) error {
+	for range messages {
+		select {
+		case <-s.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/worker"
+)
+
+// deliver posts each message on "hooks.<customer>" to that customer's endpoint.
+func deliver(baseURL string) worker.Handler {
+	return func(ctx context.Context, m *jetstream.Msg) error {
+		url := baseURL + "/" + strings.TrimPrefix(m.Subject(), "hooks.")
+		req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(m.Data()))
+		if err != nil {
+			return ack.Permanent(err)
+		}
+		// Delivery is at least once. The origin stays the same through retries and replays.
+		req.Header.Set("Idempotency-Key", fmt.Sprint(m.Metadata().Stream, "-", m.Metadata().StreamSeq))
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+
+		err = fmt.Errorf("the endpoint said %s", resp.Status)
+		switch delay, asked := worker.ParseRetryAfter(resp.Header.Get("Retry-After")); {
+		case resp.StatusCode/100 == 2:
+			return nil
+		case asked:
+			return ack.RetryAfter(min(delay, time.Hour), err)
+		case resp.StatusCode >= 500, resp.StatusCode == http.StatusTooManyRequests, resp.StatusCode == http.StatusRequestTimeout:
+			return err
+		}
+		return ack.Permanent(err)
+	}
+}
+
+// work is the whole worker. Its delays are short for the sake of the show.
+func work(ctx context.Context, js *jetstream.Client, baseURL string, narrator worker.Hook) error {
+	consumer, err := worker.CreateConsumer(ctx, js, "HOOKS", "sender")
+	if err != nil {
+		return err
+	}
+	letters, err := deadletter.Open(ctx, js, "HOOKS", nil)
+	if err != nil {
+		return err
+	}
+	w, err := worker.New(deliver(baseURL), worker.Config{
+		MaxAttempts: 5,
+		Backoff:     ack.Exponential{Base: 100 * time.Millisecond, Jitter: 0.2},
+		ParkAfter:   500 * time.Millisecond,
+		DeadLetter:  letters,
+		Timeout:     10 * time.Second,
+		Hooks:       []worker.Hook{narrator},
+	})
+	if err != nil {
+		return err
+	}
+	return w.Run(ctx, consumer)
+}
