@@ -41,6 +41,15 @@ func (a *app) addConnectionFlags(root *cobra.Command) {
 	flags.Var(&c.timeout, "timeout", "wait for each answer ($NATS_TIMEOUT, or 5s)")
 	root.MarkFlagsMutuallyExclusive("context", "no-context")
 	root.MarkFlagsMutuallyExclusive("js-domain", "js-api-prefix")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		// A shell variable that is not set must not choose another server.
+		for name, value := range map[string]string{"server": c.URL, "context": c.Context} {
+			if flags.Changed(name) && value == "" {
+				return usagef("--%s is empty", name)
+			}
+		}
+		return nil
+	}
 	completeFlag(root, "context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		return harmless(profile.Saved(a.Getenv)), cobra.ShellCompDirectiveNoFileComp
 	})

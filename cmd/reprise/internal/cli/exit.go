@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
 // The exit codes. Scripts rely on them.
@@ -101,6 +102,10 @@ func advice(err error) string {
 		{jetstream.ErrUnavailable, "JetStream has no leader just now. Try again in a moment."},
 		{jetstream.ErrStreamNotFound, "Names are case-sensitive. 'nats stream ls' lists the streams."},
 		{jetstream.ErrConsumerNotFound, "Names are case-sensitive. 'reprise backlog STREAM' lists a stream's consumers."},
+		{deadletter.ErrLetterNotFound, "'reprise dlq list STREAM' shows the IDs. A letter that fails again after a replay has a new one."},
+		{deadletter.ErrNoRetryStream, "Those letters are kept. --republish sends them to every consumer of their subjects."},
+		{deadletter.ErrUnknownVersion, adviceOnUnreadable},
+		{deadletter.ErrDamaged, adviceOnUnreadable},
 		{context.DeadlineExceeded, "The server did not answer in time. Try again, or allow more with --timeout."},
 	} {
 		if errors.Is(err, known.err) {

@@ -75,3 +75,23 @@ func (f *timeFlag) Set(text string) error {
 	f.Time = at
 	return nil
 }
+
+// errRepeated refuses a second value, which would silently replace the first.
+var errRepeated = errors.New("it can be given only once")
+
+// nameFlag is text that narrows what a command acts on. It cannot be empty, so that
+// a shell variable that is not set does not widen a purge.
+type nameFlag string
+
+func (*nameFlag) Type() string     { return "NAME" }
+func (f *nameFlag) String() string { return string(*f) }
+
+func (f *nameFlag) Set(text string) error {
+	if *f != "" {
+		return errRepeated
+	}
+	if *f = nameFlag(text); text == "" {
+		return errors.New("it is empty")
+	}
+	return nil
+}

@@ -1,4 +1,4 @@
-// Package demo shows failed orders coming back on time.
+// Package demo shows failed orders coming back on time, and a dead letter with its replay.
 package demo
 
 import (
@@ -6,64 +6,133 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-var policy = ack.Exponential{Base: 250 * time.Millisecond, Factor: 2}
+const (
+	consumerName = "billing"
+	maxAttempts  = 4
+	firstDelay   = 300 * time.Millisecond
+	// orderGap keeps the orders' attempts apart, so that each row has a backlog of its own.
+	orderGap = 60 * time.Millisecond
+	// patience bounds each wait for an attempt.
+	patience = 30 * time.Second
+)
 
-// Run plays the demo in a stream of its own, which it removes even if ctx ends.
+// demo is one performance.
+type demo struct {
+	js       *jetstream.Client
+	out      io.Writer
+	stream   string
+	consumer *jetstream.Consumer
+	queue    *deadletter.Queue
+	shop     *shop
+	timeline *timeline
+}
+
+// Run plays the demo in streams of its own, which it removes even if ctx ends.
 func Run(ctx context.Context, js *jetstream.Client, out io.Writer) (err error) {
-	stream := "REPRISE_DEMO_" + reprise.NewID()
-	// An interrupt must not come between a request to create and its answer.
+	d := &demo{js: js, out: out, stream: "REPRISE_DEMO_" + reprise.NewID(), shop: newShop()}
+	// No request to create is abandoned, or the clean-up could overtake it.
 	whole := context.WithoutCancel(ctx)
-	if _, err := js.CreateStream(whole, jetstream.StreamConfig{Name: stream, Subjects: []string{stream + ".>"}, MaxBytes: 1 << 20}); err != nil {
+	if _, err := js.CreateStream(whole, jetstream.StreamConfig{Name: d.stream, Subjects: []string{d.subject()}}); err != nil {
+		return fmt.Errorf("create the demo's stream: %w", err)
+	}
+	defer func() { err = errors.Join(err, d.cleanUp(whole)) }()
+	if d.consumer, err = worker.CreateConsumer(whole, js, d.stream, consumerName); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, js.DeleteStream(whole, stream)) }()
-	consumer, err := js.CreateConsumer(whole, stream, jetstream.ConsumerConfig{Durable: "billing"})
+	if d.queue, err = deadletter.Open(whole, js, d.stream, nil); err != nil {
+		return err
+	}
+	w, err := worker.New(d.shop.charge, worker.Config{
+		Backoff: ack.Exponential{Base: firstDelay}, MaxAttempts: maxAttempts, DeadLetter: d.queue,
+		Hooks: []worker.Hook{d.shop.hook()}, Logger: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return err
 	}
-	failures := map[string]int{"1001": 0, "1002": 1, "1003": 0, "1004": 3, "1005": 2}
-	for _, order := range []string{"1001", "1002", "1003", "1004", "1005"} {
-		if _, err := js.Publish(ctx, stream+".orders", []byte(order), nil); err != nil {
+
+	working, stop := context.WithCancel(whole)
+	ended := make(chan error, 1)
+	go func() { ended <- w.Run(working, d.consumer); close(ended) }()
+	defer func() { stop(); err = errors.Join(err, <-ended) }()
+	d.timeline = newTimeline(out, d.consumer, d.shop.attempts, ended)
+	return d.play(ctx)
+}
+
+func (d *demo) subject() string { return d.stream + ".orders" }
+
+func (d *demo) play(ctx context.Context) error {
+	fmt.Fprintf(d.out, "A worker charges %d orders. A failure is retried after %v, then after twice\n"+
+		"as long each time. An order that fails %d times becomes a dead letter.\n\n", len(orders), firstDelay, maxAttempts)
+	for i, o := range orders {
+		ctx := ctx
+		if i == 0 { // The worker has made its retry stream once it has had an order.
+			ctx = context.WithoutCancel(ctx)
+		}
+		if _, err := d.js.Publish(ctx, d.subject(), []byte(o.id), nil); err != nil {
 			return err
 		}
+		d.timeline.open++
+		if err := d.timeline.next(ctx); err != nil {
+			return err
+		}
+		time.Sleep(orderGap)
+	}
+	if err := d.timeline.finish(ctx); err != nil {
+		return err
+	}
+	if err := d.showLetters(ctx); err != nil {
+		return err
 	}
 
-	const row = "%6s  %5s  %7s  %6s  %8s  %7s  %s\n"
-	fmt.Fprintf(out, row, "TIME", "ORDER", "ATTEMPT", "ASKED", "MEASURED", "BACKLOG", "RESULT")
-	start, left, failedAt := time.Now(), len(failures), map[string]time.Time{}
-	for m, err := range consumer.Messages(ctx, nil) {
+	fmt.Fprint(d.out, "\nThe customer enters a new card, and the letter is replayed:\n\n")
+	d.shop.cardRenewed.Store(true)
+	replayed, err := d.queue.Replay(ctx, nil, nil)
+	if err != nil {
+		return err
+	}
+	d.timeline.open += replayed
+	if err := d.timeline.finish(ctx); err != nil {
+		return err
+	}
+	left, err := d.queue.Count(ctx, nil)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(d.out, "\n%s, and %s are left.\n", d.timeline.summary(), show.Count(left, "dead letter"))
+	return err
+}
+
+func (d *demo) showLetters(ctx context.Context) error {
+	fmt.Fprint(d.out, "\nNothing is lost. The dead-letter queue holds:\n\n")
+	for l, err := range d.queue.List(ctx, nil) {
 		if err != nil {
 			return err
 		}
-		now, order, n := time.Now(), string(m.Data()), int(m.Metadata().NumDelivered)
-		asked, measured, result := "-", "-", "paid"
-		if n > 1 {
-			asked = policy.Delay(ack.Attempt{N: n - 1}).String()
-			measured = now.Sub(failedAt[order]).Round(time.Millisecond).String()
-		}
-		if n <= failures[order] {
-			delay := policy.Delay(ack.Attempt{N: n})
-			failedAt[order], result = time.Now(), "the bank is busy: retry in "+delay.String()
-			err = m.NakWithDelay(delay)
-		} else {
-			left--
-			err = m.AckConfirmed(ctx)
-		}
-		backlog, countErr := consumer.Backlog(ctx)
-		if err := errors.Join(err, countErr); err != nil {
-			return err
-		}
-		fmt.Fprintf(out, row, fmt.Sprintf("%.2fs", now.Sub(start).Seconds()), order, fmt.Sprint(n), asked, measured, fmt.Sprint(backlog.Total()), result)
-		if left == 0 {
-			break
+		fmt.Fprintf(d.out, "  letter %d: order %s, %d attempts by %s, last error %q\n", l.ID, show.Line(string(l.Data)), l.Attempts, show.Line(l.Consumer), l.Error)
+	}
+	return nil
+}
+
+// cleanUp removes the streams whose names hold this performance's random ID.
+func (d *demo) cleanUp(ctx context.Context) (failed error) {
+	for _, name := range []string{
+		envelope.Retries{Stream: d.stream, Consumer: consumerName}.Name(), envelope.Letters{Stream: d.stream}.Name(), d.stream,
+	} {
+		if err := d.js.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			failed = errors.Join(failed, fmt.Errorf("remove the stream %s yourself, since the demo could not: %w", name, err))
 		}
 	}
-	return ctx.Err()
+	return failed
 }

@@ -17,25 +17,28 @@ const (
 type Progress struct {
 	to           io.Writer
 	verb         string
-	total        uint64
+	done, total  uint64
 	began, drawn time.Time
 }
 
 // NewProgress draws an empty bar.
 func NewProgress(to io.Writer, verb string, total uint64) *Progress {
 	p := &Progress{to: to, verb: verb, total: total, began: time.Now()}
-	p.Set(0)
+	p.draw()
 	return p
 }
 
-// Set says how much is done. It may be more than the total, which is a forecast.
-func (p *Progress) Set(done uint64) {
-	if done != p.total && time.Since(p.drawn) < redrawEvery {
-		return
+// Step counts one more as done. That may pass the total, which is a forecast.
+func (p *Progress) Step() {
+	if p.done++; p.done == p.total || time.Since(p.drawn) >= redrawEvery {
+		p.draw()
 	}
+}
+
+func (p *Progress) draw() {
 	p.drawn = time.Now()
-	total := max(p.total, done, 1)
-	full := int(done * barWidth / total)
+	done, total := p.done, max(p.total, p.done)
+	full := int(done * barWidth / max(total, 1))
 	line := fmt.Sprintf("%s [%s%s] %d/%d", p.verb, strings.Repeat("#", full), strings.Repeat("-", barWidth-full), done, total)
 	if spent := time.Since(p.began); done > 0 && done < total && spent > time.Second {
 		line += ", " + Age(spent/time.Duration(done)*time.Duration(total-done)+time.Second) + " left"

@@ -92,15 +92,17 @@ func TestProgressForecastsAndOutgrowsItsTotal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		bar := NewProgress(&out, "Replaying", 4)
-		bar.Set(1)
+		bar.Step()
 		time.Sleep(10 * time.Second)
-		bar.Set(2)
+		bar.Step()
+		bar.Step()
+		bar.Step()
 		time.Sleep(time.Second)
-		bar.Set(5)
+		bar.Step()
 		bar.Clear()
 		assert.Equal(t, []string{
 			"", "Replaying [------------------------] 0/4", "Replaying [############------------] 2/4, 11s left",
-			"Replaying [########################] 5/5", "",
+			"Replaying [########################] 4/4", "Replaying [########################] 5/5", "",
 		}, strings.Split(out.String(), clearLine))
 	})
 }

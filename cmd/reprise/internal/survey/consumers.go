@@ -1,0 +1,50 @@
+// Package survey reads the state of a stream's consumers: their backlogs, and what
+// delays or loses their retries. It leaves nothing on the server.
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+)
+
+// Queue returns a stream's dead-letter queue, or nil if the stream has none.
+func Queue(ctx context.Context, js *jetstream.Client, stream string) (*deadletter.Queue, error) {
+	queue, err := deadletter.Open(ctx, js, stream, &deadletter.Config{MustExist: true})
+	if errors.Is(err, deadletter.ErrQueueNotFound) {
+		// A misspelt name must not pass for an empty queue.
+		if _, err = js.Stream(ctx, stream); err != nil {
+			err = fmt.Errorf("%q: %w", stream, err)
+		}
+	}
+	return queue, err
+}
+
+// eachConsumer calls do for the consumer of a name, or for "" for all of the stream's.
+func eachConsumer(ctx context.Context, js *jetstream.Client, stream, name string, do func(*jetstream.Consumer) error) error {
+	visit := func(name string) error {
+		c, err := js.Consumer(ctx, stream, name)
+		if err == nil {
+			err = do(c)
+		}
+		if err != nil {
+			return fmt.Errorf("%q on %q: %w", name, stream, err)
+		}
+		return nil
+	}
+	if name != "" {
+		return visit(name)
+	}
+	for name, err := range js.ConsumerNames(ctx, stream) {
+		if err == nil {
+			err = visit(name)
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) { // Temporary ones come and go.
+			return err
+		}
+	}
+	return nil
+}
