@@ -53,10 +53,13 @@ func TestLowerLevelsAreServedFirst(t *testing.T) {
 
 func TestPinnedClientHasEveryMessageUntilItIsUnpinned(t *testing.T) {
 	t.Parallel()
-	// The small batch splits a window into several pulls, of which only one can win the pin.
-	f := startGroup(t, "2.11", jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityPinnedClient, PinnedTTL: time.Hour, MaxRequestBatch: 2})
+	f := startGroup(t, "2.11", jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityPinnedClient, PinnedTTL: time.Hour})
+	// A window that grows makes room for a second pull, but only one can win the pin.
+	pinned := f.join(0, jetstream.Priority{})
+	expectNoNext(t, pinned)
+	pinned.SetPrefetch(10)
+	expectNoNext(t, pinned)
 	f.fill(20)
-	pinned := f.join(10, jetstream.Priority{})
 	assert.Equal(t, "1", string(nextMsg(t, pinned).Data()))
 	standby := f.join(1, jetstream.Priority{})
 	for _, body := range numbered(20)[1:] {
