@@ -46,14 +46,19 @@ func TestLoopsEndAtAnyMoment(t *testing.T) {
 				f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour, DeliverSubject: subject}, 0)
 				seen := map[uint64]bool{}
 				for round := range rounds {
-					f.fill(perRound)
+					inside, handled := round%2 == 1, 0
+					if !inside {
+						f.fill(perRound)
+					}
 					client := connectTo(t, f.server.URL(), nil, nil)
 					ctx, cancel := bounded(t)
 					run := running{client.nc, receiverOf(t, client.open(), &jetstream.PullOptions{MaxMessages: round % 3 * 20}), cancel}
 
 					var wg sync.WaitGroup
-					inside, handled := round%2 == 1, 0
-					if !inside {
+					if inside { // The callback must run, so nothing may be pushed to the client before this one.
+						require.NoError(t, client.nc.Flush(ctx))
+						f.fill(perRound)
+					} else {
 						for range 2 {
 							wg.Go(func() {
 								time.Sleep(time.Duration(round) * 300 * time.Microsecond)
