@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"io"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Proxy stands between clients and one server. It records a frame before the
@@ -16,7 +18,8 @@ import (
 // cluster tells clients of its peers, which they can then reach without the proxy.
 type Proxy struct {
 	listener
-	target string
+	target  string
+	records bool
 
 	mu       sync.Mutex
 	frames   []Frame
@@ -24,12 +27,38 @@ type Proxy struct {
 	resumed  chan struct{} // Not nil during a stall.
 	refusing bool
 	attempts int
+	lag      time.Duration
+	tearing  map[Direction]bool
+	torn     int
 }
+
+// Direction is one of the two ways through a proxy.
+type Direction bool
+
+// The directions.
+const (
+	ToServer Direction = true
+	ToClient Direction = false
+)
 
 // NewProxy starts a proxy to target, a server's address or URL, until the test ends.
 func NewProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
-	p := &Proxy{target: strings.TrimPrefix(target, "nats://"), cuts: map[int]context.CancelFunc{}}
+	return newProxy(tb, target, true)
+}
+
+// NewRelay is NewProxy without the record, for traffic that would fill the memory.
+func NewRelay(tb testing.TB, target string) *Proxy {
+	tb.Helper()
+	return newProxy(tb, target, false)
+}
+
+func newProxy(tb testing.TB, target string, records bool) *Proxy {
+	tb.Helper()
+	p := &Proxy{
+		target: strings.TrimPrefix(target, "nats://"), records: records,
+		cuts: map[int]context.CancelFunc{}, tearing: map[Direction]bool{},
+	}
 	p.listener = listen(tb, p.serve)
 	return p
 }
@@ -88,14 +117,36 @@ func (p *Proxy) Refuse() {
 	p.refusing = true
 }
 
-// Resume ends a stall and a refusal.
+// Slow holds each read of all links, present and future, for lag, until Resume.
+func (p *Proxy) Slow(lag time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lag = lag
+}
+
+// Tear cuts the next link that carries bytes in that direction, in the middle of a frame.
+func (p *Proxy) Tear(d Direction) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tearing[d] = true
+}
+
+// Torn returns how many links Tear has cut.
+func (p *Proxy) Torn() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.torn
+}
+
+// Resume ends a stall, a refusal and a slowing, and calls off a tear that has yet to happen.
 func (p *Proxy) Resume() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.resumed != nil {
 		close(p.resumed)
 	}
-	p.resumed, p.refusing = nil, false
+	p.resumed, p.refusing, p.lag = nil, false, 0
+	clear(p.tearing)
 }
 
 func (p *Proxy) serve(ctx context.Context, client net.Conn, link int) {
@@ -111,14 +162,14 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn, link int) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		defer cut()
-		in := gate{ctx, p, server}
+		in := &gate{link: ctx, proxy: p, from: server, way: ToClient}
 		if _, err := io.Copy(client, in); err != nil {
 			// The client has gone, but the server has yet to read its last frames.
 			_, _ = io.Copy(io.Discard, in)
 		}
 	})
 	wg.Go(func() {
-		p.forward(server, gate{ctx, p, client}, link)
+		p.forward(server, &gate{link: ctx, proxy: p, from: client, way: ToServer}, link)
 		// A full close could reset the link before the server has read everything.
 		if tcp, ok := server.(*net.TCPConn); ok {
 			_ = tcp.CloseWrite()
@@ -145,7 +196,7 @@ func (p *Proxy) admit(link int, cut context.CancelFunc) bool {
 func (p *Proxy) forward(server io.Writer, client io.Reader, link int) {
 	const tlsHandshake = 0x16
 	r := bufio.NewReaderSize(&lateTee{from: client, to: server}, 32<<10)
-	if first, err := r.Peek(1); err == nil && first[0] != tlsHandshake {
+	if first, err := r.Peek(1); err == nil && p.records && first[0] != tlsHandshake {
 		for f, err := readFrame(r, link); err == nil; f, err = readFrame(r, link) {
 			p.mu.Lock()
 			p.frames = append(p.frames, f)
@@ -171,21 +222,40 @@ func (t *lateTee) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// gate is a reader that holds back what it has read during a stall.
+// gate is a reader that applies the proxy's faults to what it has read.
 type gate struct {
 	link  context.Context
 	proxy *Proxy
 	from  io.Reader
+	way   Direction
+	torn  bool
 }
 
-func (g gate) Read(b []byte) (int, error) {
+func (g *gate) Read(b []byte) (int, error) {
+	if g.torn {
+		return 0, io.ErrUnexpectedEOF
+	}
 	n, err := g.from.Read(b)
-	g.proxy.mu.Lock()
-	resumed := g.proxy.resumed
-	g.proxy.mu.Unlock()
+	p := g.proxy
+	p.mu.Lock()
+	resumed, lag := p.resumed, p.lag
+	if p.tearing[g.way] {
+		// Every frame ends in a line feed, so a piece that does not is an unfinished frame.
+		if piece := bytes.TrimRight(b[:n/2], "\n"); len(piece) > 0 {
+			n, g.torn, p.tearing[g.way] = len(piece), true, false
+			p.torn++
+		}
+	}
+	p.mu.Unlock()
 	if resumed != nil {
 		select {
 		case <-resumed:
+		case <-g.link.Done():
+		}
+	}
+	if lag > 0 {
+		select {
+		case <-time.After(lag):
 		case <-g.link.Done():
 		}
 	}
