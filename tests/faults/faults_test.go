@@ -1,0 +1,119 @@
+//go:build unix
+
+package faults_test
+
+import (
+	"math/rand/v2"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
+)
+
+// fault does its harm, and returns once the cause is gone.
+type fault struct {
+	name   string
+	inject func(*saboteur)
+}
+
+var faults = []fault{
+	{"server killed", func(s *saboteur) { s.downServer((*natstest.Server).Kill) }},
+	{"server restarted", func(s *saboteur) { s.downServer(func(v *natstest.Server) error { v.Stop(); return nil }) }},
+	{"lame duck", func(s *saboteur) { s.downServer(func(v *natstest.Server) error { return v.LameDuck(s.t.Context()) }) }},
+	{"stream leader steps down", (*saboteur).stepDownStream},
+	{"consumer leader steps down", (*saboteur).stepDownConsumer},
+	{"worker gets SIGKILL", func(s *saboteur) { s.replaceWorker(syscall.SIGKILL) }},
+	{"worker gets SIGTERM", func(s *saboteur) { s.replaceWorker(syscall.SIGTERM) }},
+	{"links cut", (*saboteur).cutLinks},
+	{"links stalled", (*saboteur).stallLinks},
+	{"links slowed", (*saboteur).slowLinks},
+	{"links cut in mid-frame", (*saboteur).tearLinks},
+}
+
+// saboteur makes every choice from the seed. Timing, and who leads, are left to chance.
+type saboteur struct {
+	*rig
+	cluster *natstest.Cluster
+	random  *rand.Rand
+	// longest bounds the time for which a fault lasts.
+	longest time.Duration
+}
+
+func pick[T any](s *saboteur, from ...T) T { return from[s.random.IntN(len(from))] }
+
+func (s *saboteur) linger() { time.Sleep(time.Duration(s.random.Int64N(int64(s.longest)))) }
+
+func (s *saboteur) downServer(down func(*natstest.Server) error) {
+	// With one server behind and another down there would be no quorum.
+	require.NoError(s.t, s.cluster.WaitReady(s.t.Context()))
+	victim := pick(s, s.servers...)
+	require.NoError(s.t, down(victim))
+	s.linger()
+	require.NoError(s.t, victim.Restart(s.t.Context()))
+}
+
+func (s *saboteur) stepDownStream() {
+	require.NoError(s.t, s.cluster.StepDownStream(s.t.Context(), pick(s, streamName, retries.Name(), letterStream)))
+}
+
+func (s *saboteur) stepDownConsumer() {
+	names := pick(s, [2]string{streamName, consumerName}, [2]string{retries.Name(), envelope.DueConsumer})
+	require.NoError(s.t, s.cluster.StepDownConsumer(s.t.Context(), names[0], names[1]))
+}
+
+func (s *saboteur) replaceWorker(signal syscall.Signal) {
+	i := s.random.IntN(len(s.workers))
+	if err := s.workers[i].end(s.t, signal); signal == syscall.SIGTERM {
+		require.NoError(s.t, err, "the worker did not stop cleanly")
+	}
+	s.workers[i] = startWorker(s.t, s.urls, s.ledger)
+}
+
+func (s *saboteur) onLinks(do func(*testkit.Proxy)) {
+	for _, relay := range s.relays {
+		do(relay)
+	}
+}
+
+func (s *saboteur) cutLinks() {
+	s.onLinks((*testkit.Proxy).Refuse)
+	s.onLinks((*testkit.Proxy).Cut)
+	s.linger()
+	s.onLinks((*testkit.Proxy).Resume)
+}
+
+// stallLinks ends every other stall in a cut, which loses bytes that both sides have written.
+func (s *saboteur) stallLinks() {
+	s.onLinks((*testkit.Proxy).Stall)
+	s.linger()
+	s.linger()
+	if pick(s, true, false) {
+		s.onLinks((*testkit.Proxy).Cut)
+	}
+	s.onLinks((*testkit.Proxy).Resume)
+}
+
+func (s *saboteur) slowLinks() {
+	lag := pick(s, 20*time.Millisecond, 100*time.Millisecond, 300*time.Millisecond)
+	s.onLinks(func(p *testkit.Proxy) { p.Slow(lag) })
+	time.Sleep(lag)
+	s.linger()
+	s.onLinks((*testkit.Proxy).Resume)
+}
+
+func (s *saboteur) tearLinks() {
+	torn := func() (n int) {
+		s.onLinks(func(p *testkit.Proxy) { n += p.Torn() })
+		return n
+	}
+	for _, way := range []testkit.Direction{testkit.ToServer, testkit.ToClient} {
+		before := torn()
+		s.onLinks(func(p *testkit.Proxy) { p.Tear(way) })
+		require.True(s.t, eventually(func() bool { return torn() > before }), "no link carries a frame")
+	}
+	s.onLinks((*testkit.Proxy).Resume)
+}
