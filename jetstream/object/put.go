@@ -33,9 +33,9 @@ func (s *Store) PutBytes(ctx context.Context, name string, data []byte) (*Info, 
 // Others see the old object until the new one is whole, and then its chunks are purged.
 //
 // A put that fails leaves the old object and purges its own chunks, for which it takes
-// up to the client's timeout even after ctx has ended. If the server is out of reach
-// for longer, the error says what may be left. An error that comes with an Info means
-// that the object is stored, and that the old chunks could not be purged.
+// up to twice the client's timeout even after ctx has ended. If the server is out of
+// reach for longer, the error says what may be left. An error that comes with an Info
+// means that the object is stored, and that the old chunks could not be purged.
 func (s *Store) Put(ctx context.Context, name string, r io.Reader, o *PutOptions) (*Info, error) {
 	o = cmp.Or(o, &PutOptions{})
 	chunkSize, err := s.chunkSize(o.ChunkSize)

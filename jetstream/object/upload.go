@@ -39,7 +39,13 @@ type sentChunk struct {
 	end uint64 // The object's size up to and with this chunk.
 }
 
+// run returns when no chunk is on its way any more, since a purge would overtake those.
 func (u *upload) run(ctx context.Context, r io.Reader) error {
+	defer func() {
+		for u.unacked.Len() > 0 {
+			<-u.unacked.Pop().ack.Done()
+		}
+	}()
 	size := u.info.ChunkSize
 	if whole, ok := r.(*bytes.Reader); ok {
 		size = min(size, whole.Len()+1)
@@ -93,11 +99,11 @@ var errOutOfOrder = errors.New("the chunks were stored out of order")
 // awaitAcks waits until at most so many chunks are unacked.
 func (u *upload) awaitAcks(ctx context.Context, most int) error {
 	for u.unacked.Len() > most {
-		chunk := u.unacked.Pop()
-		ack, err := chunk.ack.Wait(ctx)
+		ack, err := u.unacked.At(0).ack.Wait(ctx)
 		if err != nil {
 			return err
 		}
+		chunk := u.unacked.Pop()
 		// Chunks can overtake one another when a cluster's routes or leader change.
 		if ack.Sequence <= u.lastSeq {
 			return errOutOfOrder
