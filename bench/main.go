@@ -32,6 +32,7 @@ var suites = []suite{
 	{"worker", runWorker},
 	{"parked", runParked},
 	{"scaling", runScaling},
+	{"objects", runObjects},
 	{"lateness", runLateness},
 	{"sweep", runSweep},
 }
@@ -73,7 +74,7 @@ func run() error {
 	clientList := flag.String("clients", strings.Join(allClients, ","), "clients to run")
 	pattern := flag.String("run", "", "run only the workloads whose name matches this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", 5, "measured rounds of each cost workload, after one to warm up")
-	flag.Float64Var(&o.scale, "scale", 1, "factor on message counts and on the length of retry flows")
+	flag.Float64Var(&o.scale, "scale", 1, "factor on message counts, on the size of the object and on the length of retry flows")
 	flag.BoolVar(&o.million, "million", false, "in the parked suite, also measure with 1,000,000 parked retries")
 	flag.StringVar(&o.chart, "chart", "docs/lateness.svg", "`file` that a complete sweep at full scale draws")
 	flag.StringVar(&o.profiler.path, "cpuprofile", "", "write a CPU profile of each timed run to `prefix`.N; go tool pprof merges them")

@@ -1,0 +1,42 @@
+package stores_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"sync/atomic"
+)
+
+// deafDialer loses one answer: the link on which the client first writes from
+// breaks in place of its next read, by when the server has handled the request.
+type deafDialer struct {
+	from []byte
+	deaf atomic.Bool
+}
+
+func (d *deafDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	return &deafConn{Conn: conn, dialer: d}, err
+}
+
+type deafConn struct {
+	net.Conn
+	dialer *deafDialer
+	deaf   atomic.Bool
+}
+
+func (c *deafConn) Write(p []byte) (int, error) {
+	if bytes.Contains(p, c.dialer.from) && !c.dialer.deaf.Swap(true) {
+		c.deaf.Store(true)
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *deafConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.deaf.Load() {
+		return 0, io.ErrUnexpectedEOF
+	}
+	return n, err
+}
