@@ -60,7 +60,9 @@ func (r *Receiver) SetPrefetch(n int) {
 	defer s.mu.Unlock()
 	if !r.fixed {
 		r.ahead = max(n, 0)
-		r.applyLimit()
+		if r.applyLimit(); s.machine.Hungry() {
+			s.pump(s.clock.Now())
+		}
 	}
 }
 

@@ -86,6 +86,8 @@ func TestReceiverAsksOnlyForWhatIsWaitedFor(t *testing.T) {
 	assert.Equal(t, 1, f.pulls()[0].Batch)
 
 	r.SetPrefetch(5)
+	require.NoError(t, f.nc.Flush(t.Context()))
+	require.Len(t, f.pulls(), 2)
 	awaitState(t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.NumAckPending == 6 })
 	rest := r.Stop()
 	assert.Equal(t, numbered(6)[1:], payloads(rest))

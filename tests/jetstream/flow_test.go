@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"os"
 	"strconv"
 	"strings"
@@ -21,6 +22,13 @@ import (
 
 // quiet is how long a test waits for something that must not happen.
 const quiet = 200 * time.Millisecond
+
+// These tests mostly wait, so more of them run at once than there are cores. The
+// command line still has the last word.
+func init() {
+	testing.Init()
+	_ = flag.Set("test.parallel", "12")
+}
 
 var unpaced = &reprise.Config{NakPacing: -1}
 
