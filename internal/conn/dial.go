@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 
 	"github.com/reprise-go/reprise/internal/wire"
 )
@@ -91,10 +92,18 @@ func (c *Conn) handshake(ctx context.Context, l *link) error {
 	if hello.Credentials, err = c.cfg.Credentials(ctx, l.info.Nonce, l.server.login, c.pool.sharedLogin()); err != nil {
 		return err
 	}
-	if _, err := l.stream.Write(append(wire.AppendConnect(nil, &hello), wire.Ping...)); err != nil {
+	// An account's payload limit comes in an INFO after the first PONG, and so before a second.
+	pings := 1
+	if l.info.AuthRequired {
+		pings++
+	}
+	if _, err := l.stream.Write(append(wire.AppendConnect(nil, &hello), strings.Repeat(wire.Ping, pings)...)); err != nil {
 		return l.explain(err)
 	}
-	return l.readWelcome()
+	for ; pings > 0 && err == nil; pings-- {
+		err = l.readWelcome()
+	}
+	return err
 }
 
 func (c *Conn) startTLS(ctx context.Context, l *link) error {
