@@ -33,11 +33,13 @@ var FromLeader = &jetstream.GetOptions{Leader: true}
 // that we and the scheduler add. They name the stream, or a subject up to three times.
 func room(js *jetstream.Client, subject string) int {
 	const serverDefault, fields = 1 << 20, 192
+	// A file store holds no message above 32 MiB. A 2.10 server confirms one, and loses it.
+	const mostStored = 16 << 20
 	limit := js.Conn().ServerInfo().MaxPayload
 	if limit <= 0 {
 		limit = serverDefault
 	}
-	return int(min(limit, 1<<30)) - fields - 3*len(subject)
+	return int(min(limit, mostStored)) - fields - 3*len(subject)
 }
 
 // destination says where a record and its parts go.

@@ -168,3 +168,15 @@ func TestParkTakesWhatFitsAndReplacesTheEarlierRetry(t *testing.T) {
 	assert.Equal(t, record, got)
 	require.Eventually(t, func() bool { return f.held(retries.Name()) == 1 }, patience, 5*time.Millisecond)
 }
+
+// A file store holds no message above 32 MiB, whatever max_payload says. A 2.10 server
+// even confirms one, and then cannot read it.
+func TestALetterAboveTheFileStoresLimitGoesInParts(t *testing.T) {
+	t.Parallel()
+	f := startLimited(t, 64<<20)
+	f.publish(&msg.Msg{Subject: "s.a"})
+	large := f.next(f.c)
+	large = large.With(&msg.Msg{Subject: "s.a", Data: make([]byte, 32<<20)}, large.Metadata())
+	require.NoError(t, f.q.Put(t.Context(), large, failed))
+	assert.Greater(t, f.held(f.q.Name()), 2)
+}
