@@ -32,6 +32,18 @@ func (e *APIError) Is(target error) bool {
 // namedCode folds the codes that servers use for one condition into that of its named error.
 func (e *APIError) namedCode() int {
 	switch e.ErrCode {
+	case 0: // A 2.10 leader that cannot replicate a message gives no code.
+		if e.Code == 503 {
+			return codeUnavailable
+		}
+	case 10163:
+		return codeUnavailable
+	case 10097:
+		return codeMsgTooLarge
+	case 10077: // Any failure to store; only the text tells why.
+		if e.Description == "message too large" || e.Description == "message to large" { // The latter in 2.10.
+			return codeMsgTooLarge
+		}
 	case 10039:
 		return codeNotEnabled
 	case 10194:
@@ -57,9 +69,11 @@ func (e *APIError) namedCode() int {
 }
 
 const (
+	codeUnavailable           = 10008
 	codeConsumerNotFound      = 10014
 	codeInsufficientResources = 10023
 	codeMsgNotFound           = 10037
+	codeMsgTooLarge           = 10054
 	codeWrongLastSequence     = 10071
 	codeNotEnabled            = 10076
 	codeStreamOffline         = 10118
@@ -73,7 +87,9 @@ var (
 	// nothing answers under the client's domain or prefix.
 	ErrNotEnabled = refusal(503, codeNotEnabled, "JetStream is not enabled")
 	// ErrUnavailable reports that JetStream has no leader at present. Try again.
-	ErrUnavailable = refusal(503, 10008, "JetStream is temporarily unavailable")
+	ErrUnavailable = refusal(503, codeUnavailable, "JetStream is temporarily unavailable")
+	// ErrTooManyRequests reports that a stream dropped a request, because too many were queued. Try again.
+	ErrTooManyRequests = refusal(429, 10167, "too many requests")
 	// ErrInsufficientResources reports that the server or the account is out of memory or storage.
 	ErrInsufficientResources = refusal(503, codeInsufficientResources, "insufficient resources")
 
@@ -101,8 +117,13 @@ var (
 
 	// ErrMsgNotFound reports that the stream holds no such message.
 	ErrMsgNotFound = refusal(404, codeMsgNotFound, "message not found")
-	// ErrMsgTooLarge reports a message above the stream's MaxMsgSize.
-	ErrMsgTooLarge = refusal(400, 10054, "message exceeds the stream's size limit")
+	// ErrMsgTooLarge reports a message above the stream's MaxMsgSize or a file store's
+	// 32 MiB, or a header of 64 KiB or more.
+	ErrMsgTooLarge = refusal(400, codeMsgTooLarge, "message exceeds the stream's size limit")
+	// ErrDuplicateInFlight reports a publish whose id is that of a message which a cluster has
+	// not stored yet, and may never store. Try again. After a 2.10 cluster has refused
+	// a message, its id gets this error until the stream's duplicate window has passed.
+	ErrDuplicateInFlight = refusal(409, 10158, "a message with the same id is not stored yet")
 	// ErrWrongStream reports that a publish reached another stream than it expected.
 	ErrWrongStream = refusal(400, 10060, "wrong stream")
 	// ErrWrongLastSequence reports that a publish expected another last sequence, of

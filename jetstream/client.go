@@ -28,8 +28,9 @@ type Config struct {
 	// Timeout bounds each request whose context has no deadline. 0 means 5 s.
 	Timeout time.Duration
 
-	// PublishRetries is how many more times Publish tries when no stream answers,
-	// as during a leader change. 0 means 2, and a negative value none.
+	// PublishRetries is how many more times Publish tries when no stream answers, as during
+	// a leader change, and after ErrUnavailable, ErrTooManyRequests or ErrDuplicateInFlight.
+	// 0 means 2, and a negative value none.
 	PublishRetries int
 	// PublishRetryWait is the time between those tries. 0 means 250 ms.
 	PublishRetryWait time.Duration

@@ -113,8 +113,11 @@ func parseDirect(reply *msg.Msg) (*StoredMsg, error) {
 	cut := strings.LastIndex(block, wire.CRLF+"Nats-Stream:")
 	if cut < 0 {
 		code, description := reply.Header.Status()
-		if code == 404 {
+		switch code {
+		case 404:
 			return nil, ErrMsgNotFound
+		case 429:
+			return nil, ErrTooManyRequests
 		}
 		return nil, fmt.Errorf("%w to a direct get: status %d %q", ErrInvalidReply, code, description)
 	}

@@ -25,8 +25,8 @@ type PubAck struct {
 
 // Publish stores a message in the stream that has its subject, and waits for the ack.
 //
-// After an *APIError or ErrNoStreamResponse the message is not stored. After a timeout
-// or reprise.ErrDisconnected it may be; with an ID it is then safe to publish again.
+// After an *APIError or ErrNoStreamResponse this call has stored nothing. After a timeout
+// or reprise.ErrDisconnected it may have; with an ID it is then safe to publish again.
 func (c *Client) Publish(ctx context.Context, subject string, data []byte, o *PublishOptions) (PubAck, error) {
 	p, err := c.outgoing(subject, data, o)
 	if err != nil {
@@ -36,19 +36,30 @@ func (c *Client) Publish(ctx context.Context, subject string, data []byte, o *Pu
 	defer cancel()
 
 	for retries := c.retriesFor(o); ; retries-- {
-		reply, err := c.engine().Request(ctx, &p, 0)
-		if err == nil {
-			return c.pubAcks.parse(subject, reply.Data)
-		}
-		if retries == 0 || !errors.Is(err, reprise.ErrNoResponders) {
-			return PubAck{}, publishError(subject, err)
+		ack, err := c.publishOnce(ctx, &p)
+		if err == nil || retries == 0 || !isPassingRefusal(err) {
+			return ack, err
 		}
 		select {
 		case <-time.After(c.publishRetryWait):
 		case <-ctx.Done():
-			return PubAck{}, fmt.Errorf("%w: %w", publishError(subject, err), ctx.Err())
+			return PubAck{}, fmt.Errorf("%w: %w", err, ctx.Err())
 		}
 	}
+}
+
+func (c *Client) publishOnce(ctx context.Context, p *wire.Pub) (PubAck, error) {
+	reply, err := c.engine().Request(ctx, p, 0)
+	if err != nil {
+		return PubAck{}, publishError(p.Subject, err)
+	}
+	return c.pubAcks.parse(p.Subject, reply.Data)
+}
+
+// isPassingRefusal reports whether a publish is known not to be stored, and may be in a moment.
+func isPassingRefusal(err error) bool {
+	return errors.Is(err, ErrNoStreamResponse) || errors.Is(err, ErrUnavailable) ||
+		errors.Is(err, ErrTooManyRequests) || errors.Is(err, ErrDuplicateInFlight)
 }
 
 func (c *Client) retriesFor(o *PublishOptions) int {
@@ -89,6 +100,9 @@ func (p *pubAckParser) parse(subject string, data []byte) (PubAck, error) {
 	}
 	if ack.Stream == "" {
 		return PubAck{}, fmt.Errorf("%w to the publish on %q: it is not a stream's ack", ErrInvalidReply, subject)
+	}
+	if ack.Duplicate && ack.Sequence == 0 {
+		return PubAck{}, ErrDuplicateInFlight // A 2.10 cluster words it as a success.
 	}
 	if plain && ack.Sequence == sequence {
 		p.last.Store(&pubAckPattern{string(head), ack})

@@ -2,12 +2,10 @@ package jetstream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/wire"
@@ -310,14 +308,20 @@ func (f *flight) send(ctx context.Context, pub *wire.Pub) error {
 // Answer implements conn.Waiter.
 func (f *flight) Answer(reply *wire.Frame) {
 	ack, err := f.publisher.client.pubAcks.parse(f.pub.Subject, reply.Data())
-	f.publisher.finish(f, ack, err)
+	if err != nil {
+		f.retryOrFinish(err)
+		return
+	}
+	f.publisher.finish(f, ack, nil)
 }
 
 // Fail implements conn.Waiter.
-func (f *flight) Fail(err error) {
+func (f *flight) Fail(err error) { f.retryOrFinish(publishError(f.pub.Subject, err)) }
+
+func (f *flight) retryOrFinish(err error) {
 	p := f.publisher
-	if f.retries == 0 || !errors.Is(err, reprise.ErrNoResponders) {
-		p.finish(f, PubAck{}, publishError(f.pub.Subject, err))
+	if f.retries == 0 || !isPassingRefusal(err) {
+		p.finish(f, PubAck{}, err)
 		return
 	}
 	p.mu.Lock()

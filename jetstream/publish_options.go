@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/wire"
@@ -39,7 +40,7 @@ type PublishOptions struct {
 	// Schedule makes the message a schedule. The stream needs AllowMsgSchedules.
 	Schedule *Schedule
 
-	// NoRetry fails at once with ErrNoStreamResponse when no stream answers.
+	// NoRetry fails at once where Config.PublishRetries would try again.
 	NoRetry bool
 }
 
@@ -94,7 +95,7 @@ func (o *PublishOptions) header() (msg.Header, error) {
 	if o.ExpectLastSubject != "" && o.ExpectLastSubjectSequence == nil {
 		return msg.Header{}, fmt.Errorf("%w: ExpectLastSubject needs ExpectLastSubjectSequence", ErrInvalidConfig)
 	}
-	h := o.Header
+	var h msg.Header
 	setText(&h, "Nats-Msg-Id", o.ID)
 	setText(&h, "Nats-Expected-Stream", o.ExpectStream)
 	setText(&h, "Nats-Expected-Last-Msg-Id", o.ExpectLastID)
@@ -109,7 +110,30 @@ func (o *PublishOptions) header() (msg.Header, error) {
 			return h, err
 		}
 	}
+	h = prepend(h, o.Header)
 	return h, h.Err()
+}
+
+// prepend puts the options' fields before the message's own. A 2.10 server looks no
+// further than the first place where a field's name occurs, even inside another field.
+func prepend(options, own msg.Header) msg.Header {
+	switch {
+	case options.Err() != nil:
+		return options
+	case own.Err() != nil || options.String() == "":
+		return own
+	case own.String() == "":
+		return options
+	}
+	for key := range options.All() {
+		own.Del(key)
+	}
+	// The other fields stay as they are, even those that Add would refuse.
+	block := []byte(strings.TrimSuffix(options.String(), wire.CRLF))
+	for key, value := range own.All() {
+		block = wire.AppendField(block, key, value)
+	}
+	return msg.ParseHeader(string(append(block, wire.CRLF...)))
 }
 
 func (s *Schedule) setOn(h *msg.Header) error {

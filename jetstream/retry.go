@@ -43,7 +43,7 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 func isTransient(err error) bool {
 	for _, cause := range []error{
 		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected,
-		ErrUnavailable, ErrStreamOffline, ErrConsumerOffline,
+		ErrUnavailable, ErrTooManyRequests, ErrStreamOffline, ErrConsumerOffline,
 	} {
 		if errors.Is(err, cause) {
 			return true
