@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,6 +24,7 @@ type ledger struct {
 	mu       sync.Mutex
 	acked    map[int]uint64 // The sequence that each job's ack named.
 	attempts map[int][]attempt
+	newest   atomic.Int64 // The highest id that a handler has had.
 }
 
 func newLedger() *ledger {
@@ -39,6 +41,7 @@ func (l *ledger) attempted(a attempt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.attempts[a.ID] = append(l.attempts[a.ID], a)
+	l.newest.Store(max(l.newest.Load(), int64(a.ID)))
 }
 
 func (l *ledger) size() int {

@@ -91,17 +91,20 @@ func (r *rig) publisher() *jetstream.Client {
 }
 
 // publish sends jobs, at most rate a second, until stop is called. One connection
-// waits for each ack, and the other publishes batches that do not.
+// waits for each ack, and the other publishes batches that do not. They stay at most
+// half a second ahead of the workers, so that a recovery is not the clearing of a backlog.
 func (r *rig) publish(seed uint64, rate int) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var publishers sync.WaitGroup
 	every := func(period time.Duration, batch int, send func([]job) []job) {
 		var jobs []job
 		for pulse := time.Tick(period); ctx.Err() == nil; <-pulse {
-			for len(jobs) < batch {
+			for len(jobs) < batch && r.issued.Load()-r.ledger.newest.Load() < int64(rate/2) {
 				jobs = append(jobs, newJob(seed, int(r.issued.Add(1))))
 			}
-			jobs = send(jobs)
+			if len(jobs) > 0 {
+				jobs = send(jobs)
+			}
 		}
 	}
 	const perSecond = 10

@@ -30,7 +30,7 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 	t.Parallel()
 	size := scale{workers: 2, faults: len(faults), messages: 500, rate: 200, longestFault: 200 * time.Millisecond}
 	if *long {
-		size = scale{workers: 3, faults: 100, messages: 200_000, rate: 1200, longestFault: 1500 * time.Millisecond}
+		size = scale{workers: 3, faults: 100, messages: 200_000, rate: 1500, longestFault: 1500 * time.Millisecond}
 	}
 	cluster := natstest.StartCluster(t, childServers(t))
 	r := newRig(t, size.workers, cluster.Servers()...)

@@ -66,7 +66,7 @@ func runWorker(ctx context.Context, urls string, working *atomic.Bool) error {
 		return err
 	}
 	type unparkedKey struct{}
-	cfg := worker.Config{MaxAttempts: maxAttempts, DeadLetter: letters, Concurrency: 32, Hooks: []worker.Hook{{
+	cfg := worker.Config{MaxAttempts: maxAttempts, DeadLetter: letters, Concurrency: 64, Hooks: []worker.Hook{{
 		Started: func(ctx context.Context, _ *jetstream.Msg, a worker.Attempt) context.Context {
 			working.Store(true)
 			return context.WithValue(ctx, unparkedKey{}, a.Unparked)

@@ -109,3 +109,39 @@ func TestProxyBreaksLinks(t *testing.T) {
 	assert.Equal(t, 3, proxy.Attempts())
 	assert.Len(t, proxy.Frames(), 1)
 }
+
+func TestRelaySlowsAndTearsLinks(t *testing.T) {
+	t.Parallel()
+	heard := make(chan bool, 2)
+	relay := testkit.NewRelay(t, testkit.NewPeer(t, func(l *testkit.Link) {
+		l.Send(testkit.Info)
+		_, ok := l.Await("PUB")
+		heard <- ok
+		l.Send("PING\r\nPING\r\nPING\r\n")
+		l.Idle()
+	}).Addr())
+
+	const lag = 50 * time.Millisecond
+	relay.Slow(lag)
+	began := time.Now()
+	c := dial(t, relay.Addr())
+	c.expect(testkit.Info)
+	assert.GreaterOrEqual(t, time.Since(began), lag)
+	relay.Resume()
+
+	relay.Tear(testkit.ToClient)
+	c.send("PUB a 0\r\n\r\n")
+	c.expect("PING\r\n")
+	piece, err := c.line(time.Minute)
+	require.ErrorIs(t, err, io.EOF)
+	assert.Equal(t, "PIN", piece)
+	assert.True(t, <-heard)
+
+	relay.Tear(testkit.ToServer)
+	c = dial(t, relay.Addr())
+	c.expect(testkit.Info)
+	c.send("PUB a 0\r\n\r\n")
+	assert.False(t, <-heard)
+	assert.Equal(t, 2, relay.Torn())
+	assert.Empty(t, relay.Frames())
+}
