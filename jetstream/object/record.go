@@ -87,6 +87,18 @@ func (s *Store) write(ctx context.Context, info *Info, expect *uint64) error {
 	if err != nil {
 		return err
 	}
+	// An older server applies the condition again in a mirror, which stalls for good if it never
+	// had the info before. So there the client checks, and leaves a round trip unguarded.
+	if expect != nil && *expect != 0 && !s.js.Conn().ServerInfo().AtLeast(2, 12) {
+		now, err := s.read(ctx, s.infoSubject(info.Name), info.Name)
+		if err != nil {
+			return err
+		}
+		if now.last != *expect {
+			return jetstream.ErrWrongLastSequence
+		}
+		expect = nil
+	}
 	o := &jetstream.PublishOptions{ExpectLastSubjectSequence: expect}
 	o.Header.Set("Nats-Rollup", "sub")
 	ack, err := s.js.Publish(ctx, s.infoSubject(info.Name), data, o)

@@ -210,13 +210,15 @@ func TestAnotherDomain(t *testing.T) {
 	assert.Zero(t, leaf.messages("KV_B"), "the leaf's bucket of the same name is another")
 	assert.Empty(t, collect(t, object.List(leaf.ctx, leaf.js)))
 
+	// A mirror on server 2.10 stalls at a conditional write whose predecessor is gone.
+	remote.put(b, "k", "4")
 	mirror := must(kv.Create(leaf.ctx, leaf.js, "M", &kv.Config{
 		Mirror: &jetstream.StreamSource{Name: "B", External: &jetstream.ExternalStream{APIPrefix: "$JS.hub.API"}},
 	}))(t)
 	w := leaf.watch(mirror, &kv.WatchOptions{Keys: []string{"through"}})
-	leaf.put(mirror, "through", "4")
-	assert.Equal(t, "4", remote.value(b, "through"))
-	assert.Equal(t, []string{"4 PUT through=4"}, leaf.next(w, 1))
+	leaf.put(mirror, "through", "5")
+	assert.Equal(t, "5", remote.value(b, "through"))
+	assert.Equal(t, []string{"5 PUT through=5"}, leaf.next(w, 1))
 }
 
 func TestThreeReplicas(t *testing.T) {

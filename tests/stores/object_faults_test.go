@@ -76,12 +76,12 @@ func TestChunksThatAreGone(t *testing.T) {
 	f := start(t, nil)
 	s := f.store(nil)
 	for _, c := range []struct{ chunks, kept int }{{1, 0}, {3, 0}, {3, 2}} {
-		info := f.putChunks(s, "o", noise(10*c.chunks), 10)
+		info := f.putChunks(s, noise(10*c.chunks), 10)
 		must(f.stream("OBJ_O").Purge(f.ctx, &jetstream.PurgeOptions{Subject: "$O.O.C." + info.ID, Keep: uint64(c.kept)}))(t)
 		assert.ErrorIs(t, errOf(s.Get(f.ctx, "o", nil)), object.ErrChunksMissing)
 	}
 
-	f.putChunks(s, "o", noise(30_000), 10)
+	f.putChunks(s, noise(30_000), 10)
 	r := must(s.Get(f.ctx, "o", nil))(t)
 	require.NoError(t, s.Delete(f.ctx, "o"))
 	assert.ErrorIs(t, errOf(io.ReadAll(r)), object.ErrChunksMissing)
@@ -103,7 +103,7 @@ func TestWrongContentIsNeverReadToItsEnd(t *testing.T) {
 	s := f.store(nil)
 	for _, chunkSize := range []int{2, 5} {
 		for _, change := range [][2]string{{"LPJN", "AAAA"}, {helloDigest, ""}, {"SHA-256", "MD5"}, {`"size":5`, `"size":4`}, {`"size":5`, `"size":9999999999999`}} {
-			f.putChunks(s, "o", []byte("hello"), chunkSize)
+			f.putChunks(s, []byte("hello"), chunkSize)
 			f.tamper(change[0], change[1])
 			assert.ErrorIs(t, errOf(s.GetBytes(f.ctx, "o")), object.ErrDigestMismatch, change)
 			r := must(s.Get(f.ctx, "o", nil))(t)
@@ -148,7 +148,7 @@ func TestAPutWhoseLastAckIsLost(t *testing.T) {
 func TestAGetEndsWithItsContext(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.putChunks(f.store(nil), "o", noise(30_000), 10)
+	f.putChunks(f.store(nil), noise(30_000), 10)
 	far, proxy := f.proxied()
 	ctx, cancel := context.WithCancel(f.ctx)
 	r := must(must(object.Open(ctx, far.js, "O"))(t).Get(ctx, "o", nil))(t)

@@ -23,10 +23,10 @@ func names(infos []*object.Info) []string {
 	return each(infos, func(i *object.Info) string { return i.Name })
 }
 
-// putChunks stores an object in chunks of a size.
-func (f *fixture) putChunks(s *object.Store, name string, data []byte, size int) *object.Info {
+// putChunks stores the object "o" in chunks of a size.
+func (f *fixture) putChunks(s *object.Store, data []byte, size int) *object.Info {
 	f.t.Helper()
-	return must(s.Put(f.ctx, name, bytes.NewReader(data), &object.PutOptions{ChunkSize: size}))(f.t)
+	return must(s.Put(f.ctx, "o", bytes.NewReader(data), &object.PutOptions{ChunkSize: size}))(f.t)
 }
 
 func TestTheLifeOfAnObject(t *testing.T) {
@@ -95,10 +95,11 @@ func TestConcurrentPutsLeaveOneObject(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
 	shared := f.store(nil)
-	for _, handle := range []func() *object.Store{
-		func() *object.Store { return shared },
-		func() *object.Store { return must(object.Open(f.ctx, f.js, "O"))(t) },
-	} {
+	handles := []func() *object.Store{func() *object.Store { return shared }}
+	if f.js.Conn().ServerInfo().AtLeast(2, 12) {
+		handles = append(handles, func() *object.Store { return must(object.Open(f.ctx, f.js, "O"))(t) })
+	}
+	for _, handle := range handles {
 		var wg sync.WaitGroup
 		for i := range 16 {
 			s := handle()
@@ -113,12 +114,23 @@ func TestConcurrentPutsLeaveOneObject(t *testing.T) {
 	}
 }
 
+func TestAMirrorCopiesAnObjectThatWasReplaced(t *testing.T) {
+	t.Parallel()
+	f := start(t, nil)
+	s := f.store(nil)
+	for _, content := range []string{"old", "new"} {
+		must(s.PutBytes(f.ctx, "o", []byte(content)))(t)
+	}
+	must(f.js.CreateStream(f.ctx, jetstream.StreamConfig{Name: "BACKUP", Mirror: &jetstream.StreamSource{Name: "OBJ_O"}, AllowRollup: true}))(t)
+	f.eventually(func() bool { return f.messages("BACKUP") == 2 })
+}
+
 func TestLinksAndRenames(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
 	s, other := f.store(nil), must(object.Create(f.ctx, f.js, "other", nil))(t)
 	must(s.PutBytes(f.ctx, "o", []byte("here")))(t)
-	f.putChunks(other, "o", []byte("there"), 2)
+	f.putChunks(other, []byte("there"), 2)
 	link := func(name string, target object.Link) error { return errOf(s.AddLink(f.ctx, name, target)) }
 
 	require.NoError(t, link("l", object.Link{Store: "other", Name: "o"}))
@@ -183,7 +195,7 @@ func TestAGetGoesOnThroughARestart(t *testing.T) {
 	f := start(t, nil)
 	s := f.store(nil)
 	data := noise(30_000)
-	f.putChunks(s, "o", data, 10)
+	f.putChunks(s, data, 10)
 	r := must(s.Get(f.ctx, "o", nil))(t)
 	defer r.Close()
 	head := must(io.ReadAll(io.LimitReader(r, 15)))(t)
