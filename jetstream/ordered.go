@@ -51,9 +51,11 @@ type OrderedConsumer struct {
 	stream         string
 	cfg            OrderedConfig
 	initialPending uint64
-	// leaderEnd is the last sequence of a replicated stream at the start, until the reader
+	// leaderEnd is a last sequence by the word of the stream's leader, until the reader
 	// is known to have got there. The server's consumer may be on a replica that lags.
 	leaderEnd uint64
+	// extensions counts how often leaderEnd has been moved to the stream's present end.
+	extensions int
 
 	life      context.Context // Its cause is why the consumer has ended.
 	end       context.CancelCauseFunc

@@ -15,6 +15,8 @@ type cursor struct {
 	last        uint64 // The stream sequence up to which all is read.
 	snapshotEnd uint64 // The stream's last sequence at the start, if it can hold superseded messages.
 	ranDry      bool   // A consumer has had nothing more to deliver.
+	// owed counts the messages up to startEnd that were promised and have not come.
+	startEnd, owed uint64
 
 	// These are of the current consumer.
 	replaying   bool
@@ -59,6 +61,8 @@ func (c *cursor) advance(m msg.Metadata) verdict {
 	if m.StreamSeq <= c.last {
 		return alreadyRead
 	}
-	c.last = m.StreamSeq
+	if c.last = m.StreamSeq; c.last <= c.startEnd && c.owed > 0 {
+		c.owed--
+	}
 	return inOrder
 }

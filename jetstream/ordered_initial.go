@@ -21,10 +21,34 @@ func (o *OrderedConsumer) InitialPending() uint64 { return o.initialPending }
 func (o *OrderedConsumer) NextInitial(ctx context.Context) (*Msg, error) { return o.next(ctx, true) }
 
 // caughtUp takes the consumer's word that it ran dry, unless the stream's leader holds
-// a message from before the start that has yet to come.
+// an initial message that has yet to come.
+//
+// The server takes a replaced message off its count before it adds the replacement. So if a
+// promised one has not come, the end moves to the stream's present one, and once more for
+// what is replaced on the way there. Going on until nothing is replaced might never end.
 func (o *OrderedConsumer) caughtUp(ctx context.Context) bool {
-	if !o.cursor.ranDry || o.cursor.last >= o.leaderEnd {
-		return o.cursor.ranDry
+	const maxExtensions = 2
+	for o.cursor.ranDry && o.reachedLeaderEnd(ctx) {
+		if o.cursor.owed == 0 || o.extensions == maxExtensions {
+			return true
+		}
+		asking, cancel := context.WithTimeout(ctx, lookupTimeout)
+		stream, err := o.client.Stream(asking, o.stream)
+		cancel()
+		if err != nil {
+			break
+		}
+		o.leaderEnd = stream.CachedInfo().State.LastSeq
+		o.extensions++
+	}
+	o.cursor.ranDry = false
+	return false
+}
+
+// reachedLeaderEnd reports whether nothing is left to read up to leaderEnd.
+func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
+	if o.cursor.last >= o.leaderEnd {
+		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
@@ -32,7 +56,6 @@ func (o *OrderedConsumer) caughtUp(ctx context.Context) bool {
 		m, err := o.client.getFromLeader(ctx, o.stream, getRequest{Seq: o.cursor.last + 1, Next: filter})
 		// A user who may not get messages has only the consumer's word.
 		if err == nil && m.Sequence <= o.leaderEnd || err != nil && (isTransient(err) || ctx.Err() != nil) {
-			o.cursor.ranDry = false
 			return false
 		}
 	}

@@ -37,6 +37,7 @@ func (o *OrderedConsumer) begin(ctx context.Context) error {
 		o.cursor.last = max(o.cursor.last, o.leaderEnd)
 	}
 	o.initialPending = info.NumPending
+	o.cursor.startEnd, o.cursor.owed = stream.State.LastSeq, info.NumPending
 	o.cursor.follow(info.NumPending, false)
 	return nil
 }
