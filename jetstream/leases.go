@@ -3,6 +3,7 @@ package jetstream
 import (
 	"time"
 
+	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
@@ -12,6 +13,8 @@ type leaseKeeper struct {
 	// guessed says that the prefetch was our own choice. When that turns out too
 	// large, the excess goes back to the consumer's other clients.
 	guessed bool
+	// renewing says that the server has yet to show that it has the last progress acks.
+	renewing bool
 }
 
 // checkInterval is short enough that a message leaves the buffer with more than
@@ -43,6 +46,7 @@ func (s *session) keepLeases(now clock.Instant) {
 		s.machine.SetLimit(0)
 		s.fence() // An open pull would bring them straight back.
 	}
+	var renewed []*Msg
 	for range s.buffer.Len() {
 		m := s.buffer.Pop()
 		age, lease := now.Sub(m.leasedAt()), t.lease(m)
@@ -52,13 +56,33 @@ func (s *session) keepLeases(now clock.Instant) {
 			s.handBack(m)
 			continue
 		}
-		if age >= lease/4 && age < lease {
-			_ = m.InProgress() // Without a link the lease runs out, and the message is dropped above.
+		// Without a link the lease runs out, and the message is dropped above.
+		if age >= lease/4 && age < lease && !s.leases.renewing && m.queueAck(&answer{kind: ack.Progress}) == nil {
+			renewed = append(renewed, m)
 		}
 		s.buffer.Push(m)
 	}
+	s.confirmRenewals(renewed, now)
 	s.answerFlowControl()
 	if s.buffer.Len() > 0 {
 		s.watchLeases(now)
 	}
+}
+
+// confirmRenewals extends leases only once the server has read their progress acks.
+// On a stalled link they would otherwise seem to last for ever.
+func (s *session) confirmRenewals(renewed []*Msg, sent clock.Instant) {
+	if len(renewed) == 0 {
+		return
+	}
+	s.leases.renewing = s.engine.Barrier(func(ponged bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.leases.renewing = false
+		for _, m := range renewed {
+			if ponged && m.leasedAt() < sent {
+				m.setLeasedAt(sent)
+			}
+		}
+	})
 }

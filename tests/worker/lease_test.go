@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestPullsOnlyForFreeSlots(t *testing.T) {
@@ -113,6 +115,41 @@ func TestLostLeaseEndsTheHandlerAndSendsNothingStale(t *testing.T) {
 	assert.Subset(t, []string{"+WPI"}, first)
 	assert.LessOrEqual(t, len(first), 2, "the handler's and the keeper's, both sent within the lease")
 	assert.Empty(t, f.letters())
+}
+
+func TestPrefetchedMessagesLapseOnAStalledLinkToo(t *testing.T) {
+	t.Parallel()
+	f := start(t, leaseOf(shortLease))
+	p, proxy := f.proxied()
+	f.publish("at work", "prefetched")
+	gate := make(chan struct{})
+	w := p.run(worker.Config{Concurrency: 1, Prefetch: 2}, func(context.Context, *jetstream.Msg) error { <-gate; return errBoom })
+	w.awaitCalls(1)
+	f.await("a renewal of the prefetched message", func() bool {
+		return slices.ContainsFunc(proxy.Acks(), func(frame testkit.Frame) bool {
+			metadata, _ := msg.ParseMetadata(frame.Subject)
+			return metadata.StreamSeq == 2
+		})
+	})
+	proxy.Stall()
+	before := len(proxy.Acks())
+	time.Sleep(2 * shortLease)
+	close(gate)
+	w.awaitResults(1)
+	time.Sleep(moment)
+	assert.Equal(t, []string{"at work"}, bodies(w.calls.list()))
+	w.cancel()
+	proxy.Resume()
+	require.NoError(t, w.wait())
+
+	var late []string
+	for _, frame := range proxy.Acks()[before:] {
+		if metadata, _ := msg.ParseMetadata(frame.Subject); metadata.NumDelivered == 1 {
+			late = append(late, frame.Data)
+		}
+	}
+	assert.Subset(t, []string{"+WPI"}, late)
+	assert.LessOrEqual(t, len(late), 2, "one each, sent within its lease")
 }
 
 func TestWorkGoesOnAfterARestart(t *testing.T) {
