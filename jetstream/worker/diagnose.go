@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -44,7 +45,19 @@ func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Proble
 
 // outlives reports whether a stream keeps a failing message until the worker has moved it or given up.
 func outlives(streamAge time.Duration, cfg *Config) bool {
-	return cfg.MaxAge > 0 && cfg.MaxAge < streamAge || cfg.ParkAfter > 0 && cfg.ParkAfter < streamAge
+	if cfg.MaxAge > 0 && cfg.MaxAge < streamAge {
+		return true
+	}
+	const mostAttempts = 10_000
+	failure, left := errors.New("worker: a supposed failure"), streamAge
+	for n := 1; n <= mostAttempts && left > 0; n++ {
+		_, delay := ack.Decide(cfg.Backoff, ack.Attempt{N: n, Err: failure})
+		if n == cfg.MaxAttempts || cfg.ParkAfter > 0 && delay > cfg.ParkAfter {
+			return true
+		}
+		left -= delay
+	}
+	return false
 }
 
 func consumerProblems(c *jetstream.ConsumerConfig, cfg *Config) (problems []Problem) {

@@ -71,13 +71,21 @@ func TestSettingsAreChecked(t *testing.T) {
 func TestStreamMaxAgeIsAProblemUnlessTheWorkerActsFirst(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{stream: jetstream.StreamConfig{MaxAge: time.Hour}})
-	problems, err := worker.Diagnose(t.Context(), f.consumer, nil)
-	require.NoError(t, err)
-	require.Len(t, problems, 1)
-	assert.Equal(t, worker.ProblemMaxAge, problems[0].Kind)
-	problems, err = worker.Diagnose(t.Context(), f.consumer, &worker.Config{MaxAge: time.Minute, DropExhausted: true})
-	require.NoError(t, err)
-	assert.Empty(t, problems)
+	for i, tc := range []struct {
+		cfg     worker.Config
+		problem bool
+	}{
+		{worker.Config{}, true},
+		{worker.Config{MaxAge: time.Minute}, false},
+		{worker.Config{MaxAttempts: 5}, false},
+		{worker.Config{MaxAttempts: 20}, true},
+		{worker.Config{ParkAfter: time.Minute}, false},
+		{worker.Config{ParkAfter: time.Minute, Backoff: ack.Schedule{time.Second}}, true},
+	} {
+		problems, err := worker.Diagnose(t.Context(), f.consumer, &tc.cfg)
+		require.NoError(t, err)
+		assert.Equal(t, tc.problem, len(problems) == 1 && problems[0].Kind == worker.ProblemMaxAge, i)
+	}
 }
 
 func TestCreateConsumerKeepsWhatAnOperatorHasSet(t *testing.T) {

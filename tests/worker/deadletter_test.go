@@ -111,7 +111,7 @@ func TestMessageIsFollowedThroughParkLetterAndReplay(t *testing.T) {
 		assert.Equal(t, []int{3, replays}, []int{letters[0].Attempts, letters[0].Generation})
 		assert.True(t, !letters[0].FirstFailed.IsZero() && letters[0].FirstFailed.Before(letters[0].LastFailed))
 		if replays == 0 {
-			f.replay(1)
+			f.replayOne()
 		}
 	}
 	calls := w.calls.list()
@@ -139,7 +139,7 @@ func TestReplayReachesOnlyTheConsumerThatFailed(t *testing.T) {
 	failing.awaitResults(1)
 	failing.stop()
 
-	f.replay(1)
+	f.replayOne()
 	f.awaitBacklog(worker.Backlog{Parked: 1})
 	cured := f.run(worker.Config{}, succeed) // It reads a retry stream that it has no need of.
 	f.awaitIdle()
@@ -157,7 +157,7 @@ func TestReplayStartsTheAgeAfresh(t *testing.T) {
 	time.Sleep(maxAge)
 	w := f.run(worker.Config{MaxAge: maxAge, Backoff: ack.Schedule{0}, DeadLetter: f.queue()}, failUntil(2))
 	w.awaitResults(1)
-	f.replay(1)
+	f.replayOne()
 	assert.Equal(t, []worker.Outcome{worker.DeadLettered, worker.Retried, worker.Acked}, outcomes(w.awaitResults(3)))
 }
 
@@ -182,7 +182,7 @@ func TestMessageAtThePayloadLimit(t *testing.T) {
 		require.Len(t, letters, 1)
 		assert.Equal(t, body, string(letters[0].Data))
 		cured.Store(round == 1)
-		f.replay(1)
+		f.replayOne()
 	}
 	w.awaitResults(5)
 	calls := w.calls.list()

@@ -147,11 +147,11 @@ func (f *fixture) letters() (all []*deadletter.Letter) {
 	return all
 }
 
-func (f *fixture) replay(want int) {
+func (f *fixture) replayOne() {
 	f.t.Helper()
 	n, err := f.queue().Replay(f.t.Context(), nil, nil)
 	require.NoError(f.t, err)
-	require.Equal(f.t, want, n)
+	require.Equal(f.t, 1, n)
 }
 
 func (f *fixture) stream(name string) *jetstream.StreamInfo {

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestStopWaitsForHandlersAndHandsBackTheRest(t *testing.T) {
@@ -41,13 +42,20 @@ func TestStopWaitsForHandlersAndHandsBackTheRest(t *testing.T) {
 
 func TestStopFlushesDelayedNaks(t *testing.T) {
 	t.Parallel()
-	f := start(t, setup{})
-	p, proxy := f.proxied()
+	f := start(t, leaseOf(time.Hour))
+	proxy := testkit.NewProxy(t, f.url)
+	nc, err := reprise.Connect(t.Context(), proxy.URL(), &reprise.Config{NakPacing: time.Hour})
+	require.NoError(t, err)
+	defer nc.Close()
+	js, err := jetstream.New(nc, &jetstream.Config{Timeout: patience})
+	require.NoError(t, err)
+	consumer, err := js.Consumer(t.Context(), "S", "C")
+	require.NoError(t, err)
 	f.publish("job")
 	ctx, stop := context.WithCancel(t.Context())
 	w, err := worker.New(func(context.Context, *jetstream.Msg) error { stop(); return errBoom }, worker.Config{Backoff: ack.Schedule{time.Hour}})
 	require.NoError(t, err)
-	require.NoError(t, w.Run(ctx, p.consumer))
+	require.NoError(t, w.Run(ctx, consumer))
 	require.Len(t, proxy.AckBodies(), 1)
 	assert.Contains(t, proxy.AckBodies()[0], `-NAK {"delay"`)
 }
