@@ -33,7 +33,7 @@ func (t *Telemetry) Inject(ctx context.Context, h *msg.Header) {
 		return
 	}
 	owned := propagator.Fields()
-	for key := range (*h).All() {
+	for key := range h.All() {
 		if slices.ContainsFunc(owned, func(field string) bool { return strings.EqualFold(field, key) }) {
 			h.Del(key)
 		}

@@ -2,14 +2,17 @@ package cli_test
 
 import (
 	"fmt"
+	"io/fs"
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise/cmd/reprise/internal/cli"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -72,4 +75,20 @@ func TestTheDemoRemovesWhatItMadeAndNothingElse(t *testing.T) {
 			assert.Equal(t, []string{"REPRISE_DEMO"}, inventory(t, js))
 		})
 	}
+}
+
+type closedPipe struct{}
+
+func (closedPipe) Write([]byte) (int, error) {
+	return 0, &fs.PathError{Op: "write", Path: "/dev/stdout", Err: syscall.EPIPE}
+}
+
+func TestTheDemoCleansUpQuietlyWhenItsReaderHasGone(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "")
+	var complaint strings.Builder
+	env := cli.Env{Out: closedPipe{}, Err: &complaint, Getenv: func(name string) string { return o.vars[name] }}
+	assert.Equal(t, 1, cli.Run(t.Context(), []string{"demo", "--server", o.server.URL()}, env))
+	assert.Empty(t, complaint.String())
+	assert.Empty(t, inventory(t, o.client()))
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // findings returns the kinds of each consumer's problems, with a "!" for an unsafe one.
-func (s *shop) findings(code int, args ...string) map[string]string {
+func (s *shop) findings(code int) map[string]string {
 	s.t.Helper()
 	type problem struct {
 		Kind, Detail, Cure string
@@ -25,7 +25,7 @@ func (s *shop) findings(code int, args ...string) map[string]string {
 		Problems []problem
 	}
 	found := make(map[string]string)
-	out := s.exits(code, append([]string{"doctor", "ORDERS", "--json"}, args...)...).out
+	out := s.exits(code, "doctor", "ORDERS", "--json").out
 	for _, d := range decode[struct{ Consumers []diagnosis }](s.t, out).Consumers {
 		found[d.Consumer] = ""
 		for _, p := range d.Problems {

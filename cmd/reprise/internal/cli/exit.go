@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -50,6 +52,8 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 		return exitOK
 	case errors.Is(err, errProblems):
 		return exitProblems
+	case onlyUnread(err):
+		return exitFailed
 	case usage || !a.started:
 		code, next = exitUsage, fmt.Sprintf("See '%s --help'.", cmd.CommandPath())
 	case ctx.Err() != nil:
@@ -68,6 +72,16 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 		a.note(show.Line(next))
 	}
 	return code
+}
+
+// onlyUnread reports that all that went wrong is that the output's reader has gone,
+// as head does once it has enough. That needs no message.
+func onlyUnread(err error) bool {
+	if several, ok := err.(interface{ Unwrap() []error }); ok {
+		return !slices.ContainsFunc(several.Unwrap(), func(err error) bool { return !onlyUnread(err) })
+	}
+	write, ok := errors.AsType[*fs.PathError](err)
+	return ok && errors.Is(write, syscall.EPIPE)
 }
 
 // operatorsWords drops the library's prefixes, and calls its settings by their flags.
