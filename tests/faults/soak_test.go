@@ -30,8 +30,9 @@ var soak = flag.Duration("soak", 0, "run the soak for this long, such as 10m")
 
 const (
 	soakPeriods = 10
-	// Over ten minutes, heapSlack is under 25 bytes for each message of one kind of traffic.
-	heapSlack      = 512 << 10
+	// Over ten minutes, heapSlack is some 15 bytes for each message of one kind of traffic.
+	// It leaves room for the server's log, of which this process keeps the end.
+	heapSlack      = 256 << 10
 	goroutineSlack = 2
 )
 
@@ -77,6 +78,7 @@ func TestSoakLeavesHeapAndGoroutinesFlat(t *testing.T) {
 	assert.GreaterOrEqual(t, int(nc.Stats().Reconnects), soakPeriods*len(breaks))
 	load.stop()
 	require.NoError(t, nc.Close())
+	server.Stop() // The goroutines that follow its process are new since its last start.
 	goleak.VerifyNone(t, before)
 }
 

@@ -155,6 +155,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn, link int) {
 	if !p.admit(link, cut) {
 		return
 	}
+	defer p.forget(link)
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
 	if err != nil {
 		return
@@ -189,6 +190,12 @@ func (p *Proxy) admit(link int, cut context.CancelFunc) bool {
 		p.cuts[link] = cut
 	}
 	return !p.refusing
+}
+
+func (p *Proxy) forget(link int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.cuts, link)
 }
 
 // forward passes on each read only when the next is due. By then the frames that
