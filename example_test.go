@@ -102,7 +102,7 @@ func ExampleSubscription_Messages() {
 	defer stop()
 	ctx := context.Background()
 
-	sub, err := nc.Subscribe("jobs", &reprise.SubscribeOptions{Queue: "workers", MaxMessages: 2})
+	sub, err := nc.Subscribe("jobs", &reprise.SubscribeOptions{Queue: "workers", UnsubscribeAfter: 2})
 	check(err)
 	for _, tenant := range []string{"north", "south"} {
 		job := &msg.Msg{Subject: "jobs", Data: []byte("invoice")}
@@ -125,7 +125,7 @@ func ExampleConn_Request() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 
-	service, err := nc.Subscribe("shout", &reprise.SubscribeOptions{MaxMessages: 1})
+	service, err := nc.Subscribe("shout", &reprise.SubscribeOptions{UnsubscribeAfter: 1})
 	check(err)
 	go func() {
 		_ = service.Consume(ctx, func(m *msg.Msg) { check(nc.Respond(ctx, m, bytes.ToUpper(m.Data))) })
@@ -149,7 +149,7 @@ func ExampleConn_RequestMany() {
 	defer cancel()
 
 	for _, name := range []string{"north", "south"} {
-		service, err := nc.Subscribe("who", &reprise.SubscribeOptions{MaxMessages: 1})
+		service, err := nc.Subscribe("who", &reprise.SubscribeOptions{UnsubscribeAfter: 1})
 		check(err)
 		go func() {
 			_ = service.Consume(ctx, func(m *msg.Msg) { check(nc.Respond(ctx, m, []byte(name))) })

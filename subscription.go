@@ -17,8 +17,8 @@ import (
 type SubscribeOptions struct {
 	// Queue names a group among whose members each message goes to one.
 	Queue string
-	// MaxMessages ends the subscription after so many messages. 0 means never.
-	MaxMessages int
+	// UnsubscribeAfter ends the subscription after so many messages. 0 means never.
+	UnsubscribeAfter int
 	// PendingMessages and PendingBytes limit what may wait to be received; what
 	// comes beyond them is dropped and reported. 0 means 500,000 messages and
 	// 64 MiB of payloads; a negative value means no limit.
@@ -66,8 +66,8 @@ func (c *Conn) Subscribe(subject string, o *SubscribeOptions) (*Subscription, er
 	if err := wire.CheckSubscribe(subject, o.Queue); err != nil {
 		return nil, err
 	}
-	if o.MaxMessages < 0 {
-		return nil, fmt.Errorf("%w: MaxMessages is negative", ErrInvalidConfig)
+	if o.UnsubscribeAfter < 0 {
+		return nil, fmt.Errorf("%w: UnsubscribeAfter is negative", ErrInvalidConfig)
 	}
 	s := newSubscription(c, subject, o)
 	if err := s.start(); err != nil {
@@ -80,7 +80,7 @@ func newSubscription(c *Conn, subject string, o *SubscribeOptions) *Subscription
 	s := &Subscription{
 		conn: c.engine(), subject: subject, group: o.Queue,
 		ready: make(chan struct{}, 1), done: make(chan struct{}),
-		limit: uint64(max(o.MaxMessages, 0)), cause: ErrUnsubscribed,
+		limit: uint64(max(o.UnsubscribeAfter, 0)), cause: ErrUnsubscribed,
 	}
 	s.SetPendingLimits(o.PendingMessages, o.PendingBytes)
 	return s

@@ -94,7 +94,7 @@ func (f *AdvisoryFilter) subject() (string, error) {
 	return "$JS.EVENT.ADVISORY.CONSUMER." + token + "." + cmp.Or(f.Stream, "*") + "." + cmp.Or(f.Consumer, "*"), nil
 }
 
-// AdvisoryWatcher receives advisories until it is stopped.
+// AdvisoryWatcher receives advisories until it is closed.
 type AdvisoryWatcher struct {
 	sub   *reprise.Subscription
 	kinds []AdvisoryKind
@@ -122,7 +122,7 @@ func (c *Client) WatchAdvisories(ctx context.Context, f *AdvisoryFilter) (*Advis
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
 	if err := c.nc.Flush(ctx); err != nil {
-		w.Stop()
+		w.Close()
 		return nil, err
 	}
 	return w, nil
@@ -156,8 +156,8 @@ func (w *AdvisoryWatcher) Advisories(ctx context.Context) iter.Seq2[*Advisory, e
 	}
 }
 
-// Stop ends the watch. It may be called more than once.
-func (w *AdvisoryWatcher) Stop() { w.sub.Unsubscribe() }
+// Close ends the watch. It may be called more than once.
+func (w *AdvisoryWatcher) Close() { w.sub.Unsubscribe() }
 
 // selected returns nil for the other advisories that the subscription's wildcard lets in.
 func (w *AdvisoryWatcher) selected(data []byte) *Advisory {

@@ -55,7 +55,7 @@ func (e *APIError) namedCode() int {
 	case 10013, 10105:
 		return codeConsumerExists
 	case 10164:
-		return codeWrongLastSequence
+		return codeWrongLastSeq
 	case 10002, 10028, 10047:
 		return codeInsufficientResources
 	case 10043:
@@ -74,7 +74,7 @@ const (
 	codeInsufficientResources = 10023
 	codeMsgNotFound           = 10037
 	codeMsgTooLarge           = 10054
-	codeWrongLastSequence     = 10071
+	codeWrongLastSeq          = 10071
 	codeNotEnabled            = 10076
 	codeStreamOffline         = 10118
 	codeConsumerOffline       = 10119
@@ -126,11 +126,11 @@ var (
 	ErrDuplicateInFlight = refusal(409, 10158, "a message with the same id is not stored yet")
 	// ErrWrongStream reports that a publish reached another stream than it expected.
 	ErrWrongStream = refusal(400, 10060, "wrong stream")
-	// ErrWrongLastSequence reports that a publish expected another last sequence, of
+	// ErrWrongLastSeq reports that a publish expected another last sequence, of
 	// the stream or of a subject.
-	ErrWrongLastSequence = refusal(400, codeWrongLastSequence, "wrong last sequence")
-	// ErrWrongLastMsgID reports that a publish expected another last message id.
-	ErrWrongLastMsgID = refusal(400, 10070, "wrong last message id")
+	ErrWrongLastSeq = refusal(400, codeWrongLastSeq, "wrong last sequence")
+	// ErrWrongLastID reports that a publish expected another last message id.
+	ErrWrongLastID = refusal(400, 10070, "wrong last message id")
 	// ErrMsgTTLDisabled reports a message with a TTL for a stream without AllowMsgTTL.
 	ErrMsgTTLDisabled = refusal(400, 10166, "the stream does not allow message TTLs")
 	// ErrSchedulesDisabled reports a schedule for a stream without AllowMsgSchedules.

@@ -12,7 +12,7 @@ import (
 func TestAPIErrorMatchesByCode(t *testing.T) {
 	t.Parallel()
 	for named, codes := range map[error][]int{
-		ErrWrongLastSequence:     {10071, 10164},
+		ErrWrongLastSeq:          {10071, 10164},
 		ErrConsumerNotFound:      {10014, 10149},
 		ErrConsumerExists:        {10148, 10013, 10105},
 		ErrUnavailable:           {10008, 10163},

@@ -19,8 +19,8 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// Publisher is what a [Bridge] sends acks through. The *nats.Conn of nats.go is one.
-type Publisher interface {
+// AckPublisher is what a [Bridge] sends acks through. The *nats.Conn of nats.go is one.
+type AckPublisher interface {
 	Publish(subject string, data []byte) error
 }
 
@@ -41,7 +41,7 @@ type BridgeConfig struct {
 // guard, pacing, BackOff compensation and policies. One serves one consumer.
 type Bridge struct {
 	source    source
-	publisher Publisher
+	publisher AckPublisher
 	request   func(ctx context.Context, subject string, data []byte) error
 	closed    atomic.Bool
 
@@ -50,7 +50,7 @@ type Bridge struct {
 }
 
 // NewBridge returns a bridge that acks through p. Close it before p.
-func NewBridge(p Publisher, cfg *BridgeConfig) (*Bridge, error) {
+func NewBridge(p AckPublisher, cfg *BridgeConfig) (*Bridge, error) {
 	if p == nil {
 		return nil, fmt.Errorf("%w: the publisher is nil", ErrInvalidConfig)
 	}

@@ -90,7 +90,7 @@ func (r *Receiver) loop(ctx context.Context, body func(*Msg) bool) error {
 func (r *Receiver) finish(body func(*Msg) bool) {
 	s := r.session
 	var lastChance []*Msg
-	for _, m := range r.Stop() {
+	for _, m := range r.StopPulling() {
 		if s.terms().comesBack(m) {
 			s.handBack(m)
 		} else {

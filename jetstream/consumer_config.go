@@ -25,7 +25,7 @@ type ConsumerConfig struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 
 	DeliverPolicy DeliverPolicy `json:"deliver_policy"`
-	// OptStartSeq goes with DeliverByStartSequence.
+	// OptStartSeq goes with DeliverByStartSeq.
 	OptStartSeq uint64 `json:"opt_start_seq,omitempty"`
 	// OptStartTime goes with DeliverByStartTime.
 	OptStartTime time.Time `json:"opt_start_time,omitzero"`

@@ -12,8 +12,8 @@ const (
 	DeliverLast DeliverPolicy = "last"
 	// DeliverNew starts after the last message.
 	DeliverNew DeliverPolicy = "new"
-	// DeliverByStartSequence starts at OptStartSeq.
-	DeliverByStartSequence DeliverPolicy = "by_start_sequence"
+	// DeliverByStartSeq starts at OptStartSeq.
+	DeliverByStartSeq DeliverPolicy = "by_start_sequence"
 	// DeliverByStartTime starts at OptStartTime.
 	DeliverByStartTime DeliverPolicy = "by_start_time"
 	// DeliverLastPerSubject starts with the last message of each subject.

@@ -80,7 +80,7 @@ func ExampleClient_OrderedConsumer() {
 	js, stop := ordersStream(ctx, "orders.eu", "orders.us", "orders.eu")
 	defer stop()
 
-	reader := orExit(js.OrderedConsumer(ctx, "ORDERS", jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject}))
+	reader := orExit(js.OrderedConsumer(ctx, "ORDERS", &jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject}))
 	defer reader.Close()
 	for {
 		m := orExit(reader.NextInitial(ctx))
@@ -100,7 +100,7 @@ func ExampleClient_WatchAdvisories() {
 	defer stop()
 
 	watcher := orExit(js.WatchAdvisories(ctx, &jetstream.AdvisoryFilter{Stream: "ORDERS"}))
-	defer watcher.Stop()
+	defer watcher.Close()
 
 	consumer := orExit(js.CreateConsumer(ctx, "ORDERS", jetstream.ConsumerConfig{Durable: "billing"}))
 	exitOn(orExit(consumer.Fetch(ctx, 1, nil))[0].TermWithReason("no such customer"))

@@ -42,8 +42,8 @@ func ExampleClient_Publish() {
 		stored := orExit(js.Publish(ctx, "orders.new", []byte("order 17"), &jetstream.PublishOptions{ID: "order-17"}))
 		fmt.Println(stored.Stream, stored.Sequence, stored.Duplicate)
 	}
-	_, err := js.Publish(ctx, "orders.new", nil, &jetstream.PublishOptions{ExpectLastSequence: new(uint64(0))})
-	fmt.Println(errors.Is(err, jetstream.ErrWrongLastSequence))
+	_, err := js.Publish(ctx, "orders.new", nil, &jetstream.PublishOptions{ExpectLastSeq: new(uint64(0))})
+	fmt.Println(errors.Is(err, jetstream.ErrWrongLastSeq))
 	// Output:
 	// ORDERS 1 false
 	// ORDERS 1 true

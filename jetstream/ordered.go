@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// OrderedConfig describes an [OrderedConsumer]. The zero value reads a whole stream.
-type OrderedConfig struct {
+// OrderedOptions adjust an [OrderedConsumer]. The zero value reads a whole stream.
+type OrderedOptions struct {
 	// These are as in [ConsumerConfig].
 	FilterSubjects []string
 	DeliverPolicy  DeliverPolicy
@@ -49,7 +49,7 @@ const (
 type OrderedConsumer struct {
 	client         *Client
 	stream         string
-	cfg            OrderedConfig
+	cfg            OrderedOptions
 	initialPending uint64
 	// leaderEnd is a last sequence by the word of the stream's leader, until the reader
 	// is known to have got there. The server's consumer may be on a replica that lags.
@@ -72,9 +72,13 @@ type OrderedConsumer struct {
 }
 
 // OrderedConsumer starts to read a stream. ctx bounds only the start. The caller closes it.
-func (c *Client) OrderedConsumer(ctx context.Context, stream string, cfg OrderedConfig) (*OrderedConsumer, error) {
+func (c *Client) OrderedConsumer(ctx context.Context, stream string, options *OrderedOptions) (*OrderedConsumer, error) {
+	var cfg OrderedOptions
+	if options != nil {
+		cfg = *options
+	}
 	if cfg.MaxMessages < 0 || cfg.MaxBytes < 0 || cfg.Heartbeat < 0 || cfg.InactiveThreshold < 0 {
-		return nil, fmt.Errorf("%w: a count, size or duration in the OrderedConfig is negative", ErrInvalidConfig)
+		return nil, fmt.Errorf("%w: a count, size or duration in the OrderedOptions is negative", ErrInvalidConfig)
 	}
 	if err := checkFilters(cfg.FilterSubjects...); err != nil {
 		return nil, err

@@ -172,7 +172,7 @@ func (o *OrderedConsumer) reopen(ctx context.Context) error {
 
 	cfg, replaying := o.consumerConfig(), o.cursor.inSnapshot()
 	if !replaying {
-		cfg.DeliverPolicy, cfg.OptStartSeq, cfg.OptStartTime = DeliverByStartSequence, o.cursor.last+1, time.Time{}
+		cfg.DeliverPolicy, cfg.OptStartSeq, cfg.OptStartTime = DeliverByStartSeq, o.cursor.last+1, time.Time{}
 	}
 	info, err := o.open(ctx, cfg)
 	if err != nil {

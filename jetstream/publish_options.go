@@ -24,15 +24,15 @@ type PublishOptions struct {
 
 	// ExpectStream fails the publish with ErrWrongStream if another stream has the subject.
 	ExpectStream string
-	// ExpectLastID fails it with ErrWrongLastMsgID unless the stream's last message has this id.
+	// ExpectLastID fails it with ErrWrongLastID unless the stream's last message has this id.
 	ExpectLastID string
-	// ExpectLastSequence fails it with ErrWrongLastSequence unless the stream ends there.
-	ExpectLastSequence *uint64
-	// ExpectLastSubjectSequence does so unless the last message on the subject has this
+	// ExpectLastSeq fails it with ErrWrongLastSeq unless the stream ends there.
+	ExpectLastSeq *uint64
+	// ExpectLastSubjectSeq does so unless the last message on the subject has this
 	// sequence, where 0 means that there is none. ExpectLastSubject, which may hold
 	// wildcards, checks another subject than the message's own.
-	ExpectLastSubjectSequence *uint64
-	ExpectLastSubject         string
+	ExpectLastSubjectSeq *uint64
+	ExpectLastSubject    string
 
 	// TTL removes the message after this time, rounded up to whole seconds and at most
 	// 100 years, or is NeverExpire. The stream needs AllowMsgTTL.
@@ -92,15 +92,15 @@ func (c *Client) outgoing(subject string, data []byte, o *PublishOptions) (wire.
 }
 
 func (o *PublishOptions) header() (msg.Header, error) {
-	if o.ExpectLastSubject != "" && o.ExpectLastSubjectSequence == nil {
-		return msg.Header{}, fmt.Errorf("%w: ExpectLastSubject needs ExpectLastSubjectSequence", ErrInvalidConfig)
+	if o.ExpectLastSubject != "" && o.ExpectLastSubjectSeq == nil {
+		return msg.Header{}, fmt.Errorf("%w: ExpectLastSubject needs ExpectLastSubjectSeq", ErrInvalidConfig)
 	}
 	var h msg.Header
 	setText(&h, "Nats-Msg-Id", o.ID)
 	setText(&h, "Nats-Expected-Stream", o.ExpectStream)
 	setText(&h, "Nats-Expected-Last-Msg-Id", o.ExpectLastID)
-	setSequence(&h, "Nats-Expected-Last-Sequence", o.ExpectLastSequence)
-	setSequence(&h, "Nats-Expected-Last-Subject-Sequence", o.ExpectLastSubjectSequence)
+	setSequence(&h, "Nats-Expected-Last-Sequence", o.ExpectLastSeq)
+	setSequence(&h, "Nats-Expected-Last-Subject-Sequence", o.ExpectLastSubjectSeq)
 	setText(&h, "Nats-Expected-Last-Subject-Sequence-Subject", o.ExpectLastSubject)
 	if err := setTTL(&h, "Nats-TTL", o.TTL); err != nil {
 		return h, err

@@ -154,9 +154,9 @@ func (r *Receiver) Err() error {
 	return s.err
 }
 
-// Stop ends pulling, and returns the messages that were buffered or on their way, for
+// StopPulling ends pulling, and returns the messages that were buffered or on their way, for
 // the caller to handle or to hand back with Nak. The receiver must still be closed.
-func (r *Receiver) Stop() []*Msg {
+func (r *Receiver) StopPulling() []*Msg {
 	s := r.session
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -71,7 +71,7 @@ func (c census) byProbe(ctx context.Context) (uint64, error) {
 	detached := context.WithoutCancel(ctx)
 	probe, err := client.CreateConsumer(detached, c.stream.name, ConsumerConfig{
 		Name:           name,
-		DeliverPolicy:  DeliverByStartSequence,
+		DeliverPolicy:  DeliverByStartSeq,
 		OptStartSeq:    c.consumer.Delivered.Stream + 1,
 		FilterSubject:  c.consumer.Config.FilterSubject,
 		FilterSubjects: c.consumer.Config.FilterSubjects,
@@ -156,9 +156,9 @@ func (c census) lastPerSubject(ctx context.Context) (uint64, error) {
 // without a request for each, where the stream has room for another consumer.
 func (c census) scanAhead(ctx context.Context, visit func(subject string, stored time.Time)) error {
 	// The start is not abandoned, for the same reason as in byProbe.
-	reader, err := c.stream.client.OrderedConsumer(context.WithoutCancel(ctx), c.stream.name, OrderedConfig{
+	reader, err := c.stream.client.OrderedConsumer(context.WithoutCancel(ctx), c.stream.name, &OrderedOptions{
 		FilterSubjects: c.consumer.Config.filters(),
-		DeliverPolicy:  DeliverByStartSequence,
+		DeliverPolicy:  DeliverByStartSeq,
 		OptStartSeq:    c.consumer.Delivered.Stream + 1,
 		HeadersOnly:    true,
 	})

@@ -9,9 +9,6 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// ErrStopped is the error of a feed after Stop or a drain of the connection.
-var ErrStopped = jetstream.ErrReceiverClosed
-
 // Start says where a feed begins. The zero value is the last message of each subject.
 type Start struct {
 	History      bool
@@ -26,7 +23,7 @@ func (s Start) policy() (jetstream.DeliverPolicy, error) {
 	case s.UpdatesOnly:
 		return jetstream.DeliverNew, nil
 	case s.FromRevision > 0:
-		return jetstream.DeliverByStartSequence, nil
+		return jetstream.DeliverByStartSeq, nil
 	case s.History:
 		return jetstream.DeliverAll, nil
 	}
@@ -42,7 +39,7 @@ type FeedConfig[T any] struct {
 	Decode func(*jetstream.Msg) *T
 }
 
-// Feed is a store's messages in order, decoded. One goroutine reads it; any may stop it.
+// Feed is a store's messages in order, decoded. One goroutine reads it; any may close it.
 type Feed[T any] struct {
 	consumer    *jetstream.OrderedConsumer
 	decode      func(*jetstream.Msg) *T
@@ -57,7 +54,7 @@ func NewFeed[T any](ctx context.Context, js *jetstream.Client, k *Kind, name str
 		return nil, err
 	}
 	explain := func(err error) error { return k.Explain(name, err) }
-	consumer, err := js.OrderedConsumer(ctx, k.StreamPrefix+name, jetstream.OrderedConfig{
+	consumer, err := js.OrderedConsumer(ctx, k.StreamPrefix+name, &jetstream.OrderedOptions{
 		FilterSubjects: cfg.Filters, DeliverPolicy: policy, OptStartSeq: cfg.FromRevision, HeadersOnly: cfg.HeadersOnly,
 	})
 	if err != nil {
@@ -93,25 +90,25 @@ func (f *Feed[T]) Initial(ctx context.Context) iter.Seq2[*T, error] {
 	}
 }
 
-// Updates yields items until ctx ends or the feed stops, or else ends with an error.
+// Updates yields items until ctx ends or the feed is closed, or else ends with an error.
 func (f *Feed[T]) Updates(ctx context.Context) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
 		for {
 			item, err := f.Next(ctx)
-			if err != nil && (ctx.Err() != nil || errors.Is(err, ErrStopped)) || !yield(item, err) || err != nil {
+			if err != nil && (ctx.Err() != nil || errors.Is(err, jetstream.ErrReceiverClosed)) || !yield(item, err) || err != nil {
 				return
 			}
 		}
 	}
 }
 
-// Stop ends the feed. It may be called again.
-func (f *Feed[T]) Stop() { f.consumer.Close() }
+// Close ends the feed. It may be called again.
+func (f *Feed[T]) Close() { f.consumer.Close() }
 
-// Scan passes the initial items to visit, and stops the feed. If ctx has no deadline, the
+// Scan passes the initial items to visit, and closes the feed. If ctx has no deadline, the
 // client's timeout bounds the wait for each item, so that an outage does not hold it for good.
 func (f *Feed[T]) Scan(ctx context.Context, js *jetstream.Client, visit func(*T)) error {
-	defer f.Stop()
+	defer f.Close()
 	next := f.consumer.NextInitial
 	if _, bounded := ctx.Deadline(); !bounded {
 		next = func(ctx context.Context) (*jetstream.Msg, error) {

@@ -47,7 +47,7 @@ type head struct {
 	Sequence    uint64 `json:"sequence"`
 	Stored      int64  `json:"stored_ns"`
 	Attempts    int    `json:"attempts"`
-	Generation  int    `json:"generation"`
+	Replays     int    `json:"generation"`
 	Replayed    int64  `json:"replayed_ns"`
 	FirstFailed int64  `json:"first_failed_ns"`
 	LastFailed  int64  `json:"last_failed_ns"`
@@ -81,7 +81,7 @@ func encodeHead(f Format, r *Record, p *parts, errorText int) []byte {
 		label:  label{f, version},
 		Stream: r.Origin.Stream, Consumer: r.Origin.Consumer, Domain: r.Origin.Domain,
 		Sequence: r.Origin.Sequence, Stored: unixNano(r.Origin.Time),
-		Attempts: max(r.Attempts, 0), Generation: max(r.Generation, 0), Replayed: unixNano(r.Replayed),
+		Attempts: max(r.Attempts, 0), Replays: max(r.Replays, 0), Replayed: unixNano(r.Replayed),
 		FirstFailed: unixNano(r.FirstFailed), LastFailed: unixNano(r.LastFailed),
 		Error:       boundText(r.Error, errorText),
 		SubjectSize: uint32(len(r.Subject)), HeaderSize: uint32(len(r.Header.String())), DataSize: uint32(len(r.Data)),
@@ -108,7 +108,7 @@ func Decode(f Format, payload []byte) (*Record, error) {
 	r := &Record{
 		Subject:  string(rest[:h.SubjectSize]),
 		Origin:   Origin{Stream: h.Stream, Consumer: h.Consumer, Domain: h.Domain, Sequence: h.Sequence, Time: fromUnixNano(h.Stored)},
-		Attempts: h.Attempts, Generation: h.Generation, Replayed: fromUnixNano(h.Replayed),
+		Attempts: h.Attempts, Replays: h.Replays, Replayed: fromUnixNano(h.Replayed),
 		FirstFailed: fromUnixNano(h.FirstFailed), LastFailed: fromUnixNano(h.LastFailed),
 		Error: boundText(h.Error, MaxErrorText), parts: h.Parts,
 	}
@@ -131,7 +131,7 @@ func (h *head) check(following int) error {
 	switch {
 	case size != uint64(following):
 		return fmt.Errorf("%d bytes follow its first line, which announces %d", following, size)
-	case h.Attempts < 0 || h.Generation < 0:
+	case h.Attempts < 0 || h.Replays < 0:
 		return errors.New("a count is negative")
 	}
 	return errors.Join(wire.CheckName("stream", h.Stream), wire.CheckName("consumer", h.Consumer))

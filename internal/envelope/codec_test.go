@@ -30,7 +30,7 @@ func TestStoredSamplesOpenWholeAndAreWhatWeWrite(t *testing.T) {
 		Header:   msg.ParseHeader("NATS/1.0\r\nNats-Msg-Id: order-7\r\nNats-Expected-Stream: ORDERS\r\nTag: a\r\nTag: b\r\n\r\n"),
 		Data:     []byte("{\"order\":7}\n\x00\xff"),
 		Origin:   Origin{Stream: "ORDERS", Consumer: "billing", Domain: "hub", Sequence: 42, Time: time.Unix(0, 1767225600000000001)},
-		Attempts: 3, Generation: 1,
+		Attempts: 3, Replays: 1,
 		FirstFailed: time.Unix(0, 1767225800000000003), LastFailed: time.Unix(0, 1767225900000000004),
 		Error: "POST \"/hook\": 503\n<déjà vu>",
 	}
@@ -64,7 +64,7 @@ func TestRecordsSurviveAnyContent(t *testing.T) {
 			Header:   msg.ParseHeader(string(raw.Draw(t, "header"))),
 			Data:     append([]byte{}, raw.Draw(t, "data")...),
 			Origin:   Origin{Stream: "S\"é", Consumer: "C", Sequence: rapid.Uint64().Draw(t, "sequence"), Time: instant.Draw(t, "stored")},
-			Attempts: rapid.IntMin(0).Draw(t, "attempts"), Generation: rapid.IntMin(0).Draw(t, "generation"),
+			Attempts: rapid.IntMin(0).Draw(t, "attempts"), Replays: rapid.IntMin(0).Draw(t, "generation"),
 			Replayed: instant.Draw(t, "replayed"), FirstFailed: instant.Draw(t, "first"), LastFailed: instant.Draw(t, "last"),
 			Error: rapid.StringN(0, -1, MaxErrorText).Draw(t, "error"),
 		}

@@ -36,7 +36,7 @@ func (l Letters) Store(ctx context.Context, s *jetstream.Stream, r *Record) erro
 			}
 			return nil
 		}
-		if !errors.Is(err, jetstream.ErrWrongLastSequence) || try == mostTries {
+		if !errors.Is(err, jetstream.ErrWrongLastSeq) || try == mostTries {
 			return err
 		}
 		tried := expected

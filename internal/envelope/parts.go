@@ -66,7 +66,7 @@ func (d *destination) whole(js *jetstream.Client, r *Record) (payload []byte, fi
 // publish stores a payload. expected, unless nil, is the subject's last sequence.
 func (d *destination) publish(ctx context.Context, js *jetstream.Client, payload []byte, expected *uint64) (jetstream.PubAck, error) {
 	return js.Publish(ctx, d.subject, payload, &jetstream.PublishOptions{
-		ID: d.id, ExpectStream: d.stream, ExpectLastSubjectSequence: expected,
+		ID: d.id, ExpectStream: d.stream, ExpectLastSubjectSeq: expected,
 	})
 }
 

@@ -37,9 +37,9 @@ type Record struct {
 
 	// Attempts counts the attempts that have failed since the last replay.
 	Attempts int
-	// Generation counts the replays, and Replayed is the time of the last, or zero.
-	Generation int
-	Replayed   time.Time
+	// Replays counts the replays, and Replayed is the time of the last, or zero.
+	Replays  int
+	Replayed time.Time
 	// FirstFailed and LastFailed are zero where they are not known.
 	FirstFailed, LastFailed time.Time
 	// Error is the text of the last failure. Encoding bounds it.

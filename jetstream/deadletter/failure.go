@@ -15,6 +15,6 @@ type Failure struct {
 	Attempts int
 	// FirstFailed is when the first of them failed, or zero if that is not known.
 	FirstFailed time.Time
-	// Generation counts the replays that the message has had.
-	Generation int
+	// Replays counts the replays that the message has had.
+	Replays int
 }

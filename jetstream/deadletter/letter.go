@@ -26,8 +26,8 @@ type Letter struct {
 	// Consumer is the consumer that failed.
 	Consumer string
 
-	// Attempts counts the attempts since the last replay, and Generation the replays.
-	Attempts, Generation int
+	// Attempts counts the attempts since the last replay, and Replays the replays.
+	Attempts, Replays int
 	// FirstFailed, which is zero if it was not known, and LastFailed span those attempts.
 	FirstFailed, LastFailed time.Time
 	// Error is the start of the last error's text. It may hold line breaks and control characters.
@@ -46,6 +46,6 @@ func (e *entry) letter() *Letter {
 	return &Letter{
 		ID: e.id, Stored: e.stored, Subject: r.Subject, Header: r.Header, Data: r.Data,
 		Stream: o.Stream, Domain: o.Domain, StreamSeq: o.Sequence, Published: o.Time, Consumer: o.Consumer,
-		Attempts: r.Attempts, Generation: r.Generation, FirstFailed: r.FirstFailed, LastFailed: r.LastFailed, Error: r.Error,
+		Attempts: r.Attempts, Replays: r.Replays, FirstFailed: r.FirstFailed, LastFailed: r.LastFailed, Error: r.Error,
 	}
 }

@@ -109,7 +109,7 @@ func (q *Queue) Put(ctx context.Context, m *jetstream.Msg, f Failure) error {
 	}
 	record := envelope.Record{
 		Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Origin: envelope.OriginOf(metadata),
-		Attempts: f.Attempts, Generation: f.Generation, FirstFailed: f.FirstFailed, LastFailed: time.Now(),
+		Attempts: f.Attempts, Replays: f.Replays, FirstFailed: f.FirstFailed, LastFailed: time.Now(),
 	}
 	if f.Attempts <= 0 {
 		record.Attempts = int(min(metadata.NumDelivered, 1<<31-1))

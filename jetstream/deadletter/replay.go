@@ -114,7 +114,7 @@ func (r *replay) route(ctx context.Context, e *entry) (func(context.Context, *en
 		old := e.record
 		return names.Enqueue(ctx, stream, &envelope.Record{
 			Subject: old.Subject, Header: old.Header, Data: old.Data, Origin: old.Origin,
-			Generation: min(old.Generation, math.MaxInt32-1) + 1, Replayed: time.Now(),
+			Replays: min(old.Replays, math.MaxInt32-1) + 1, Replayed: time.Now(),
 		}, e.replayID())
 	}, nil
 }

@@ -3,7 +3,7 @@ package kv
 import (
 	"errors"
 
-	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/jetstream"
 )
 
 var (
@@ -24,7 +24,7 @@ var (
 	// ErrWrongRevision reports a write that expected another revision. Nothing was changed.
 	ErrWrongRevision = errors.New("kv: wrong revision")
 
-	// ErrWatcherStopped reports a [Watcher] that was stopped, or whose connection has
+	// ErrWatcherClosed reports a [Watcher] that was closed, or whose connection has
 	// drained. It is the same error as jetstream.ErrReceiverClosed.
-	ErrWatcherStopped = backing.ErrStopped
+	ErrWatcherClosed = jetstream.ErrReceiverClosed
 )

@@ -102,7 +102,7 @@ func ExampleBucket_Watch() {
 
 	w, err := settings.Watch(ctx, &kv.WatchOptions{Keys: []string{"ui.>"}})
 	check(err)
-	defer w.Stop()
+	defer w.Close()
 	for entry, err := range w.Initial(ctx) {
 		check(err)
 		fmt.Println("initial:", entry.Operation, entry.Key)

@@ -41,7 +41,7 @@ func (b *Bucket) Put(ctx context.Context, key string, value []byte) (uint64, err
 
 // Update is Put that fails with [ErrWrongRevision] unless revision is the key's last.
 func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
-	return b.write(ctx, key, value, &jetstream.PublishOptions{ExpectLastSubjectSequence: &revision})
+	return b.write(ctx, key, value, &jetstream.PublishOptions{ExpectLastSubjectSeq: &revision})
 }
 
 // Create is Put that fails with [ErrKeyExists] if the key has a value. A key that was
@@ -50,7 +50,7 @@ func (b *Bucket) Create(ctx context.Context, key string, value []byte, o *Create
 	// A try is lost only to another write, or to the expiry of a marker.
 	const tries = 16
 	var last uint64
-	publish := &jetstream.PublishOptions{ExpectLastSubjectSequence: &last, TTL: cmp.Or(o, &CreateOptions{}).TTL}
+	publish := &jetstream.PublishOptions{ExpectLastSubjectSeq: &last, TTL: cmp.Or(o, &CreateOptions{}).TTL}
 	for try := 1; ; try++ {
 		revision, conflict := b.write(ctx, key, value, publish)
 		if !errors.Is(conflict, ErrWrongRevision) {
@@ -89,7 +89,7 @@ func removal(op Operation, revision uint64) *jetstream.PublishOptions {
 	o := new(jetstream.PublishOptions)
 	o.Header.Set(operationHeader, string(op))
 	if revision != 0 {
-		o.ExpectLastSubjectSequence = &revision
+		o.ExpectLastSubjectSeq = &revision
 	}
 	return o
 }
@@ -102,7 +102,7 @@ func (b *Bucket) write(ctx context.Context, key string, value []byte, o *jetstre
 	switch {
 	case err == nil:
 		return ack.Sequence, nil
-	case errors.Is(err, jetstream.ErrWrongLastSequence):
+	case errors.Is(err, jetstream.ErrWrongLastSeq):
 		return 0, fmt.Errorf("%w of %q in %s: %w", ErrWrongRevision, key, b.name, err)
 	case errors.Is(err, jetstream.ErrMsgTTLDisabled):
 		return 0, fmt.Errorf("kv: a TTL needs a LimitMarkerTTL on the bucket %s: %w", b.name, err)

@@ -37,7 +37,7 @@ func (s *Store) download(ctx context.Context, info *Info) (*download, error) {
 	chunkSize := max(info.Size/uint64(info.Chunks), 1)
 	window := int(max(min(maxWindowBytes/chunkSize, maxWindowChunks), 2))
 	var err error
-	d.consumer, err = s.js.OrderedConsumer(ctx, s.stream.Name(), jetstream.OrderedConfig{FilterSubjects: []string{subject}, MaxMessages: window})
+	d.consumer, err = s.js.OrderedConsumer(ctx, s.stream.Name(), &jetstream.OrderedOptions{FilterSubjects: []string{subject}, MaxMessages: window})
 	if err != nil {
 		return nil, stores.Explain(s.name, err)
 	}

@@ -3,7 +3,7 @@ package object
 import (
 	"errors"
 
-	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/jetstream"
 )
 
 var (
@@ -30,7 +30,7 @@ var (
 	// ErrDigestMismatch reports content that does not have the object's size or digest.
 	ErrDigestMismatch = errors.New("object: digest mismatch")
 
-	// ErrWatcherStopped reports a [Watcher] that was stopped, or whose connection has
+	// ErrWatcherClosed reports a [Watcher] that was closed, or whose connection has
 	// drained. It is the same error as jetstream.ErrReceiverClosed.
-	ErrWatcherStopped = backing.ErrStopped
+	ErrWatcherClosed = jetstream.ErrReceiverClosed
 )

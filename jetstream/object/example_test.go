@@ -108,7 +108,7 @@ func ExampleStore_Watch() {
 
 	w, err := files.Watch(ctx, &object.WatchOptions{UpdatesOnly: true})
 	check(err)
-	defer w.Stop()
+	defer w.Close()
 	_, err = files.PutBytes(ctx, "logo.svg", []byte("<svg/>"))
 	check(err)
 

@@ -95,11 +95,11 @@ func (s *Store) write(ctx context.Context, info *Info, expect *uint64) error {
 			return err
 		}
 		if now.last != *expect {
-			return jetstream.ErrWrongLastSequence
+			return jetstream.ErrWrongLastSeq
 		}
 		expect = nil
 	}
-	o := &jetstream.PublishOptions{ExpectLastSubjectSequence: expect}
+	o := &jetstream.PublishOptions{ExpectLastSubjectSeq: expect}
 	o.Header.Set("Nats-Rollup", "sub")
 	ack, err := s.js.Publish(ctx, s.infoSubject(info.Name), data, o)
 	if err != nil {
@@ -110,7 +110,7 @@ func (s *Store) write(ctx context.Context, info *Info, expect *uint64) error {
 }
 
 // isConflict reports a write that lost to another, and so was not stored.
-func isConflict(err error) bool { return errors.Is(err, jetstream.ErrWrongLastSequence) }
+func isConflict(err error) bool { return errors.Is(err, jetstream.ErrWrongLastSeq) }
 
 // mayBeStored reports a failed write whose outcome is unknown.
 func mayBeStored(err error) bool {

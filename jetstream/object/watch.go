@@ -24,13 +24,13 @@ type WatchOptions struct {
 // Watcher brings a store's infos in order of revision, each once, through reconnects
 // and restarts. It misses only one that is replaced before it is read, or is not valid.
 //
-// One goroutine reads at a time; any may call Stop. A drain of the connection waits
-// until the watcher is read to its end or stopped.
+// One goroutine reads at a time; any may call Close. A drain of the connection waits
+// until the watcher is read to its end or closed.
 type Watcher struct {
 	feed *backing.Feed[Info]
 }
 
-// Watch starts a watch. ctx bounds only the start. The caller stops the watcher.
+// Watch starts a watch. ctx bounds only the start. The caller closes the watcher.
 func (s *Store) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 	o = cmp.Or(o, &WatchOptions{})
 	ignoreDeletes := o.IgnoreDeletes
@@ -59,12 +59,12 @@ func (s *Store) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 func (w *Watcher) Initial(ctx context.Context) iter.Seq2[*Info, error] { return w.feed.Initial(ctx) }
 
 // Updates yields each info that has not been read yet, initial or not. It ends without
-// an error when ctx ends or the watcher stops. Leaving the loop does not stop the watcher.
+// an error when ctx ends or the watcher is closed. Leaving the loop does not close it.
 func (w *Watcher) Updates(ctx context.Context) iter.Seq2[*Info, error] { return w.feed.Updates(ctx) }
 
 // Next waits for one info, initial or not. If ctx ends first, the watch goes on. Any
-// other error, such as [ErrWatcherStopped] or [ErrStoreNotFound], is its end.
+// other error, such as [ErrWatcherClosed] or [ErrStoreNotFound], is its end.
 func (w *Watcher) Next(ctx context.Context) (*Info, error) { return w.feed.Next(ctx) }
 
-// Stop ends the watch. It may be called again.
-func (w *Watcher) Stop() { w.feed.Stop() }
+// Close ends the watch. It may be called again.
+func (w *Watcher) Close() { w.feed.Close() }

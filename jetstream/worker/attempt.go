@@ -81,7 +81,7 @@ func (r *run) identify(a *attempt) bool {
 		}
 		metadata = record.Metadata(metadata)
 		a.record, a.view = record, a.msg.With(record.Content(), metadata)
-		a.result.Attempt = Attempt{Replays: record.Generation, Unparked: true}
+		a.result.Attempt = Attempt{Replays: record.Replays, Unparked: true}
 	}
 	a.result.Attempt.N = count(metadata.NumDelivered)
 	return true

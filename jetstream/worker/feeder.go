@@ -59,7 +59,7 @@ func (f *feeder) feed(ctx context.Context, p *pool) error {
 // stop ends pulling and hands back what has not started, but for last deliveries.
 func (f *feeder) stop(p *pool) {
 	var lastChance []*jetstream.Msg
-	for _, m := range f.receiver.Stop() {
+	for _, m := range f.receiver.StopPulling() {
 		if !(job{msg: m, from: f}).handBack() {
 			lastChance = append(lastChance, m)
 		}

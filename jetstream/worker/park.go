@@ -23,7 +23,7 @@ func (r *run) park(a *attempt, failed time.Time, delay time.Duration) bool {
 	m := a.view
 	record := &envelope.Record{
 		Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Origin: a.origin(),
-		Attempts: a.result.Attempt.N, Generation: a.result.Attempt.Replays,
+		Attempts: a.result.Attempt.N, Replays: a.result.Attempt.Replays,
 		FirstFailed: a.firstFailed(failed), LastFailed: failed, Error: a.result.Err.Error(),
 	}
 	if a.record != nil {
@@ -58,8 +58,8 @@ func (r *run) ackIfParked(a *attempt) bool {
 
 // follows reports whether a record has more history than another, which is nil for the original.
 func follows(later, earlier *envelope.Record) bool {
-	return earlier == nil || later.Generation > earlier.Generation ||
-		later.Generation == earlier.Generation && later.Attempts > earlier.Attempts
+	return earlier == nil || later.Replays > earlier.Replays ||
+		later.Replays == earlier.Replays && later.Attempts > earlier.Attempts
 }
 
 // keepUnread leaves a due message in the retry stream.

@@ -91,7 +91,7 @@ func (r *run) giveUp(a *attempt) Outcome {
 // putLetter insists for as long as it may if the server would not deliver the message again.
 func (r *run) putLetter(a *attempt) bool {
 	at, last := a.result.Attempt, a.isLastDelivery()
-	failure := deadletter.Failure{Err: a.result.Err, Attempts: at.N, FirstFailed: a.firstFailed(time.Now()), Generation: at.Replays}
+	failure := deadletter.Failure{Err: a.result.Err, Attempts: at.N, FirstFailed: a.firstFailed(time.Now()), Replays: at.Replays}
 	ctx := a.ctx
 	if last {
 		ctx = context.WithoutCancel(ctx)

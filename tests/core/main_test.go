@@ -169,7 +169,7 @@ func (c *client) echo(subject string) {
 // requireAlive sends a message through the server and back.
 func (c *client) requireAlive() {
 	c.t.Helper()
-	sub := c.subscribe(c.NewInbox(), &reprise.SubscribeOptions{MaxMessages: 1})
+	sub := c.subscribe(c.NewInbox(), &reprise.SubscribeOptions{UnsubscribeAfter: 1})
 	c.publish(sub.Subject(), "alive")
 	require.Equal(c.t, "alive", string(next(c.t, sub).Data))
 }

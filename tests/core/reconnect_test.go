@@ -17,7 +17,7 @@ import (
 func TestReconnectRestoresSubscriptionsBeforePublishes(t *testing.T) {
 	t.Parallel()
 	c, proxy, _ := proxied(t, reprise.Config{})
-	limited := c.subscribe("a", &reprise.SubscribeOptions{MaxMessages: 3})
+	limited := c.subscribe("a", &reprise.SubscribeOptions{UnsubscribeAfter: 3})
 	c.subscribe("b", &reprise.SubscribeOptions{Queue: "q"})
 	ended := c.subscribe("c", nil)
 	c.publish("a", "1")

@@ -36,7 +36,7 @@ func (c *client) ask(subject string) <-chan error {
 // answerWith answers the next request on subject with several replies. The channel
 // tells when the connection's own RequestMany has them all.
 func (c *client) answerWith(subject string, replies ...string) <-chan error {
-	sub := c.subscribe(subject, &reprise.SubscribeOptions{MaxMessages: 1})
+	sub := c.subscribe(subject, &reprise.SubscribeOptions{UnsubscribeAfter: 1})
 	ctx := patient(c.t)
 	return start(func() error {
 		request, err := sub.Next(ctx)

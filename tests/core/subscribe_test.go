@@ -37,7 +37,7 @@ func TestWildcards(t *testing.T) {
 func TestLoopsDeliverInOrderAndEndWithTheSubscription(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "").URL())
-	o := &reprise.SubscribeOptions{MaxMessages: 100}
+	o := &reprise.SubscribeOptions{UnsubscribeAfter: 100}
 	byCallback, byIterator := c.subscribe("a", o), c.subscribe("a", o)
 	c.queue("a", numbers(110)...)
 
@@ -179,7 +179,7 @@ func TestUnsubscribeAfterCountsFromTheStart(t *testing.T) {
 func TestPendingCountsPayloadsUntilHandled(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "").URL())
-	sub := c.subscribe("a", &reprise.SubscribeOptions{MaxMessages: 4})
+	sub := c.subscribe("a", &reprise.SubscribeOptions{UnsubscribeAfter: 4})
 	assert.Zero(t, sub.Stats())
 
 	require.NoError(t, c.PublishMsg(t.Context(), &msg.Msg{Subject: "a", Header: header("K", "v"), Data: []byte("1")}))
@@ -218,7 +218,7 @@ func TestSlowConsumerIsReportedOnceForEachRun(t *testing.T) {
 func TestPendingByteLimit(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "").URL())
-	sub := c.subscribe("a", &reprise.SubscribeOptions{PendingBytes: 10, MaxMessages: 4})
+	sub := c.subscribe("a", &reprise.SubscribeOptions{PendingBytes: 10, UnsubscribeAfter: 4})
 	c.publish("a", "11111111", "22222222", "33333333")
 	assert.Equal(t, reprise.SubscriptionStats{PendingMessages: 1, PendingBytes: 8, Arrived: 3, Dropped: 2}, sub.Stats())
 
@@ -232,7 +232,7 @@ func TestPendingByteLimit(t *testing.T) {
 func TestBadOptionsAreRefused(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "").URL())
-	_, err := c.Subscribe("a", &reprise.SubscribeOptions{MaxMessages: -1})
+	_, err := c.Subscribe("a", &reprise.SubscribeOptions{UnsubscribeAfter: -1})
 	assert.ErrorIs(t, err, reprise.ErrInvalidConfig)
 	_, err = gather(c.RequestMany(patient(t), &msg.Msg{Subject: "a"}, &reprise.RequestManyOptions{Stall: -1}))
 	assert.ErrorIs(t, err, reprise.ErrInvalidConfig)

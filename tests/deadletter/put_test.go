@@ -36,7 +36,7 @@ func TestALetterKeepsTheMessageAndItsHistory(t *testing.T) {
 			f := setUp(t, url, jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy, Replicas: replicas}, nil)
 			began := time.Now()
 			original := &msg.Msg{Subject: "s.a", Header: header("Nats-Msg-Id", "1", "Nats-Expected-Stream", "S"), Data: []byte("a\r\n\x00")}
-			failure := deadletter.Failure{Err: errors.New("503"), Attempts: 4, Generation: 2, FirstFailed: time.Unix(5, 6)}
+			failure := deadletter.Failure{Err: errors.New("503"), Attempts: 4, Replays: 2, FirstFailed: time.Unix(5, 6)}
 			m := f.kill(original, failure)
 			assert.False(t, m.Acked())
 
@@ -54,7 +54,7 @@ func TestALetterKeepsTheMessageAndItsHistory(t *testing.T) {
 			assert.Equal(t, &deadletter.Letter{
 				ID: got.ID, Stored: got.Stored, Subject: "s.a", Header: m.Header(), Data: original.Data,
 				Stream: "S", Consumer: "C", StreamSeq: 1, Published: m.Metadata().Timestamp,
-				Attempts: 4, Generation: 2, FirstFailed: time.Unix(5, 6), LastFailed: got.LastFailed, Error: "503",
+				Attempts: 4, Replays: 2, FirstFailed: time.Unix(5, 6), LastFailed: got.LastFailed, Error: "503",
 			}, got)
 			assert.Equal(t, "1", got.Header.Get("Nats-Msg-Id"))
 			assert.Equal(t, replicas, f.stream(f.q.Name()).CachedInfo().Config.Replicas)

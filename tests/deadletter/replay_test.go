@@ -31,9 +31,9 @@ func TestReplayReachesOnlyTheConsumerThatFailed(t *testing.T) {
 		assert.Equal(t, "s.a x", m.Subject()+" "+string(m.Data()))
 		assert.EqualValues(t, 1, m.Metadata().NumDelivered)
 		assert.Equal(t, first.Metadata().Timestamp, m.Metadata().Timestamp)
-		assert.Equal(t, generation, record.Generation)
+		assert.Equal(t, generation, record.Replays)
 		assert.NotZero(t, record.Replayed)
-		require.NoError(t, f.q.Put(t.Context(), m, deadletter.Failure{Generation: record.Generation}))
+		require.NoError(t, f.q.Put(t.Context(), m, deadletter.Failure{Replays: record.Replays}))
 	}
 	backlog, err := other.Backlog(t.Context())
 	require.NoError(t, err)
@@ -106,12 +106,12 @@ func TestAMessageThatFailsAgainBeforeItsLetterIsRemovedIsKept(t *testing.T) {
 				}
 				if request.Subject == "relay.STREAM.MSG.DELETE."+f.q.Name() {
 					m, record := f.nextDue(due)
-					require.NoError(t, f.q.Put(ctx, m, deadletter.Failure{Generation: record.Generation}))
+					require.NoError(t, f.q.Put(ctx, m, deadletter.Failure{Replays: record.Replays}))
 				}
 				request.Subject = "$JS.API" + request.Subject[len("relay"):]
 				require.NoError(t, nc.PublishMsg(ctx, request))
 			}
-			assert.Equal(t, 1, f.only().Generation)
+			assert.Equal(t, 1, f.only().Replays)
 			assert.Equal(t, original.Data, f.only().Data)
 			assert.Equal(t, before, f.held(f.q.Name()))
 		})

@@ -20,7 +20,7 @@ func TestAdvisories(t *testing.T) {
 	watch := func(filter *jetstream.AdvisoryFilter) *jetstream.AdvisoryWatcher {
 		w, err := f.js.WatchAdvisories(ctx, filter)
 		require.NoError(t, err)
-		t.Cleanup(w.Stop)
+		t.Cleanup(w.Close)
 		return w
 	}
 	all := watch(nil)
@@ -56,7 +56,7 @@ func TestAdvisories(t *testing.T) {
 	for a, err := range ends.Advisories(ctx) {
 		require.NoError(t, err)
 		if kinds = append(kinds, a.Kind); len(kinds) == 2 {
-			ends.Stop()
+			ends.Close()
 		}
 	}
 	assert.ElementsMatch(t, []jetstream.AdvisoryKind{term.Kind, exhausted.Kind}, kinds)

@@ -221,7 +221,7 @@ func TestBacklogFromEveryStart(t *testing.T) {
 	for want, cfg := range []jetstream.ConsumerConfig{
 		{DeliverPolicy: jetstream.DeliverNew},
 		{DeliverPolicy: jetstream.DeliverLast},
-		{DeliverPolicy: jetstream.DeliverByStartSequence, OptStartSeq: 4},
+		{DeliverPolicy: jetstream.DeliverByStartSeq, OptStartSeq: 4},
 		{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.>"},
 	} {
 		cfg.Durable = "C" + strconv.Itoa(want)

@@ -89,7 +89,7 @@ func TestReceiverAsksOnlyForWhatIsWaitedFor(t *testing.T) {
 	require.NoError(t, f.nc.Flush(t.Context()))
 	require.Len(t, f.pulls(), 2)
 	awaitState(t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.NumAckPending == 6 })
-	rest := r.Stop()
+	rest := r.StopPulling()
 	assert.Equal(t, numbered(6)[1:], payloads(rest))
 	assert.Empty(t, f.acks())
 	assert.ErrorIs(t, errOf(r.Next(t.Context())), jetstream.ErrReceiverClosed)

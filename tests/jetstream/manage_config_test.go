@@ -69,7 +69,7 @@ func TestEnumsAreSpelledAsTheServerSpellsThem(t *testing.T) {
 		jetstream.NoCompression: server.NoCompression, jetstream.S2Compression: server.S2Compression,
 		jetstream.PersistDefault: server.DefaultPersistMode, jetstream.PersistAsync: server.AsyncPersistMode,
 		jetstream.DeliverAll: server.DeliverAll, jetstream.DeliverLast: server.DeliverLast, jetstream.DeliverNew: server.DeliverNew,
-		jetstream.DeliverByStartSequence: server.DeliverByStartSequence, jetstream.DeliverByStartTime: server.DeliverByStartTime,
+		jetstream.DeliverByStartSeq: server.DeliverByStartSequence, jetstream.DeliverByStartTime: server.DeliverByStartTime,
 		jetstream.DeliverLastPerSubject: server.DeliverLastPerSubject,
 		jetstream.AckExplicit:           server.AckExplicit, jetstream.AckAll: server.AckAll, jetstream.AckNone: server.AckNone,
 		jetstream.AckFlowControl: server.AckFlowControl,

@@ -22,9 +22,9 @@ type orderedReader struct {
 	f *fixture
 }
 
-func (f *fixture) ordered(cfg jetstream.OrderedConfig) orderedReader {
+func (f *fixture) ordered(cfg jetstream.OrderedOptions) orderedReader {
 	f.t.Helper()
-	o, err := f.js.OrderedConsumer(f.t.Context(), "S", cfg)
+	o, err := f.js.OrderedConsumer(f.t.Context(), "S", &cfg)
 	require.NoError(f.t, err)
 	f.t.Cleanup(o.Close)
 	return orderedReader{o, f}
@@ -94,18 +94,18 @@ func TestOrderedFromEveryStart(t *testing.T) {
 
 	last := uint64(5)
 	for _, row := range []struct {
-		cfg  jetstream.OrderedConfig
+		cfg  jetstream.OrderedOptions
 		want []uint64
 	}{
-		{jetstream.OrderedConfig{}, []uint64{1, 2, 3, 4, 5}},
-		{jetstream.OrderedConfig{FilterSubjects: []string{"s.a", "s.c", "s.new"}}, []uint64{1, 3, 4}},
-		{jetstream.OrderedConfig{FilterSubjects: []string{"s.new"}}, nil},
-		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverNew}, nil},
-		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLast, FilterSubjects: []string{"s.a", "s.new"}}, []uint64{3}},
-		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverByStartSequence, OptStartSeq: 3}, []uint64{3, 4, 5}},
-		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverByStartTime, OptStartTime: fourth.Time}, []uint64{4, 5}},
-		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject}, []uint64{3, 4, 5}},
-		{jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubjects: []string{"s.new"}}, nil},
+		{jetstream.OrderedOptions{}, []uint64{1, 2, 3, 4, 5}},
+		{jetstream.OrderedOptions{FilterSubjects: []string{"s.a", "s.c", "s.new"}}, []uint64{1, 3, 4}},
+		{jetstream.OrderedOptions{FilterSubjects: []string{"s.new"}}, nil},
+		{jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverNew}, nil},
+		{jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLast, FilterSubjects: []string{"s.a", "s.new"}}, []uint64{3}},
+		{jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverByStartSeq, OptStartSeq: 3}, []uint64{3, 4, 5}},
+		{jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverByStartTime, OptStartTime: fourth.Time}, []uint64{4, 5}},
+		{jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject}, []uint64{3, 4, 5}},
+		{jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubjects: []string{"s.new"}}, nil},
 	} {
 		// The server's consumer is replaced before anything is read, and two messages come meanwhile.
 		row.cfg.MaxMessages, row.cfg.Heartbeat = 1, 200*time.Millisecond
@@ -129,12 +129,12 @@ func TestOrderedStartsAfterTheLatestWriteOnThreeReplicas(t *testing.T) {
 	f.stream(jetstream.StreamConfig{Replicas: 3})
 	for seq := uint64(1); seq < 36; seq += 3 {
 		f.store("s.a")
-		r := f.ordered(jetstream.OrderedConfig{})
+		r := f.ordered(jetstream.OrderedOptions{})
 		require.Equal(t, sequences(1, seq), r.initial())
 		r.Close()
 
 		f.store("s.a")
-		r = f.ordered(jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverNew})
+		r = f.ordered(jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverNew})
 		require.Empty(t, r.initial())
 		f.store("s.a")
 		r.expect(seq + 2)
@@ -148,7 +148,7 @@ func TestOrderedThroughFaults(t *testing.T) {
 	f.stream(jetstream.StreamConfig{})
 	f.storeN("s.a", 100)
 	proxy := testkit.NewProxy(t, f.server.Addr())
-	r := connectTo(t, proxy.URL(), nil, nil).ordered(jetstream.OrderedConfig{MaxMessages: 8})
+	r := connectTo(t, proxy.URL(), nil, nil).ordered(jetstream.OrderedOptions{MaxMessages: 8})
 
 	r.expect(sequences(1, 20)...)
 	f.deleteOnlyConsumer()
@@ -173,14 +173,14 @@ func TestOrderedNoticesMessagesThatWentElsewhere(t *testing.T) {
 	f.stream(jetstream.StreamConfig{})
 	steal := func() { f.pullByHand(f.consumerNames()[0], "1") }
 	f.storeN("s.a", 3)
-	r := f.ordered(jetstream.OrderedConfig{MaxMessages: 1, Heartbeat: 100 * time.Millisecond})
+	r := f.ordered(jetstream.OrderedOptions{MaxMessages: 1, Heartbeat: 100 * time.Millisecond})
 	steal()
 	r.expect(1, 2, 3)
 	r.Close()
 
 	// Only a heartbeat can tell of the last one.
-	r = f.ordered(jetstream.OrderedConfig{
-		MaxMessages: 1, Heartbeat: 100 * time.Millisecond, DeliverPolicy: jetstream.DeliverByStartSequence, OptStartSeq: 2,
+	r = f.ordered(jetstream.OrderedOptions{
+		MaxMessages: 1, Heartbeat: 100 * time.Millisecond, DeliverPolicy: jetstream.DeliverByStartSeq, OptStartSeq: 2,
 	})
 	steal()
 	r.expect(2, 3)
@@ -194,7 +194,7 @@ func TestOrderedSurvivesTheLossOfItsServer(t *testing.T) {
 	f.storeN("s.a", 40)
 
 	// Requests that are lost in the elections must not hold up the test.
-	r := connectTo(t, cluster.URL(), nil, &jetstream.Config{Timeout: 2 * time.Second}).ordered(jetstream.OrderedConfig{MaxMessages: 4})
+	r := connectTo(t, cluster.URL(), nil, &jetstream.Config{Timeout: 2 * time.Second}).ordered(jetstream.OrderedOptions{MaxMessages: 4})
 	r.expect(sequences(1, 10)...)
 	host, err := cluster.ConsumerLeader(t.Context(), "S", f.consumerNames()[0])
 	require.NoError(t, err)
@@ -207,7 +207,7 @@ func TestOrderedResumesLastPerSubject(t *testing.T) {
 	f := start(t, nil)
 	f.stream(jetstream.StreamConfig{})
 	f.store("s.a", "s.b", "s.c", "s.c", "s.d", "s.d", "s.e", "s.e", "s.f", "s.g", "s.g")
-	r := f.ordered(jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1})
+	r := f.ordered(jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1})
 	r.expect(1)
 	f.restartServer()
 	r.expect(2, 4)
@@ -225,8 +225,8 @@ func TestOrderedEndOfInitialMessages(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
 	s := f.stream(jetstream.StreamConfig{MaxMsgsPerSubject: 1})
-	cfg := jetstream.OrderedConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1}
-	buffering := func(cfg jetstream.OrderedConfig) orderedReader {
+	cfg := jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1}
+	buffering := func(cfg jetstream.OrderedOptions) orderedReader {
 		r := f.ordered(cfg)
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			infos, err := collect(f.js.Consumers(t.Context(), "S"))
@@ -260,7 +260,7 @@ func TestOrderedHeadersOnlyWithinItsWindow(t *testing.T) {
 	f := start(t, nil)
 	f.stream(jetstream.StreamConfig{ConsumerLimits: jetstream.ConsumerLimits{InactiveThreshold: 50 * time.Second}})
 	f.storeN("s.a", 50)
-	r := f.ordered(jetstream.OrderedConfig{HeadersOnly: true, MaxMessages: 10})
+	r := f.ordered(jetstream.OrderedOptions{HeadersOnly: true, MaxMessages: 10})
 	m, err := r.Next(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, m.Data())
@@ -277,7 +277,7 @@ func TestOrderedResumesForAReaderThatPolls(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
 	f.stream(jetstream.StreamConfig{})
-	r := f.ordered(jetstream.OrderedConfig{})
+	r := f.ordered(jetstream.OrderedOptions{})
 	f.deleteOnlyConsumer()
 	f.store("s.a")
 	require.Eventually(t, func() bool {
@@ -295,7 +295,7 @@ func TestOrderedLoopsCloseTheConsumer(t *testing.T) {
 	f.stream(jetstream.StreamConfig{})
 	f.storeN("s.a", 5)
 
-	r := f.ordered(jetstream.OrderedConfig{})
+	r := f.ordered(jetstream.OrderedOptions{})
 	for m, err := range r.Messages(t.Context()) {
 		require.NoError(t, err)
 		assert.Equal(t, "1", string(m.Data()))
@@ -306,14 +306,14 @@ func TestOrderedLoopsCloseTheConsumer(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var bodies []string
-	require.NoError(t, f.ordered(jetstream.OrderedConfig{}).Consume(ctx, func(m *jetstream.Msg) {
+	require.NoError(t, f.ordered(jetstream.OrderedOptions{}).Consume(ctx, func(m *jetstream.Msg) {
 		if bodies = append(bodies, string(m.Data())); len(bodies) == 3 {
 			cancel()
 		}
 	}))
 	assert.Equal(t, []string{"1", "2", "3"}, bodies)
 
-	r = f.ordered(jetstream.OrderedConfig{})
+	r = f.ordered(jetstream.OrderedOptions{})
 	require.NoError(t, r.Consume(t.Context(), func(*jetstream.Msg) { r.Close() }))
 	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Empty(c, f.consumerNames()) }, patience, tick)
 }
@@ -346,7 +346,7 @@ func TestOrderedEnds(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
 			f.stream(jetstream.StreamConfig{})
-			r := f.ordered(jetstream.OrderedConfig{Heartbeat: 200 * time.Millisecond})
+			r := f.ordered(jetstream.OrderedOptions{Heartbeat: 200 * time.Millisecond})
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 			ended := make(chan error)
@@ -363,7 +363,7 @@ func TestOrderedDoesNotWaitOnAStreamThatStartedOver(t *testing.T) {
 	f := start(t, nil)
 	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
 	f.storeN("s.a", 3)
-	r := f.ordered(jetstream.OrderedConfig{})
+	r := f.ordered(jetstream.OrderedOptions{})
 	r.expect(1, 2, 3)
 	f.restartServer()
 	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
@@ -380,12 +380,12 @@ func TestOrderedRefusals(t *testing.T) {
 	t.Parallel()
 	proxy := testkit.NewProxy(t, natstest.Start(t, nil).Addr())
 	f, ctx := connectTo(t, proxy.URL(), nil, nil), t.Context()
-	open := func(cfg jetstream.OrderedConfig) error { return errOf(f.js.OrderedConsumer(ctx, "S", cfg)) }
+	open := func(cfg jetstream.OrderedOptions) error { return errOf(f.js.OrderedConsumer(ctx, "S", &cfg)) }
 
-	assert.ErrorIs(t, open(jetstream.OrderedConfig{}), jetstream.ErrStreamNotFound)
-	assert.ErrorIs(t, open(jetstream.OrderedConfig{MaxBytes: -1}), jetstream.ErrInvalidConfig)
-	assert.ErrorIs(t, open(jetstream.OrderedConfig{FilterSubjects: []string{""}}), reprise.ErrInvalidSubject)
+	assert.ErrorIs(t, open(jetstream.OrderedOptions{}), jetstream.ErrStreamNotFound)
+	assert.ErrorIs(t, open(jetstream.OrderedOptions{MaxBytes: -1}), jetstream.ErrInvalidConfig)
+	assert.ErrorIs(t, open(jetstream.OrderedOptions{FilterSubjects: []string{""}}), reprise.ErrInvalidSubject)
 	f.stream(jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy})
-	assert.ErrorContains(t, open(jetstream.OrderedConfig{}), "ack")
+	assert.ErrorContains(t, open(jetstream.OrderedOptions{}), "ack")
 	assert.False(t, slices.ContainsFunc(proxy.Frames(), func(f testkit.Frame) bool { return strings.Contains(f.Subject, "DELETE") }))
 }

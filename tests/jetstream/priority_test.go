@@ -48,7 +48,7 @@ func TestLowerLevelsAreServedFirst(t *testing.T) {
 	awaitPulls(t, f.c, 2)
 	f.fill(3)
 	assert.Equal(t, "3", string(nextMsg(t, far).Data()))
-	assert.Equal(t, numbered(2), payloads(near.Stop()))
+	assert.Equal(t, numbered(2), payloads(near.StopPulling()))
 }
 
 func TestPinnedClientHasEveryMessageUntilItIsUnpinned(t *testing.T) {

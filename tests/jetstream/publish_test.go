@@ -40,8 +40,8 @@ func TestPublishesAreThoseOfNatsZig(t *testing.T) {
 	for _, v := range vectors {
 		in, want := v.Input, v.Sent[0]
 		require.NoError(t, errOf(f.js.Publish(t.Context(), in.Subject, []byte(in.Data), &jetstream.PublishOptions{
-			ID: in.MsgID, TTL: in.TTL, ExpectStream: in.Stream, ExpectLastID: in.LastID, ExpectLastSequence: in.LastSeq,
-			ExpectLastSubjectSequence: in.LastSubjectSeq, ExpectLastSubject: in.LastSubject,
+			ID: in.MsgID, TTL: in.TTL, ExpectStream: in.Stream, ExpectLastID: in.LastID, ExpectLastSeq: in.LastSeq,
+			ExpectLastSubjectSeq: in.LastSubjectSeq, ExpectLastSubject: in.LastSubject,
 		})), v.ID)
 		sent := f.publishes(want.Subject)
 		got := sent[len(sent)-1]
@@ -65,13 +65,13 @@ func TestPublishWithAnIDAndExpectations(t *testing.T) {
 		ack     jetstream.PubAck
 		err     error
 	}{
-		{"s.a", &options{ID: "one", ExpectLastSequence: new(uint64(0))}, jetstream.PubAck{Stream: "S", Sequence: 1}, nil},
+		{"s.a", &options{ID: "one", ExpectLastSeq: new(uint64(0))}, jetstream.PubAck{Stream: "S", Sequence: 1}, nil},
 		{"s.a", &options{ID: "one"}, jetstream.PubAck{Stream: "S", Sequence: 1, Duplicate: true}, nil},
 		{"s.a", &options{ExpectStream: "T"}, jetstream.PubAck{}, jetstream.ErrWrongStream},
-		{"s.a", &options{ExpectLastID: "two"}, jetstream.PubAck{}, jetstream.ErrWrongLastMsgID},
-		{"s.a", &options{ExpectLastSequence: new(uint64(0))}, jetstream.PubAck{}, jetstream.ErrWrongLastSequence},
-		{"s.a", &options{ExpectLastSubjectSequence: new(uint64(0))}, jetstream.PubAck{}, jetstream.ErrWrongLastSequence},
-		{"s.b", &options{ExpectLastSubjectSequence: new(uint64(0)), ExpectLastID: "one"}, jetstream.PubAck{Stream: "S", Sequence: 2}, nil},
+		{"s.a", &options{ExpectLastID: "two"}, jetstream.PubAck{}, jetstream.ErrWrongLastID},
+		{"s.a", &options{ExpectLastSeq: new(uint64(0))}, jetstream.PubAck{}, jetstream.ErrWrongLastSeq},
+		{"s.a", &options{ExpectLastSubjectSeq: new(uint64(0))}, jetstream.PubAck{}, jetstream.ErrWrongLastSeq},
+		{"s.b", &options{ExpectLastSubjectSeq: new(uint64(0)), ExpectLastID: "one"}, jetstream.PubAck{Stream: "S", Sequence: 2}, nil},
 		{"t", nil, jetstream.PubAck{Stream: "T", Sequence: 1}, nil},
 		{"s.b", nil, jetstream.PubAck{Stream: "S", Sequence: 3}, nil},
 		{"s.b", &options{ID: strings.Repeat("x", 1000)}, jetstream.PubAck{}, jetstream.ErrMsgTooLarge},

@@ -97,7 +97,7 @@ func TestPushThatNothingHoldsBackIsBounded(t *testing.T) {
 		require.NoError(t, reader.nc.Flush(t.Context()))
 	}
 	assert.ErrorIs(t, meanwhile(t, func() error { return <-slow })(), reprise.ErrSlowConsumer)
-	assert.Len(t, r.Stop(), 63)
+	assert.Len(t, r.StopPulling(), 63)
 }
 
 // twoAccounts has GUEST import the JetStream API, the acks and the deliveries of OWNER.

@@ -29,8 +29,8 @@ func TestAHeaderCannotHideThePublishOptions(t *testing.T) {
 	}
 	_, err := f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ExpectStream: "OTHER"})
 	assert.ErrorIs(t, err, jetstream.ErrWrongStream)
-	_, err = f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ExpectLastSubjectSequence: new(uint64)})
-	assert.ErrorIs(t, err, jetstream.ErrWrongLastSequence)
+	_, err = f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ExpectLastSubjectSeq: new(uint64)})
+	assert.ErrorIs(t, err, jetstream.ErrWrongLastSeq)
 }
 
 // A 2.10 cluster notes an id before it decides on the message, and keeps it after a refusal.

@@ -150,7 +150,7 @@ func TestObjectsBothWaysWithNATSGo(t *testing.T) {
 	s := f.store(nil)
 	peer := must(f.peer().ObjectStore(f.ctx, "O"))(t)
 	w, peerWatch := must(s.Watch(f.ctx, nil))(t), must(peer.Watch(f.ctx))(t)
-	defer w.Stop()
+	defer w.Close()
 	require.Nil(t, <-peerWatch.Updates())
 
 	// agree checks that after a write, both clients read the same in every way. It returns the info.

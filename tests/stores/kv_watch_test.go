@@ -137,10 +137,10 @@ func TestHowAWatchEnds(t *testing.T) {
 	assert.Equal(t, []error{context.Canceled}, errs, "a part of the initial state must not pass for the whole")
 	assert.Equal(t, []string{"1 PUT k=1"}, f.next(w, 1), "the watch outlives a context")
 
-	time.AfterFunc(tick, w.Stop)
+	time.AfterFunc(tick, w.Close)
 	assert.Empty(t, collect(t, w.Updates(f.ctx)))
-	assert.ErrorIs(t, errOf(w.Next(f.ctx)), kv.ErrWatcherStopped)
-	w.Stop()
+	assert.ErrorIs(t, errOf(w.Next(f.ctx)), kv.ErrWatcherClosed)
+	w.Close()
 	assert.Zero(t, f.state("KV_B").Consumers)
 
 	w = f.watch(b, &kv.WatchOptions{UpdatesOnly: true})

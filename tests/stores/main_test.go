@@ -115,7 +115,7 @@ func (f *fixture) value(b *kv.Bucket, key string) string {
 func (f *fixture) watch(b *kv.Bucket, o *kv.WatchOptions) *kv.Watcher {
 	f.t.Helper()
 	w := must(b.Watch(f.ctx, o))(f.t)
-	f.t.Cleanup(w.Stop)
+	f.t.Cleanup(w.Close)
 	return w
 }
 

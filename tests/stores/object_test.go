@@ -175,7 +175,7 @@ func TestWatchingObjectsThroughARestart(t *testing.T) {
 		{UpdatesOnly: true}:   nil,
 	} {
 		w := must(s.Watch(f.ctx, &options))(t)
-		t.Cleanup(w.Stop)
+		t.Cleanup(w.Close)
 		assert.Equal(t, want, each(collect(t, w.Initial(f.ctx)), describe))
 		watchers = append(watchers, w)
 	}
@@ -184,9 +184,9 @@ func TestWatchingObjectsThroughARestart(t *testing.T) {
 	for _, w := range watchers {
 		for info, err := range w.Updates(f.ctx) {
 			assert.Equal(t, "5 d false", describe(must(info, err)(t)))
-			w.Stop()
+			w.Close()
 		}
-		assert.ErrorIs(t, errOf(w.Next(f.ctx)), object.ErrWatcherStopped)
+		assert.ErrorIs(t, errOf(w.Next(f.ctx)), object.ErrWatcherClosed)
 	}
 }
 

@@ -108,7 +108,7 @@ func TestMessageIsFollowedThroughParkLetterAndReplay(t *testing.T) {
 		f.awaitIdle()
 		letters := f.letters()
 		require.Len(t, letters, 1)
-		assert.Equal(t, []int{3, replays}, []int{letters[0].Attempts, letters[0].Generation})
+		assert.Equal(t, []int{3, replays}, []int{letters[0].Attempts, letters[0].Replays})
 		assert.True(t, !letters[0].FirstFailed.IsZero() && letters[0].FirstFailed.Before(letters[0].LastFailed))
 		if replays == 0 {
 			f.replayOne()

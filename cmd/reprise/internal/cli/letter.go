@@ -38,7 +38,7 @@ func toJSON(l *deadletter.Letter) letterJSON {
 	j := letterJSON{
 		ID: l.ID, Stored: l.Stored.UTC(), Stream: l.Stream, Domain: l.Domain, StreamSeq: l.StreamSeq,
 		Consumer: l.Consumer, Subject: l.Subject, Published: l.Published.UTC(),
-		Attempts: l.Attempts, Replays: l.Generation, FirstFailed: l.FirstFailed.UTC(), LastFailed: l.LastFailed.UTC(),
+		Attempts: l.Attempts, Replays: l.Replays, FirstFailed: l.FirstFailed.UTC(), LastFailed: l.LastFailed.UTC(),
 		Error: l.Error, Header: map[string][]string{}, DataBase64: base64.StdEncoding.EncodeToString(l.Data),
 	}
 	for key, value := range l.Header.All() {
@@ -95,7 +95,7 @@ func describe(l *deadletter.Letter) string {
 	field("Origin", fmt.Sprintf("stream %s, sequence %d", l.Stream, l.StreamSeq))
 	field("Consumer", l.Consumer)
 	field("Attempts", strconv.Itoa(l.Attempts))
-	field("Replays", strconv.Itoa(l.Generation))
+	field("Replays", strconv.Itoa(l.Replays))
 	moment("Published", l.Published)
 	moment("First failed", l.FirstFailed)
 	moment("Last failed", l.LastFailed)
