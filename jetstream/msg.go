@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/msg"
 )
@@ -23,7 +23,7 @@ type Msg struct {
 	view    *view
 	arrived clock.Instant
 	renewed atomic.Int64 // The clock.Instant of the last progress ack, or 0.
-	guard   ack.Guard
+	guard   acking.Guard
 }
 
 // view makes a Msg stand for another delivery.

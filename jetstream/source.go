@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/pace"
@@ -80,7 +81,7 @@ func (s *source) send(m *Msg, a *answer) error {
 func (s *source) appendBody(dst []byte, m *Msg, a *answer) []byte {
 	switch {
 	case a.kind == ack.Term:
-		return ack.AppendTerm(dst, a.reason)
+		return acking.AppendTerm(dst, a.reason)
 	case a.due != 0:
 		nak := delayedNak(m, a, s.terms.Load())
 		return nak.AppendBody(dst, a.asked)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
@@ -48,9 +49,9 @@ func (h *Held) AppendBody(dst []byte, now clock.Instant) []byte {
 	case h.Due <= now:
 		return append(dst, ack.Nak.String()...)
 	case h.Due == clock.Never:
-		return ack.AppendDelayedNak(dst, clock.Sum(ack.MaxDelay, h.Offset))
+		return acking.AppendDelayedNak(dst, clock.Sum(ack.MaxDelay, h.Offset))
 	}
-	return ack.AppendDelayedNak(dst, clock.Sum(h.Due.Sub(now), h.Offset))
+	return acking.AppendDelayedNak(dst, clock.Sum(h.Due.Sub(now), h.Offset))
 }
 
 // Sink is where a pacer's acks go.

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
@@ -74,7 +74,7 @@ func (r *rig) ack(subject string, lease time.Duration, room int) bool {
 	return r.HoldAck(&Held{Subject: subject, Latest: now.Add(lease)}, now, room)
 }
 
-func delayed(d time.Duration) string { return string(ack.AppendDelayedNak(nil, d)) }
+func delayed(d time.Duration) string { return string(acking.AppendDelayedNak(nil, d)) }
 
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()

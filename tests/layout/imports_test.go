@@ -40,6 +40,7 @@ var layers = [][]string{
 	{"jetstream"},
 	{"."},
 	{"internal/conn", "internal/pull", "internal/pace"},
+	{"internal/acking"},
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
@@ -51,7 +52,7 @@ var (
 	forAll = []string{"github.com/nats-io/nuid", "github.com/nats-io/nkeys"}
 	forOne = map[string][]string{"telemetry": {"go.opentelemetry.io/otel/..."}, "natstest": {server}}
 
-	withoutIO = []string{"internal/wire", "ack", "msg", "internal/pull"}
+	withoutIO = []string{"internal/wire", "ack", "msg", "internal/acking", "internal/pull"}
 	inputs    = []string{"net/...", "os/...", "syscall", "crypto/tls", "log/..."}
 )
 

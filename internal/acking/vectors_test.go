@@ -1,4 +1,4 @@
-package ack_test
+package acking_test
 
 import (
 	"encoding/json"
@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 )
 
 // vectors are bytes recorded from nats.zig.
@@ -45,7 +46,7 @@ func TestAckVectors(t *testing.T) {
 			// An intended difference: progress after a final ack is refused.
 			v.Results[1], v.Payloads = "AlreadyAcked", v.Payloads[:1]
 		}
-		var guard ack.Guard
+		var guard acking.Guard
 		var sent []string
 		for i, call := range v.Calls {
 			kind, plain := kinds[call]
@@ -54,7 +55,7 @@ func TestAckVectors(t *testing.T) {
 				var ms int64
 				_, err := fmt.Sscanf(call, "nakWithDelay(%d ms)", &ms)
 				require.NoError(t, err)
-				kind, body = ack.Nak, string(ack.AppendDelayedNak(nil, ack.Clamp(ms)))
+				kind, body = ack.Nak, string(acking.AppendDelayedNak(nil, ack.Clamp(ms)))
 			}
 			err := guard.Do(kind, func() error {
 				sent = append(sent, body)
@@ -80,7 +81,7 @@ func TestDelayVectors(t *testing.T) {
 		}
 		body := ack.Nak.String()
 		if delay := ack.Clamp(ms); delay > 0 {
-			body = string(ack.AppendDelayedNak(nil, delay))
+			body = string(acking.AppendDelayedNak(nil, delay))
 		}
 		assert.Equal(t, v.Payload, body, "%s ms", v.Millis)
 	}

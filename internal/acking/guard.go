@@ -1,17 +1,10 @@
-package ack
+package acking
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
-)
 
-var (
-	// ErrAlreadyAcked reports an ack of any kind after a final one. Nothing was sent.
-	ErrAlreadyAcked = errors.New("ack: the message has had its final ack")
-	// ErrLeaseLost reports an ack for a delivery that its holder has given up,
-	// because the server may have passed the message to another. Nothing was sent.
-	ErrLeaseLost = errors.New("ack: the message's lease is lost")
+	"github.com/reprise-go/reprise/ack"
 )
 
 // The bits of a guard's state. They are independent: a lease can be lost while a
@@ -32,17 +25,17 @@ type Guard struct {
 
 // Do calls send if an ack of this kind may go out, and returns its error. A final
 // ack closes the guard only if send succeeds, so a failed one can be tried again.
-func (g *Guard) Do(kind Kind, send func() error) error {
+func (g *Guard) Do(kind ack.Kind, send func() error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 
 	switch state := g.state.Load(); {
 	case state&settled != 0:
-		return ErrAlreadyAcked
+		return ack.ErrAlreadyAcked
 	case state&revoked != 0:
-		return ErrLeaseLost
+		return ack.ErrLeaseLost
 	case state&noProgress != 0 && !kind.Final():
-		return ErrAlreadyAcked
+		return ack.ErrAlreadyAcked
 	}
 	err := send()
 	if err == nil && kind.Final() {

@@ -1,4 +1,4 @@
-package ack_test
+package acking_test
 
 import (
 	"errors"
@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 )
 
 var allKinds = []ack.Kind{ack.Ack, ack.Nak, ack.Term, ack.Progress}
@@ -19,7 +20,7 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 	t.Parallel()
 	errSend := errors.New("the send failed")
 	rapid.Check(t, func(t *rapid.T) {
-		var guard ack.Guard
+		var guard acking.Guard
 		// standing: a final ack has gone and was not retracted. everFinal: one may have arrived.
 		var standing, everFinal, revoked bool
 		t.Repeat(map[string]func(*rapid.T){
@@ -58,7 +59,7 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 				revoked = true
 			},
 			"next delivery": func(*rapid.T) {
-				guard, standing, everFinal, revoked = ack.Guard{}, false, false, false
+				guard, standing, everFinal, revoked = acking.Guard{}, false, false, false
 			},
 			"": func(t *rapid.T) { require.Equal(t, standing, guard.Acked()) },
 		})
@@ -67,7 +68,7 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 
 func TestRetractDoesNotUndoARevoke(t *testing.T) {
 	t.Parallel()
-	var guard ack.Guard
+	var guard acking.Guard
 	send := func() error { return nil }
 	require.NoError(t, guard.Do(ack.Nak, send))
 	guard.Revoke()
@@ -80,7 +81,7 @@ func TestOneOfRacingFinalAcksWinsAndNothingFollowsIt(t *testing.T) {
 	t.Parallel()
 	for range 100 {
 		var (
-			guard ack.Guard
+			guard acking.Guard
 			wg    sync.WaitGroup
 			sent  []ack.Kind // The guard is its only lock.
 		)
