@@ -125,7 +125,8 @@ type verdict struct {
 	misplaced []int
 
 	// The rest is allowed, and is counted.
-	storedTwice, duplicates, retries, unparked, early int
+	storedTwice, retries, unparked int
+	duplicates, early              []attempt
 }
 
 func (l *ledger) judge(h holdings) verdict {
@@ -164,14 +165,14 @@ func (v *verdict) count(attempts []attempt) (handled bool) {
 	for i, a := range attempts {
 		switch {
 		case ended:
-			v.duplicates++
+			v.duplicates = append(v.duplicates, a)
 		case i > 0:
 			v.retries++
 			if a.Unparked {
 				v.unparked++
 			}
 			if a.At.Before(due) {
-				v.early++
+				v.early = append(v.early, a)
 			}
 		}
 		handled, ended, due = handled || a.Handled, ended || a.Delay == 0 || a.N >= maxAttempts, a.At.Add(a.Delay)
@@ -184,7 +185,7 @@ func (v verdict) String() string {
 		"%d doubled letters, %d publishes misplaced, %d stored twice\n"+
 		"%d duplicate attempts; %d retries, %d of them from the retry stream and %d early",
 		v.acked, v.handled, v.deadLettered, len(v.lost), len(v.doubled), len(v.misplaced), v.storedTwice,
-		v.duplicates, v.retries, v.unparked, v.early)
+		len(v.duplicates), v.retries, v.unparked, len(v.early))
 }
 
 // story tells what is known of some jobs, to find the cause of a loss.
@@ -200,12 +201,12 @@ func (l *ledger) story(ids []int, h holdings) string {
 
 func TestLedgerCountsDuplicatesAndEarlyRetries(t *testing.T) {
 	t.Parallel()
-	at := func(ms int64) time.Time { return time.UnixMilli(ms) }
+	at := time.UnixMilli
 	l := newLedger()
 	for id := 1; id <= 3; id++ {
 		l.published(id, uint64(id))
 	}
-	for _, a := range []attempt{
+	records := []attempt{
 		{ID: 1, N: 2, At: at(1000), Handled: true, Unparked: true}, // Records of two workers arrive in any order.
 		{ID: 1, N: 1, At: at(0), Delay: time.Second},
 		{ID: 2, N: 1, At: at(0), Delay: time.Second},
@@ -213,12 +214,13 @@ func TestLedgerCountsDuplicatesAndEarlyRetries(t *testing.T) {
 		{ID: 2, N: 3, At: at(3000), Handled: true},
 		{ID: 3, N: 1, At: at(0)},
 		{ID: 3, N: 1, At: at(1)},
-	} {
+	}
+	for _, a := range records {
 		l.attempted(a)
 	}
 	got := l.judge(holdings{stored: map[int][]uint64{1: {1}, 2: {7}, 3: {3, 4}}, letters: map[int][]uint64{3: {3, 4}}})
 	assert.Equal(t, verdict{
 		acked: 3, handled: 2, deadLettered: 1, misplaced: []int{2},
-		storedTwice: 1, duplicates: 2, retries: 2, unparked: 1, early: 1,
+		storedTwice: 1, retries: 2, unparked: 1, duplicates: []attempt{records[4], records[6]}, early: records[3:4],
 	}, got)
 }

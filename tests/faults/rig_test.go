@@ -157,9 +157,9 @@ func (r *rig) publishBatch(ctx context.Context, js *jetstream.Client, jobs []job
 	return again
 }
 
-// awaitDelivery waits until every worker has had a job that is issued from now on,
-// both from the consumer and from the retry stream. So no worker can stall unseen.
-func (r *rig) awaitDelivery() error {
+// awaitDelivery waits until every worker has had a job that is issued from now on, so
+// that none can stall unseen. With unparked, each must have one from the retry stream too.
+func (r *rig) awaitDelivery(unparked bool) error {
 	mark := r.issued.Load()
 	var err error
 	eventually(func() bool {
@@ -171,7 +171,7 @@ func (r *rig) awaitDelivery() error {
 				return true
 			case w.newest.Load() <= mark:
 				err = fmt.Errorf("worker %d has had none of the %d new jobs", i, r.issued.Load()-mark)
-			case r.parks && w.newestUnparked.Load() <= mark:
+			case unparked && r.parks && w.newestUnparked.Load() <= mark:
 				err = fmt.Errorf("worker %d has had no new job from the retry stream", i)
 			}
 		}

@@ -5,7 +5,6 @@ package faults_test
 import (
 	"flag"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -36,9 +35,9 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 	r := newRig(t, size.workers, cluster.Servers()...)
 	s := &saboteur{rig: r, cluster: cluster, random: rand.New(rand.NewPCG(*seed, 0)), longest: size.longestFault}
 	stopPublishing := r.publish(*seed, size.rate)
-	require.NoError(t, r.awaitDelivery())
+	require.NoError(t, r.awaitDelivery(true))
 
-	recoveries := make(map[string][]time.Duration)
+	var past history
 	var round []int // Each round has every kind of fault once.
 	for n := 0; n < size.faults || r.ledger.size() < size.messages; n++ {
 		require.Less(t, n, 10*size.faults, "publishers get too few acks")
@@ -49,11 +48,12 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 		round = round[1:]
 		f.inject(s)
 		healed := time.Now()
-		if !assert.NoError(t, r.awaitDelivery(), "delivery did not resume after fault %d: %s", n+1, f.name) {
+		// A trip through the retry stream takes most of a second, so the short run awaits only one.
+		if !assert.NoError(t, r.awaitDelivery(*long || len(round) == 0), "delivery did not resume after fault %d: %s", n+1, f.name) {
 			break // The ledger may tell why.
 		}
 		took := time.Since(healed).Round(time.Millisecond)
-		recoveries[f.name], recoveries["all"] = append(recoveries[f.name], took), append(recoveries["all"], took)
+		past = append(past, episode{f.name, began, took})
 		t.Logf("%s fault %d: %s; recovery took %v; %d acked", began.Format("15:04:05.000"), n+1, f.name, took, r.ledger.size())
 	}
 	stopPublishing()
@@ -62,15 +62,10 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 	r.finish(js)
 
 	v, h := r.audit(js)
-	t.Logf("seed %d\n%v", *seed, v)
-	for _, f := range append(slices.Clone(faults), fault{name: "all"}) {
-		if took := slices.Sorted(slices.Values(recoveries[f.name])); len(took) > 0 {
-			t.Logf("%-27s %3d times, recovery median %v, worst %v", f.name, len(took), took[len(took)/2], took[len(took)-1])
-		}
-	}
-	assert.Zero(t, len(v.lost), "lost:\n%s", r.ledger.story(v.lost, h))
-	assert.Zero(t, len(v.doubled), "doubled letters:\n%s", r.ledger.story(v.doubled, h))
-	assert.Zero(t, len(v.misplaced), "the server has not kept what it acked:\n%s", r.ledger.story(v.misplaced, h))
+	t.Logf("seed %d\n%v\n%s", *seed, v, past.table(v))
+	assert.Empty(t, v.lost, "lost:\n%s", r.ledger.story(v.lost, h))
+	assert.Empty(t, v.doubled, "doubled letters:\n%s", r.ledger.story(v.doubled, h))
+	assert.Empty(t, v.misplaced, "the server has not kept what it acked:\n%s", r.ledger.story(v.misplaced, h))
 	assert.Positive(t, v.deadLettered)
 	assert.Greater(t, v.retries, v.unparked)
 }
