@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/wait"
 )
 
 // confirmSilence is how long a confirmation may take before the ack is sent again.
@@ -98,9 +99,7 @@ func (c *confirmation) run(ctx context.Context) error {
 				return gone
 			}
 		}
-		select {
-		case <-time.After(pauses.Delay(ack.Attempt{N: try})):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, pauses.Delay(ack.Attempt{N: try})) != nil {
 			return fmt.Errorf("jetstream: %v was not confirmed: %w: %w", c.answer.kind, ctx.Err(), err)
 		}
 	}

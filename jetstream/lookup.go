@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -44,9 +45,7 @@ func (c *Consumer) confirmGone(ctx context.Context) error {
 		if doubt <= 0 {
 			return c.goneError(err)
 		}
-		select {
-		case <-time.After(doubt):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, doubt) != nil {
 			return nil
 		}
 	}

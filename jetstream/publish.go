@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -40,9 +40,7 @@ func (c *Client) Publish(ctx context.Context, subject string, data []byte, o *Pu
 		if err == nil || retries == 0 || !isPassingRefusal(err) {
 			return ack, err
 		}
-		select {
-		case <-time.After(c.publishRetryWait):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, c.publishRetryWait) != nil {
 			return PubAck{}, fmt.Errorf("%w: %w", err, ctx.Err())
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -55,7 +56,7 @@ func (c *Client) WaitPublished(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.pending > 0 {
-		if err := p.await(ctx, &p.emptied); err != nil {
+		if err := p.emptied.Wait(ctx, &p.mu); err != nil {
 			return err
 		}
 	}
@@ -120,7 +121,7 @@ type asyncPublisher struct {
 	spare          []*flight
 	oldest, newest *flight // Those that await an ack, which is also the order of their deadlines.
 	alarm          clock.Alarm
-	roomy, emptied chan struct{} // Each is there while someone waits for it.
+	roomy, emptied wait.Signal
 	failed         int
 	firstFailure   error
 }
@@ -135,7 +136,7 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.pending >= p.window || p.bytes >= maxAsyncBytes {
-		if err := p.await(ctx, &p.roomy); err != nil {
+		if err := p.roomy.Wait(ctx, &p.mu); err != nil {
 			return nil, fmt.Errorf("jetstream: %d async publishes await their ack: %w", p.pending, err)
 		}
 	}
@@ -157,36 +158,15 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 	return f, nil
 }
 
-// await gives up p.mu until the signal is given or ctx ends.
-func (p *asyncPublisher) await(ctx context.Context, signal *chan struct{}) error {
-	if *signal == nil {
-		*signal = make(chan struct{})
-	}
-	given := *signal
-	p.mu.Unlock()
-	defer p.mu.Lock()
-	select {
-	case <-given:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func give(signal *chan struct{}) {
-	if *signal != nil {
-		close(*signal)
-		*signal = nil
-	}
-}
-
 // finish ends a flight's future and frees its place.
 func (p *asyncPublisher) finish(f *flight, ack PubAck, err error) {
 	p.mu.Lock()
 	p.unwatch(f)
 	future := f.future
 	future.ack, future.err, future.ended = ack, err, true
-	give(&future.done)
+	if future.done != nil {
+		close(future.done)
+	}
 	if err != nil {
 		if p.failed++; p.failed == 1 {
 			p.firstFailure = err
@@ -195,11 +175,11 @@ func (p *asyncPublisher) finish(f *flight, ack PubAck, err error) {
 	p.pending--
 	p.bytes -= f.size
 	// Publishers are woken for a good share of the window, not for each ack.
-	if p.roomy != nil && p.pending <= p.window-p.window/4 && p.bytes <= maxAsyncBytes-maxAsyncBytes/4 {
-		give(&p.roomy)
+	if p.pending <= p.window-p.window/4 && p.bytes <= maxAsyncBytes-maxAsyncBytes/4 {
+		p.roomy.Broadcast()
 	}
 	if p.pending == 0 {
-		give(&p.emptied)
+		p.emptied.Broadcast()
 	}
 	f.future = nil
 	p.spare = append(p.spare, f)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/wait"
 )
 
 // retrier paces requests that are repeated through restarts and elections.
@@ -29,13 +30,7 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 		r.pause = longest
 	}
 	r.refused = refused
-
-	select {
-	case <-time.After(r.pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wait.Sleep(ctx, r.pause)
 }
 
 // isTransient reports whether a request that failed with err may succeed unchanged,

@@ -62,8 +62,8 @@ func (c *Conn) advance(to phase, cause error) ([]Member, bool) {
 			c.endErr = fmt.Errorf("%w: %w", ErrClosed, cause)
 		}
 	}
-	c.room.broadcast()
-	c.changed.broadcast()
+	c.room.Broadcast()
+	c.changed.Broadcast()
 	return c.listMembers(), true
 }
 
@@ -147,7 +147,7 @@ func (c *Conn) awaitMembers(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.members) > 0 && c.phase < phaseClosing {
-		if err := c.await(ctx, &c.changed); err != nil {
+		if err := c.changed.Wait(ctx, &c.mu); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/pace"
 	"github.com/reprise-go/reprise/internal/slab"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/msg"
 )
@@ -122,8 +123,8 @@ type Conn struct {
 	barriers barrierQueue
 	members  map[Member]struct{}
 	loops    map[uint64]int // Goroutines inside a receive loop.
-	room     signal         // The outbox has been emptied.
-	changed  signal         // The link, the phase or the members have changed.
+	room     wait.Signal    // The outbox has been emptied.
+	changed  wait.Signal    // The link, the phase or the members have changed.
 	outMsgs  uint64
 	outBytes uint64
 	endErr   error // What calls get once the connection is closing.
@@ -245,33 +246,6 @@ func (c *Conn) Stats() Stats {
 		InMsgs: c.inMsgs.Load(), InBytes: c.inBytes.Load(),
 		OutMsgs: c.outMsgs, OutBytes: c.outBytes,
 		Reconnects: max(c.links, 1) - 1,
-	}
-}
-
-// signal wakes all who wait for a change. The connection's lock guards it, and it
-// costs nothing while nobody waits.
-type signal struct{ ch chan struct{} }
-
-func (s *signal) broadcast() {
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
-}
-
-// await gives up c.mu until s is broadcast or ctx ends.
-func (c *Conn) await(ctx context.Context, s *signal) error {
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	ch := s.ch
-	c.mu.Unlock()
-	defer c.mu.Lock()
-	select {
-	case <-ch:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

@@ -36,7 +36,7 @@ func (c *Conn) Leave(m Member) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.members, m)
-	c.changed.broadcast()
+	c.changed.Broadcast()
 }
 
 // listMembers lets the caller, which holds c.mu, call the members once it does not.

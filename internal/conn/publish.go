@@ -35,7 +35,7 @@ func (c *Conn) admit(ctx context.Context, p *wire.Pub) error {
 		if c.publishLimit() < 0 {
 			return ErrDisconnected
 		}
-		if err := c.await(ctx, &c.room); err != nil {
+		if err := c.room.Wait(ctx, &c.mu); err != nil {
 			return fmt.Errorf("%w: %w", ErrBufferFull, err)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/reprise-go/reprise/internal/wait"
 )
 
 // steadyAfter is how long a link must last to earn a reconnect without delay. A
@@ -123,10 +125,8 @@ func (c *Conn) redial(ctx context.Context, round *int) (*link, error) {
 	var reported string
 	for {
 		if *round > 0 {
-			select {
-			case <-time.After(c.cfg.ReconnectDelay(*round)):
-			case <-ctx.Done():
-				return nil, ctx.Err()
+			if err := wait.Sleep(ctx, c.cfg.ReconnectDelay(*round)); err != nil {
+				return nil, err
 			}
 		}
 		*round++
@@ -155,7 +155,7 @@ func (c *Conn) attach(l *link) {
 	if c.links == 1 {
 		kind = EventConnected
 	}
-	c.changed.broadcast()
+	c.changed.Broadcast()
 	members := c.listMembers()
 	c.mu.Unlock()
 
@@ -173,8 +173,8 @@ func (c *Conn) detach(unsent *batch) {
 	c.subs.dropTransient()
 	barriers := c.barriers
 	c.barriers = barrierQueue{}
-	c.changed.broadcast()
-	c.room.broadcast()
+	c.changed.Broadcast()
+	c.room.Broadcast()
 	members := c.listMembers()
 	c.mu.Unlock()
 
@@ -228,7 +228,7 @@ func (c *Conn) awaitLink(ctx context.Context, old *link) error {
 		if err := c.refusal(phaseClosing); err != nil || c.link != nil && c.link != old {
 			return err
 		}
-		if err := c.await(ctx, &c.changed); err != nil {
+		if err := c.changed.Wait(ctx, &c.mu); err != nil {
 			return err
 		}
 	}

@@ -55,7 +55,7 @@ func (c *Conn) writeNow() {
 	}
 	b := c.out.take()
 	c.writing = true
-	c.room.broadcast()
+	c.room.Broadcast()
 	c.mu.Unlock()
 	b.written = l.direct.write(b.frames)
 	c.mu.Lock()
@@ -84,7 +84,7 @@ func (c *Conn) writeLoop(l *link) batch {
 		}
 		b := c.out.take()
 		c.writing, c.writeDue = true, len(c.out.frames) > 0
-		c.room.broadcast()
+		c.room.Broadcast()
 		c.mu.Unlock()
 
 		err := c.write(l, &b, &deadline)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -44,10 +45,8 @@ func (l Letters) Store(ctx context.Context, s *jetstream.Stream, r *Record) erro
 			return err
 		}
 		if expected == tried { // A rival's letter is on its way to the replicas.
-			select {
-			case <-time.After(20 * time.Millisecond):
-			case <-ctx.Done():
-				return ctx.Err()
+			if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
+				return err
 			}
 		}
 	}

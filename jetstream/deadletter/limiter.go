@@ -3,6 +3,8 @@ package deadletter
 import (
 	"context"
 	"time"
+
+	"github.com/reprise-go/reprise/internal/wait"
 )
 
 // limiter spaces events evenly. Its zero value never waits.
@@ -28,10 +30,7 @@ func (l *limiter) wait(ctx context.Context) error {
 		l.next = now
 	}
 	if l.next.After(now) {
-		select {
-		case <-time.After(l.next.Sub(now)):
-		case <-ctx.Done():
-		}
+		_ = wait.Sleep(ctx, l.next.Sub(now)) // The end of ctx is reported below.
 	}
 	l.next = l.next.Add(l.interval)
 	return ctx.Err()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -154,9 +155,7 @@ func (s *Store) persist(ctx context.Context, request func(context.Context) error
 		if !errors.Is(err, reprise.ErrDisconnected) && !errors.Is(err, reprise.ErrNoResponders) && !errors.Is(err, jetstream.ErrUnavailable) {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, pause) != nil {
 			return err
 		}
 	}

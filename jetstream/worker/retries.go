@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -53,7 +54,7 @@ func (r *run) feedRetries(ctx context.Context) error {
 		case needed, errors.Is(err, ErrUnsafeConsumer), r.store.Load() != nil && !errors.Is(err, jetstream.ErrStreamNotFound):
 			r.report(r.retryStreamProblem("cannot be read", err))
 		}
-		if !sleep(ctx, pause) {
+		if wait.Sleep(ctx, pause) != nil {
 			return nil
 		}
 	}

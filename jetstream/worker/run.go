@@ -166,13 +166,3 @@ func shortestLease(cfg *jetstream.ConsumerConfig) time.Duration {
 	}
 	return shortest
 }
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

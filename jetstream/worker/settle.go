@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
@@ -108,7 +109,7 @@ func (r *run) putLetter(a *attempt) bool {
 				Cure:   "check that the dead-letter stream exists, has a leader and room, and that the worker may publish to it",
 			})
 		}
-		if !last || !sleep(a.ctx, afterTrouble.Delay(ack.Attempt{N: try})) {
+		if !last || wait.Sleep(a.ctx, afterTrouble.Delay(ack.Attempt{N: try})) != nil {
 			return false
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -19,7 +20,7 @@ const (
 // delivered in between, though a slot is free.
 func (r *run) watchStall(ctx context.Context) {
 	last := r.source.CachedInfo()
-	for tick := 1; sleep(ctx, stallTick); tick++ {
+	for tick := 1; wait.Sleep(ctx, stallTick) == nil; tick++ {
 		if r.naks.Swap(0) == 0 && !isFull(last) && tick%quietTicks != 0 {
 			continue
 		}

@@ -44,7 +44,7 @@ var layers = [][]string{
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
-	{"internal/wire", "internal/clock", "internal/queue", "internal/secretfile", "internal/version"},
+	{"internal/wire", "internal/clock", "internal/queue", "internal/secretfile", "internal/version", "internal/wait"},
 }
 
 var (
