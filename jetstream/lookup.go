@@ -82,7 +82,7 @@ func (s *session) lookUp() {
 	if s.lookupID, err = s.engine.Expect(subject, &lookup{s, subject}); err != nil {
 		return
 	}
-	if s.engine.SendAck(subject, s.lookupID, nil, conn.Perishable) != nil {
+	if s.engine.SendTo(subject, s.lookupID, nil, conn.Perishable) != nil {
 		s.engine.Forget(s.lookupID)
 	}
 }

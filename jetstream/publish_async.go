@@ -150,8 +150,8 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 	}
 	f.future, p.futures = &p.futures[0], p.futures[1:]
 	f.future.publisher, f.size = p, size
-	if f.life = conn.Lasting; p.pending >= busyWindow {
-		f.life = conn.Lingering
+	if f.handling = conn.Lasting; p.pending >= busyWindow {
+		f.handling = conn.Lingering
 	}
 	p.pending++
 	p.bytes += size
@@ -255,7 +255,7 @@ type flight struct {
 	publisher *asyncPublisher
 	pub       wire.Pub // The subject, and with retries a copy of the rest.
 	retries   int
-	life      conn.Lifetime
+	handling  conn.Handling
 
 	// The publisher's lock guards these.
 	future       *PubFuture
@@ -278,7 +278,7 @@ func (f *flight) keep(p *wire.Pub, retries int) {
 // send queues the publish. Once that has succeeded, f may be another's at any moment.
 func (f *flight) send(ctx context.Context, pub *wire.Pub) error {
 	p, turn := f.publisher, f.turn
-	id, err := p.client.engine().Ask(ctx, pub, f.life, f)
+	id, err := p.client.engine().Ask(ctx, pub, f.handling, f)
 	if err == nil {
 		p.watch(f, turn, id)
 	}

@@ -51,7 +51,7 @@ type answer struct {
 // send queues a, which the message's guard has let through, now or for the next burst.
 func (s *source) send(m *Msg, a *answer) error {
 	t := s.terms.Load()
-	life := conn.Lasting
+	handling := conn.Lasting
 	switch {
 	case !t.takesAcks() && a.kind == ack.Nak:
 		return ErrAckNone
@@ -65,9 +65,9 @@ func (s *source) send(m *Msg, a *answer) error {
 	case a.kind == ack.Ack && s.waiting.Any() && s.holdAck(m, a, t):
 		return nil
 	case a.kind == ack.Ack && a.confirmID == 0 && t.maxAckPending >= roomyAckPending:
-		life = conn.Lingering
+		handling = conn.Lingering
 	case a.kind == ack.Progress:
-		life = conn.Perishable
+		handling = conn.Perishable
 	}
 
 	var scratch [64]byte
@@ -75,7 +75,7 @@ func (s *source) send(m *Msg, a *answer) error {
 	if s.bridge != nil {
 		return s.bridge.publish(m.reply, body)
 	}
-	return s.engine.SendAck(m.reply, a.confirmID, body, life)
+	return s.engine.SendTo(m.reply, a.confirmID, body, handling)
 }
 
 func (s *source) appendBody(dst []byte, m *Msg, a *answer) []byte {

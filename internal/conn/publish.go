@@ -63,12 +63,12 @@ func (c *Conn) enqueue(p *wire.Pub) {
 	c.outBytes += uint64(p.BodySize())
 }
 
-// Lifetime says what becomes of a frame whose link breaks before it is written.
-type Lifetime uint8
+// Handling says how soon a frame is written, and what becomes of it if its link breaks first.
+type Handling uint8
 
 const (
 	// Lasting frames go out on the next link.
-	Lasting Lifetime = iota
+	Lasting Handling = iota
 	// Perishable frames are dropped, and are refused while there is no link.
 	Perishable
 	// Lingering frames are Lasting, and may wait a millisecond to share a write with others.
@@ -76,33 +76,34 @@ const (
 )
 
 // Send queues an ack or a pull in the reserved room. It never waits.
-func (c *Conn) Send(p *wire.Pub, life Lifetime) error {
+func (c *Conn) Send(p *wire.Pub, handling Handling) error {
 	c.mu.Lock()
-	err := c.reserve(life)
+	err := c.reserve(handling)
 	if err == nil {
 		c.enqueue(p)
-		c.wakeWriterFor(life)
+		c.wakeWriterFor(handling)
 	}
 	c.mu.Unlock()
 	return err
 }
 
-// SendAck is Send for an ack. With a confirmID from Expect, the server answers it.
-func (c *Conn) SendAck(subject string, confirmID uint64, body []byte, life Lifetime) error {
+// SendTo is Send for a bare body, such as an ack or a lookup. With a requestID from
+// Expect, it asks for a reply.
+func (c *Conn) SendTo(subject string, requestID uint64, body []byte, handling Handling) error {
 	p := wire.Pub{Subject: subject, Data: body}
-	c.requests.address(&p, confirmID)
-	return c.Send(&p, life)
+	c.requests.address(&p, requestID)
+	return c.Send(&p, handling)
 }
 
-func (c *Conn) reserve(life Lifetime) error {
+func (c *Conn) reserve(handling Handling) error {
 	switch {
 	case c.phase >= phaseClosed:
 		return c.endErr
-	case life == Perishable && c.link == nil:
+	case handling == Perishable && c.link == nil:
 		return ErrDisconnected
 	case c.reserveSpent():
 		return ErrBufferFull
-	case life == Perishable:
+	case handling == Perishable:
 		c.hurryReader() // A pull may be for a caller who waits.
 		c.out.perishable = append(c.out.perishable, len(c.out.frames))
 	}

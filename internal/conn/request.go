@@ -125,7 +125,7 @@ func NoRespondersError(subject string) error {
 
 // Ask queues p as a request, as Publish does, and returns its id. The outcome goes
 // to w, unless Ask returns an error. A request is Lasting or Lingering.
-func (c *Conn) Ask(ctx context.Context, p *wire.Pub, life Lifetime, w Waiter) (uint64, error) {
+func (c *Conn) Ask(ctx context.Context, p *wire.Pub, handling Handling, w Waiter) (uint64, error) {
 	if err := wire.CheckLine(p.Subject, len(c.requests.prefix)+maxIDDigits); err != nil {
 		return 0, err
 	}
@@ -143,12 +143,12 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, life Lifetime, w Waiter) (u
 	if alone := t.add(id, p.Subject, w); alone {
 		c.writeNow()
 	} else {
-		c.wakeWriterFor(life)
+		c.wakeWriterFor(handling)
 	}
 	return id, nil
 }
 
-// Expect opens a request that the caller sends later, by SendAck or through the pacer.
+// Expect opens a request that the caller sends later, by SendTo or through the pacer.
 func (c *Conn) Expect(subject string, w Waiter) (uint64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

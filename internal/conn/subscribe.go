@@ -25,7 +25,7 @@ type Sub struct {
 	sid            uint64
 	subject, queue string
 	sink           Sink
-	life           Lifetime
+	handling       Handling
 
 	// The connection's lock guards these.
 	ended   bool   // UNSUB is queued.
@@ -72,7 +72,7 @@ func (t *subTable) dropTransient() {
 	defer t.mu.Unlock()
 	for sid, s := range t.bySID {
 		s.earlier = s.received
-		if s.ended || s.life == Perishable {
+		if s.ended || s.handling == Perishable {
 			s.ended = true
 			delete(t.bySID, sid)
 		}
@@ -101,20 +101,20 @@ func (s *Sub) appendFrames(dst []byte) []byte {
 
 // Subscribe routes a checked subject to sink. A Lasting subscription is restored
 // on each new link; a Perishable one needs a link and ends with it.
-func (c *Conn) Subscribe(subject, queue string, life Lifetime, sink Sink) (*Sub, error) {
+func (c *Conn) Subscribe(subject, queue string, handling Handling, sink Sink) (*Sub, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refusal(phaseClosing); err != nil {
 		return nil, err
 	}
-	if life == Perishable && c.link == nil {
+	if handling == Perishable && c.link == nil {
 		return nil, ErrDisconnected
 	}
-	return c.subscribe(subject, queue, life, sink), nil
+	return c.subscribe(subject, queue, handling, sink), nil
 }
 
-func (c *Conn) subscribe(subject, queue string, life Lifetime, sink Sink) *Sub {
-	s := &Sub{subject: subject, queue: queue, life: life, sink: sink}
+func (c *Conn) subscribe(subject, queue string, handling Handling, sink Sink) *Sub {
+	s := &Sub{subject: subject, queue: queue, handling: handling, sink: sink}
 	c.subs.add(s)
 	if c.link != nil {
 		c.out.frames = s.appendFrames(c.out.frames)

@@ -28,9 +28,9 @@ func (c *Conn) wakeWriter() {
 
 // wakeWriterFor is wakeWriter that lets a Lingering frame wait for company. A write, with
 // the waking of the writer, costs as much as the handling of dozens of messages.
-func (c *Conn) wakeWriterFor(life Lifetime) {
+func (c *Conn) wakeWriterFor(handling Handling) {
 	switch {
-	case life != Lingering || len(c.out.frames) >= lingerBytes:
+	case handling != Lingering || len(c.out.frames) >= lingerBytes:
 		c.wakeWriter()
 	case !c.linger.IsSet():
 		c.linger.Set(c.clock.Now().Add(lingerTime))
