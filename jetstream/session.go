@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/pull"
@@ -16,9 +15,6 @@ import (
 
 // errInterrupted ends a strict session that may have missed a delivery.
 var errInterrupted = errors.New("jetstream: delivery was interrupted")
-
-// bulkRequest is as many requested messages as keep the server busy while the reader pauses.
-const bulkRequest = 1000
 
 // session drives a pull.Machine over an inbox, and buffers what arrives. It has no
 // goroutine: the connection's reader, its alarm and its callers move it under its lock.
@@ -107,69 +103,6 @@ func (s *session) subscribe() bool {
 		s.route, _ = s.engine.Subscribe(s.subject, "", conn.Perishable, s) // LinkUp or Close follows a failure.
 	}
 	return s.route != nil
-}
-
-// Deliver implements conn.Sink.
-func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
-	if !pull.IsStatus(f) {
-		m, text, data := s.slab.Cut(f)
-		m.subject, m.reply, m.header = text.Split(f)
-		m.data, m.source, m.arrived = data, &s.consumer.source, now
-		s.incoming = append(s.incoming, m)
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.admitIncoming()
-	id, _ := wire.ParseUint(f.Subject[min(len(s.inbox), len(f.Subject)):])
-	s.act(s.machine.Status(id, string(f.Reply), string(f.Header()), now))
-}
-
-// Commit implements conn.Sink.
-func (s *session) Commit() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.admitIncoming()
-	if !s.machine.Finished() {
-		s.pump(s.clock.Now())
-	}
-	s.nudge()
-	return s.machine.Requested() >= bulkRequest && s.terms().maxAckPending >= roomyAckPending
-}
-
-func (s *session) admitIncoming() {
-	for _, m := range s.incoming {
-		switch {
-		case s.released || s.idleEnd != 0:
-			s.handBack(m)
-		case s.mode == pull.Push && s.overflows(m):
-		default:
-			s.arrived++
-			s.trouble = nil
-			s.buffer.Push(m)
-			s.machine.Arrived(m.size(), m.header, m.arrived)
-			if s.buffer.Len() == 1 {
-				s.watchLeases(m.arrived)
-			}
-		}
-	}
-	clear(s.incoming)
-	s.incoming = s.incoming[:0]
-}
-
-// nudge wakes a caller if there is something for it.
-func (s *session) nudge() {
-	if s.waiters > 0 && (s.over() || s.mode != pull.Once && s.buffer.Len() > 0) {
-		select {
-		case s.ready <- struct{}{}:
-		default:
-		}
-	}
-}
-
-// over reports whether nothing more will be buffered.
-func (s *session) over() bool {
-	return s.released || s.machine.Finished() || s.err != nil && (!s.fencing || s.mode == pull.Once)
 }
 
 // ring is the alarm's function.
@@ -281,78 +214,4 @@ func (s *session) release() {
 	s.alarm.Clear()
 	s.engine.Leave(s)
 	s.nudge()
-}
-
-// handBack asks for a message again, unless the server has taken it back by itself.
-func (s *session) handBack(m *Msg) {
-	if t := s.terms(); t.takesAcks() && s.clock.Now().Sub(m.leasedAt()) < t.lease(m) {
-		_ = m.Nak() // If this fails, the lease brings the message back.
-	}
-}
-
-func (s *session) pop() *Msg {
-	m := s.buffer.Pop()
-	s.machine.Taken(m.size())
-	if s.flow.subject != "" {
-		s.flow.after--
-		s.answerFlowControl()
-	}
-	return m
-}
-
-// LinkUp implements conn.Member.
-func (s *session) LinkUp() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.active() {
-		now := s.clock.Now()
-		if s.mode == pull.Push {
-			s.machine.Reset(now)
-		}
-		s.lookUp()
-		s.pump(now)
-	}
-}
-
-// LinkDown implements conn.Member.
-func (s *session) LinkDown() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.mode == pull.Push {
-		return
-	}
-	now := s.clock.Now()
-	s.route, s.trouble = nil, nil
-	s.machine.Reset(now)
-	if s.strict {
-		s.stop(errInterrupted)
-	} else if s.active() {
-		s.alarm.Set(s.machine.Deadline(now))
-	}
-}
-
-// Refused implements conn.Member.
-func (s *session) Refused(err *reprise.PermissionError) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err.Subscribe && err.Subject == s.subject || !err.Subscribe && err.Subject == s.consumer.pullSubject {
-		s.stop(err)
-	}
-}
-
-// Drain implements conn.Member.
-func (s *session) Drain() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stop(errDrained)
-}
-
-var errDrained = fmt.Errorf("%w: %w", ErrReceiverClosed, reprise.ErrDraining)
-
-// Close implements conn.Member.
-func (s *session) Close(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stop(err)
-	s.release()
 }

@@ -2,6 +2,8 @@ package jetstream
 
 import (
 	"time"
+
+	"github.com/reprise-go/reprise/internal/pull"
 )
 
 // fenceWait bounds how long a stop waits for the last deliveries. Those that come
@@ -42,4 +44,19 @@ func (s *session) awaitFence() bool {
 	case <-time.After(fenceWait):
 		return false
 	}
+}
+
+// nudge wakes a caller if there is something for it.
+func (s *session) nudge() {
+	if s.waiters > 0 && (s.over() || s.mode != pull.Once && s.buffer.Len() > 0) {
+		select {
+		case s.ready <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// over reports whether nothing more will be buffered.
+func (s *session) over() bool {
+	return s.released || s.machine.Finished() || s.err != nil && (!s.fencing || s.mode == pull.Once)
 }
