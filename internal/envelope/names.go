@@ -28,9 +28,6 @@ func (r Retries) Due() string { return r.prefix() + "due" }
 // Schedule returns the subject on which one original waits.
 func (r Retries) Schedule(o Origin) string { return r.prefix() + "wait." + o.key() }
 
-// Schedules returns the filter of all that wait.
-func (r Retries) Schedules() string { return r.prefix() + "wait.>" }
-
 // Parts returns the filter of the parts of large replays. They are no retries, so a
 // count of the stream leaves them out.
 func (r Retries) Parts() string { return r.prefix() + "part.>" }
