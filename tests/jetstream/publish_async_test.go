@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func (f *fixture) publishAsync(body string, o *jetstream.PublishOptions) *jetstream.PubFuture {
@@ -94,6 +95,33 @@ func TestAsyncPublishWaitsForRoomInItsWindow(t *testing.T) {
 		require.NoError(t, client.js.WaitPublished(t.Context()))
 		assert.Equal(t, numbered(window+1), payloads(fetchAll(t, f.c, window+1)))
 	}
+}
+
+func TestAsyncWindowHoldsSixteenMebibytes(t *testing.T) {
+	t.Parallel()
+	const size, fit = 512 << 10, 32
+	f := start(t, nil)
+	stream := f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	relay := testkit.NewRelay(t, f.server.URL())
+	client := connectTo(t, relay.URL(), &reprise.Config{WriteBuffer: 4 * fit * size, WriteTimeout: patience}, nil)
+	body := make([]byte, size)
+	relay.Stall()
+	for range fit {
+		require.NoError(t, errOf(client.js.PublishAsync(t.Context(), "s.a", body, nil)))
+	}
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	err := errOf(client.js.PublishAsync(brief, "s.a", nil, nil))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorContains(t, err, "32 async publishes await their ack")
+
+	waiting := meanwhile(t, func() error { return errOf(client.js.PublishAsync(t.Context(), "s.a", body, nil)) })
+	relay.Resume()
+	require.NoError(t, waiting())
+	require.NoError(t, client.js.WaitPublished(t.Context()))
+	info, err := stream.Info(t.Context(), nil)
+	require.NoError(t, err)
+	assert.EqualValues(t, fit+1, info.State.Msgs)
 }
 
 func TestAsyncPublishesAcrossAReconnect(t *testing.T) {
