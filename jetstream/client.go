@@ -2,9 +2,9 @@ package jetstream
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/reprise-go/reprise"
@@ -47,6 +47,8 @@ type Client struct {
 	nc      *reprise.Conn
 	prefix  string // Without the final dot.
 	timeout time.Duration
+	// remoteLevel is the API level under a domain or a prefix, if a publish has asked for it.
+	remoteLevel atomic.Int64
 
 	publishRetries   int
 	publishRetryWait time.Duration
@@ -57,7 +59,7 @@ type Client struct {
 // New returns a client on nc. It sends nothing. A nil cfg means the defaults.
 func New(nc *reprise.Conn, cfg *Config) (*Client, error) {
 	if nc == nil {
-		return nil, errors.New("jetstream: the connection is nil")
+		return nil, fmt.Errorf("%w: the connection is nil", ErrInvalidConfig)
 	}
 	if cfg == nil {
 		cfg = new(Config)

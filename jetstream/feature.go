@@ -44,7 +44,8 @@ func (c *Client) require(ctx context.Context, features ...feature) error {
 
 // checkFeatures is require for a publish, which can afford no request and may lack the
 // permission for one. It goes by the version of the connection's server, once there is one.
-func (c *Client) checkFeatures(features ...feature) error {
+// Only if that is too old, and JetStream is elsewhere, does it ask, and remember the answer.
+func (c *Client) checkFeatures(ctx context.Context, features ...feature) error {
 	server := c.nc.ServerInfo()
 	if server.Version == "" || server.APILevel >= server214.level {
 		return nil
@@ -53,7 +54,16 @@ func (c *Client) checkFeatures(features ...feature) error {
 	if server.AtLeast(2, 11) {
 		level = max(level, server211.level) // Only later servers put their level in INFO.
 	}
-	return checkLevel(level, features)
+	refusal := checkLevel(max(level, int(c.remoteLevel.Load())), features)
+	if refusal == nil || c.prefix == defaultAPIPrefix {
+		return refusal
+	}
+	account, err := c.AccountInfo(ctx)
+	if err != nil {
+		return fmt.Errorf("jetstream: ask which features the server has: %w", err)
+	}
+	c.remoteLevel.Store(int64(account.API.Level))
+	return checkLevel(account.API.Level, features)
 }
 
 func checkLevel(level int, features []feature) error {

@@ -28,7 +28,7 @@ type PubAck struct {
 // After an *APIError or ErrNoStreamResponse this call has stored nothing. After a timeout
 // or reprise.ErrDisconnected it may have; with an ID it is then safe to publish again.
 func (c *Client) Publish(ctx context.Context, subject string, data []byte, o *PublishOptions) (PubAck, error) {
-	p, err := c.outgoing(subject, data, o)
+	p, err := c.outgoing(ctx, subject, data, o)
 	if err != nil {
 		return PubAck{}, err
 	}

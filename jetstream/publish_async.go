@@ -14,7 +14,7 @@ import (
 // When the link breaks, those that are open fail with reprise.ErrDisconnected, and may
 // or may not be stored. Messages published while there is no link go out on the next.
 func (c *Client) PublishAsync(ctx context.Context, subject string, data []byte, o *PublishOptions) (*PubFuture, error) {
-	p, err := c.outgoing(subject, data, o)
+	p, err := c.outgoing(ctx, subject, data, o)
 	if err != nil {
 		return nil, err
 	}

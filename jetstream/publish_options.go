@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"strconv"
@@ -65,7 +66,7 @@ type Schedule struct {
 }
 
 // outgoing checks a publish and returns it ready to be queued.
-func (c *Client) outgoing(subject string, data []byte, o *PublishOptions) (wire.Pub, error) {
+func (c *Client) outgoing(ctx context.Context, subject string, data []byte, o *PublishOptions) (wire.Pub, error) {
 	p := wire.Pub{Subject: subject, Data: data}
 	// A stream would store a wildcard as a literal token, which no filter can then name.
 	if err := wire.CheckSubject(subject); err != nil || o == nil {
@@ -83,7 +84,7 @@ func (c *Client) outgoing(subject string, data []byte, o *PublishOptions) (wire.
 	if o.Schedule != nil {
 		s = *o.Schedule
 	}
-	return p, c.checkFeatures(
+	return p, c.checkFeatures(ctx,
 		feature{"a message TTL", server211, o.TTL != 0},
 		feature{"ExpectLastSubject", server211, o.ExpectLastSubject != ""},
 		feature{"a message schedule", server212, o.Schedule != nil},
