@@ -2,64 +2,77 @@ package deadletter_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
 
+	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/natstest"
 )
 
-// These stand for what a program has at hand.
-var (
-	ctx   context.Context
-	js    *jetstream.Client
-	queue *deadletter.Queue
-	m     *jetstream.Msg
-	cause error
-)
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
 
-func ExampleOpen() {
+// receiveOrder stands in for a program that has connected and received a message.
+func receiveOrder(ctx context.Context) (js *jetstream.Client, m *jetstream.Msg, stop func()) {
+	server, err := natstest.NewServer(ctx, nil)
+	check(err)
+	nc, err := reprise.Connect(ctx, server.URL(), nil)
+	check(err)
+	js, err = jetstream.New(nc, nil)
+	check(err)
+	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
+	check(err)
+	_, err = js.Publish(ctx, "orders.eu.new", []byte("order 17"), nil)
+	check(err)
+	billing, err := js.CreateConsumer(ctx, "ORDERS", jetstream.ConsumerConfig{Durable: "billing"})
+	check(err)
+	batch, err := billing.Fetch(ctx, 1, &jetstream.FetchOptions{MaxWait: time.Minute})
+	check(err)
+	return js, batch[0], func() { check(errors.Join(nc.Close(), server.Close())) }
+}
+
+// A worker stores its dead letters by itself. A loop of your own does so before the TERM.
+func Example() {
+	ctx := context.Background()
+	js, m, stop := receiveOrder(ctx)
+	defer stop()
 	queue, err := deadletter.Open(ctx, js, "ORDERS", &deadletter.Config{MaxAge: 30 * 24 * time.Hour})
-	if err != nil {
-		log.Fatal(err)
+	check(err)
+
+	if err := queue.Put(ctx, m, deadletter.Failure{Err: errors.New("card declined")}); err != nil {
+		check(m.NakWithDelay(time.Minute)) // The letter is not confirmed, so the message stays.
+		return
 	}
-	n, err := queue.Count(ctx, &deadletter.Filter{Consumer: "billing"})
-	if err != nil {
-		log.Fatal(err)
+	check(m.Term())
+
+	for letter, err := range queue.List(ctx, &deadletter.Filter{Subject: "orders.eu.>"}) {
+		check(err)
+		fmt.Printf("%s gave up on %q: %q\n", letter.Consumer, letter.Data, letter.Error)
 	}
-	fmt.Println("billing gave up on", n, "orders")
+	// Output: billing gave up on "order 17": "card declined"
 }
 
-// A worker does this by itself. A loop of your own stores the letter before the TERM.
-func ExampleQueue_Put() {
-	err := queue.Put(ctx, m, deadletter.Failure{Err: cause})
-	if err == nil {
-		err = m.Term()
-	} else {
-		err = m.NakWithDelay(time.Minute)
-	}
-	if err != nil {
-		log.Print(err)
-	}
-}
-
-func ExampleQueue_List() {
-	for letter, err := range queue.List(ctx, &deadletter.Filter{Subject: "orders.eu.>", Since: time.Now().Add(-time.Hour)}) {
-		if err != nil {
-			log.Print(err)
-			continue
-		}
-		fmt.Printf("%d: %q failed %d times: %q\n", letter.ID, letter.Subject, letter.Attempts, letter.Error)
-	}
-}
-
+// Without Republish, a letter goes to the worker of the consumer that failed, and to no other.
 func ExampleQueue_Replay() {
-	n, err := queue.Replay(ctx, &deadletter.Filter{ErrorContains: "503"}, &deadletter.ReplayOptions{
-		Rate:     20,
-		Progress: func(letter *deadletter.Letter) { fmt.Println("replayed", letter.ID) },
-	})
-	if err != nil {
-		log.Fatalf("stopped after %d letters: %v", n, err)
-	}
+	ctx := context.Background()
+	js, m, stop := receiveOrder(ctx)
+	defer stop()
+	queue, err := deadletter.Open(ctx, js, "ORDERS", nil)
+	check(err)
+	check(queue.Put(ctx, m, deadletter.Failure{Err: errors.New("status 503")}))
+	check(m.Term())
+
+	replayed, err := queue.Replay(ctx, &deadletter.Filter{ErrorContains: "503"}, &deadletter.ReplayOptions{Republish: true, Rate: 20})
+	check(err)
+	left, err := queue.Count(ctx, nil)
+	check(err)
+	fmt.Println(replayed, "replayed,", left, "left")
+	// Output: 1 replayed, 0 left
 }
