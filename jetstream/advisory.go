@@ -128,10 +128,14 @@ func (c *Client) WatchAdvisories(ctx context.Context, f *AdvisoryFilter) (*Advis
 	return w, nil
 }
 
-// Next waits for the next advisory. Its errors are those of [reprise.Subscription.Next].
+// Next waits for the next advisory. It fails with [ErrReceiverClosed] after Close or a
+// drain, and otherwise as [reprise.Subscription.Next] does.
 func (w *AdvisoryWatcher) Next(ctx context.Context) (*Advisory, error) {
 	for {
 		m, err := w.sub.Next(ctx)
+		if errors.Is(err, reprise.ErrUnsubscribed) {
+			return nil, ErrReceiverClosed
+		}
 		if err != nil {
 			return nil, err
 		}

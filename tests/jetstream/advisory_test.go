@@ -60,7 +60,7 @@ func TestAdvisories(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, []jetstream.AdvisoryKind{term.Kind, exhausted.Kind}, kinds)
-	assert.ErrorIs(t, errOf(ends.Next(ctx)), reprise.ErrUnsubscribed)
+	assert.ErrorIs(t, errOf(ends.Next(ctx)), jetstream.ErrReceiverClosed)
 
 	brief, stop := context.WithTimeout(ctx, 50*time.Millisecond)
 	defer stop()
