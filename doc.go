@@ -8,4 +8,9 @@
 //
 // A nil config or options pointer means the defaults. Every type is safe for
 // concurrent use, and a message that is received belongs to the caller.
+//
+// In all packages of the module, a Config describes something that lasts, and Options
+// adjust one call. Later releases may add fields to any struct, so name the fields
+// in a literal. A handle, such as a [Conn] or a [Subscription], comes from the call
+// that opens it: its zero value is not usable.
 package reprise

@@ -42,6 +42,8 @@ func (c *Conn) Respond(ctx context.Context, request *msg.Msg, data []byte) error
 
 // RequestManyOptions say when the replies to one request are complete.
 type RequestManyOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// MaxReplies ends the replies at this count. 0 means no limit.
 	MaxReplies int
 	// Stall ends them when no further one comes for this long. 0 means no limit.

@@ -15,6 +15,8 @@ import (
 
 // SubscribeOptions adjust a subscription.
 type SubscribeOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Queue names a group among whose members each message goes to one.
 	Queue string
 	// UnsubscribeAfter ends the subscription after so many messages. 0 means never.

@@ -20,6 +20,8 @@ const (
 // Config configures a [Client]. The zero value reaches the JetStream of the
 // connection's own account.
 type Config struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Domain selects the JetStream of one domain, such as that of a hub seen from a leaf node.
 	Domain string
 	// APIPrefix is the subject under which another account's "$JS.API" is

@@ -31,7 +31,7 @@ var (
 	ErrNoLeader = pull.ErrNoLeader
 	// ErrNoHeartbeat reports that neither messages nor heartbeats come from the consumer.
 	ErrNoHeartbeat = pull.ErrNoHeartbeat
-	// ErrReceiverClosed reports a [Receiver] that was closed or drained.
+	// ErrReceiverClosed reports a [Receiver], an [OrderedConsumer] or a watcher that was closed or drained.
 	ErrReceiverClosed = errors.New("jetstream: the receiver is closed")
 )
 

@@ -23,9 +23,11 @@ type StoredMsg struct {
 	Time time.Time
 }
 
-// GetOptions says who may answer a get. By default any replica or mirror may, if
+// GetOptions say who may answer a get. By default any replica or mirror may, if
 // the stream has AllowDirect, and so the answer can miss the latest writes.
 type GetOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Leader insists on the answer of the stream's leader.
 	Leader bool
 }

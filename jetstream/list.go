@@ -12,8 +12,10 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// ListOptions narrows a list of streams.
+// ListOptions narrow a list of streams.
 type ListOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Subject is a filter. Only streams that store a subject it matches are listed.
 	Subject string
 }

@@ -15,6 +15,8 @@ import (
 // One final ack settles it: Ack, Nak, a delayed NAK or Term. Any ack after that
 // fails with [ack.ErrAlreadyAcked] and sends nothing. Acks never wait, and nil means
 // that the ack is queued; each has a confirmed form that waits for the server.
+//
+// For the unit test of a handler, package jstest makes messages that record their acks.
 type Msg struct {
 	subject, reply, header string
 	data                   []byte

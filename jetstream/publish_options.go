@@ -18,6 +18,8 @@ const NeverExpire time.Duration = -1
 // PublishOptions adjust one publish. Each becomes a header field, in place of any
 // of that name in Header.
 type PublishOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Header is the message's own header.
 	Header msg.Header
 	// ID makes the stream drop another message with the same id within its duplicate window.
@@ -41,7 +43,8 @@ type PublishOptions struct {
 	// Schedule makes the message a schedule. The stream needs AllowMsgSchedules.
 	Schedule *Schedule
 
-	// NoRetry fails at once where Config.PublishRetries would try again.
+	// NoRetry fails at once where Config.PublishRetries would try again. PublishAsync
+	// tries again only with Config.RetryAsync.
 	NoRetry bool
 }
 
@@ -50,7 +53,7 @@ type PublishOptions struct {
 type Schedule struct {
 	// Target is the subject of the copy: another subject of the same stream.
 	Target string
-	// At is the time of a single copy, which is never early.
+	// At is the time of a single copy, which is never early. If it has passed, the copy comes at once.
 	At time.Time
 	// Every repeats the copy at this interval, rounded up to whole seconds.
 	Every time.Duration

@@ -9,6 +9,8 @@ import (
 
 // FetchOptions adjust one [Consumer.Fetch].
 type FetchOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// MaxWait is how long to wait for the batch to fill. 0 means 5 s.
 	MaxWait time.Duration
 	// NoWait takes only what is there. When nothing is, the server needs 100 ms to say so.
@@ -24,6 +26,8 @@ type FetchOptions struct {
 
 // PullOptions adjust [Consumer.Messages], [Consumer.Consume] and [Consumer.Receiver].
 type PullOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// MaxMessages limits the messages that are requested or buffered. The leases of
 	// buffered messages are renewed. With 0, Messages and Consume follow the pace of
 	// their caller: from one at a time to 8192, and at most 250 ms of work.

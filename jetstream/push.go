@@ -14,6 +14,8 @@ const maxPushBytes = 64 << 20
 
 // PushOptions adjust a subscription to a push consumer.
 type PushOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Subject is where the deliveries arrive, if an import from another account maps
 	// them away from the consumer's DeliverSubject.
 	Subject string

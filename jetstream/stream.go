@@ -24,8 +24,10 @@ func (s *Stream) Client() *Client { return s.client }
 // It is shared, so do not change it.
 func (s *Stream) CachedInfo() *StreamInfo { return s.info.Load() }
 
-// StreamInfoOptions asks for the parts of a [StreamState] that can be large.
+// StreamInfoOptions ask for the parts of a [StreamState] that can be large.
 type StreamInfoOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Subjects is a filter. The subjects that match it are counted in State.Subjects,
 	// with one request for each 100,000 of them.
 	Subjects string
@@ -76,8 +78,10 @@ func (s *Stream) Info(ctx context.Context, o *StreamInfoOptions) (*StreamInfo, e
 	return info, nil
 }
 
-// PurgeOptions narrows a purge. The zero value purges everything.
+// PurgeOptions narrow a purge. The zero value purges everything.
 type PurgeOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Subject is a filter that selects the messages.
 	Subject string `json:"filter,omitempty"`
 	// Before spares the message of this sequence and all later ones.

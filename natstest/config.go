@@ -13,6 +13,8 @@ const binaryVariable = "NATSTEST_SERVER_BINARY"
 // Config describes a server, or each server of a cluster. The zero value, or nil,
 // is an embedded server with JetStream and without authentication.
 type Config struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Text is server configuration, as in a nats-server.conf file: accounts,
 	// authorization, tls, jetstream, leafnodes and so on. It must leave the
 	// server's name, client and monitoring addresses, store_dir, log file and

@@ -47,6 +47,8 @@ var system = semconv.MessagingSystemKey.String("nats")
 
 // Config says where telemetry goes. The zero value uses the global providers.
 type Config struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 	// Propagator carries a trace in a message's header. The default is the global one

@@ -15,6 +15,8 @@ import (
 // Config configures [Open]. Its limits apply when the queue is created, and leave one
 // that exists as it is.
 type Config struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// MustExist makes Open fail with ErrQueueNotFound instead of creating the queue.
 	MustExist bool
 

@@ -13,6 +13,8 @@ import (
 
 // CreateOptions adjust one [Bucket.Create].
 type CreateOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// TTL removes the key after this time, rounded up to whole seconds, unless it is
 	// written again. The bucket needs a LimitMarkerTTL.
 	TTL time.Duration
@@ -20,12 +22,16 @@ type CreateOptions struct {
 
 // DeleteOptions adjust one [Bucket.Delete].
 type DeleteOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Revision, unless 0, must be the key's last, or the call fails with ErrWrongRevision.
 	Revision uint64
 }
 
 // PurgeOptions adjust one [Bucket.Purge].
 type PurgeOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Revision, unless 0, must be the key's last, or the call fails with ErrWrongRevision.
 	Revision uint64
 	// TTL removes the purge's own entry after this time, rounded up to whole seconds.

@@ -12,6 +12,8 @@ import (
 // WatchOptions adjust a watch. By default it starts with the info of every object,
 // deleted ones included, and goes on with each later change.
 type WatchOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// FromRevision starts with the infos of this revision and later ones. To resume a
 	// watch, add 1 to the last revision that it brought.
 	FromRevision uint64

@@ -168,13 +168,13 @@ func TestWatchingObjectsThroughARestart(t *testing.T) {
 	describe := func(i *object.Info) string { return fmt.Sprint(i.Revision, " ", i.Name, " ", i.Deleted) }
 
 	var watchers []*object.Watcher
-	for options, want := range map[object.WatchOptions][]string{
+	for options, want := range map[*object.WatchOptions][]string{
 		{}:                    {"1 a false", "2 b false", "4 c true"},
 		{IgnoreDeletes: true}: {"1 a false", "2 b false"},
 		{FromRevision: 2}:     {"2 b false", "4 c true"},
 		{UpdatesOnly: true}:   nil,
 	} {
-		w := must(s.Watch(f.ctx, &options))(t)
+		w := must(s.Watch(f.ctx, options))(t)
 		t.Cleanup(w.Close)
 		assert.Equal(t, want, each(collect(t, w.Initial(f.ctx)), describe))
 		watchers = append(watchers, w)
