@@ -63,18 +63,22 @@ func (c *Conn) Emit(event Event) {
 
 func (e *events) run() {
 	id := goroutineID()
+	for event, more := e.next(id); more; event, more = e.next(id) {
+		e.deliver(event)
+	}
+}
+
+// next takes an event for the goroutine with that id, which must return if there is none.
+func (e *events) next(id uint64) (event Event, more bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.goroutine = id
-	for e.queue.Len() > 0 {
-		event := e.queue.Pop()
-		e.mu.Unlock()
-		e.deliver(event)
-		e.mu.Lock()
+	if e.goroutine = id; e.queue.Len() > 0 {
+		return e.queue.Pop(), true
 	}
 	e.queue.Shrink()
 	close(e.running)
 	e.running = nil
+	return Event{}, false
 }
 
 // wait gives the queued events some time to be delivered, unless the callback itself calls.
