@@ -128,11 +128,7 @@ func (c *Consumer) lockFetchSession() (*session, error) {
 		}
 		s.mu.Unlock()
 	}
-	s, err := newSession(c)
-	if err == nil {
-		s.mu.Lock()
-	}
-	return s, err
+	return newLockedSession(c)
 }
 
 type fetchResult struct {

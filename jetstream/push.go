@@ -39,21 +39,16 @@ func (c *Consumer) Subscribe(o *PushOptions) (*Receiver, error) {
 	if err := wire.CheckSubscribe(subject, cfg.DeliverGroup); err != nil {
 		return nil, err
 	}
-	s, err := newSession(c)
+	s, err := newLockedSession(c)
 	if err != nil {
 		return nil, err
 	}
-
-	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.clock.Now()
 	s.start(&pull.Config{Mode: pull.Push, Heartbeat: cfg.IdleHeartbeat}, now)
 	s.subject, s.flow.shared = subject, cfg.DeliverGroup != ""
 	s.flow.unbounded = !cfg.FlowControl && (cfg.MaxAckPending <= 0 || !s.terms().takesAcks())
-	if err = s.err; err == nil {
-		s.route, err = s.engine.Subscribe(subject, cfg.DeliverGroup, conn.Lasting, s)
-	}
-	if err != nil {
+	if s.route, err = s.engine.Subscribe(subject, cfg.DeliverGroup, conn.Lasting, s); err != nil {
 		s.stop(err)
 		s.release()
 		return nil, err

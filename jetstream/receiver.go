@@ -35,11 +35,10 @@ func (c *Consumer) newReceiver(o *PullOptions, strict bool) (*Receiver, error) {
 	if err := c.checkPull(&o.Priority, o.MaxMessages < 0 || o.MaxBytes < 0 || o.Expiry < 0 || o.Heartbeat < 0); err != nil {
 		return nil, err
 	}
-	s, err := newSession(c)
+	s, err := newLockedSession(c)
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.clock.Now()
 	s.start(&pull.Config{MaxBytes: o.MaxBytes, Expiry: o.Expiry, Heartbeat: o.Heartbeat, Priority: pull.Priority(o.Priority)}, now)

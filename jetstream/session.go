@@ -56,10 +56,17 @@ type session struct {
 	released bool          // Nobody takes messages any more.
 }
 
-func newSession(c *Consumer) (*session, error) {
+// newLockedSession returns a session with its lock held, so that the connection
+// tells it nothing before the caller has started it.
+func newLockedSession(c *Consumer) (*session, error) {
 	s := &session{consumer: c, engine: c.source.engine, clock: c.source.clock, ready: make(chan struct{}, 1)}
 	s.alarm = clock.NewAlarm(s.clock, s.ring)
-	return s, s.engine.Join(s)
+	s.mu.Lock()
+	if err := s.engine.Join(s); err != nil {
+		s.mu.Unlock()
+		return nil, err
+	}
+	return s, nil
 }
 
 func (s *session) terms() *terms { return s.consumer.source.terms.Load() }
