@@ -5,8 +5,9 @@ import (
 	"fmt"
 )
 
-// PublishAsync is Publish that does not wait for the ack. It waits only while
-// Config.MaxAsyncPending messages await theirs, and ctx bounds that wait alone. The
+// PublishAsync is Publish that does not wait for the ack. It waits only for room in
+// the write buffer and in the window of Config.MaxAsyncPending, and ctx bounds that wait
+// alone. A call that finds the window full goes on once a quarter of it is free. The
 // caller may reuse data once it returns. After an error nothing is sent.
 //
 // Every future ends: with the ack, with the server's refusal, with ErrNoStreamResponse
