@@ -156,26 +156,27 @@ func (l *ledger) judge(h holdings) verdict {
 	return v
 }
 
-// count takes in the attempts at one job. A duplicate is one that follows a success or a
-// final failure. A retry is early if it precedes the time that the attempt before asked for.
+// count takes in the attempts at one job. A duplicate follows a success or a final failure,
+// or repeats an attempt's number. A retry is early if it comes before the time that was asked for.
 func (v *verdict) count(attempts []attempt) (handled bool) {
 	slices.SortFunc(attempts, func(a, b attempt) int { return a.At.Compare(b.At) })
-	var due time.Time
-	var ended bool
+	var last attempt
 	for i, a := range attempts {
-		switch {
-		case ended:
-			v.duplicates = append(v.duplicates, a)
-		case i > 0:
+		handled = handled || a.Handled
+		if i > 0 {
+			if last.Delay == 0 || last.N >= maxAttempts || a.N <= last.N {
+				v.duplicates = append(v.duplicates, a)
+				continue
+			}
 			v.retries++
 			if a.Unparked {
 				v.unparked++
 			}
-			if a.At.Before(due) {
+			if a.At.Before(last.At.Add(last.Delay)) {
 				v.early = append(v.early, a)
 			}
 		}
-		handled, ended, due = handled || a.Handled, ended || a.Delay == 0 || a.N >= maxAttempts, a.At.Add(a.Delay)
+		last = a
 	}
 	return handled
 }
@@ -188,13 +189,16 @@ func (v verdict) String() string {
 		len(v.duplicates), v.retries, v.unparked, len(v.early))
 }
 
-// story tells what is known of some jobs, to find the cause of a loss.
+// story tells what is known of some jobs, to find out what went wrong with them.
 func (l *ledger) story(ids []int, h holdings) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var b bytes.Buffer
 	for _, id := range ids[:min(len(ids), 20)] {
-		fmt.Fprintf(&b, "job %d: acked at %d, stored at %v, letters of %v, attempts %+v\n", id, l.acked[id], h.stored[id], h.letters[id], l.attempts[id])
+		fmt.Fprintf(&b, "job %d: acked at %d, stored at %v, letters of %v\n", id, l.acked[id], h.stored[id], h.letters[id])
+		for _, a := range l.attempts[id] {
+			fmt.Fprintf(&b, "  %s attempt %d, unparked %t, handled %t, delay %v\n", a.At.Format(clockTime), a.N, a.Unparked, a.Handled, a.Delay)
+		}
 	}
 	return b.String()
 }
@@ -213,7 +217,8 @@ func TestLedgerCountsDuplicatesAndEarlyRetries(t *testing.T) {
 		{ID: 2, N: 2, At: at(999), Handled: true},
 		{ID: 2, N: 3, At: at(3000), Handled: true},
 		{ID: 3, N: 1, At: at(0)},
-		{ID: 3, N: 1, At: at(1)},
+		{ID: 3, N: 2, At: at(1)},
+		{ID: 1, N: 1, At: at(500), Delay: time.Second},
 	}
 	for _, a := range records {
 		l.attempted(a)
@@ -221,6 +226,6 @@ func TestLedgerCountsDuplicatesAndEarlyRetries(t *testing.T) {
 	got := l.judge(holdings{stored: map[int][]uint64{1: {1}, 2: {7}, 3: {3, 4}}, letters: map[int][]uint64{3: {3, 4}}})
 	assert.Equal(t, verdict{
 		acked: 3, handled: 2, deadLettered: 1, misplaced: []int{2},
-		storedTwice: 1, retries: 2, unparked: 1, duplicates: []attempt{records[4], records[6]}, early: records[3:4],
+		storedTwice: 1, retries: 2, unparked: 1, duplicates: []attempt{records[7], records[4], records[6]}, early: records[3:4],
 	}, got)
 }

@@ -26,6 +26,8 @@ const (
 	// patience bounds each wait. It is no measure of speed: what takes longer has stalled.
 	patience = time.Minute
 	tick     = 20 * time.Millisecond
+
+	clockTime = "15:04:05.000"
 )
 
 func TestMain(m *testing.M) {

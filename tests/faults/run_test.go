@@ -54,7 +54,7 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 		}
 		took := time.Since(healed).Round(time.Millisecond)
 		past = append(past, episode{f.name, began, took})
-		t.Logf("%s fault %d: %s; recovery took %v; %d acked", began.Format("15:04:05.000"), n+1, f.name, took, r.ledger.size())
+		t.Logf("%s fault %d: %s; recovery took %v; %d acked", began.Format(clockTime), n+1, f.name, took, r.ledger.size())
 	}
 	stopPublishing()
 	require.NoError(t, cluster.WaitReady(t.Context()))
@@ -63,6 +63,9 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 
 	v, h := r.audit(js)
 	t.Logf("seed %d\n%v\n%s", *seed, v, past.table(v))
+	for _, a := range v.early[:min(len(v.early), 20)] {
+		t.Logf("attempt %d was early at %s", a.N, r.ledger.story([]int{a.ID}, h))
+	}
 	assert.Empty(t, v.lost, "lost:\n%s", r.ledger.story(v.lost, h))
 	assert.Empty(t, v.doubled, "doubled letters:\n%s", r.ledger.story(v.doubled, h))
 	assert.Empty(t, v.misplaced, "the server has not kept what it acked:\n%s", r.ledger.story(v.misplaced, h))
