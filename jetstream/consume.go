@@ -45,6 +45,7 @@ func (c *Consumer) Messages(ctx context.Context, o *PullOptions) iter.Seq2[*Msg,
 // Consume is [Consumer.Consume] on this receiver, which it closes.
 func (r *Receiver) Consume(ctx context.Context, fn func(*Msg)) error {
 	if fn == nil {
+		r.Close()
 		return errNoCallback
 	}
 	return r.loop(ctx, func(m *Msg) bool {
