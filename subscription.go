@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
@@ -212,7 +213,7 @@ func (r *subscriber) Deliver(f *wire.Frame, _ clock.Instant) {
 	r.incoming = append(r.incoming, r.conn.NewMsg(f))
 }
 
-func (r *subscriber) Commit() bool {
+func (r *subscriber) Commit() time.Duration {
 	s := (*Subscription)(r)
 	s.mu.Lock()
 	for _, m := range s.incoming {
@@ -222,7 +223,7 @@ func (r *subscriber) Commit() bool {
 	s.mu.Unlock()
 	clear(s.incoming)
 	s.incoming = s.incoming[:0]
-	return false
+	return 0
 }
 
 func (s *Subscription) admit(m *msg.Msg) {

@@ -1,13 +1,15 @@
 package jetstream
 
 import (
+	"time"
+
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// bulkRequest is as many requested messages as keep the server busy while the reader pauses.
-const bulkRequest = 1000
+// busyMillisecond is as many messages as keep a server busy for a millisecond.
+const busyMillisecond = 1000
 
 // Deliver implements conn.Sink.
 func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
@@ -26,7 +28,7 @@ func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
 }
 
 // Commit implements conn.Sink.
-func (s *session) Commit() bool {
+func (s *session) Commit() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.admitIncoming()
@@ -34,7 +36,7 @@ func (s *session) Commit() bool {
 		s.pump(s.clock.Now())
 	}
 	s.nudge()
-	return s.machine.Requested() >= bulkRequest && s.terms().maxAckPending >= roomyAckPending
+	return time.Duration(min(s.machine.Requested(), s.terms().maxAckPending)/busyMillisecond) * time.Millisecond
 }
 
 func (s *session) admitIncoming() {

@@ -46,9 +46,7 @@ func ParseMetadata(reply string) (Metadata, error) {
 
 	var numbers [5]uint64
 	for i := range numbers {
-		var token string
-		token, rest = cutToken(rest)
-		if numbers[i], ok = wire.ParseUint(token); !ok {
+		if numbers[i], rest, ok = cutNumber(rest); !ok {
 			return Metadata{}, ErrNotJetStream
 		}
 	}
@@ -59,6 +57,24 @@ func ParseMetadata(reply string) (Metadata, error) {
 	m.NumDelivered, m.StreamSeq, m.ConsumerSeq, m.NumPending = numbers[0], numbers[1], numbers[2], numbers[4]
 	m.Timestamp = time.Unix(0, int64(stored))
 	return m, nil
+}
+
+// cutNumber reads a token of digits in one pass.
+func cutNumber(s string) (n uint64, rest string, ok bool) {
+	const safeDigits = 19
+	for i := range min(len(s), safeDigits+1) {
+		digit := s[i] - '0'
+		if digit > 9 {
+			return n, s[i+1:], i > 0 && s[i] == '.'
+		}
+		n = n*10 + uint64(digit)
+	}
+	if len(s) <= safeDigits {
+		return n, "", s != ""
+	}
+	token, rest := cutToken(s)
+	n, ok = wire.ParseUint(token)
+	return n, rest, ok
 }
 
 // cutToken is strings.Cut for tokens so short that a plain loop is faster.

@@ -13,7 +13,7 @@ import (
 const (
 	// A read is a thin slice of a flow if it has several messages, but few bytes.
 	thinReadMsgs, thinReadBytes = 4, 64 << 10
-	readPause                   = time.Millisecond
+	longestPause                = 3 * time.Millisecond
 )
 
 // reader routes the frames of one link.
@@ -42,8 +42,8 @@ func (c *Conn) readLoop(l *link) error {
 				break
 			}
 		}
-		if r.commit() && err == nil {
-			r.pause()
+		if pause := r.commit(); pause > 0 && err == nil {
+			r.pause(pause)
 		}
 		if err == nil {
 			f = wire.Frame{} // It would pin a large body while the link is idle.
@@ -74,31 +74,33 @@ func (r *reader) route(f *wire.Frame, now clock.Instant) {
 }
 
 // commit tells subscribers of their messages once for each read, not once for each message.
-// It reports whether the read was a thin slice of a bulk flow and of nothing else.
-func (r *reader) commit() (bulk bool) {
+// It returns a pause if the read was a thin slice of a bulk flow and of nothing else.
+func (r *reader) commit() (pause time.Duration) {
 	if r.msgs == 0 {
-		return false
+		return 0
 	}
-	bulk = r.msgs >= thinReadMsgs && r.bytes < thinReadBytes
+	if r.msgs >= thinReadMsgs && r.bytes < thinReadBytes {
+		pause = longestPause
+	}
 	r.conn.inMsgs.Add(r.msgs)
 	r.conn.inBytes.Add(r.bytes)
 	r.msgs, r.bytes = 0, 0
 	for _, sub := range r.touched {
 		sub.touched = false
-		bulk = sub.sink.Commit() && bulk
+		pause = min(pause, sub.sink.Commit())
 	}
 	clear(r.touched)
 	r.touched, r.last = r.touched[:0], nil
-	return bulk
+	return pause
 }
 
 // pause lets deliveries gather in the socket. A server writes them a few dozen at a
 // time, and waking up for each such slice costs more than handling its messages.
-func (r *reader) pause() {
+func (r *reader) pause(d time.Duration) {
 	if r.timer == nil {
-		r.timer = time.NewTimer(readPause)
+		r.timer = time.NewTimer(d)
 	} else {
-		r.timer.Reset(readPause)
+		r.timer.Reset(d)
 	}
 	select {
 	case <-r.timer.C:

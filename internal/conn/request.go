@@ -110,7 +110,7 @@ func (t *requestTable) answered(subject []byte) (id uint64) {
 }
 
 // Commit implements Sink.
-func (t *requestTable) Commit() bool { return false }
+func (t *requestTable) Commit() time.Duration { return 0 }
 
 // IsNoResponders reports whether a header block is the server's word that nobody listens.
 func IsNoResponders(header string) bool {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/wire"
@@ -16,8 +17,8 @@ type Sink interface {
 	Deliver(f *wire.Frame, arrived clock.Instant)
 	// Commit follows the Deliver calls of one read. A sink that collects messages
 	// until then takes its lock, and wakes its user, once for all of them. It
-	// reports whether much more is on its way, for which the reader may then pause.
-	Commit() (bulk bool)
+	// returns how long the reader may pause because much more is on its way, or 0.
+	Commit() (pause time.Duration)
 }
 
 // Sub is a route from the server to a Sink.

@@ -104,7 +104,7 @@ func (p *Pacer) HoldNak(h *Held, now clock.Instant) bool {
 	case at > h.Latest:
 		return false
 	case at == p.tick:
-		p.naks = append(p.naks, *h)
+		p.naks = push(p.naks, h)
 	default:
 		i, _ := slices.BinarySearchFunc(p.early, h.Due+1, compareDue)
 		p.early = slices.Insert(p.early, i, *h)
@@ -122,7 +122,7 @@ func (p *Pacer) HoldAck(h *Held, now clock.Instant, room int) bool {
 	if p.closed || p.period == 0 || len(p.acks) >= room || p.nextTick(now) > h.Latest {
 		return false
 	}
-	p.acks = append(p.acks, *h)
+	p.acks = push(p.acks, h)
 	p.alarm.Set(p.tick)
 	return true
 }
@@ -239,6 +239,14 @@ func (p *Pacer) tickAfter(now clock.Instant) clock.Instant {
 		phase += p.period
 	}
 	return now.Add(p.period - phase)
+}
+
+// push doubles a full slice. Append grows a large one by a quarter, and would copy a burst over and over.
+func push(held []Held, h *Held) []Held {
+	if len(held) == cap(held) {
+		held = slices.Grow(held, len(held))
+	}
+	return append(held, *h)
 }
 
 func compareDue(h Held, due clock.Instant) int { return cmp.Compare(h.Due, due) }

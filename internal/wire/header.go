@@ -55,15 +55,20 @@ func NextField(fields string) (key, value, rest string) {
 	return "", "", ""
 }
 
-// Field returns the first value of key in a header block.
+// Field returns the first value of key in a header block, as NextField would read it.
+// Only a line that begins with the key is taken apart.
 func Field(block, key string) (value string, found bool) {
 	_, rest := SplitHeader(block)
-	for {
-		var k string
-		if k, value, rest = NextField(rest); k == "" || k == key {
-			return value, k != ""
+	for n := len(key); n > 0 && rest != ""; {
+		var line string
+		if line, rest = cutLine(rest); line == "" {
+			break
+		}
+		if len(line) > n && line[n] == ':' && line[:n] == key && strings.IndexByte(key, ':') < 0 {
+			return trimBlanks(line[n+1:]), true
 		}
 	}
+	return "", false
 }
 
 // AppendField appends the line of a field that CheckField has passed.
