@@ -58,10 +58,11 @@ func (s *source) send(m *Msg, a *answer) error {
 	case !t.takesAcks():
 		return nil
 	case a.due != 0:
-		s.waiting.Add(a.due, a.asked)
 		if held := delayedNak(m, a, t); s.pacer.HoldNak(&held, a.asked) {
+			s.waiting.AddHeld(&held, a.asked)
 			return nil
 		}
+		s.waiting.Add(a.due, a.asked)
 	case a.kind == ack.Ack && s.waiting.Any() && s.holdAck(m, a, t):
 		return nil
 	case a.kind == ack.Ack && a.confirmID == 0 && t.maxAckPending >= roomyAckPending:
@@ -111,7 +112,11 @@ func (s *source) holdAck(m *Msg, a *answer, t *terms) bool {
 		return false
 	}
 	room := (t.maxAckPending - max(waiting, t.ackPending)) / 2
-	return s.pacer.HoldAck(&pace.Held{Subject: m.reply, Latest: safeUntil(m, t.lease(m))}, now, room)
+	held := s.pacer.HoldAck(&pace.Held{Subject: m.reply, Latest: safeUntil(m, t.lease(m))}, now, room)
+	if held && waiting > crowdedScan {
+		s.pacer.EndWithNak(&s.waiting)
+	}
+	return held
 }
 
 // safeUntil leaves a margin before the end of a lease, for the ways there and back.

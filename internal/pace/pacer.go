@@ -74,13 +74,14 @@ type Pacer struct {
 	releasing sync.Mutex
 	outgoing  []Held
 
-	mu     sync.Mutex
-	alarm  clock.Alarm
-	tick   clock.Instant // When the next burst goes.
-	acks   []Held
-	naks   []Held
-	early  []Held // NAKs that fall due before the burst, soonest first.
-	closed bool
+	mu      sync.Mutex
+	alarm   clock.Alarm
+	tick    clock.Instant // When the next burst goes.
+	acks    []Held
+	naks    []Held
+	early   []Held     // NAKs that fall due before the burst, soonest first.
+	crowded []*Waiting // The consumers for which the burst ends with a NAK.
+	closed  bool
 }
 
 // New returns a pacer. With a period of 0 it holds nothing.
@@ -127,6 +128,17 @@ func (p *Pacer) HoldAck(h *Held, now clock.Instant, room int) bool {
 	return true
 }
 
+// EndWithNak has the next burst end with a NAK for the consumer whose retries w counts.
+// Acks that meet the server's search for due retries put it off for 100 ms, and only a
+// delayed NAK brings it forward again. A burst without one repeats an earlier one.
+func (p *Pacer) EndWithNak(w *Waiting) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hasBurst() && !slices.Contains(p.crowded, w) {
+		p.crowded = append(p.crowded, w)
+	}
+}
+
 // Flush releases all that is held, and returns once the sink has it.
 func (p *Pacer) Flush() {
 	p.release(func(clock.Instant) {
@@ -161,6 +173,11 @@ func (p *Pacer) ring() {
 		switch {
 		case now < p.tick:
 		case online:
+			for _, w := range p.crowded {
+				if nak, needed := w.repeat(p.tick.Add(-p.period), now); needed {
+					p.naks = append(p.naks, nak)
+				}
+			}
 			p.takeBurst(clock.Never)
 		default:
 			// A delay would not run down in the write buffer, so it goes on doing so here.
@@ -184,6 +201,8 @@ func (p *Pacer) release(take func(now clock.Instant)) {
 	}
 	if p.hasBurst() {
 		p.alarm.Set(p.tick)
+	} else {
+		p.crowded = nil
 	}
 	p.mu.Unlock()
 

@@ -17,18 +17,48 @@ type Waiting struct {
 	mu        sync.Mutex
 	dueIn     map[int64]int64 // Retries by the second in which they fall due.
 	sweptUpTo int64
+	heldAt    clock.Instant // When a NAK was last held for a burst.
+	spare     Held          // The NAK that can be repeated for longest; Latest says until when.
 }
+
+// earlyAfterRestart is more than a delay can lose when a server restarts.
+const earlyAfterRestart = 2 * time.Second
 
 // Add counts a retry that is asked for now and falls due at the given instant.
 func (w *Waiting) Add(due, now clock.Instant) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.add(due, now)
+}
+
+func (w *Waiting) add(due, now clock.Instant) {
 	if w.dueIn == nil {
 		w.dueIn = make(map[int64]int64)
 	}
 	w.sweep(now)
 	w.dueIn[second(due)]++
 	w.total.Add(1)
+}
+
+// AddHeld is Add for a NAK that a pacer holds.
+func (w *Waiting) AddHeld(nak *Held, now clock.Instant) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.add(nak.Due, now)
+	w.heldAt = now
+	// Until both its delay and its lease end, nobody else can have the message, even if
+	// the NAK is lost. So long it does no harm to say the same again.
+	if until := min(nak.Latest, nak.Due.Add(-earlyAfterRestart)); until > max(w.spare.Latest, now) && nak.ConfirmID == 0 {
+		w.spare = *nak
+		w.spare.Latest = until
+	}
+}
+
+// repeat returns a NAK to send again, unless one has been held since the given instant.
+func (w *Waiting) repeat(since, now clock.Instant) (Held, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.spare, w.heldAt < since && now < w.spare.Latest
 }
 
 // Any reports whether Count may be above zero. It takes no lock and reads no clock.
