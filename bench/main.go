@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -79,6 +80,7 @@ func run() error {
 	flag.StringVar(&o.chart, "chart", "docs/lateness.svg", "`file` that a complete sweep at full scale draws")
 	flag.StringVar(&o.profiler.path, "cpuprofile", "", "write a CPU profile of each timed run to `prefix`.N; go tool pprof merges them")
 	flag.StringVar(&o.profiler.client, "profile-client", repriseName, "the client that -cpuprofile follows")
+	heap := flag.Uint("heap", 0, "`MiB` that the clients' process keeps alive, as an application would; the collector then runs less often")
 	flag.Parse()
 
 	chosen, suiteErr := choose("suite", *suiteList, names)
@@ -92,7 +94,8 @@ func run() error {
 	if o.rounds < 1 || o.scale <= 0 || flag.NArg() > 0 {
 		return errors.New("-rounds and -scale must be positive, and there are no arguments")
 	}
-	fmt.Printf("%s. Rounds: %d. Scale: %g.\n", hardware(), o.rounds, o.scale)
+	defer runtime.KeepAlive(make([]byte, *heap<<20))
+	fmt.Printf("%s. Rounds: %d. Scale: %g. Heap: %d MiB.\n", hardware(), o.rounds, o.scale, *heap)
 	for _, s := range suites {
 		if !slices.Contains(chosen, s.name) {
 			continue
