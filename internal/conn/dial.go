@@ -112,7 +112,8 @@ func (c *Conn) startTLS(ctx context.Context, l *link) error {
 		return err
 	}
 	cfg.ServerName = cmp.Or(cfg.ServerName, l.server.tlsName, l.server.host)
-	stream := tls.Client(l.socket, cfg)
+	l.records = newRecordSource(l.socket)
+	stream := tls.Client(l.records, cfg)
 	if err := stream.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)
 	}

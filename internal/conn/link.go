@@ -22,6 +22,9 @@ type link struct {
 	info   *wire.Info
 	parser wire.Parser
 
+	records  *recordSource // Nil without TLS.
+	caughtUp bool          // The last read took all that had arrived.
+
 	probe  chan struct{} // Asks the supervisor to test the link now.
 	broken chan struct{}
 	once   sync.Once
@@ -43,10 +46,15 @@ func (l *link) fail(cause error) {
 // fill reads once. Bytes that come with an error are parsed first, and the error
 // comes again with the next read.
 func (l *link) fill() error {
-	n, err := l.stream.Read(l.parser.Space())
+	space := l.parser.Space()
+	n, err := l.stream.Read(space)
 	switch {
 	case n > 0:
+		if l.records != nil {
+			n += l.records.readArrived(l.stream, space[n:])
+		}
 		l.parser.Filled(n)
+		l.caughtUp = n < len(space) && (l.records == nil || !l.records.crowded)
 		return nil
 	case errors.Is(err, io.EOF):
 		return errServerHungUp

@@ -79,7 +79,7 @@ func (r *reader) commit() (pause time.Duration) {
 	if r.msgs == 0 {
 		return 0
 	}
-	if r.msgs >= thinReadMsgs && r.bytes < thinReadBytes {
+	if r.msgs >= thinReadMsgs && r.bytes < thinReadBytes && r.link.caughtUp {
 		pause = longestPause
 	}
 	r.conn.inMsgs.Add(r.msgs)
