@@ -54,7 +54,12 @@ func runObjects(ctx context.Context, o *options) error {
 			if round == 0 {
 				into, size = new([2]transfers), min(size, 64*mebibyte)
 			}
-			if err := moveObject(ctx, o, s, client, size, into); err != nil {
+			err := moveObject(ctx, o, s, client, size, into)
+			for tries := 0; client == natsName && overranStream(err) && tries < 3; tries++ {
+				fmt.Printf("A put by %s overran the stream's queue, and is done again.\n", client)
+				err = moveObject(ctx, o, s, client, size, into)
+			}
+			if err != nil {
 				return fmt.Errorf("%s, %s: %w", name, client, err)
 			}
 		}
@@ -70,6 +75,13 @@ func runObjects(ctx context.Context, o *options) error {
 			atMost(ours.peak(), 64), rate(ours), figure(peer.peak()), rate(peer))
 	}
 	return nil
+}
+
+// overranStream reports the refusal that nats.go can meet, since its window is not bounded in bytes.
+func overranStream(err error) bool {
+	const tooManyRequests = 10167
+	refusal, ok := errors.AsType[*natsjs.APIError](err)
+	return ok && refusal.ErrorCode == tooManyRequests
 }
 
 // moveObject puts an object into a new store and gets it back. Both clients check its digest.
@@ -172,9 +184,11 @@ func (t *transfers) measure(transfer func() error) error {
 	}()
 	start := time.Now()
 	err := transfer()
-	t.seconds = append(t.seconds, time.Since(start).Seconds())
+	took := time.Since(start)
 	close(done)
-	t.heapMiB = append(t.heapMiB, float64(<-peak)/mebibyte)
+	if heap := <-peak; err == nil {
+		t.seconds, t.heapMiB = append(t.seconds, took.Seconds()), append(t.heapMiB, float64(heap)/mebibyte)
+	}
 	return err
 }
 
