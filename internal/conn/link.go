@@ -51,10 +51,10 @@ func (l *link) fill() error {
 	switch {
 	case n > 0:
 		if l.records != nil {
-			n += l.records.readArrived(l.stream, space[n:])
+			n = l.records.readArrived(l.stream, space, n)
 		}
 		l.parser.Filled(n)
-		l.caughtUp = n < len(space) && (l.records == nil || !l.records.crowded)
+		l.caughtUp = n < len(space) && (l.records == nil || !l.records.crowded())
 		return nil
 	case errors.Is(err, io.EOF):
 		return errServerHungUp

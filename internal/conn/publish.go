@@ -18,8 +18,11 @@ func (c *Conn) Publish(ctx context.Context, p *wire.Pub) error {
 	c.mu.Lock()
 	err := c.admit(ctx, p)
 	if err == nil {
-		c.enqueue(p)
-		c.wakeWriter()
+		if c.enqueue(p); len(p.Data) >= directSize {
+			c.writeNow()
+		} else {
+			c.wakeWriter()
+		}
 	}
 	c.mu.Unlock()
 	return err

@@ -11,8 +11,8 @@ type recordSource struct {
 	net.Conn
 	buffer []byte
 	unread []byte
-	// crowded says that the last read of the socket may have left bytes there.
-	crowded bool
+	// lastRead is the size of the last read of the socket.
+	lastRead int
 	// noWait fails a read that would go to the socket, in the way that TLS survives.
 	noWait bool
 }
@@ -30,22 +30,25 @@ func (s *recordSource) Read(p []byte) (int, error) {
 		if n == 0 {
 			return 0, err
 		}
-		s.unread, s.crowded = s.buffer[:n], n == len(s.buffer)
+		s.unread, s.lastRead = s.buffer[:n], n
 	}
 	n := copy(p, s.unread)
 	s.unread = s.unread[n:]
 	return n, nil
 }
 
-// readArrived reads from stream, the TLS over s, for as long as that takes no wait.
-func (s *recordSource) readArrived(stream net.Conn, p []byte) (total int) {
+// crowded reports whether the last read of the socket may have left bytes there.
+func (s *recordSource) crowded() bool { return s.lastRead == len(s.buffer) }
+
+// readArrived goes on to fill p, of which one record has filled n bytes, from stream,
+// the TLS over s, for as long as that takes no wait. It returns the new count.
+func (s *recordSource) readArrived(stream net.Conn, p []byte, n int) int {
+	const recordOverhead = 32
 	s.noWait = true
-	for total < len(p) {
-		n, err := stream.Read(p[total:])
-		if total += n; err != nil {
-			break // Any error but our own comes again with the next read.
-		}
+	for more := s.lastRead > n+recordOverhead; more && n < len(p); {
+		read, err := stream.Read(p[n:])
+		n, more = n+read, err == nil // Any error but our own comes again with the next read.
 	}
 	s.noWait = false
-	return total
+	return n
 }

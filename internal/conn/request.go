@@ -137,10 +137,10 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, handling Handling, w Waiter
 	// Encoding comes first: from the moment that w is known, it may be failed and p reused.
 	t := c.inbox()
 	t.lastID++
-	id := t.lastID
+	id, large := t.lastID, len(p.Data) >= directSize
 	c.enqueue(&wire.Pub{Subject: p.Subject, Reply: t.prefix, ReplyID: id, Header: p.Header, Data: p.Data})
-	// Requests that overlap do better to share the writer's writes.
-	if alone := t.add(id, p.Subject, w); alone {
+	// Small requests that overlap do better to share the writer's writes.
+	if alone := t.add(id, p.Subject, w); alone || large {
 		c.writeNow()
 	} else {
 		c.wakeWriterFor(handling)

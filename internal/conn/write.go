@@ -14,6 +14,8 @@ const (
 	// lastWords is how long the reader gets, after a write has failed, to find the
 	// -ERR that says why.
 	lastWords = 100 * time.Millisecond
+	// directSize is the size from which a payload is worth a write of its own, while it is in the cache.
+	directSize = 64 << 10
 	// A lingering frame is written after this time, or with this many bytes.
 	lingerTime, lingerBytes = time.Millisecond, 64 << 10
 )

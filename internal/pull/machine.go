@@ -20,7 +20,7 @@ const (
 
 	// Without a byte limit from the user, these keep a run of large messages from
 	// filling the memory, or the 64 MiB at which a server drops a client.
-	bufferBytes = 8 << 20
+	bufferBytes = 16 << 20
 	pullBytes   = 16 << 20
 	// smallBatch is safe without a byte limit, which would cost it a status.
 	smallBatch = 8

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// These bound the chunks that await their ack.
-	maxWindowBytes  = 4 << 20
+	// These bound the chunks that await their ack, or their reader.
+	maxWindowBytes  = 16 << 20
 	maxWindowChunks = 1024
 	// slowAck shrinks the window, so that on a slow link no chunk queues until its timeout.
 	slowAck = 500 * time.Millisecond
