@@ -21,7 +21,9 @@ const (
 	// Without a byte limit from the user, these keep a run of large messages from
 	// filling the memory, or the 64 MiB at which a server drops a client.
 	bufferBytes = 16 << 20
-	pullBytes   = 16 << 20
+	// A pull whose bytes run out exactly ends without a status. A prime keeps a run of
+	// equal messages from doing that to pulls that overlap.
+	pullBytes = 16<<20 - 3
 	// smallBatch is safe without a byte limit, which would cost it a status.
 	smallBatch = 8
 
@@ -192,8 +194,8 @@ func (m *Machine) takesTurns() bool {
 	if m.cfg.Limits.Pinned && m.pinID == "" {
 		return true // Once one pull has won the pin, the others would idle to their expiry.
 	}
-	waiting := m.cfg.Limits.Waiting
-	return m.cfg.Mode == Once || m.cfg.MaxBytes > 0 || m.failures > 0 || waiting > 0 && waiting < roomyWaiting
+	waiting, countsBytes := m.cfg.Limits.Waiting, m.cfg.MaxBytes > 0 || m.cfg.Limits.Bytes > 0
+	return m.cfg.Mode == Once || countsBytes || m.failures > 0 || waiting > 0 && waiting < roomyWaiting
 }
 
 // allOpen reports whether even the oldest remembered pull is needed to explain the count.

@@ -1,6 +1,7 @@
 package pull
 
 import (
+	"math/big"
 	"strconv"
 	"strings"
 	"testing"
@@ -205,4 +206,9 @@ func TestChangeOfLeaderFencesAPullThatMayHaveReachedTheNext(t *testing.T) {
 	require.True(t, m.Next(began, new(Request)))
 	// The status has no count, and the whole batch of the first pull hides the second.
 	assert.True(t, m.Status(first.ID, "", statusBlock("409 Leadership Change"), began).Fence)
+}
+
+func TestEqualMessagesCannotUseUpOverlappingPullsExactly(t *testing.T) {
+	_, r := pulling(t, Config{}, 100)
+	assert.True(t, big.NewInt(int64(r.MaxBytes)).ProbablyPrime(0), "the server would end the pull without a status")
 }

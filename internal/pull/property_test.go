@@ -90,6 +90,11 @@ func (w *world) take() {
 	w.pump()
 }
 
+func (w *world) publish(t *rapid.T) {
+	size := oneOf(t, "size", 1, 50, largestModelMessage)
+	w.server.stored = append(w.server.stored, slices.Repeat([]int{size}, rapid.IntRange(1, 30).Draw(t, "n"))...)
+}
+
 // settle runs the link and the server until both are idle, without the passing of time.
 func (w *world) settle() {
 	s := &w.server
@@ -156,10 +161,8 @@ func (w *world) disturb() {
 		})
 	}
 	w.t.Repeat(map[string]func(*rapid.T){
-		"": func(*rapid.T) { w.check() },
-		"publish": func(t *rapid.T) {
-			s.stored = append(s.stored, slices.Repeat([]int{oneOf(t, "size", 1, 50, largestModelMessage)}, rapid.IntRange(1, 30).Draw(t, "n"))...)
-		},
+		"":                func(*rapid.T) { w.check() },
+		"publish":         w.publish,
 		"server reads":    while(func() bool { return len(s.inbound) > 0 }, func() { s.read(w.now) }),
 		"server delivers": upTo(s.deliver),
 		"client receives": while(func() bool { return len(s.outbound) > 0 }, w.receive),
@@ -206,6 +209,19 @@ func TestContinuousPullsKeepTheirLimitAndRecover(t *testing.T) {
 				w.advance()
 			}
 		}
+	})
+}
+
+func TestContinuousPullsNeedNoTimeoutWhileNothingFails(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t, Continuous)
+		for range 3 {
+			w.publish(t)
+		}
+		for w.settle(); len(w.buffer) > 0; w.settle() {
+			w.take()
+		}
+		require.Empty(t, w.server.stored, "the machine waits for a pull that has ended")
 	})
 }
 
