@@ -17,12 +17,8 @@ type directWriter struct {
 
 // newDirectWriter returns nil unless stream is plain TCP.
 func newDirectWriter(stream net.Conn) *directWriter {
-	tcp, ok := stream.(*net.TCPConn)
-	if !ok {
-		return nil
-	}
-	socket, err := tcp.SyscallConn()
-	if err != nil {
+	socket := rawTCP(stream)
+	if socket == nil {
 		return nil
 	}
 	w := &directWriter{socket: socket}
@@ -36,4 +32,17 @@ func (w *directWriter) write(b []byte) int {
 	_ = w.socket.Control(w.attempt)
 	w.bytes = nil
 	return max(w.taken, 0)
+}
+
+// rawTCP returns the socket behind c, or nil unless c is a bare TCP connection.
+func rawTCP(c net.Conn) syscall.RawConn {
+	tcp, ok := c.(*net.TCPConn)
+	if !ok {
+		return nil
+	}
+	socket, err := tcp.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	return socket
 }

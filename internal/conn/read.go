@@ -25,12 +25,13 @@ type reader struct {
 	touched     []*Sub // Those that this read has delivered to.
 	msgs, bytes uint64
 	timer       *time.Timer
+	muter       *muter
 	farewell    error // The -ERR with which the server means to hang up.
 }
 
 // readLoop returns why the link ended.
 func (c *Conn) readLoop(l *link) error {
-	r := reader{conn: c, link: l}
+	r := reader{conn: c, link: l, muter: newMuter(l.socket)}
 	var f wire.Frame
 	for {
 		now := c.clock.Now()
@@ -43,7 +44,7 @@ func (c *Conn) readLoop(l *link) error {
 			}
 		}
 		if pause := r.commit(); pause > 0 && err == nil {
-			r.pause(pause)
+			err = r.pause(pause)
 		}
 		if err == nil {
 			f = wire.Frame{} // It would pin a large body while the link is idle.
@@ -96,7 +97,8 @@ func (r *reader) commit() (pause time.Duration) {
 
 // pause lets deliveries gather in the socket. A server writes them a few dozen at a
 // time, and waking up for each such slice costs more than handling its messages.
-func (r *reader) pause(d time.Duration) {
+func (r *reader) pause(d time.Duration) error {
+	muted := r.muter.mute()
 	if r.timer == nil {
 		r.timer = time.NewTimer(d)
 	} else {
@@ -107,6 +109,10 @@ func (r *reader) pause(d time.Duration) {
 	case <-r.conn.hurry:
 		r.timer.Stop()
 	}
+	if muted {
+		return r.muter.unmute()
+	}
+	return nil
 }
 
 // hurryReader says that someone now waits for an answer, so the reader must not pause.
