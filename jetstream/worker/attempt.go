@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -105,8 +106,16 @@ func (r *run) callHandler(a *attempt) {
 		}
 	}()
 	a.inHandler = true
-	a.result.Err = r.handler(ctx, a.view)
+	if a.result.Err = r.handler(ctx, a.view); a.result.Err != nil {
+		examine(a.result.Err)
+	}
 	a.inHandler = false
+}
+
+// examine calls the methods of a handler's error while their panic is still the
+// handler's. Those of a nil pointer that was returned as an error often do panic.
+func examine(err error) {
+	_, _ = err.Error(), errors.Is(err, ErrCrashed)
 }
 
 func (r *run) panicked(a *attempt, value any) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"runtime"
 	"slices"
 	"testing"
@@ -122,6 +123,23 @@ func TestPanicAndGoexitAreFailures(t *testing.T) {
 	stats := w.Stats()
 	stats.HandlerTime = 0
 	assert.Equal(t, worker.Stats{Started: 5, Acked: 1, Retried: 2, DeadLettered: 2}, stats)
+}
+
+func TestErrorWhoseMethodsPanicIsAPanicOfTheHandler(t *testing.T) {
+	t.Parallel()
+	var unset *url.Error
+	for name, result := range map[string]error{"nil pointer": unset, "wrapped": fmt.Errorf("post: %w", unset)} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, setup{})
+			f.publish("job")
+			w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue(), Logger: slog.New(slog.DiscardHandler)},
+				func(context.Context, *jetstream.Msg) error { return result })
+			results := w.awaitResults(1)
+			assert.Equal(t, worker.DeadLettered, results[0].Outcome)
+			assert.ErrorAs(t, results[0].Err, new(*worker.PanicError))
+		})
+	}
 }
 
 func TestHandlerSettlesTheMessageItself(t *testing.T) {
