@@ -51,7 +51,8 @@ func (c *Client) publishOnce(ctx context.Context, p *wire.Pub) (PubAck, error) {
 	if err != nil {
 		return PubAck{}, publishError(p.Subject, err)
 	}
-	return c.pubAcks.parse(p.Subject, reply.Data)
+	ack, err := c.pubAcks.parse(p.Subject, reply.Data)
+	return ack.expand(), err
 }
 
 // isPassingRefusal reports whether a publish is known not to be stored, and may be in a moment.
@@ -85,27 +86,39 @@ type pubAckPattern struct {
 	ack  PubAck
 }
 
-func (p *pubAckParser) parse(subject string, data []byte) (PubAck, error) {
+// compactAck is a PubAck that shares all but its sequence with others, which keeps futures small.
+type compactAck struct {
+	shared   *PubAck
+	sequence uint64
+}
+
+func (c compactAck) expand() (ack PubAck) {
+	if c.shared != nil {
+		ack = *c.shared
+		ack.Sequence = c.sequence
+	}
+	return ack
+}
+
+func (p *pubAckParser) parse(subject string, data []byte) (compactAck, error) {
 	head, sequence, plain := cutSequence(data)
 	if last := p.last.Load(); plain && last != nil && last.head == string(head) {
-		ack := last.ack
-		ack.Sequence = sequence
-		return ack, nil
+		return compactAck{&last.ack, sequence}, nil
 	}
 	var ack PubAck
 	if err := decodeReply(subject, data, &ack); err != nil {
-		return PubAck{}, err
+		return compactAck{}, err
 	}
 	if ack.Stream == "" {
-		return PubAck{}, fmt.Errorf("%w to the publish on %q: it is not a stream's ack", ErrInvalidReply, subject)
+		return compactAck{}, fmt.Errorf("%w to the publish on %q: it is not a stream's ack", ErrInvalidReply, subject)
 	}
 	if ack.Duplicate && ack.Sequence == 0 {
-		return PubAck{}, ErrDuplicateInFlight // A 2.10 cluster words it as a success.
+		return compactAck{}, ErrDuplicateInFlight // A 2.10 cluster words it as a success.
 	}
 	if plain && ack.Sequence == sequence {
 		p.last.Store(&pubAckPattern{string(head), ack})
 	}
-	return ack, nil
+	return compactAck{&ack, ack.Sequence}, nil
 }
 
 // cutSequence splits JSON that ends in `"seq":N}` before N.

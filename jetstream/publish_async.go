@@ -28,7 +28,7 @@ func (c *Client) PublishAsync(ctx context.Context, subject string, data []byte, 
 		f.keep(&p, c.retriesFor(o))
 	}
 	if err := f.send(ctx, &p); err != nil {
-		c.async.finish(f, PubAck{}, nil)
+		c.async.finish(f, compactAck{}, nil)
 		return nil, err
 	}
 	return future, nil
@@ -57,10 +57,9 @@ type PubFuture struct {
 	publisher *asyncPublisher
 
 	// The publisher's lock guards these until the future has ended.
-	ended bool
-	done  chan struct{} // Made only for a caller who has to wait.
-	ack   PubAck
-	err   error
+	done chan struct{} // Made only for a caller who has to wait.
+	ack  compactAck
+	err  error
 }
 
 var alreadyDone = func() chan struct{} {
@@ -73,7 +72,7 @@ var alreadyDone = func() chan struct{} {
 func (f *PubFuture) Done() <-chan struct{} {
 	f.publisher.mu.Lock()
 	defer f.publisher.mu.Unlock()
-	if f.ended {
+	if f.ack.shared != nil || f.err != nil {
 		return alreadyDone
 	}
 	if f.done == nil {
@@ -91,5 +90,5 @@ func (f *PubFuture) Wait(ctx context.Context) (PubAck, error) {
 			return PubAck{}, ctx.Err()
 		}
 	}
-	return f.ack, f.err
+	return f.ack.expand(), f.err
 }

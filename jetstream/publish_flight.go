@@ -60,7 +60,7 @@ func (f *flight) Fail(err error) { f.retryOrFinish(publishError(f.pub.Subject, e
 func (f *flight) retryOrFinish(err error) {
 	p := f.publisher
 	if f.retries == 0 || !isPassingRefusal(err) {
-		p.finish(f, PubAck{}, err)
+		p.finish(f, compactAck{}, err)
 		return
 	}
 	p.mu.Lock()

@@ -16,7 +16,7 @@ const (
 	// busyWindow is as many publishes in flight as keep the server busy while the next linger.
 	busyWindow = 512
 	// futuresPerSlab spreads one allocation over many publishes.
-	futuresPerSlab = 32
+	futuresPerSlab = 64
 )
 
 // asyncPublisher is the window of a client's async publishes.
@@ -69,11 +69,11 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 }
 
 // finish ends a flight's future and frees its place.
-func (p *asyncPublisher) finish(f *flight, ack PubAck, err error) {
+func (p *asyncPublisher) finish(f *flight, ack compactAck, err error) {
 	p.mu.Lock()
 	p.unwatch(f)
 	future := f.future
-	future.ack, future.err, future.ended = ack, err, true
+	future.ack, future.err = ack, err
 	if future.done != nil {
 		close(future.done)
 	}

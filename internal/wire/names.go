@@ -39,7 +39,7 @@ func CheckFilter(s string) error {
 
 // CheckSubject checks a subject that must hold no wildcard.
 func CheckSubject(s string) error {
-	if err := CheckFilter(s); err != nil {
+	if err := CheckFilter(s); err != nil || s[len(s)-1] != '>' && strings.IndexByte(s, '*') < 0 {
 		return err
 	}
 	for token := range strings.SplitSeq(s, ".") {
