@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
@@ -213,7 +212,7 @@ func (r *subscriber) Deliver(f *wire.Frame, _ clock.Instant) {
 	r.incoming = append(r.incoming, r.conn.NewMsg(f))
 }
 
-func (r *subscriber) Commit() time.Duration {
+func (r *subscriber) Commit() int {
 	s := (*Subscription)(r)
 	s.mu.Lock()
 	for _, m := range s.incoming {

@@ -1,15 +1,10 @@
 package jetstream
 
 import (
-	"time"
-
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/wire"
 )
-
-// busyMillisecond is as many messages as keep a server busy for a millisecond.
-const busyMillisecond = 1000
 
 // Deliver implements conn.Sink.
 func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
@@ -28,7 +23,7 @@ func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
 }
 
 // Commit implements conn.Sink.
-func (s *session) Commit() time.Duration {
+func (s *session) Commit() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.admitIncoming()
@@ -36,7 +31,7 @@ func (s *session) Commit() time.Duration {
 		s.pump(s.clock.Now())
 	}
 	s.nudge()
-	return time.Duration(min(s.machine.Requested(), s.terms().maxAckPending)/busyMillisecond) * time.Millisecond
+	return min(s.machine.Requested(), s.terms().maxAckPending)
 }
 
 func (s *session) admitIncoming() {

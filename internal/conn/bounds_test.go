@@ -30,7 +30,7 @@ func TestTheRequestTableShrinksOnceEmpty(t *testing.T) {
 	}
 	var table requestTable
 	for id := range uint64(burst) {
-		table.add(id, "a", new(Call))
+		table.add(id, pendingRequest{new(Call), "a"}, Lasting)
 	}
 	table.shrink()
 	assert.Len(t, maps.Collect(table.pending.all()), burst)

@@ -64,7 +64,9 @@ func (c *Conn) dial(ctx context.Context, s *server) (*link, error) {
 		_ = socket.Close()
 		return nil, err
 	}
-	l.url, l.direct = s.url(l.secure), newDirectWriter(l.stream)
+	if l.url = s.url(l.secure); !l.secure {
+		l.direct = newDirectWriter(socket)
+	}
 	return l, nil
 }
 
@@ -112,7 +114,7 @@ func (c *Conn) startTLS(ctx context.Context, l *link) error {
 		return err
 	}
 	cfg.ServerName = cmp.Or(cfg.ServerName, l.server.tlsName, l.server.host)
-	l.records = newRecordSource(l.socket)
+	l.records = newRecordSource(l.quiet)
 	stream := tls.Client(l.records, cfg)
 	if err := stream.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)

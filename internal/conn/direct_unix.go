@@ -15,9 +15,9 @@ type directWriter struct {
 	taken   int
 }
 
-// newDirectWriter returns nil unless stream is plain TCP.
-func newDirectWriter(stream net.Conn) *directWriter {
-	socket := rawTCP(stream)
+// newDirectWriter returns nil unless c is a bare TCP connection.
+func newDirectWriter(c net.Conn) *directWriter {
+	socket := rawTCP(c)
 	if socket == nil {
 		return nil
 	}

@@ -16,7 +16,8 @@ type link struct {
 	server *server
 	url    string
 	socket net.Conn
-	stream net.Conn      // The socket, or TLS over it.
+	quiet  *quietSocket  // Wraps the socket.
+	stream net.Conn      // That, or TLS over it.
 	direct *directWriter // Nil if the stream allows no direct write.
 	secure bool
 	info   *wire.Info
@@ -32,7 +33,8 @@ type link struct {
 }
 
 func newLink(s *server, socket net.Conn) *link {
-	return &link{server: s, socket: socket, stream: socket, probe: make(chan struct{}, 1), broken: make(chan struct{})}
+	quiet := newQuietSocket(socket)
+	return &link{server: s, socket: socket, quiet: quiet, stream: quiet, probe: make(chan struct{}, 1), broken: make(chan struct{})}
 }
 
 // fail ends the link. The first cause stands.

@@ -14,6 +14,8 @@ const (
 	// A read is a thin slice of a flow if it has several messages, but few bytes.
 	thinReadMsgs, thinReadBytes = 4, 64 << 10
 	longestPause                = 3 * time.Millisecond
+	// busyMillisecond is as many messages as keep a server busy for a millisecond.
+	busyMillisecond = 1000
 )
 
 // reader routes the frames of one link.
@@ -25,13 +27,12 @@ type reader struct {
 	touched     []*Sub // Those that this read has delivered to.
 	msgs, bytes uint64
 	timer       *time.Timer
-	muter       *muter
 	farewell    error // The -ERR with which the server means to hang up.
 }
 
 // readLoop returns why the link ended.
 func (c *Conn) readLoop(l *link) error {
-	r := reader{conn: c, link: l, muter: newMuter(l.socket)}
+	r := reader{conn: c, link: l}
 	var f wire.Frame
 	for {
 		now := c.clock.Now()
@@ -44,7 +45,7 @@ func (c *Conn) readLoop(l *link) error {
 			}
 		}
 		if pause := r.commit(); pause > 0 && err == nil {
-			err = r.pause(pause)
+			r.pause(pause)
 		}
 		if err == nil {
 			f = wire.Frame{} // It would pin a large body while the link is idle.
@@ -88,7 +89,7 @@ func (r *reader) commit() (pause time.Duration) {
 	r.msgs, r.bytes = 0, 0
 	for _, sub := range r.touched {
 		sub.touched = false
-		pause = min(pause, sub.sink.Commit())
+		pause = min(pause, time.Duration(sub.sink.Commit()/busyMillisecond)*time.Millisecond)
 	}
 	clear(r.touched)
 	r.touched, r.last = r.touched[:0], nil
@@ -97,8 +98,8 @@ func (r *reader) commit() (pause time.Duration) {
 
 // pause lets deliveries gather in the socket. A server writes them a few dozen at a
 // time, and waking up for each such slice costs more than handling its messages.
-func (r *reader) pause(d time.Duration) error {
-	muted := r.muter.mute()
+func (r *reader) pause(d time.Duration) {
+	r.link.quiet.mute()
 	if r.timer == nil {
 		r.timer = time.NewTimer(d)
 	} else {
@@ -109,10 +110,6 @@ func (r *reader) pause(d time.Duration) error {
 	case <-r.conn.hurry:
 		r.timer.Stop()
 	}
-	if muted {
-		return r.muter.unmute()
-	}
-	return nil
 }
 
 // hurryReader says that someone now waits for an answer, so the reader must not pause.

@@ -37,6 +37,7 @@ type requestTable struct {
 
 	mu      sync.Mutex // Taken after the connection's lock.
 	pending pendingRequests
+	inBulk  bool // The latest request could linger, so nobody waits for one reply.
 }
 
 // address gives p the reply subject of a request, unless the id is 0.
@@ -110,7 +111,14 @@ func (t *requestTable) answered(subject []byte) (id uint64) {
 }
 
 // Commit implements Sink.
-func (t *requestTable) Commit() time.Duration { return 0 }
+func (t *requestTable) Commit() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.inBulk {
+		return 0
+	}
+	return t.pending.count
+}
 
 // IsNoResponders reports whether a header block is the server's word that nobody listens.
 func IsNoResponders(header string) bool {
@@ -135,12 +143,12 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, handling Handling, w Waiter
 		return 0, err
 	}
 	// Encoding comes first: from the moment that w is known, it may be failed and p reused.
-	t := c.inbox()
+	t := c.inbox(handling)
 	t.lastID++
 	id, large := t.lastID, len(p.Data) >= directSize
 	c.enqueue(&wire.Pub{Subject: p.Subject, Reply: t.prefix, ReplyID: id, Header: p.Header, Data: p.Data})
 	// Small requests that overlap do better to share the writer's writes.
-	if alone := t.add(id, p.Subject, w); alone || large {
+	if alone := t.add(id, pendingRequest{w, p.Subject}, handling); alone || large {
 		c.writeNow()
 	} else {
 		c.wakeWriterFor(handling)
@@ -155,15 +163,17 @@ func (c *Conn) Expect(subject string, w Waiter) (uint64, error) {
 	if err := c.refusal(phaseClosing); err != nil {
 		return 0, err
 	}
-	t := c.inbox()
+	t := c.inbox(Lasting)
 	t.lastID++
-	t.add(t.lastID, subject, w)
+	t.add(t.lastID, pendingRequest{w, subject}, Lasting)
 	return t.lastID, nil
 }
 
-// inbox returns the table of requests, subscribed. The caller holds c.mu.
-func (c *Conn) inbox() *requestTable {
-	c.hurryReader()
+// inbox returns the table of requests, ready for one more. The caller holds c.mu.
+func (c *Conn) inbox(handling Handling) *requestTable {
+	if handling != Lingering {
+		c.hurryReader()
+	}
 	t := &c.requests
 	if t.sub == nil {
 		t.sub = c.subscribe(t.prefix+"*", "", Lasting, t)
@@ -172,10 +182,11 @@ func (c *Conn) inbox() *requestTable {
 }
 
 // add reports whether the request is the only one that is open.
-func (t *requestTable) add(id uint64, subject string, w Waiter) (alone bool) {
+func (t *requestTable) add(id uint64, r pendingRequest, handling Handling) (alone bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.pending.add(id, pendingRequest{w, subject})
+	t.pending.add(id, r)
+	t.inBulk = handling == Lingering
 	return t.pending.count == 1
 }
 

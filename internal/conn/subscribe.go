@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/wire"
@@ -17,8 +16,8 @@ type Sink interface {
 	Deliver(f *wire.Frame, arrived clock.Instant)
 	// Commit follows the Deliver calls of one read. A sink that collects messages
 	// until then takes its lock, and wakes its user, once for all of them. It
-	// returns how long the reader may pause because much more is on its way, or 0.
-	Commit() (pause time.Duration)
+	// returns how many more it expects in bulk, for which the reader may pause.
+	Commit() (expected int)
 }
 
 // Sub is a route from the server to a Sink.
