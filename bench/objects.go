@@ -77,11 +77,11 @@ func runObjects(ctx context.Context, o *options) error {
 	return nil
 }
 
-// overranStream reports the refusal that nats.go can meet, since its window is not bounded in bytes.
+// overranStream reports the failures that nats.go can meet, since its window is not bounded in bytes.
 func overranStream(err error) bool {
 	const tooManyRequests = 10167
 	refusal, ok := errors.AsType[*natsjs.APIError](err)
-	return ok && refusal.ErrorCode == tooManyRequests
+	return ok && refusal.ErrorCode == tooManyRequests || errors.Is(err, natsjs.ErrTooManyStalledMsgs)
 }
 
 // moveObject puts an object into a new store and gets it back. Both clients check its digest.
