@@ -84,7 +84,15 @@ func (s *Store) abandon(ctx context.Context, info *Info, cause error) error {
 		return failure
 	}
 	subject := s.chunkSubject(info.ID)
-	if err := s.purge(ctx, subject); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) && !errors.Is(err, jetstream.ErrStreamSealed) {
+	err := s.persist(ctx, func(ctx context.Context) error {
+		// Chunks whose acks went with a link may still be in the stream's queue, which a
+		// purge overtakes. One more chunk goes behind them, and its answer shows that they are through.
+		if _, err := s.js.Publish(ctx, subject, nil, &jetstream.PublishOptions{NoRetry: true}); mayBeStored(err) {
+			return err
+		}
+		return s.purgeOnce(ctx, subject)
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) && !errors.Is(err, jetstream.ErrStreamSealed) {
 		return fmt.Errorf("%w; chunks may be left on %s: %w", failure, subject, err)
 	}
 	return failure

@@ -138,10 +138,12 @@ func (s *Store) dropLegacy(ctx context.Context, r *record) error {
 
 // purge outlasts ctx, since nothing else would ever remove these messages.
 func (s *Store) purge(ctx context.Context, subject string) error {
-	return s.persist(ctx, func(ctx context.Context) error {
-		_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: subject})
-		return err
-	})
+	return s.persist(ctx, func(ctx context.Context) error { return s.purgeOnce(ctx, subject) })
+}
+
+func (s *Store) purgeOnce(ctx context.Context, subject string) error {
+	_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: subject})
+	return err
 }
 
 // persist repeats a request through a reconnect or an election, for the client's

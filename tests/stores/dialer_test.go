@@ -40,3 +40,12 @@ func (c *deafConn) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// Close returns once the server has read all that was written, so that nothing of this
+// link arrives behind the next.
+func (c *deafConn) Close() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok && c.deaf.Load() && tcp.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, tcp) // The server hangs up when it has reached the end.
+	}
+	return c.Conn.Close()
+}
