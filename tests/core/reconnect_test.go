@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,10 +37,12 @@ func TestReconnectRestoresSubscriptionsBeforePublishes(t *testing.T) {
 
 	proxy.Resume()
 	require.NoError(t, receive(t, flushed))
+	// The subscription that reaches its limit unsubscribes too, sooner or later than the flush ends.
+	sent := slices.DeleteFunc(frames(proxy, proxy.Attempts(), "SUB", "UNSUB", "PUB"), func(f string) bool { return f == "UNSUB 1\r\n" })
 	assert.Equal(t, []string{
 		"SUB a 1\r\n", "UNSUB 1 2\r\n", "SUB b q 2\r\n", "SUB d 4\r\n",
 		"PUB a 1\r\n2\r\n", "PUB a 1\r\n3\r\n", "PUB a 1\r\n4\r\n",
-	}, frames(proxy, proxy.Attempts(), "SUB", "UNSUB", "PUB"))
+	}, sent)
 	assert.Equal(t, []string{"1", "2", "3"}, waiting(limited))
 	assert.EqualValues(t, 1, c.Stats().Reconnects)
 }
@@ -282,5 +285,5 @@ func TestTheServersPingsAreAnswered(t *testing.T) {
 	t.Parallel()
 	proxy := testkit.NewProxy(t, serve(t, `ping_interval: "10ms", ping_max: 1000`).URL())
 	connect(t, proxy.URL())
-	require.Eventually(t, func() bool { return len(frames(proxy, 1, "PONG")) >= 3 }, patience, tick)
+	require.Eventually(t, func() bool { return proxy.Pongs() >= 3 }, patience, tick)
 }

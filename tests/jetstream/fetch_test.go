@@ -92,17 +92,19 @@ func TestFetchWhoseContextEndsStrandsNothing(t *testing.T) {
 
 func TestFetchesCancelledInTheFlowLoseNothing(t *testing.T) {
 	t.Parallel()
-	const n = 300
+	const n, cancelled = 300, 100
 	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, n)
 	ctx, _ := bounded(t)
 	seen := map[string]bool{}
 	for round := 0; len(seen) < n; round++ {
 		require.NoError(t, ctx.Err(), "%d of %d arrived", len(seen), n)
 		brief, cancel := context.WithCancel(ctx)
-		time.AfterFunc(time.Duration(round%20)*50*time.Microsecond, cancel)
-		msgs, err := f.c.Fetch(brief, 7, nil)
-		if err != nil {
-			require.ErrorIs(t, err, context.Canceled)
+		if round < cancelled { // On a busy machine these may all end before the server has served them.
+			time.AfterFunc(time.Duration(round%20)*50*time.Microsecond, cancel)
+		}
+		msgs, err := f.c.Fetch(brief, min(7, n-len(seen)), nil)
+		if cancel(); err != nil {
+			require.ErrorIs(t, err, context.Canceled, "%d of %d arrived", len(seen), n)
 		}
 		for _, m := range msgs {
 			seen[string(m.Data())] = true

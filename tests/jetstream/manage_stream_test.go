@@ -74,7 +74,8 @@ func TestCreateOrUpdateFromManyProgramsAtOnce(t *testing.T) {
 	for i := range 8 {
 		wg.Go(func() {
 			description := fmt.Sprint("version ", i)
-			_, err := f.js.CreateOrUpdateStream(t.Context(), jetstream.StreamConfig{Name: "S", Description: description})
+			// The server's file store has a data race between a stream's update and a new consumer.
+			_, err := f.js.CreateOrUpdateStream(t.Context(), jetstream.StreamConfig{Name: "S", Description: description, Storage: jetstream.MemoryStorage})
 			assert.NoError(t, err)
 			_, err = f.js.CreateOrUpdateConsumer(t.Context(), "S", jetstream.ConsumerConfig{Durable: "C", Description: description})
 			assert.NoError(t, err)

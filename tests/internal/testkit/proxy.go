@@ -23,6 +23,7 @@ type Proxy struct {
 
 	mu       sync.Mutex
 	frames   []Frame
+	pongs    int
 	cuts     map[int]context.CancelFunc
 	resumed  chan struct{} // Not nil during a stall.
 	refusing bool
@@ -63,11 +64,19 @@ func newProxy(tb testing.TB, target string, records bool) *Proxy {
 	return p
 }
 
-// Frames returns the clients' frames so far, in order. TLS links add none.
+// Frames returns the clients' frames so far, in order. TLS links add none. PONGs are
+// left out, since a server asks for one at any moment.
 func (p *Proxy) Frames() []Frame {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.frames)
+}
+
+// Pongs returns how many PONGs the clients have sent.
+func (p *Proxy) Pongs() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.pongs
 }
 
 // Acks returns those of the frames that are JetStream acks.
@@ -206,7 +215,11 @@ func (p *Proxy) forward(server io.Writer, client io.Reader, link int) {
 	if first, err := r.Peek(1); err == nil && p.records && first[0] != tlsHandshake {
 		for f, err := readFrame(r, link); err == nil; f, err = readFrame(r, link) {
 			p.mu.Lock()
-			p.frames = append(p.frames, f)
+			if f.Op == "PONG" {
+				p.pongs++
+			} else {
+				p.frames = append(p.frames, f)
+			}
 			p.mu.Unlock()
 		}
 	}
