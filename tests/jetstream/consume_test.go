@@ -97,7 +97,7 @@ func TestReceiverAsksOnlyForWhatIsWaitedFor(t *testing.T) {
 
 func TestReceiverServesManyGoroutines(t *testing.T) {
 	t.Parallel()
-	const goroutines, each = 8, 40
+	const goroutines, each = 8, 10 // With a limit of 1, each message is a round trip.
 	for _, maxMessages := range []int{0, 1, 50} {
 		f := startFlow(t, nil, jetstream.ConsumerConfig{}, goroutines*each)
 		r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: maxMessages})
