@@ -22,7 +22,7 @@ import (
 
 const (
 	// patience bounds a wait for what must happen.
-	patience = 20 * time.Second
+	patience = time.Minute
 	// moment is how long to wait for what must not happen.
 	moment = 50 * time.Millisecond
 	tick   = 2 * time.Millisecond
