@@ -130,8 +130,11 @@ func (c *Cluster) Restart(ctx context.Context) error {
 }
 
 // WaitReady waits until the running servers are connected, have caught up, and
-// have a JetStream leader that can place a replica on each of them.
+// have a JetStream leader that can place a replica on each of them. Servers before
+// 2.11 get 15 s to catch up, since a restarted one may call itself behind for good.
 func (c *Cluster) WaitReady(ctx context.Context) error {
+	const catchUpTime = 15 * time.Second
+	began := time.Now()
 	return poll(ctx, "wait for the cluster", func(ctx context.Context) error {
 		running := c.running()
 		for _, s := range running {
@@ -150,7 +153,8 @@ func (c *Cluster) WaitReady(ctx context.Context) error {
 			return fmt.Errorf("the leader knows %d of %d servers", known, len(running))
 		}
 		for _, s := range running {
-			if err := s.get(ctx, "/healthz", &struct{}{}); err != nil {
+			err := s.get(ctx, "/healthz", &struct{}{})
+			if err != nil && (time.Since(began) < catchUpTime || !s.runsBelow(ctx, "2.11")) {
 				return err
 			}
 		}

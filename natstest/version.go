@@ -46,6 +46,18 @@ func SkipBelow(tb testing.TB, minimum string) {
 	}
 }
 
+// runsBelow reports whether s is known to be older than the given version.
+func (s *Server) runsBelow(ctx context.Context, minimum string) bool {
+	var varz struct {
+		Version string `json:"version"`
+	}
+	if s.get(ctx, "/varz", &varz) != nil {
+		return false
+	}
+	old, err := isBelow(varz.Version, minimum)
+	return err == nil && old
+}
+
 // isBelow counts a pre-release as its release, whose features it is there to try.
 func isBelow(version, minimum string) (bool, error) {
 	var numbers [2][3]int

@@ -3,9 +3,7 @@
 package faults_test
 
 import (
-	"context"
 	"math/rand/v2"
-	"strings"
 	"syscall"
 	"time"
 
@@ -49,25 +47,9 @@ func pick[T any](s *saboteur, from ...T) T { return from[s.random.IntN(len(from)
 
 func (s *saboteur) linger() { time.Sleep(time.Duration(s.random.Int64N(int64(s.longest)))) }
 
-// awaitCluster waits until every server is healthy. A restarted one of version 2.10 may
-// call itself behind for good while the others serve, and the run then goes on.
-func (s *saboteur) awaitCluster() {
-	version, err := natstest.Version(s.t.Context(), nil)
-	require.NoError(s.t, err)
-	if !strings.HasPrefix(version, "2.10.") {
-		require.NoError(s.t, s.cluster.WaitReady(s.t.Context()))
-		return
-	}
-	ctx, cancel := context.WithTimeout(s.t.Context(), 20*time.Second)
-	defer cancel()
-	if err := s.cluster.WaitReady(ctx); err != nil {
-		s.t.Logf("going on with an unhealthy server: %v", err)
-	}
-}
-
 func (s *saboteur) downServer(down func(*natstest.Server) error) {
 	// With one server behind and another down there would be no quorum.
-	s.awaitCluster()
+	require.NoError(s.t, s.cluster.WaitReady(s.t.Context()))
 	victim := pick(s, s.servers...)
 	require.NoError(s.t, down(victim))
 	s.linger()

@@ -57,7 +57,7 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 		t.Logf("%s fault %d: %s; recovery took %v; %d acked", began.Format(clockTime), n+1, f.name, took, r.ledger.size())
 	}
 	stopPublishing()
-	s.awaitCluster()
+	require.NoError(t, cluster.WaitReady(t.Context()))
 	js := r.inspector()
 	r.finish(js)
 
