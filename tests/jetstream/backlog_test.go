@@ -244,6 +244,8 @@ func TestBacklogOfLastPerSubject(t *testing.T) {
 	b.finish(4)
 	b.expect(0, 0)
 
+	natstest.SkipBelow(t, "2.11.0") // An older server may forget the consumer's position in a restart.
+
 	// After a restart the server counts these as one.
 	b.storeN("s.a", 10)
 	require.NoError(t, f.server.Restart(t.Context()))
