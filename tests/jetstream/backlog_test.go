@@ -244,7 +244,7 @@ func TestBacklogOfLastPerSubject(t *testing.T) {
 	b.finish(4)
 	b.expect(0, 0)
 
-	natstest.SkipBelow(t, "2.11.0") // An older server may forget the consumer's position in a restart.
+	natstest.SkipBelow(t, "2.14.10") // An older server may exit halfway through saving the consumer's position.
 
 	// After a restart the server counts these as one.
 	b.storeN("s.a", 10)

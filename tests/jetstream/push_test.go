@@ -72,7 +72,11 @@ func TestPushOutlastsARestartAndEndsWithItsConsumer(t *testing.T) {
 	require.NoError(t, f.server.Restart(t.Context()))
 	other := connectTo(t, f.server.URL(), nil, nil)
 	other.fill(1)
-	assert.EqualValues(t, 2, nextMsg(t, r).Metadata().StreamSeq)
+	m := nextMsg(t, r)
+	if m.Metadata().StreamSeq == 1 { // An old server may exit halfway through saving the consumer's position.
+		m = nextMsg(t, r)
+	}
+	assert.EqualValues(t, 2, m.Metadata().StreamSeq)
 
 	require.NoError(t, other.js.DeleteConsumer(t.Context(), "S", "C"))
 	ctx, _ := bounded(t)
