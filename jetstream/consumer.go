@@ -20,10 +20,10 @@ type Consumer struct {
 	info        atomic.Pointer[ConsumerInfo]
 	readAt      atomic.Int64 // The clock.Instant at which info was last read or asked for.
 	troubledAt  atomic.Int64 // Since when fetches have had no answer, or 0.
-	deniedAt    atomic.Int64 // When a server first said that the consumer does not exist, or 0.
 	fetchPin    atomic.Pointer[string]
 	mu          sync.Mutex
 	idleFetches []*session // Inboxes for Fetch to use again.
+	denials     denials
 }
 
 func newConsumer(client *Client, info *ConsumerInfo) *Consumer {
@@ -62,7 +62,10 @@ func (c *Consumer) CachedInfo() *ConsumerInfo { return c.info.Load() }
 // remember takes every info that is read through the handle.
 func (c *Consumer) remember(info *ConsumerInfo) {
 	c.info.Store(info)
-	c.deniedAt.Store(0)
 	c.source.terms.Store(newTerms(&info.Config, info.NumAckPending))
 	c.readAt.Store(int64(c.source.clock.Now()))
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.denials = denials{}
 }

@@ -17,9 +17,6 @@ const (
 	refreshEvery = 30 * time.Second
 	// lookupTimeout bounds a look at the consumer that is made on behalf of another call.
 	lookupTimeout = time.Second
-	// A server that is shutting down denies what it holds. So a consumer is gone only if
-	// a denial is repeated after denialPause, and within denialLife.
-	denialPause, denialLife = 250 * time.Millisecond, 5 * time.Second
 )
 
 // goneError says that the consumer no longer exists.
@@ -37,29 +34,25 @@ func (c *Consumer) confirmGone(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	for {
+		asked := time.Now()
 		_, err := c.Info(ctx)
 		if !isGone(err) {
 			return nil
 		}
-		doubt := c.noteDenial()
-		if doubt <= 0 {
+		if c.noteDenial(asked) {
 			return c.goneError(err)
 		}
-		if wait.Sleep(ctx, doubt) != nil {
+		if wait.Sleep(ctx, denialPause) != nil {
 			return nil
 		}
 	}
 }
 
-// noteDenial takes a server's word that the consumer does not exist, and returns for
-// how long that is still in doubt.
-func (c *Consumer) noteDenial() time.Duration {
-	now, first := c.source.clock.Now(), clock.Instant(c.deniedAt.Load())
-	if first == 0 || now.Sub(first) > denialLife {
-		first = now
-		c.deniedAt.Store(int64(now))
-	}
-	return denialPause - now.Sub(first)
+// noteDenial reports whether the consumer is now gone beyond doubt.
+func (c *Consumer) noteDenial(asked time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.denials.note(asked)
 }
 
 func (c *Consumer) nextRefresh() clock.Instant {
@@ -79,7 +72,7 @@ func (s *session) lookUp() {
 	subject := c.client.prefix + "." + consumerEndpoint("INFO", c.stream, c.name)
 	s.engine.Forget(s.lookupID)
 	var err error
-	if s.lookupID, err = s.engine.Expect(subject, &lookup{s, subject}); err != nil {
+	if s.lookupID, err = s.engine.Expect(subject, &lookup{s, subject, time.Now()}); err != nil {
 		return
 	}
 	if s.engine.SendTo(subject, s.lookupID, nil, conn.Perishable) != nil {
@@ -90,6 +83,7 @@ func (s *session) lookUp() {
 type lookup struct {
 	session *session
 	subject string
+	asked   time.Time
 }
 
 func (l *lookup) Answer(f *wire.Frame) {
@@ -101,10 +95,10 @@ func (l *lookup) Answer(f *wire.Frame) {
 	case isGone(err):
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if doubt := s.consumer.noteDenial(); doubt > 0 {
-			time.AfterFunc(doubt, s.lookUpAgain)
-		} else {
+		if s.consumer.noteDenial(l.asked) {
 			s.stop(s.consumer.goneError(err))
+		} else {
+			time.AfterFunc(denialPause, s.lookUpAgain)
 		}
 	}
 }

@@ -20,7 +20,16 @@ import (
 
 // infoServer answers the requests for a consumer's info, and says that nobody listens to pulls.
 // It lives in memory, so that a test can skip the time.
-type infoServer struct{ info atomic.Pointer[string] }
+type infoServer struct {
+	info atomic.Pointer[string]
+	lag  atomic.Int64 // The time.Duration for which an info is held back.
+}
+
+const (
+	denial = `{"error":{"code":404,"err_code":10014}}`
+	// memberLag is how long a member of a consumer's group holds back its denial.
+	memberLag = 500 * time.Millisecond
+)
 
 func (s *infoServer) DialContext(context.Context, string, string) (net.Conn, error) {
 	client, server := net.Pipe()
@@ -40,8 +49,10 @@ func (s *infoServer) serve(link net.Conn) {
 		case words[0] == "SUB":
 			sids[words[1]] = words[2]
 		case words[0] == "PUB" && strings.Contains(words[1], ".INFO."):
-			info := *s.info.Load()
-			fmt.Fprintf(link, "MSG %s %s %d\r\n%s\r\n", words[2], sidOf(words[2]), len(info), info)
+			info, sid := *s.info.Load(), sidOf(words[2])
+			time.AfterFunc(time.Duration(s.lag.Load()), func() {
+				fmt.Fprintf(link, "MSG %s %s %d\r\n%s\r\n", words[2], sid, len(info), info)
+			})
 		case words[0] == "PUB":
 			fmt.Fprintf(link, "HMSG %s %s 16 16\r\nNATS/1.0 503\r\n\r\n\r\n", words[2], sidOf(words[2]))
 		}
@@ -50,6 +61,11 @@ func (s *infoServer) serve(link net.Conn) {
 
 func (s *infoServer) configure(fields string) {
 	s.info.Store(new(`{"stream_name":"S","name":"C","config":{` + fields + `}}`))
+}
+
+func (s *infoServer) deny(lag time.Duration) {
+	s.lag.Store(int64(lag))
+	s.info.Store(new(denial))
 }
 
 func openOnInfoServer(t *testing.T, fields string) (*infoServer, *Consumer) {
@@ -80,6 +96,41 @@ func TestFetchFailsWhenAConsumerStaysWithoutALeader(t *testing.T) {
 	})
 }
 
+// waysToNotice each go on until they fail or ctx ends.
+var waysToNotice = map[string]func(context.Context, *Consumer) error{
+	"Consume": func(ctx context.Context, c *Consumer) error { return c.Consume(ctx, func(*Msg) {}, nil) },
+	"Fetch": func(ctx context.Context, c *Consumer) (err error) {
+		for err == nil {
+			_, err = c.Fetch(ctx, 1, &FetchOptions{MaxWait: 200 * time.Millisecond})
+		}
+		return err
+	},
+	"WaitIdle": func(ctx context.Context, c *Consumer) error { return c.WaitIdle(ctx) },
+	"AckConfirmed": func(ctx context.Context, c *Consumer) error {
+		return (&Msg{reply: "$JS.ACK.S.C.1.1.1.1.0", source: &c.source}).AckConfirmed(ctx)
+	},
+}
+
+func TestLateDenialsAreDoubtedUntilAnElectionIsOver(t *testing.T) {
+	const slowestElection = 9 * time.Second
+	for name, notice := range waysToNotice {
+		timeToGone := func(lag time.Duration) (took time.Duration) {
+			synctest.Test(t, func(t *testing.T) {
+				server, c := openOnInfoServer(t, "")
+				server.deny(lag)
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				began := time.Now()
+				assert.ErrorIs(t, notice(ctx, c), ErrConsumerNotFound, name)
+				took = time.Since(began)
+			})
+			return took
+		}
+		assert.Less(t, timeToGone(0), time.Second, name)
+		assert.Greater(t, timeToGone(memberLag), slowestElection, name)
+	}
+}
+
 func TestIdlePushReceiverFollowsItsConsumerWithoutHeartbeats(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, c := openOnInfoServer(t, `"deliver_subject":"d"`)
@@ -91,7 +142,7 @@ func TestIdlePushReceiverFollowsItsConsumerWithoutHeartbeats(t *testing.T) {
 		time.Sleep(refreshEvery + time.Second)
 		assert.Equal(t, 7, c.CachedInfo().Config.MaxDeliver)
 
-		server.info.Store(new(`{"error":{"code":404,"err_code":10014}}`))
+		server.deny(0)
 		ctx, cancel := context.WithTimeout(t.Context(), refreshEvery)
 		defer cancel()
 		_, err = r.Next(ctx)

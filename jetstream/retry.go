@@ -12,25 +12,26 @@ import (
 // retrier paces requests that are repeated through restarts and elections.
 type retrier struct {
 	pause   time.Duration
-	refused bool
+	asked   time.Time // When the last attempt began.
+	denials denials
 }
 
 // wait returns nil when it is time for the next attempt, given the last one's
 // error, if any. Otherwise it returns the reason to give up.
 func (r *retrier) wait(ctx context.Context, err error) error {
-	const shortest, longest = 5 * time.Millisecond, 250 * time.Millisecond
+	const shortest = 5 * time.Millisecond
 
-	r.pause = min(max(2*r.pause, shortest), longest)
-	refused := err != nil && !isTransient(err) && ctx.Err() == nil
-	if refused {
-		// A server that is shutting down denies what it holds, so a refusal counts the second time.
-		if r.refused || !errors.As(err, new(*APIError)) {
-			return err
-		}
-		r.pause = longest
+	switch {
+	case err == nil || isTransient(err) || ctx.Err() != nil:
+		r.pause, r.denials = min(max(2*r.pause, shortest), denialPause), denials{}
+	case !errors.As(err, new(*APIError)) || r.denials.note(r.asked):
+		return err
+	default:
+		r.pause = denialPause
 	}
-	r.refused = refused
-	return wait.Sleep(ctx, r.pause)
+	err = wait.Sleep(ctx, r.pause)
+	r.asked = time.Now()
+	return err
 }
 
 // isTransient reports whether a request that failed with err may succeed unchanged,

@@ -1,0 +1,41 @@
+package jetstream
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestHowManyDenialsAreBelieved(t *testing.T) {
+	const tries, never = 100, 0
+	for name, row := range map[string]struct {
+		pause, lag time.Duration
+		believed   int
+	}{
+		"prompt":          {pause: denialPause, believed: 2},
+		"prompt, at once": {pause: denialPause / 10, believed: 11},
+		"late":            {pause: memberLag, lag: memberLag, believed: 11},
+		"on a slow link":  {pause: denialPause, lag: 6 * time.Second, believed: 3},
+		"far apart":       {pause: denialLife + time.Second, believed: never},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var d denials
+			believed := never
+			for n := 1; n <= tries && believed == never; n++ {
+				asked := time.Now()
+				time.Sleep(row.lag)
+				if d.note(asked) {
+					believed = n
+				}
+				time.Sleep(row.pause)
+			}
+			assert.Equal(t, row.believed, believed, name)
+		})
+	}
+}
+
+func TestAFirstDenialOfUnknownAgeIsDoubted(t *testing.T) {
+	assert.False(t, new(denials).note(time.Time{}))
+}
