@@ -60,19 +60,29 @@ func (w *Worker) Run(ctx context.Context, c *jetstream.Consumer) error {
 // that match the filters, or of the whole stream. If one of that name exists, it gets
 // these filters and keeps its other settings.
 func CreateConsumer(ctx context.Context, js *jetstream.Client, stream, name string, filters ...string) (*jetstream.Consumer, error) {
-	cfg := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicit, MaxDeliver: -1}
-	existing, err := js.Consumer(ctx, stream, name)
-	if err == nil {
-		cfg = existing.CachedInfo().Config
-		if slices.Equal(filters, cfg.FilterSubjects) && cfg.FilterSubject == "" || slices.Equal(filters, []string{cfg.FilterSubject}) {
-			return existing, nil
+	c, err := js.Consumer(ctx, stream, name)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		// A create changes no consumer: neither one that is made meanwhile, nor one that a starting server denies.
+		cfg := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicit, MaxDeliver: -1}
+		if c, err = js.CreateConsumer(ctx, stream, withFilters(cfg, filters)); !errors.Is(err, jetstream.ErrConsumerExists) {
+			return c, err
 		}
-	} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		c, err = js.Consumer(ctx, stream, name)
+	}
+	if err != nil {
 		return nil, err
 	}
+	cfg := c.CachedInfo().Config
+	if slices.Equal(filters, cfg.FilterSubjects) && cfg.FilterSubject == "" || slices.Equal(filters, []string{cfg.FilterSubject}) {
+		return c, nil
+	}
+	return js.UpdateConsumer(ctx, stream, withFilters(cfg, filters))
+}
+
+func withFilters(cfg jetstream.ConsumerConfig, filters []string) jetstream.ConsumerConfig {
 	cfg.FilterSubject, cfg.FilterSubjects = "", filters
 	if len(filters) == 1 {
 		cfg.FilterSubject, cfg.FilterSubjects = filters[0], nil
 	}
-	return js.CreateOrUpdateConsumer(ctx, stream, cfg)
+	return cfg
 }

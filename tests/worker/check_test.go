@@ -3,6 +3,7 @@ package worker_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
 )
 
@@ -106,6 +108,34 @@ func TestCreateConsumerKeepsWhatAnOperatorHasSet(t *testing.T) {
 	}
 	_, err = worker.CreateConsumer(t.Context(), f.js, "S", "")
 	assert.ErrorIs(t, err, reprise.ErrInvalidName)
+}
+
+func TestCreateConsumerKeepsTheSettingsOfOneThatIsDeniedAtFirst(t *testing.T) {
+	t.Parallel()
+	f := start(t, leaseOf(time.Hour))
+	// The relay stands in for a starting server, which denies the consumer once.
+	requests, err := f.nc.Subscribe("relay.>", nil)
+	require.NoError(t, err)
+	var relay sync.WaitGroup
+	t.Cleanup(relay.Wait)
+	relay.Go(func() {
+		first := true
+		_ = requests.Consume(t.Context(), func(m *msg.Msg) {
+			if first {
+				first = false
+				_ = f.nc.Respond(t.Context(), m, []byte(`{"error":{"code":404,"err_code":10014}}`))
+			} else if answer, err := f.nc.Request(t.Context(), strings.Replace(m.Subject, "relay", "$JS.API", 1), m.Data); err == nil {
+				_ = f.nc.Respond(t.Context(), m, answer.Data)
+			}
+		})
+	})
+	js, err := jetstream.New(f.nc, &jetstream.Config{APIPrefix: "relay", Timeout: patience})
+	require.NoError(t, err)
+
+	c, err := worker.CreateConsumer(t.Context(), js, "S", "C", "s.a")
+	require.NoError(t, err)
+	assert.Equal(t, "s.a", c.CachedInfo().Config.FilterSubject)
+	assert.Equal(t, time.Hour, c.CachedInfo().Config.AckWait)
 }
 
 // The lists are those of docs/worker.md.
