@@ -131,7 +131,7 @@ func (c *Cluster) Restart(ctx context.Context) error {
 
 // WaitReady waits until the running servers are connected, have caught up, and
 // have a JetStream leader that can place a replica on each of them. Servers before
-// 2.11 get 15 s to catch up, since a restarted one may call itself behind for good.
+// 2.11 get 15 s to catch up, since a restarted one may stay behind for good.
 func (c *Cluster) WaitReady(ctx context.Context) error {
 	const catchUpTime = 15 * time.Second
 	began := time.Now()

@@ -4,7 +4,10 @@ package faults_test
 
 import (
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -20,10 +23,13 @@ type fault struct {
 	inject func(*saboteur)
 }
 
-var faults = []fault{
+var serverFaults = []fault{
 	{"server killed", func(s *saboteur) { s.downServer((*natstest.Server).Kill) }},
 	{"server restarted", func(s *saboteur) { s.downServer(func(v *natstest.Server) error { v.Stop(); return nil }) }},
 	{"lame duck", func(s *saboteur) { s.downServer(func(v *natstest.Server) error { return v.LameDuck(s.t.Context()) }) }},
+}
+
+var otherFaults = []fault{
 	{"stream leader steps down", (*saboteur).stepDownStream},
 	{"consumer leader steps down", (*saboteur).stepDownConsumer},
 	{"worker gets SIGKILL", func(s *saboteur) { s.replaceWorker(syscall.SIGKILL) }},
@@ -32,6 +38,18 @@ var faults = []fault{
 	{"links stalled", (*saboteur).stallLinks},
 	{"links slowed", (*saboteur).slowLinks},
 	{"links cut in mid-frame", (*saboteur).tearLinks},
+}
+
+// bearableFaults leaves the servers of a 2.10 cluster up. A replica that comes back there
+// may never catch up, and a kill during a snapshot makes a server forget its streams.
+func bearableFaults(t *testing.T) []fault {
+	t.Helper()
+	version, err := natstest.Version(t.Context(), nil)
+	require.NoError(t, err)
+	if strings.HasPrefix(version, "2.10.") {
+		return otherFaults
+	}
+	return slices.Concat(serverFaults, otherFaults)
 }
 
 // saboteur makes every choice from the seed. Timing, and who leads, are left to chance.

@@ -81,7 +81,7 @@ func readHoldings(ctx context.Context, js natsjs.JetStream) (holdings, error) {
 	})
 }
 
-// readStream reads the leader's copy of a stream that is at rest.
+// readStream reads as many messages as the leader has, of a stream that is at rest.
 func readStream(ctx context.Context, js natsjs.JetStream, name string, visit func(uint64, []byte) error) error {
 	stream, err := js.Stream(ctx, name)
 	if err != nil {

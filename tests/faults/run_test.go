@@ -27,6 +27,7 @@ type scale struct {
 
 func TestNothingIsLostThroughFaults(t *testing.T) {
 	t.Parallel()
+	faults := bearableFaults(t)
 	size := scale{workers: 2, faults: len(faults), messages: 500, rate: 200, longestFault: 200 * time.Millisecond}
 	if *long {
 		size = scale{workers: 3, faults: 100, messages: 200_000, rate: 1500, longestFault: 1500 * time.Millisecond}
