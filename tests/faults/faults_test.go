@@ -25,7 +25,7 @@ type fault struct {
 
 var serverFaults = []fault{
 	{"server killed", func(s *saboteur) { s.downServer((*natstest.Server).Kill) }},
-	{"server restarted", func(s *saboteur) { s.downServer(func(v *natstest.Server) error { v.Stop(); return nil }) }},
+	{"server restarted", func(s *saboteur) { s.downServer(stopServer) }},
 	{"lame duck", func(s *saboteur) { s.downServer(func(v *natstest.Server) error { return v.LameDuck(s.t.Context()) }) }},
 }
 
@@ -38,6 +38,15 @@ var otherFaults = []fault{
 	{"links stalled", (*saboteur).stallLinks},
 	{"links slowed", (*saboteur).slowLinks},
 	{"links cut in mid-frame", (*saboteur).tearLinks},
+}
+
+// outages are faults that stop all work for seconds, and so take too long for the usual run.
+var outages = []fault{
+	{"all servers killed", func(s *saboteur) { s.downServers(s.servers, (*natstest.Server).Kill, s.linger) }},
+	{"all servers restarted", func(s *saboteur) { s.downServers(s.servers, stopServer, s.linger) }},
+	{"quorum lost", (*saboteur).loseQuorum},
+	{"server killed, links cut", (*saboteur).killServerAndCutLinks},
+	{"worker frozen", (*saboteur).freezeWorker},
 }
 
 // bearableFaults leaves the servers of a 2.10 cluster up. A replica that comes back there
@@ -65,13 +74,47 @@ func pick[T any](s *saboteur, from ...T) T { return from[s.random.IntN(len(from)
 
 func (s *saboteur) linger() { time.Sleep(time.Duration(s.random.Int64N(int64(s.longest)))) }
 
+func stopServer(victim *natstest.Server) error {
+	victim.Stop()
+	return nil
+}
+
+func (s *saboteur) oneServer() []*natstest.Server { return []*natstest.Server{pick(s, s.servers...)} }
+
 func (s *saboteur) downServer(down func(*natstest.Server) error) {
+	s.downServers(s.oneServer(), down, s.linger)
+}
+
+func (s *saboteur) downServers(victims []*natstest.Server, down func(*natstest.Server) error, meanwhile func()) {
 	// With one server behind and another down there would be no quorum.
 	require.NoError(s.t, s.cluster.WaitReady(s.t.Context()))
-	victim := pick(s, s.servers...)
-	require.NoError(s.t, down(victim))
+	for _, victim := range victims {
+		require.NoError(s.t, down(victim))
+	}
+	meanwhile()
+	for _, victim := range victims {
+		require.NoError(s.t, victim.Restart(s.t.Context()))
+	}
+}
+
+// loseQuorum may outlast the 10 s after which a server without a leader refuses requests.
+func (s *saboteur) loseQuorum() {
+	spared, length := s.random.IntN(len(s.servers)), pick(s, time.Second, 15*time.Second)
+	victims := slices.Delete(slices.Clone(s.servers), spared, spared+1)
+	s.downServers(victims, (*natstest.Server).Kill, func() { time.Sleep(length) })
+}
+
+func (s *saboteur) killServerAndCutLinks() {
+	s.downServers(s.oneServer(), (*natstest.Server).Kill, s.cutLinks)
+}
+
+// freezeWorker has a worker wake up with leases that have ended.
+func (s *saboteur) freezeWorker() {
+	victim := pick(s, s.workers...).cmd.Process
+	require.NoError(s.t, victim.Signal(syscall.SIGSTOP))
+	time.Sleep(lease)
 	s.linger()
-	require.NoError(s.t, victim.Restart(s.t.Context()))
+	require.NoError(s.t, victim.Signal(syscall.SIGCONT))
 }
 
 func (s *saboteur) stepDownStream() {

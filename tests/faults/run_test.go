@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	long = flag.Bool("long", false, "make the fault run one of at least 200,000 messages and 100 faults")
-	seed = flag.Uint64("seed", 1, "the seed of the fault run")
+	long  = flag.Bool("long", false, "make the fault run one of at least 200,000 messages and 100 faults")
+	harsh = flag.Bool("outages", false, "make the fault run one of 25 outages, such as the loss of all servers")
+	seed  = flag.Uint64("seed", 1, "the seed of the fault run")
 )
 
 // scale is the size of a run. It goes on until it has both the faults and the messages.
@@ -31,6 +32,9 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 	size := scale{workers: 2, faults: len(faults), messages: 500, rate: 200, longestFault: 200 * time.Millisecond}
 	if *long {
 		size = scale{workers: 3, faults: 100, messages: 200_000, rate: 1500, longestFault: 1500 * time.Millisecond}
+	}
+	if *harsh {
+		faults, size = outages, scale{workers: 3, faults: 25, messages: 20_000, rate: 1500, longestFault: 1500 * time.Millisecond}
 	}
 	cluster := natstest.StartCluster(t, childServers(t))
 	r := newRig(t, size.workers, cluster.Servers()...)
@@ -50,7 +54,7 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 		f.inject(s)
 		healed := time.Now()
 		// A trip through the retry stream takes most of a second, so the short run awaits only one.
-		if !assert.NoError(t, r.awaitDelivery(*long || len(round) == 0), "delivery did not resume after fault %d: %s", n+1, f.name) {
+		if !assert.NoError(t, r.awaitDelivery(*long || *harsh || len(round) == 0), "delivery did not resume after fault %d: %s", n+1, f.name) {
 			break // The ledger may tell why.
 		}
 		took := time.Since(healed).Round(time.Millisecond)
