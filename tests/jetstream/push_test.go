@@ -73,7 +73,8 @@ func TestPushOutlastsARestartAndEndsWithItsConsumer(t *testing.T) {
 	other := connectTo(t, f.server.URL(), nil, nil)
 	other.fill(1)
 	m := nextMsg(t, r)
-	if m.Metadata().StreamSeq == 1 { // An old server may exit halfway through saving the consumer's position.
+	// An old server may exit halfway through saving the consumer's position.
+	if m.Metadata().StreamSeq == 1 && !other.nc.ServerInfo().AtLeast(2, 14) {
 		m = nextMsg(t, r)
 	}
 	assert.EqualValues(t, 2, m.Metadata().StreamSeq)
