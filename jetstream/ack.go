@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/clock"
 )
 
 // Ack tells the server that the message is done.
@@ -27,9 +26,7 @@ func (m *Msg) Term() error { return m.sendAck(ack.Term, 0) }
 
 // TermWithReason is Term with a reason, which the server puts in its advisory. The
 // reason is cut to one line of 1024 bytes.
-func (m *Msg) TermWithReason(reason string) error {
-	return m.delivery().queueAck(&answer{kind: ack.Term, reason: reason})
-}
+func (m *Msg) TermWithReason(reason string) error { return m.delivery().Term(reason) }
 
 // InProgress renews the lease. It is not final, and may be repeated. While there is
 // no link it fails with reprise.ErrDisconnected.
@@ -58,30 +55,4 @@ func AutoAck(policy ack.Policy, handler func(*Msg) error) func(*Msg) {
 }
 
 // sendAck is the one way out for the plain acks: clamp, guard, compensate, pace.
-func (m *Msg) sendAck(kind ack.Kind, delayMs int64) error {
-	m = m.delivery()
-	a := m.newAnswer(kind, delayMs)
-	if err := m.queueAck(&a); err != nil || kind != ack.Progress {
-		return err
-	}
-	m.setLeasedAt(m.source.clock.Now())
-	return nil
-}
-
-func (m *Msg) newAnswer(kind ack.Kind, delayMs int64) answer {
-	a := answer{kind: kind}
-	if delay := ack.Clamp(delayMs); kind == ack.Nak && delay > 0 && m.source != nil {
-		a.asked = m.source.clock.Now()
-		if a.due = a.asked.Add(delay); delay == ack.MaxDelay {
-			a.due = clock.Never
-		}
-	}
-	return a
-}
-
-func (m *Msg) queueAck(a *answer) error {
-	if m.reply == "" {
-		return ErrNoAckSubject
-	}
-	return m.guard.Do(a.kind, func() error { return m.source.send(m, a) })
-}
+func (m *Msg) sendAck(kind ack.Kind, delayMs int64) error { return m.delivery().Send(kind, delayMs) }

@@ -42,5 +42,5 @@ func TestADroppedDirectGetMayBeRepeated(t *testing.T) {
 	t.Parallel()
 	_, err := parseDirect(&msg.Msg{Header: msg.ParseHeader("NATS/1.0 429 Too Many Requests\r\n\r\n")})
 	assert.ErrorIs(t, err, ErrTooManyRequests)
-	assert.True(t, isTransient(err))
+	assert.True(t, IsTransient(err))
 }

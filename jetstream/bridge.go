@@ -1,7 +1,6 @@
 package jetstream
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -12,9 +11,9 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/pace"
+	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/msg"
 )
@@ -40,7 +39,8 @@ type BridgeConfig struct {
 // Bridge gives the messages that another NATS client has received our final-ack
 // guard, pacing, BackOff compensation and policies. One serves one consumer.
 type Bridge struct {
-	source    source
+	acker     *receive.Acker
+	pacer     *pace.Pacer
 	publisher AckPublisher
 	request   func(ctx context.Context, subject string, data []byte) error
 	closed    atomic.Bool
@@ -58,15 +58,15 @@ func NewBridge(p AckPublisher, cfg *BridgeConfig) (*Bridge, error) {
 		cfg = new(BridgeConfig)
 	}
 	b := &Bridge{publisher: p, request: cfg.Request}
-	b.source.bridge, b.source.clock = b, clock.Start()
-	b.source.pacer = pace.New(pace.Period(cfg.NakPacing), b.source.clock, (*bridgeSink)(b))
+	ticking := clock.Start()
+	b.pacer = pace.New(pace.Period(cfg.NakPacing), ticking, (*bridgeSink)(b))
 
 	const serverMaxAckPending = 1000
 	consumer := cfg.Consumer
 	if consumer.MaxAckPending == 0 {
 		consumer.MaxAckPending = serverMaxAckPending
 	}
-	b.source.terms.Store(newTerms(&consumer, 0))
+	b.acker = receive.NewAcker((*bridgeSink)(b), ticking, b.pacer, deliveryLimits(&consumer, 0))
 	return b, nil
 }
 
@@ -85,7 +85,7 @@ func (b *Bridge) Wrap(subject, reply string, header map[string][]string, data []
 	if _, err := msg.ParseMetadata(reply); err != nil {
 		return nil, err
 	}
-	return &Msg{subject: subject, reply: reply, header: headerBlock(header), data: data, source: &b.source, arrived: b.source.clock.Now()}, nil
+	return asMsg(b.acker.Wrap(subject, reply, headerBlock(header), data)), nil
 }
 
 // headerBlock keeps every field that can have come over the wire, which is more than
@@ -108,7 +108,7 @@ func headerBlock(header map[string][]string) string {
 // Flush passes the acks that wait for their burst to the publisher. It returns the
 // first error that the publisher gave for a held ack since the last Flush.
 func (b *Bridge) Flush() error {
-	b.source.pacer.Flush()
+	b.pacer.Flush()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	err := b.failure
@@ -119,44 +119,38 @@ func (b *Bridge) Flush() error {
 // Close flushes. Later acks fail with reprise.ErrClosed.
 func (b *Bridge) Close() error {
 	b.closed.Store(true)
-	b.source.pacer.Close()
+	b.pacer.Close()
 	return b.Flush()
 }
 
-func (b *Bridge) publish(subject string, body []byte) error {
+// bridgeSink is a Bridge as its acker and its pacer see it.
+type bridgeSink Bridge
+
+func (b *bridgeSink) Publish(subject string, body []byte) error {
 	if b.closed.Load() {
 		return reprise.ErrClosed
 	}
-	return b.publisher.Publish(subject, bytes.Clone(body))
+	return b.publisher.Publish(subject, body)
 }
 
-func (c *confirmation) runBridged(ctx context.Context) error {
-	m, a, b := c.msg, &c.answer, c.msg.source.bridge
-	if b.request == nil {
+func (b *bridgeSink) CanRequest() error {
+	switch {
+	case b.request == nil:
 		return fmt.Errorf("%w: a confirmed ack needs BridgeConfig.Request", ErrInvalidConfig)
-	}
-	if b.closed.Load() {
+	case b.closed.Load():
 		return reprise.ErrClosed
 	}
+	return nil
+}
+
+func (b *bridgeSink) Request(ctx context.Context, subject string, body []byte) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, defaultTimeout)
 		defer cancel()
 	}
-	body := b.source.appendBody(nil, m, a)
-	request := func() error { return b.request(ctx, m.reply, body) }
-	if a.kind == ack.Progress {
-		return m.guard.Do(a.kind, request) // Under the guard, so that no NAK overtakes it.
-	}
-	if err := m.guard.Do(a.kind, func() error { return nil }); err != nil {
-		return err
-	}
-	c.claimed = true
-	return request()
+	return b.request(ctx, subject, body)
 }
-
-// bridgeSink is a Bridge as its pacer sees it.
-type bridgeSink Bridge
 
 func (*bridgeSink) Online() bool { return true }
 

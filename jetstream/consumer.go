@@ -2,8 +2,9 @@ package jetstream
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
+
+	"github.com/reprise-go/reprise/internal/receive"
 )
 
 // Consumer is a handle on a consumer. It is safe for many goroutines.
@@ -14,25 +15,21 @@ import (
 type Consumer struct {
 	client       *Client
 	stream, name string
-	pullSubject  string
-	source       source
-
-	info        atomic.Pointer[ConsumerInfo]
-	readAt      atomic.Int64 // The clock.Instant at which info was last read or asked for.
-	troubledAt  atomic.Int64 // Since when fetches have had no answer, or 0.
-	fetchPin    atomic.Pointer[string]
-	mu          sync.Mutex
-	idleFetches []*session // Inboxes for Fetch to use again.
-	denials     denials
+	source       *receive.Source
+	info         atomic.Pointer[ConsumerInfo]
 }
 
 func newConsumer(client *Client, info *ConsumerInfo) *Consumer {
 	c := &Consumer{client: client, stream: info.Stream, name: info.Name}
-	c.pullSubject = client.prefix + "." + consumerEndpoint("MSG.NEXT", c.stream, c.name)
-	engine := client.engine()
-	c.source.consumer, c.source.engine, c.source.clock, c.source.pacer = c, engine, engine.Clock(), engine.Pacer()
+	c.source = receive.NewSource(client.engine(), receive.Address{
+		Stream: c.stream, Name: c.name, PullSubject: c.apiSubject("MSG.NEXT"), InfoSubject: c.apiSubject("INFO"),
+	}, (*consumerHandle)(c), client.timeout)
 	c.remember(info)
 	return c
+}
+
+func (c *Consumer) apiSubject(operation string) string {
+	return c.client.prefix + "." + consumerEndpoint(operation, c.stream, c.name)
 }
 
 // Name returns the consumer's name.
@@ -61,11 +58,9 @@ func (c *Consumer) CachedInfo() *ConsumerInfo { return c.info.Load() }
 
 // remember takes every info that is read through the handle.
 func (c *Consumer) remember(info *ConsumerInfo) {
-	c.info.Store(info)
-	c.source.terms.Store(newTerms(&info.Config, info.NumAckPending))
-	c.readAt.Store(int64(c.source.clock.Now()))
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.denials = denials{}
+	// A restart can move the time of creation a little, but not past a time at which the consumer was seen.
+	if old := c.info.Swap(info); old != nil && info.Created.After(old.Created) && info.Created.After(old.Timestamp) {
+		c.source.Invalidate()
+	}
+	c.source.Update(deliveryLimits(&info.Config, info.NumAckPending))
 }

@@ -3,8 +3,10 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/denial"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -46,16 +48,29 @@ func (c *Client) CreateOrUpdateConsumer(ctx context.Context, stream string, cfg 
 	return c.putConsumer(ctx, stream, cfg, actionCreateOrUpdate)
 }
 
-// Consumer opens a consumer, or fails with [ErrConsumerNotFound] or [ErrStreamNotFound].
+// Consumer opens a consumer, or fails with [ErrConsumerNotFound] or [ErrStreamNotFound]. A
+// server that is starting denies consumers that exist, so a slow denial is asked about again.
 func (c *Client) Consumer(ctx context.Context, stream, name string) (*Consumer, error) {
 	if err := checkConsumerNames(stream, name); err != nil {
 		return nil, err
 	}
-	info, err := c.consumerInfo(ctx, stream, name)
-	if err != nil {
-		return nil, err
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+	var denials denial.Run
+	var denied error
+	for {
+		asked := time.Now()
+		info, err := c.consumerInfo(ctx, stream, name)
+		switch {
+		case err == nil:
+			return newConsumer(c, info), nil
+		case denied != nil && errors.Is(err, context.DeadlineExceeded):
+			return nil, denied
+		case !isGone(err) || !denial.Late(asked) || denials.Note(asked):
+			return nil, err
+		}
+		denied = err
 	}
-	return newConsumer(c, info), nil
 }
 
 // DeleteConsumer deletes a consumer with its waiting retries, or fails with [ErrConsumerNotFound].

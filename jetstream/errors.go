@@ -4,15 +4,16 @@ import (
 	"errors"
 
 	"github.com/reprise-go/reprise/internal/pull"
+	"github.com/reprise-go/reprise/internal/receive"
 )
 
 // Errors of an ack. Nothing was sent.
 var (
 	// ErrNoAckSubject reports an ack of a message that has no reply subject, and so
 	// was not delivered by a consumer.
-	ErrNoAckSubject = errors.New("jetstream: the message has no reply subject to ack")
+	ErrNoAckSubject = receive.ErrNoAckSubject
 	// ErrAckNone reports a NAK on a consumer that takes no acks, and never redelivers.
-	ErrAckNone = errors.New("jetstream: a consumer with AckNone takes no NAK")
+	ErrAckNone = receive.ErrAckNone
 )
 
 // Errors of receiving.
@@ -32,7 +33,7 @@ var (
 	// ErrNoHeartbeat reports that neither messages nor heartbeats come from the consumer.
 	ErrNoHeartbeat = pull.ErrNoHeartbeat
 	// ErrReceiverClosed reports a [Receiver], an [OrderedConsumer] or a watcher that was closed or drained.
-	ErrReceiverClosed = errors.New("jetstream: the receiver is closed")
+	ErrReceiverClosed = receive.ErrClosed
 )
 
 // ErrNoStreamResponse reports a publish that no stream took: none has the subject,

@@ -23,12 +23,16 @@ import (
 type infoServer struct {
 	info atomic.Pointer[string]
 	lag  atomic.Int64 // The time.Duration for which an info is held back.
+
+	unsubscribed atomic.Int64
 }
 
 const (
-	denial = `{"error":{"code":404,"err_code":10014}}`
+	notFound = `{"error":{"code":404,"err_code":10014}}`
 	// memberLag is how long a member of a consumer's group holds back its denial.
 	memberLag = 500 * time.Millisecond
+	// These are documented: how long Fetch waits for a consumer, and how old its config may grow.
+	patience, refreshEvery = 15 * time.Second, 30 * time.Second
 )
 
 func (s *infoServer) DialContext(context.Context, string, string) (net.Conn, error) {
@@ -46,6 +50,8 @@ func (s *infoServer) serve(link net.Conn) {
 		switch words := strings.Split(lines.Text(), " "); {
 		case words[0] == "PING":
 			fmt.Fprint(link, "PONG\r\n")
+		case words[0] == "UNSUB":
+			s.unsubscribed.Add(1)
 		case words[0] == "SUB":
 			sids[words[1]] = words[2]
 		case words[0] == "PUB" && strings.Contains(words[1], ".INFO."):
@@ -65,7 +71,7 @@ func (s *infoServer) configure(fields string) {
 
 func (s *infoServer) deny(lag time.Duration) {
 	s.lag.Store(int64(lag))
-	s.info.Store(new(denial))
+	s.info.Store(new(notFound))
 }
 
 func openOnInfoServer(t *testing.T, fields string) (*infoServer, *Consumer) {
@@ -107,7 +113,7 @@ var waysToNotice = map[string]func(context.Context, *Consumer) error{
 	},
 	"WaitIdle": func(ctx context.Context, c *Consumer) error { return c.WaitIdle(ctx) },
 	"AckConfirmed": func(ctx context.Context, c *Consumer) error {
-		return (&Msg{reply: "$JS.ACK.S.C.1.1.1.1.0", source: &c.source}).AckConfirmed(ctx)
+		return asMsg(c.source.Acker().Wrap("s", "$JS.ACK.S.C.1.1.1.1.0", "", nil)).AckConfirmed(ctx)
 	},
 }
 
@@ -152,16 +158,25 @@ func TestIdlePushReceiverFollowsItsConsumerWithoutHeartbeats(t *testing.T) {
 
 func TestIdleFetchInboxIsGivenUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, c := openOnInfoServer(t, "")
-		idle := func() int {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			return len(c.idleFetches)
-		}
+		server, c := openOnInfoServer(t, "")
 		_, err := c.Fetch(t.Context(), 1, nil)
 		require.NoError(t, err)
-		assert.Equal(t, 1, idle())
-		time.Sleep(idleInboxLife + time.Second)
-		assert.Zero(t, idle())
+		assert.Zero(t, server.unsubscribed.Load())
+		time.Sleep(time.Minute + time.Second)
+		assert.EqualValues(t, 1, server.unsubscribed.Load())
+	})
+}
+
+func TestOpeningAConsumerOutlastsTheDenialsOfAStartingServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, c := openOnInfoServer(t, "")
+		server.deny(memberLag)
+		_, err := c.Client().Consumer(t.Context(), "S", "C")
+		assert.ErrorIs(t, err, ErrConsumerNotFound, "denials that last")
+
+		time.AfterFunc(2*time.Second, func() { server.configure("") })
+		_, err = c.Client().Consumer(t.Context(), "S", "C")
+		assert.NoError(t, err)
+		time.Sleep(memberLag)
 	})
 }

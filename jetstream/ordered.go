@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/reprise-go/reprise/internal/receive"
 )
 
 // OrderedOptions adjust an [OrderedConsumer]. The zero value reads a whole stream.
@@ -65,6 +67,7 @@ type OrderedConsumer struct {
 	// fields below; at other times only the reader changes them.
 	mu       sync.Mutex
 	resumed  chan struct{} // Closed when the resume ends. It is nil while none is due.
+	consumer *Consumer
 	receiver *Receiver
 	name     string // Of the server's consumer, if that may exist.
 	cursor   cursor
@@ -158,14 +161,14 @@ func (o *OrderedConsumer) next(ctx context.Context, initial bool) (*Msg, error) 
 		if err := o.awaitResume(ctx); err != nil {
 			return nil, err
 		}
-		receive := o.receiver.Next
+		next := o.receiver.Next
 		if initial {
 			if o.caughtUp(ctx) {
 				return nil, nil
 			}
-			receive = o.receiveInitial
+			next = o.receiveInitial
 		}
-		m, err := receive(ctx)
+		m, err := next(ctx)
 		switch {
 		case m != nil:
 			switch o.cursor.advance(m.Metadata()) {
@@ -177,7 +180,7 @@ func (o *OrderedConsumer) next(ctx context.Context, initial bool) (*Msg, error) 
 			case alreadyRead:
 			}
 		case err == nil:
-		case errors.Is(err, errInterrupted) || isGone(err):
+		case errors.Is(err, receive.ErrInterrupted) || isGone(err):
 			o.startResume()
 		case ctx.Err() != nil:
 			return nil, ctx.Err()

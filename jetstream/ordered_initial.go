@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/reprise-go/reprise/internal/receive"
 )
 
 // initialSilence is how long NextInitial waits for a message that it was promised
@@ -32,7 +34,7 @@ func (o *OrderedConsumer) caughtUp(ctx context.Context) bool {
 		if o.cursor.owed == 0 || o.extensions == maxExtensions {
 			return true
 		}
-		asking, cancel := context.WithTimeout(ctx, lookupTimeout)
+		asking, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
 		stream, err := o.client.Stream(asking, o.stream)
 		cancel()
 		if err != nil {
@@ -50,12 +52,12 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 	if o.cursor.last >= o.leaderEnd {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	ctx, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
 	defer cancel()
 	for _, filter := range orEverything(o.cfg.FilterSubjects) {
 		m, err := o.client.getFromLeader(ctx, o.stream, getRequest{Seq: o.cursor.last + 1, Next: filter})
 		// A user who may not get messages has only the consumer's word.
-		if err == nil && m.Sequence <= o.leaderEnd || err != nil && (isTransient(err) || ctx.Err() != nil) {
+		if err == nil && m.Sequence <= o.leaderEnd || err != nil && (IsTransient(err) || ctx.Err() != nil) {
 			return false
 		}
 	}
@@ -65,7 +67,7 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 
 // receiveInitial returns nil, nil if a message is overdue.
 func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
-	if o.receiver.hasBuffered() {
+	if o.receiver.flow().HasBuffered() {
 		return o.receiver.Next(ctx)
 	}
 	// The silence is counted across calls, whose contexts may each be shorter.
@@ -80,16 +82,10 @@ func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
 	}
 
 	// If this fails, the receiver is about to find out why.
-	asking, cancel := context.WithTimeout(ctx, lookupTimeout)
+	asking, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
 	defer cancel()
-	info, err := o.receiver.session.consumer.Info(asking)
+	info, err := o.consumer.Info(asking)
 	o.cursor.ranDry = err == nil && info.NumPending == 0 && info.Delivered.Consumer == o.cursor.deliveries
 	o.cursor.silentSince = time.Time{}
 	return nil, nil
-}
-
-func (r *Receiver) hasBuffered() bool {
-	r.session.mu.Lock()
-	defer r.session.mu.Unlock()
-	return r.session.buffer.Len() > 0
 }

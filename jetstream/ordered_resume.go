@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/receive"
 )
 
 // begin creates the first of the server's consumers.
@@ -65,7 +66,7 @@ func (o *OrderedConsumer) consumerConfig() ConsumerConfig {
 func (o *OrderedConsumer) open(ctx context.Context, cfg ConsumerConfig) (*ConsumerInfo, error) {
 	cfg.Name = "ordered-" + reprise.NewID()
 	c, err := o.client.CreateConsumer(ctx, o.stream, cfg)
-	if err == nil || isTransient(err) || ctx.Err() != nil {
+	if err == nil || IsTransient(err) || ctx.Err() != nil {
 		o.name = cfg.Name
 	}
 	if err != nil {
@@ -76,7 +77,7 @@ func (o *OrderedConsumer) open(ctx context.Context, cfg ConsumerConfig) (*Consum
 	if err != nil {
 		return nil, err
 	}
-	o.receiver = r
+	o.consumer, o.receiver = c, r
 	return info, nil
 }
 
@@ -85,7 +86,7 @@ func (o *OrderedConsumer) deleteConsumer(ctx context.Context) {
 	if o.name == "" {
 		return
 	}
-	brief, cancel := context.WithTimeout(ctx, lookupTimeout)
+	brief, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
 	defer cancel()
 	_ = o.client.DeleteConsumer(brief, o.stream, o.name) // InactiveThreshold is the fallback.
 	if ctx.Err() == nil {
@@ -107,7 +108,7 @@ func (o *OrderedConsumer) startResume() {
 		defer close(resumed)
 		err := o.resume(o.life)
 		if errors.Is(err, reprise.ErrDraining) {
-			err = errDrained
+			err = receive.ErrDrained
 		}
 		if err != nil {
 			o.end(err)
@@ -149,7 +150,7 @@ func (o *OrderedConsumer) resume(ctx context.Context) error {
 			return nil
 		}
 		if attempt == 2 && ctx.Err() == nil && o.client.engine().Online() {
-			old.session.report(fmt.Errorf("jetstream: an ordered consumer cannot resume: %w", err))
+			old.flow().Report(fmt.Errorf("jetstream: an ordered consumer cannot resume: %w", err))
 		}
 		// A cluster that is short of servers has many ways to say so.
 		if refused := new(APIError); errors.As(err, &refused) && refused.Code >= 500 {

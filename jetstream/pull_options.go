@@ -75,7 +75,7 @@ func (c *Consumer) checkPull(priority *Priority, negative bool) error {
 	switch {
 	case negative:
 		return fmt.Errorf("%w: a count, size or duration in the options is negative", ErrInvalidConfig)
-	case c.source.terms.Load().push:
+	case c.source.Limits().Push:
 		return fmt.Errorf("%w: %s has a DeliverSubject; use Subscribe", ErrPushConsumer, c.name)
 	}
 	return priority.check(c)

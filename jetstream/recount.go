@@ -77,7 +77,7 @@ func (c census) byProbe(ctx context.Context) (uint64, error) {
 		FilterSubjects: c.consumer.Config.FilterSubjects,
 		MemoryStorage:  true,
 	})
-	if err != nil && !isTransient(err) {
+	if err != nil && !IsTransient(err) {
 		return 0, err
 	}
 	// If this fails, the server deletes the probe once it has been unused for a while.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/denial"
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
@@ -13,7 +14,7 @@ import (
 type retrier struct {
 	pause   time.Duration
 	asked   time.Time // When the last attempt began.
-	denials denials
+	denials denial.Run
 }
 
 // wait returns nil when it is time for the next attempt, given the last one's
@@ -22,24 +23,25 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 	const shortest = 5 * time.Millisecond
 
 	switch {
-	case err == nil || isTransient(err) || ctx.Err() != nil:
-		r.pause, r.denials = min(max(2*r.pause, shortest), denialPause), denials{}
-	case !errors.As(err, new(*APIError)) || r.denials.note(r.asked):
+	case err == nil || IsTransient(err) || ctx.Err() != nil:
+		r.pause, r.denials = min(max(2*r.pause, shortest), denial.Pause), denial.Run{}
+	case !errors.As(err, new(*APIError)) || r.denials.Note(r.asked):
 		return err
 	default:
-		r.pause = denialPause
+		r.pause = denial.Pause
 	}
 	err = wait.Sleep(ctx, r.pause)
 	r.asked = time.Now()
 	return err
 }
 
-// isTransient reports whether a request that failed with err may succeed unchanged,
-// once a server is back or a leader is elected.
-func isTransient(err error) bool {
+// IsTransient reports whether a call that failed with err may succeed unchanged, once a
+// server is back or a leader is elected. A deleted consumer or a refused permission is not transient.
+func IsTransient(err error) bool {
 	for _, cause := range []error{
 		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected,
 		ErrUnavailable, ErrTooManyRequests, ErrStreamOffline, ErrConsumerOffline,
+		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting,
 	} {
 		if errors.Is(err, cause) {
 			return true

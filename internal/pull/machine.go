@@ -52,6 +52,8 @@ type Limits struct {
 	Expiry                time.Duration
 	// Pinned says that the consumer serves only the pulls that carry its pin.
 	Pinned bool
+	// PinTTL is how long the pin lasts without a pull.
+	PinTTL time.Duration
 }
 
 // Config describes one run of a Machine.
@@ -96,6 +98,7 @@ type Machine struct {
 	lastID, firstID uint64 // Statuses for ids below firstID are stale.
 
 	heard     clock.Instant // The last sign of life, or when the wait for one began.
+	pulledAt  clock.Instant
 	notBefore clock.Instant
 	failures  int
 	oversize  bool // The next message did not fit an untouched pull.
@@ -110,12 +113,6 @@ func (m *Machine) Start(cfg *Config, now clock.Instant) {
 // SetLimit sets how many messages may be requested and buffered together. Pulls
 // that are open stay so.
 func (m *Machine) SetLimit(n int) { m.limit = n }
-
-// Pin returns the id under which the consumer has pinned this client, or "".
-func (m *Machine) Pin() string { return m.pinID }
-
-// SetPin takes over the pin of another run.
-func (m *Machine) SetPin(id string) { m.pinID = id }
 
 // Requested returns how many messages the server may still send.
 func (m *Machine) Requested() int { return m.requested }
@@ -220,6 +217,7 @@ func (m *Machine) Next(now clock.Instant, r *Request) bool {
 		expiry, last = max(left, min(expiry, time.Millisecond)), true
 	}
 	m.lastID++
+	m.pulledAt = now
 	*r = Request{
 		ID: m.lastID, Batch: atMost(batch, cfg.Limits.Batch), Expiry: expiry, Heartbeat: m.heartbeat(expiry),
 		NoWait: cfg.NoWait || cfg.Eager, Priority: cfg.Priority, PinID: m.pinID,

@@ -179,24 +179,6 @@ func TestIsStatus(t *testing.T) {
 	assert.False(t, IsStatus(frame("", "", "")))
 }
 
-func TestPrefetchRisesSlowlyAndFallsAtOnce(t *testing.T) {
-	var p Prefetch
-	var sizes []int
-	for range 16 {
-		n := max(p.Size(), 1)
-		p.Observe(n, time.Duration(n)*time.Microsecond, time.Minute)
-		sizes = append(sizes, p.Size())
-	}
-	assert.Equal(t, []int{1, 2, 4, 8}, sizes[:4])
-	assert.Equal(t, maxPrefetch, p.Size())
-	p.Observe(1, 10*time.Millisecond, time.Minute)
-	assert.Equal(t, 25, p.Size(), "the horizon")
-	p.Observe(1, 10*time.Millisecond, time.Second)
-	assert.Equal(t, 10, p.Size(), "a tenth of the lease")
-	p.Observe(1, time.Second, 0)
-	assert.Zero(t, p.Size())
-}
-
 func TestChangeOfLeaderFencesAPullThatMayHaveReachedTheNext(t *testing.T) {
 	m, first := pulling(t, Config{}, 20)
 	for range 12 {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/pull"
+	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -81,7 +81,7 @@ func (f *feeder) adapt(p *pool) int {
 // pace sizes the prefetch of a worker that was given none.
 type pace struct {
 	streak   int
-	prefetch pull.Prefetch
+	prefetch receive.Prefetch
 }
 
 func (p *pace) observe(t tally, lease time.Duration) (size int) {

@@ -39,12 +39,13 @@ var layers = [][]string{
 	{"internal/envelope", "internal/backing"},
 	{"jetstream"},
 	{"."},
+	{"internal/receive"},
 	{"internal/conn", "internal/pull", "internal/pace"},
 	{"internal/acking"},
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
-	{"internal/wire", "internal/clock", "internal/queue", "internal/secretfile", "internal/version", "internal/wait"},
+	{"internal/wire", "internal/clock", "internal/denial", "internal/queue", "internal/secretfile", "internal/version", "internal/wait"},
 }
 
 var (

@@ -1,4 +1,4 @@
-package jetstream
+package receive
 
 import (
 	"errors"
@@ -13,20 +13,20 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// errInterrupted ends a strict session that may have missed a delivery.
-var errInterrupted = errors.New("jetstream: delivery was interrupted")
+// ErrInterrupted ends a strict session that may have missed a delivery.
+var ErrInterrupted = errors.New("jetstream: delivery was interrupted")
 
 // session drives a pull.Machine over an inbox, and buffers what arrives. It has no
 // goroutine: the connection's reader, its alarm and its callers move it under its lock.
 type session struct {
-	consumer *Consumer
-	engine   *conn.Conn
-	clock    clock.Clock
-	ready    chan struct{} // Nudges a caller who waits.
+	source *Source
+	engine *conn.Conn
+	clock  clock.Clock
+	ready  chan struct{} // Nudges a caller who waits.
 
 	// The reader's own.
-	slab     slab.Slab[Msg]
-	incoming []*Msg
+	slab     slab.Slab[Delivery]
+	incoming []*Delivery
 
 	mu      sync.Mutex
 	machine pull.Machine
@@ -38,9 +38,10 @@ type session struct {
 	route   *conn.Sub
 	fencing bool // The last route may still deliver.
 
-	buffer queue.Queue[*Msg]
-	leases leaseKeeper
+	buffer queue.Queue[*Delivery]
+	leases bufferedLeases
 	flow   flowControl
+	watch  deletionWatch
 
 	// strict ends the session wherever a delivery may have been missed. It is for a
 	// consumer that nobody else has read from, and that takes no acks.
@@ -58,8 +59,8 @@ type session struct {
 
 // newLockedSession returns a session with its lock held, so that the connection
 // tells it nothing before the caller has started it.
-func newLockedSession(c *Consumer) (*session, error) {
-	s := &session{consumer: c, engine: c.source.engine, clock: c.source.clock, ready: make(chan struct{}, 1)}
+func newLockedSession(c *Source) (*session, error) {
+	s := &session{source: c, engine: c.acker.engine, clock: c.acker.clock, ready: make(chan struct{}, 1)}
 	s.alarm = clock.NewAlarm(s.clock, s.ring)
 	s.mu.Lock()
 	if err := s.engine.Join(s); err != nil {
@@ -69,10 +70,10 @@ func newLockedSession(c *Consumer) (*session, error) {
 	return s, nil
 }
 
-func (s *session) terms() *terms { return s.consumer.source.terms.Load() }
+func (s *session) limits() *Limits { return s.source.Limits() }
 
 func (s *session) start(cfg *pull.Config, now clock.Instant) {
-	cfg.Limits = s.terms().limits
+	cfg.Limits = s.limits().Pull
 	s.machine.Start(cfg, now)
 	s.mode, s.trouble, s.idleEnd = cfg.Mode, nil, 0
 }
@@ -84,21 +85,38 @@ func (s *session) pump(now clock.Instant) {
 	if !s.active() || s.fencing {
 		return
 	}
+	defer s.noteWatching(now)
 	var r pull.Request
 	for s.machine.Hungry() && s.subscribe() && s.machine.Next(now, &r) {
-		var scratch [192]byte
-		p := wire.Pub{Subject: s.consumer.pullSubject, Reply: s.inbox, ReplyID: r.ID, Data: r.AppendJSON(scratch[:0])}
-		if s.engine.Send(&p, conn.Perishable) != nil {
+		if s.sendPull(&r) != nil {
 			s.machine.Unsent(now)
 		}
 	}
-	if s.route != nil && !s.strict && s.consumer.claimRefresh(now) {
+	if s.route != nil && !s.strict && s.source.claimRefresh(now) {
 		s.lookUp()
 	}
-	s.alarm.Set(s.machine.Deadline(now))
+	s.alarm.Set(min(s.machine.Deadline(now), s.machine.PinDeadline()))
 	if s.mode == pull.Push {
-		s.alarm.Set(s.consumer.nextRefresh()) // Without heartbeats, nothing else tells of a deletion.
+		s.alarm.Set(s.source.nextRefresh()) // Without heartbeats, nothing else tells of a deletion.
 	}
+}
+
+func (s *session) sendPull(r *pull.Request) error {
+	var scratch [192]byte
+	p := wire.Pub{Subject: s.source.address.PullSubject, Reply: s.inbox, ReplyID: r.ID, Data: r.AppendJSON(scratch[:0])}
+	return s.engine.Send(&p, conn.Perishable)
+}
+
+// keepPin goes on after a stop, until the release: messages are still being handled.
+func (s *session) keepPin(now clock.Instant) {
+	if s.released {
+		return
+	}
+	var r pull.Request
+	if s.machine.KeepPin(now, &r) {
+		_ = s.sendPull(&r) // Without a link the pin cannot be kept.
+	}
+	s.alarm.Set(s.machine.PinDeadline())
 }
 
 // subscribe makes sure of an inbox. Each link gets a new one, so that pulls that
@@ -123,6 +141,7 @@ func (s *session) ring() {
 		return
 	}
 	s.keepLeases(now)
+	s.keepPin(now)
 	if s.active() && (!s.fencing || s.mode == pull.Once) {
 		s.act(s.machine.Tick(now))
 		s.alarm.Set(s.machine.Deadline(now))
@@ -136,11 +155,11 @@ func (s *session) act(o pull.Outcome) {
 	switch {
 	case !s.active():
 	case errors.Is(o.Fatal, pull.ErrConsumerDeleted):
-		s.stop(s.consumer.goneError(o.Fatal))
+		s.stopGone(o.Fatal)
 	case o.Fatal != nil:
 		s.stop(o.Fatal)
 	case s.strict && (o.Fence || o.Trouble != nil || o.Delivered > s.arrived):
-		s.stop(errors.Join(errInterrupted, o.Trouble))
+		s.stop(errors.Join(ErrInterrupted, o.Trouble))
 	case o.Trouble != nil:
 		s.recover(o.Trouble)
 	case o.FlowControl != "":
@@ -168,12 +187,13 @@ func (s *session) recover(trouble error) {
 		s.report(trouble)
 	}
 	s.trouble = trouble
+	s.watch.interrupt()
 	s.lookUp()
 }
 
 func (s *session) report(err error) {
-	c := s.consumer
-	s.engine.Emit(conn.Event{Kind: conn.EventError, Err: fmt.Errorf("%w (consumer %s on stream %s)", err, c.name, c.stream)})
+	a := &s.source.address
+	s.engine.Emit(conn.Event{Kind: conn.EventError, Err: fmt.Errorf("%w (consumer %s on stream %s)", err, a.Name, a.Stream)})
 }
 
 // fence ends the inbox. Pulling resumes on a new one when the old can deliver no more.
@@ -184,6 +204,7 @@ func (s *session) fence() {
 	route := s.route
 	s.route = nil
 	s.machine.Reset(s.clock.Now())
+	s.noteWatching(s.clock.Now())
 	s.fencing = s.engine.Fence(route, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -209,6 +230,12 @@ func (s *session) stop(reason error) {
 	s.nudge()
 }
 
+// stopGone stops a session whose consumer has been deleted.
+func (s *session) stopGone(cause error) {
+	s.source.Invalidate()
+	s.stop(s.source.handle.GoneError(cause))
+}
+
 // release hands back what is buffered and what may yet arrive, and leaves the connection.
 func (s *session) release() {
 	if s.released {
@@ -216,7 +243,7 @@ func (s *session) release() {
 	}
 	s.released = true
 	for s.buffer.Len() > 0 {
-		s.handBack(s.pop())
+		handBack(s.pop())
 	}
 	s.alarm.Clear()
 	s.engine.Leave(s)

@@ -1,4 +1,4 @@
-package jetstream
+package denial
 
 import (
 	"testing"
@@ -9,24 +9,24 @@ import (
 )
 
 func TestHowManyDenialsAreBelieved(t *testing.T) {
-	const tries, never = 100, 0
+	const tries, never, memberLag = 100, 0, 500 * time.Millisecond
 	for name, row := range map[string]struct {
 		pause, lag time.Duration
 		believed   int
 	}{
-		"prompt":          {pause: denialPause, believed: 2},
-		"prompt, at once": {pause: denialPause / 10, believed: 11},
+		"prompt":          {pause: Pause, believed: 2},
+		"prompt, at once": {pause: Pause / 10, believed: 11},
 		"late":            {pause: memberLag, lag: memberLag, believed: 11},
-		"on a slow link":  {pause: denialPause, lag: 6 * time.Second, believed: 3},
-		"far apart":       {pause: denialLife + time.Second, believed: never},
+		"on a slow link":  {pause: Pause, lag: 6 * time.Second, believed: 3},
+		"far apart":       {pause: life + time.Second, believed: never},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var d denials
+			var d Run
 			believed := never
 			for n := 1; n <= tries && believed == never; n++ {
 				asked := time.Now()
 				time.Sleep(row.lag)
-				if d.note(asked) {
+				if d.Note(asked) {
 					believed = n
 				}
 				time.Sleep(row.pause)
@@ -37,5 +37,5 @@ func TestHowManyDenialsAreBelieved(t *testing.T) {
 }
 
 func TestAFirstDenialOfUnknownAgeIsDoubted(t *testing.T) {
-	assert.False(t, new(denials).note(time.Time{}))
+	assert.False(t, new(Run).Note(time.Time{}))
 }

@@ -1,4 +1,4 @@
-package jetstream
+package receive
 
 import (
 	"time"

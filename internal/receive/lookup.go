@@ -1,13 +1,12 @@
-package jetstream
+package receive
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/denial"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/internal/wire"
 )
@@ -15,52 +14,43 @@ import (
 const (
 	// refreshEvery is how old the config may grow while a handle receives.
 	refreshEvery = 30 * time.Second
-	// lookupTimeout bounds a look at the consumer that is made on behalf of another call.
-	lookupTimeout = time.Second
+	// LookupTimeout bounds a look at the consumer that is made on behalf of another call.
+	LookupTimeout = time.Second
 )
-
-// goneError says that the consumer no longer exists.
-func (c *Consumer) goneError(cause error) error {
-	return fmt.Errorf("%w: %s on stream %s is gone: %w", ErrConsumerNotFound, c.name, c.stream, cause)
-}
-
-func isGone(err error) bool {
-	return errors.Is(err, ErrConsumerNotFound) || errors.Is(err, ErrStreamNotFound)
-}
 
 // confirmGone tells a deleted consumer, for which it returns an error, from one
 // that is between leaders. Neither answers a pull or an ack.
-func (c *Consumer) confirmGone(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+func (c *Source) confirmGone(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, LookupTimeout)
 	defer cancel()
 	for {
 		asked := time.Now()
-		_, err := c.Info(ctx)
-		if !isGone(err) {
+		err := c.handle.ReadInfo(ctx)
+		if err == nil {
 			return nil
 		}
 		if c.noteDenial(asked) {
-			return c.goneError(err)
+			return c.handle.GoneError(err)
 		}
-		if wait.Sleep(ctx, denialPause) != nil {
+		if wait.Sleep(ctx, denial.Pause) != nil {
 			return nil
 		}
 	}
 }
 
 // noteDenial reports whether the consumer is now gone beyond doubt.
-func (c *Consumer) noteDenial(asked time.Time) bool {
+func (c *Source) noteDenial(asked time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.denials.note(asked)
+	return c.denials.Note(asked)
 }
 
-func (c *Consumer) nextRefresh() clock.Instant {
+func (c *Source) nextRefresh() clock.Instant {
 	return clock.Instant(c.readAt.Load()).Add(refreshEvery)
 }
 
 // claimRefresh reports whether the config is old, to one caller for each period.
-func (c *Consumer) claimRefresh(now clock.Instant) bool {
+func (c *Source) claimRefresh(now clock.Instant) bool {
 	last := c.readAt.Load()
 	return now.Sub(clock.Instant(last)) >= refreshEvery && c.readAt.CompareAndSwap(last, int64(now))
 }
@@ -68,11 +58,10 @@ func (c *Consumer) claimRefresh(now clock.Instant) bool {
 // lookUp reads the consumer's info without waiting for it. The answer refreshes the
 // handle, or ends the session if the consumer is gone.
 func (s *session) lookUp() {
-	c := s.consumer
-	subject := c.client.prefix + "." + consumerEndpoint("INFO", c.stream, c.name)
+	subject := s.source.address.InfoSubject
 	s.engine.Forget(s.lookupID)
 	var err error
-	if s.lookupID, err = s.engine.Expect(subject, &lookup{s, subject, time.Now()}); err != nil {
+	if s.lookupID, err = s.engine.Expect(subject, &lookup{s, time.Now()}); err != nil {
 		return
 	}
 	if s.engine.SendTo(subject, s.lookupID, nil, conn.Perishable) != nil {
@@ -82,24 +71,21 @@ func (s *session) lookUp() {
 
 type lookup struct {
 	session *session
-	subject string
 	asked   time.Time
 }
 
 func (l *lookup) Answer(f *wire.Frame) {
-	s, info := l.session, new(ConsumerInfo)
-	switch err := decodeReply(l.subject, f.Data(), info); {
-	case err == nil && info.Name == s.consumer.name:
-		info.nameConfig()
-		s.consumer.remember(info)
-	case isGone(err):
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.consumer.noteDenial(l.asked) {
-			s.stop(s.consumer.goneError(err))
-		} else {
-			time.AfterFunc(denialPause, s.lookUpAgain)
-		}
+	s := l.session
+	denied := s.source.handle.TakeInfo(f.Data())
+	if denied == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.source.noteDenial(l.asked) {
+		s.stopGone(denied)
+	} else {
+		time.AfterFunc(denial.Pause, s.lookUpAgain)
 	}
 }
 

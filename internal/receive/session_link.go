@@ -1,9 +1,9 @@
-package jetstream
+package receive
 
 import (
 	"fmt"
 
-	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/pull"
 )
 
@@ -30,19 +30,20 @@ func (s *session) LinkDown() {
 	}
 	now := s.clock.Now()
 	s.route, s.trouble = nil, nil
+	s.watch.interrupt()
 	s.machine.Reset(now)
 	if s.strict {
-		s.stop(errInterrupted)
+		s.stop(ErrInterrupted)
 	} else if s.active() {
 		s.alarm.Set(s.machine.Deadline(now))
 	}
 }
 
 // Refused implements conn.Member.
-func (s *session) Refused(err *reprise.PermissionError) {
+func (s *session) Refused(err *conn.PermissionError) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err.Subscribe && err.Subject == s.subject || !err.Subscribe && err.Subject == s.consumer.pullSubject {
+	if err.Subscribe && err.Subject == s.subject || !err.Subscribe && err.Subject == s.source.address.PullSubject {
 		s.stop(err)
 	}
 }
@@ -51,10 +52,11 @@ func (s *session) Refused(err *reprise.PermissionError) {
 func (s *session) Drain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stop(errDrained)
+	s.stop(ErrDrained)
 }
 
-var errDrained = fmt.Errorf("%w: %w", ErrReceiverClosed, reprise.ErrDraining)
+// ErrDrained ends the sessions of a connection that drains.
+var ErrDrained = fmt.Errorf("%w: %w", ErrClosed, conn.ErrDraining)
 
 // Close implements conn.Member.
 func (s *session) Close(err error) {

@@ -1,0 +1,164 @@
+package receive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/pull"
+)
+
+const (
+	// patience is how long fetches come back empty, not failed, from a consumer that
+	// does not answer. It outlasts the election of a leader.
+	patience = 15 * time.Second
+	// idleInboxLife is how long the inbox of a finished Fetch waits for the next.
+	idleInboxLife = time.Minute
+)
+
+// Fetch makes one run of up to n messages, which lasts for wait at most. It returns them
+// in the caller's type. jetstream.Consumer.Fetch describes the results.
+func Fetch[M any](ctx context.Context, c *Source, n int, wait time.Duration, cfg pull.Config, convert func(*Delivery) M) ([]M, error) {
+	s, err := c.lockFetchSession()
+	if err != nil {
+		return nil, err
+	}
+
+	now := s.clock.Now()
+	cfg.Mode, cfg.Until = pull.Once, now.Add(wait)
+	// A pull that ends just before the context does leaves its inbox fit for the next.
+	cutShort := false
+	if deadline, ok := ctx.Deadline(); ok {
+		if end := s.clock.At(deadline); end < cfg.Until {
+			cfg.Until, cutShort = end.Add(-min(end.Sub(now)/10, 50*time.Millisecond)), !cfg.NoWait
+		}
+	}
+	s.start(&cfg, now)
+	s.machine.SetLimit(n)
+	pin := c.fetchPin.Load()
+	if pin != nil {
+		s.machine.SetPin(*pin)
+	}
+	s.pump(now)
+	for !s.over() && ctx.Err() == nil {
+		s.wait(ctx.Done())
+	}
+	var msgs []M
+	result := s.finishFetch(func() { msgs = popAll(s, convert) })
+	c.keepPin(pin, s.machine.Pin())
+	s.mu.Unlock()
+
+	if result.reusable {
+		c.mu.Lock()
+		c.idleFetches = append(c.idleFetches, s)
+		c.mu.Unlock()
+	}
+	if len(msgs) > 0 {
+		if c.troubledAt.Load() != 0 {
+			c.troubledAt.Store(0)
+		}
+		return msgs, nil
+	}
+	if err := c.explainEmpty(ctx, &result, now); err != nil || !cutShort {
+		return nil, err
+	}
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+// keepPin leaves the pin that a fetch ended with to the next, whichever inbox that has.
+// The loss of an old pin does not undo a new one.
+func (c *Source) keepPin(before *string, after string) {
+	switch {
+	case after == "" && before != nil:
+		c.fetchPin.CompareAndSwap(before, nil)
+	case after != "" && (before == nil || *before != after):
+		c.fetchPin.Store(new(after))
+	}
+}
+
+// lockFetchSession returns a session with its lock held. Deliveries do not say which
+// pull they answer, so each Fetch that runs at one time has an inbox of its own.
+func (c *Source) lockFetchSession() (*session, error) {
+	for {
+		c.mu.Lock()
+		last := len(c.idleFetches) - 1
+		if last < 0 {
+			c.mu.Unlock()
+			break
+		}
+		s := c.idleFetches[last]
+		c.idleFetches = slices.Delete(c.idleFetches, last, last+1)
+		c.mu.Unlock()
+
+		if s.mu.Lock(); s.err == nil {
+			return s, nil
+		}
+		s.mu.Unlock()
+	}
+	return newLockedSession(c)
+}
+
+type fetchResult struct {
+	err, trouble error
+	// responsive says that the link has just answered; reusable, that no pull is open.
+	responsive, reusable bool
+}
+
+// finishFetch calls collect when nothing more can arrive.
+func (s *session) finishFetch(collect func()) fetchResult {
+	r := fetchResult{err: s.err, responsive: true}
+	if r.reusable = s.err == nil && !s.fencing && s.machine.Requested() == 0; !r.reusable {
+		s.stop(ErrClosed)
+		r.responsive = s.awaitFence()
+	}
+	r.trouble = s.trouble
+	collect()
+	if r.reusable {
+		s.idleEnd = s.clock.Now().Add(idleInboxLife)
+		s.alarm.Set(s.idleEnd)
+	} else {
+		s.release()
+	}
+	return r
+}
+
+func (s *session) expireIdle(now clock.Instant) {
+	if now < s.idleEnd {
+		s.alarm.Set(s.idleEnd)
+		return
+	}
+	s.stop(ErrClosed)
+	c := s.source
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idleFetches = slices.DeleteFunc(c.idleFetches, func(idle *session) bool { return idle == s })
+}
+
+// explainEmpty returns the error, if any, behind a fetch that began at the given
+// instant and brought nothing.
+func (c *Source) explainEmpty(ctx context.Context, r *fetchResult, began clock.Instant) error {
+	switch {
+	case errors.Is(r.err, ErrDrained):
+		return conn.ErrDraining
+	case r.err != nil || ctx.Err() != nil:
+		return cmp.Or(r.err, ctx.Err())
+	case r.trouble == nil:
+		c.troubledAt.Store(0)
+		return nil
+	case r.responsive:
+		if gone := c.confirmGone(ctx); gone != nil {
+			return gone
+		}
+	}
+	c.troubledAt.CompareAndSwap(0, int64(began))
+	if since := clock.Instant(c.troubledAt.Load()); since != 0 && c.acker.clock.Now().Sub(since) >= patience {
+		return fmt.Errorf("%w (consumer %s on stream %s, for %v)", r.trouble, c.address.Name, c.address.Stream, patience)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package receive
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/conn"
+)
+
+// Flow is a session for an owner that keeps its own queue, as the worker does. The owner
+// says how many messages it wants, takes each as it arrives, and from then on calls
+// [Delivery.KeepLease] itself.
+type Flow struct {
+	*Receiver
+	allowed atomic.Uint64
+	taken   uint64 // The session's lock guards it.
+}
+
+// NewFlow takes over a receiver that has no limit of its own. A consumer cannot be
+// deleted and made anew in less than replaceTime: see [Flow.MayBeReplaced].
+func NewFlow(r *Receiver, replaceTime time.Duration) *Flow {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leases.guessed, s.watch.tolerance = false, replaceTime
+	return &Flow{Receiver: r}
+}
+
+// Allow sets how many messages the flow may bring, counted from its start. As a total it
+// stays right however many are on their way to the owner. Pull must follow.
+func (f *Flow) Allow(total uint64) { f.allowed.Store(total) }
+
+// Pull asks the server for what is allowed and not yet requested.
+func (f *Flow) Pull() {
+	s := f.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f.applyAllowance()
+	if s.machine.Hungry() {
+		s.pump(s.clock.Now())
+	}
+}
+
+func (f *Flow) applyAllowance() {
+	f.session.machine.SetLimit(int(max(f.allowed.Load(), f.taken) - f.taken))
+}
+
+// Take waits for messages, and appends all that have arrived. Once the flow has
+// ended and nothing more can arrive, it returns the reason.
+func (f *Flow) Take(to []*Delivery) ([]*Delivery, error) {
+	s := f.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.buffer.Len() == 0 {
+		if s.over() {
+			return to, s.err
+		}
+		s.buffer.Shrink()
+		s.wait(nil)
+	}
+	for ; s.buffer.Len() > 0; f.taken++ {
+		to = append(to, s.pop())
+	}
+	f.applyAllowance()
+	if s.machine.Hungry() {
+		s.pump(s.clock.Now())
+	}
+	return to, nil
+}
+
+// Stop ends pulling. Take goes on to return what was on its way, for a second at most.
+func (f *Flow) Stop() {
+	s := f.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(ErrClosed)
+	s.awaitFence()
+	s.fencing = false // What comes later still is handed back by Close.
+	s.nudge()
+}
+
+// Limits returns those of the consumer, as last read.
+func (f *Flow) Limits() *Limits { return f.session.limits() }
+
+// Waiting returns how many messages this client has NAKed with a delay that has not passed.
+func (f *Flow) Waiting() int { return f.session.source.Acker().waiting.Count(f.session.clock.Now()) }
+
+// Pin returns the id under which the consumer has pinned this flow, or "".
+func (f *Flow) Pin() string {
+	s := f.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine.Pin()
+}
+
+// Trouble returns why the flow's pulls are not answered, or nil. It sends nothing.
+func (f *Flow) Trouble() error {
+	s := f.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.err != nil:
+		return s.err
+	case !s.engine.Online():
+		return conn.ErrDisconnected
+	case f.allowed.Load() <= f.taken:
+		return nil // Without a pull, nothing can show that old trouble is over.
+	}
+	return s.trouble
+}
+
+// MayBeReplaced reports whether the consumer may have been deleted and made anew, unseen,
+// after the given instant. Only its info can then tell whether acks reach the right one.
+func (f *Flow) MayBeReplaced(since, now clock.Instant) bool {
+	s := f.session
+	if now.Sub(since) <= s.watch.tolerance { // It does not change after NewFlow.
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.watch.gapAfter(since, now)
+}

@@ -1,0 +1,70 @@
+package receive
+
+import (
+	"time"
+
+	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/pull"
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// maxPushBytes bounds the buffer of a push consumer that nothing else holds back.
+const maxPushBytes = 64 << 20
+
+// Push describes the deliveries of a push consumer.
+type Push struct {
+	Subject, Group string
+	Heartbeat      time.Duration
+	// Unbounded says that the server does not hold deliveries back for a slow reader.
+	Unbounded bool
+}
+
+// Subscribe starts to receive from a push consumer.
+func (c *Source) Subscribe(p *Push) (*Receiver, error) {
+	s, err := newLockedSession(c)
+	if err != nil {
+		return nil, err
+	}
+	defer s.mu.Unlock()
+	now := s.clock.Now()
+	s.start(&pull.Config{Mode: pull.Push, Heartbeat: p.Heartbeat}, now)
+	s.subject, s.flow.shared, s.flow.unbounded = p.Subject, p.Group != "", p.Unbounded
+	if s.route, err = s.engine.Subscribe(p.Subject, p.Group, conn.Lasting, s); err != nil {
+		s.stop(err)
+		s.release()
+		return nil, err
+	}
+	s.pump(now)
+	return &Receiver{session: s}, nil
+}
+
+// flowControl is the state with which a session holds a push consumer back.
+type flowControl struct {
+	// subject awaits an empty message once so many more messages have been taken.
+	subject string
+	after   int
+
+	shared              bool // Other members of a queue group take part of what is sent.
+	unbounded, dropping bool
+	dropped             uint64
+}
+
+func (s *session) answerFlowControl() {
+	if s.flow.subject != "" && s.flow.after <= 0 {
+		// If this is lost, the next heartbeat says that the consumer is stalled.
+		_ = s.engine.Send(&wire.Pub{Subject: s.flow.subject}, conn.Lasting)
+		s.flow.subject = ""
+	}
+}
+
+// overflows reports whether d must be dropped, and tells of the first in each run.
+func (s *session) overflows(d *Delivery) bool {
+	full := s.flow.unbounded && s.buffer.Len() > 0 && s.machine.BufferedBytes()+d.Size() > maxPushBytes
+	if full {
+		if s.flow.dropped++; !s.flow.dropping {
+			s.engine.Emit(conn.Event{Kind: conn.EventSlowConsumer, Subject: s.subject, Dropped: s.flow.dropped, Err: conn.ErrSlowConsumer})
+		}
+	}
+	s.flow.dropping = full
+	return full
+}

@@ -1,0 +1,156 @@
+package receive
+
+import (
+	"context"
+
+	"github.com/reprise-go/reprise/internal/pull"
+)
+
+// Receiver is a session for callers who wait for messages. jetstream.Receiver describes its methods.
+type Receiver struct {
+	session *session
+
+	// The session's lock guards these.
+	ahead  int // What may be requested or buffered while nobody waits.
+	fixed  bool
+	demand int // What the callers who wait have room for.
+}
+
+// Open starts to receive from a pull consumer. With maxMessages of 0 it asks only for what
+// is waited for. A strict receiver ends with ErrInterrupted wherever a delivery may have been missed.
+func (c *Source) Open(cfg *pull.Config, maxMessages int, strict bool) (*Receiver, error) {
+	s, err := newLockedSession(c)
+	if err != nil {
+		return nil, err
+	}
+	defer s.mu.Unlock()
+	now := s.clock.Now()
+	s.start(cfg, now)
+	s.strict, s.leases.guessed = strict, maxMessages == 0
+
+	r := &Receiver{session: s, ahead: maxMessages, fixed: maxMessages > 0}
+	r.applyLimit()
+	s.pump(now)
+	return r, nil
+}
+
+// SetPrefetch lets a receiver without a fixed limit keep n messages requested or buffered.
+func (r *Receiver) SetPrefetch(n int) {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !r.fixed {
+		r.ahead = max(n, 0)
+		if r.applyLimit(); s.machine.Hungry() {
+			s.pump(s.clock.Now())
+		}
+	}
+}
+
+func (r *Receiver) applyLimit() {
+	limit := r.ahead
+	if !r.fixed {
+		limit = max(limit, r.demand)
+	}
+	r.session.machine.SetLimit(limit)
+}
+
+// NextBatch waits for one message, fills batch with as many as are there, and returns their count.
+func NextBatch[M any](ctx context.Context, r *Receiver, batch []M, convert func(*Delivery) M) (int, error) {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := r.await(ctx, len(batch)); err != nil {
+		return 0, err
+	}
+	n := min(len(batch), s.buffer.Len())
+	for i := range batch[:n] {
+		batch[i] = convert(s.pop())
+	}
+	if s.machine.Hungry() {
+		s.pump(s.clock.Now())
+	}
+	s.nudge()
+	return n, nil
+}
+
+// await gives up the session's lock until a message is buffered, asking for so many meanwhile.
+func (r *Receiver) await(ctx context.Context, room int) error {
+	s := r.session
+	if err := ctx.Err(); err != nil || s.buffer.Len() > 0 {
+		return err
+	}
+	r.demand += room
+	defer func() {
+		r.demand -= room
+		r.applyLimit()
+		s.nudge()
+	}()
+	for s.buffer.Len() == 0 {
+		if s.over() {
+			return s.err
+		}
+		r.applyLimit()
+		s.pump(s.clock.Now())
+		s.buffer.Shrink()
+		if s.wait(ctx.Done()); ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Done returns a channel that is closed when the receiver pulls no more.
+func (r *Receiver) Done() <-chan struct{} {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped == nil {
+		if s.stopped = make(chan struct{}); s.err != nil {
+			close(s.stopped)
+		}
+	}
+	return s.stopped
+}
+
+// Err returns nil until Done is closed, and then the error with which NextBatch fails.
+func (r *Receiver) Err() error {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// StopPulling ends pulling, and returns the messages that were buffered or on their way, in
+// the caller's type. The receiver must still be closed.
+func StopPulling[M any](r *Receiver, convert func(*Delivery) M) []M {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(ErrClosed)
+	s.awaitFence()
+	return popAll(s, convert)
+}
+
+// Close ends pulling, and hands back the messages that were buffered or on their way,
+// so that another client has them at once. It may be called again.
+func (r *Receiver) Close() {
+	s := r.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(ErrClosed)
+	if !s.released {
+		s.awaitFence()
+	}
+	s.release()
+}
+
+// HasBuffered reports whether NextBatch would return at once.
+func (r *Receiver) HasBuffered() bool {
+	r.session.mu.Lock()
+	defer r.session.mu.Unlock()
+	return r.session.buffer.Len() > 0
+}
+
+// Report emits an error about the receiver's consumer as an event of the connection.
+func (r *Receiver) Report(err error) { r.session.report(err) }

@@ -1,0 +1,53 @@
+package receive
+
+import "github.com/reprise-go/reprise/internal/clock"
+
+// bufferedLeases is the state with which a session looks after its buffered messages.
+type bufferedLeases struct {
+	nextCheck clock.Instant
+	// guessed says that the prefetch was our own choice. When that turns out too
+	// large, the excess goes back to the consumer's other clients.
+	guessed bool
+}
+
+// watchLeases sets the alarm for a buffer that is no longer empty.
+func (s *session) watchLeases(now clock.Instant) {
+	if l := s.limits(); l.takesAcks() {
+		s.leases.nextCheck = now.Add(l.CheckInterval())
+		s.alarm.Set(s.leases.nextCheck)
+	}
+}
+
+// keepLeases renews the leases of buffered messages, so that none is delivered a
+// second time while it waits for its turn.
+func (s *session) keepLeases(now clock.Instant) {
+	l := s.limits()
+	switch {
+	case s.buffer.Len() == 0 || !l.takesAcks():
+		return
+	case now < s.leases.nextCheck:
+		s.alarm.Set(s.leases.nextCheck)
+		return
+	}
+	// A hand-back counts as a delivery, so it is not done where those are limited.
+	surplus := s.leases.guessed && l.MaxDeliver <= 0 && now.Sub((*s.buffer.At(0)).arrived) >= l.ShortestLease()
+	if surplus {
+		s.machine.SetLimit(0)
+		s.fence() // An open pull would bring them straight back.
+	}
+	for range s.buffer.Len() {
+		d := s.buffer.Pop()
+		if surplus {
+			handBack(d)
+		} else if _, held := d.KeepLease(now); held || !l.comesBack(d) {
+			s.buffer.Push(d)
+			continue
+		}
+		s.machine.Taken(d.Size())
+		s.flow.after--
+	}
+	s.answerFlowControl()
+	if s.buffer.Len() > 0 {
+		s.watchLeases(now)
+	}
+}

@@ -1,0 +1,38 @@
+package receive
+
+import (
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+)
+
+// deletionWatch records the gaps in which a session had no pull open. A server tells only
+// open pulls that their consumer is deleted, so in a gap it can be replaced unseen.
+type deletionWatch struct {
+	tolerance time.Duration // Shorter gaps do not count.
+	open      bool
+	// gapStart is when the present gap began, and gapEnd when the last one that counts ended.
+	gapStart, gapEnd clock.Instant
+}
+
+func (s *session) noteWatching(now clock.Instant) {
+	s.watch.note(s.machine.Requested() > 0 && s.trouble == nil, now)
+}
+
+func (w *deletionWatch) note(open bool, now clock.Instant) {
+	switch {
+	case w.open && !open:
+		w.gapStart = now
+	case !w.open && open && now.Sub(w.gapStart) > w.tolerance:
+		w.gapEnd = now
+	}
+	w.open = open
+}
+
+// interrupt starts a gap of unknown length: the pulls that seemed open were not.
+func (w *deletionWatch) interrupt() { w.open, w.gapStart = false, 0 }
+
+// gapAfter reports whether a gap has lasted for more than the tolerance after since.
+func (w *deletionWatch) gapAfter(since, now clock.Instant) bool {
+	return w.gapEnd.Sub(since) > w.tolerance || !w.open && now.Sub(max(w.gapStart, since)) > w.tolerance
+}
