@@ -43,6 +43,9 @@ func (c *Conn) Ended() error {
 	return c.refusal(phaseClosing)
 }
 
+// Drained reports whether a drain has ended the connection, or is about to.
+func (c *Conn) Drained() bool { return c.drained.Load() }
+
 // Cause returns why the connection closed by itself, if it did.
 func (c *Conn) Cause() error {
 	c.mu.Lock()

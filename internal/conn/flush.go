@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -90,4 +91,14 @@ func (c *Conn) RTT(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	return c.clock.Now().Sub(began), nil
+}
+
+// HoldsFor reports whether the pacer holds an ack, or a publish under a subject prefix may wait for the writer.
+func (c *Conn) HoldsFor(prefix string) bool {
+	if c.pacer.Holds() {
+		return true
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return bytes.Contains(c.out.frames, []byte("PUB "+prefix))
 }

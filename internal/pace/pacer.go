@@ -240,6 +240,13 @@ func (p *Pacer) takeBurst(next clock.Instant) {
 	p.naks = slices.DeleteFunc(p.naks, take)
 }
 
+// Holds reports whether any ack waits.
+func (p *Pacer) Holds() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.hasBurst() || len(p.early) > 0
+}
+
 func (p *Pacer) hasBurst() bool { return len(p.acks)+len(p.naks) > 0 }
 
 // nextTick returns when an ack that is held now would go.

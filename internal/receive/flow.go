@@ -80,6 +80,9 @@ func (f *Flow) Stop() {
 	s.nudge()
 }
 
+// LookUp reads the consumer's info without waiting, and ends the flow if the consumer is gone.
+func (f *Flow) LookUp() { f.session.lookUpAgain() }
+
 // Limits returns those of the consumer, as last read.
 func (f *Flow) Limits() *Limits { return f.session.limits() }
 

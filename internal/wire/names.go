@@ -134,3 +134,20 @@ func excerpt[T string | []byte](s T) string {
 	}
 	return fmt.Sprintf("%q", string(s))
 }
+
+// Covers reports whether a filter matches a subject, or every subject that another filter matches.
+func Covers(filter, subject string) bool {
+	for {
+		want, filterRest, filterGoesOn := strings.Cut(filter, ".")
+		token, subjectRest, subjectGoesOn := strings.Cut(subject, ".")
+		switch {
+		case want == ">":
+			return true
+		case token == ">", want != "*" && want != token:
+			return false
+		case !filterGoesOn || !subjectGoesOn:
+			return filterGoesOn == subjectGoesOn
+		}
+		filter, subject = filterRest, subjectRest
+	}
+}

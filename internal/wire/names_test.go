@@ -93,3 +93,21 @@ func FuzzParseUint(f *testing.F) {
 		}
 	})
 }
+
+func TestCovers(t *testing.T) {
+	for _, c := range []struct {
+		filter, subject string
+		want            bool
+	}{
+		{"a.b", "a.b", true},
+		{"a.*", "a.b", true},
+		{"a.>", "a.*.c", true},
+		{">", "a.>", true},
+		{"a.>", "a", false},
+		{"a.*", "a.>", false},
+		{"a.b", "a.*", false},
+		{"a.*", "a.b.c", false},
+	} {
+		assert.Equal(t, c.want, Covers(c.filter, c.subject), "%s, %s", c.filter, c.subject)
+	}
+}

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
 // Delete removes the letter with an ID, even one that cannot be read, or fails with
@@ -37,34 +38,23 @@ func (q *Queue) Purge(ctx context.Context, f *Filter) (int, error) {
 	return purged, q.sweep(ctx)
 }
 
-// purgeAll takes letters and parts at once, which cannot leave a letter without its parts.
 func (q *Queue) purgeAll(ctx context.Context) (int, error) {
-	parts, err := q.state(ctx, q.names.Parts())
-	if err != nil {
-		return 0, err
-	}
-	purged, err := q.stream.Purge(ctx, nil)
+	purged, err := q.store.Purge(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("deadletter: purge %q: %w", q.Name(), err)
 	}
-	return max(int(purged)-len(parts.Subjects), 0), nil
+	return purged, nil
 }
 
-// remove deletes by sequence, which spares a newer letter of the same message. Once begun it
-// outlasts ctx, so that no parts are left behind.
+// remove outlasts ctx once it has begun, so that no parts are left behind.
 func (q *Queue) remove(ctx context.Context, e *entry) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ctx = context.WithoutCancel(ctx)
-	err := q.stream.DeleteMsg(ctx, e.id)
+	err := q.store.Delete(context.WithoutCancel(ctx), e.id, e.record)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return notFound(e.id)
-	}
-	if err == nil {
-		err = q.names.Release(ctx, q.stream, e.record)
-	}
-	if err != nil {
+	} else if err != nil {
 		return fmt.Errorf("deadletter: delete letter %d: %w", e.id, err)
 	}
 	return nil
@@ -72,7 +62,7 @@ func (q *Queue) remove(ctx context.Context, e *entry) error {
 
 // sweep removes the parts that a crash has left without a letter.
 func (q *Queue) sweep(ctx context.Context) error {
-	if err := q.names.Sweep(ctx, q.stream, envelope.OrphanAge); err != nil {
+	if err := q.store.RemoveOrphans(ctx, recordstream.OrphanAge); err != nil {
 		return fmt.Errorf("deadletter: remove stray parts from %q: %w", q.Name(), err)
 	}
 	return nil

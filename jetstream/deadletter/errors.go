@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
 var (
@@ -30,6 +30,11 @@ func unreadable(err error) bool {
 	return errors.Is(err, ErrUnknownVersion) || errors.Is(err, ErrDamaged)
 }
 
+// noRouteError says that a letter's copy would reach nobody, or would not be the same message.
+type noRouteError struct{ error }
+
+func (e *noRouteError) Unwrap() error { return e.error }
+
 // passedOver counts the letters that a run leaves for a fault of their own, which must
 // not hold up the letters behind them.
 type passedOver struct {
@@ -39,7 +44,7 @@ type passedOver struct {
 
 // takes reports whether err is such a fault, and counts it if so.
 func (p *passedOver) takes(err error) bool {
-	if !unreadable(err) && !errors.Is(err, ErrNoRetryStream) {
+	if _, nowhere := errors.AsType[*noRouteError](err); !nowhere && !unreadable(err) {
 		return false
 	}
 	if p.count++; p.first == nil {

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
 // Filter selects the letters that match all of its fields. A zero field, like a nil
@@ -45,21 +45,5 @@ func (f *Filter) matchesTime(stored time.Time) bool {
 }
 
 func (f *Filter) matchesRecord(r *envelope.Record) bool {
-	return (f.Subject == "" || subjectMatches(f.Subject, r.Subject)) && strings.Contains(r.Error, f.ErrorContains)
-}
-
-func subjectMatches(filter, subject string) bool {
-	for {
-		want, filterRest, filterGoesOn := strings.Cut(filter, ".")
-		token, subjectRest, subjectGoesOn := strings.Cut(subject, ".")
-		switch {
-		case want == ">":
-			return true
-		case want != "*" && want != token:
-			return false
-		case !filterGoesOn || !subjectGoesOn:
-			return filterGoesOn == subjectGoesOn
-		}
-		filter, subject = filterRest, subjectRest
-	}
+	return (f.Subject == "" || wire.Covers(f.Subject, r.Subject)) && strings.Contains(r.Error, f.ErrorContains)
 }

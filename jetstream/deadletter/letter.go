@@ -3,7 +3,7 @@ package deadletter
 import (
 	"time"
 
-	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/msg"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
 // List yields the letters that match f and were there when it began, oldest first. It reads
@@ -53,13 +53,9 @@ func (q *Queue) Count(ctx context.Context, f *Filter) (int, error) {
 	switch {
 	case err != nil:
 		return 0, err
-	case filter == Filter{}:
-		// Each letter has a subject of its own, so it is far cheaper to list the parts.
-		state, err := q.state(ctx, q.names.Parts())
-		return max(int(state.Msgs)-len(state.Subjects), 0), err
 	case filter == Filter{Consumer: filter.Consumer}:
-		state, err := q.state(ctx, q.names.Of(filter.Consumer))
-		return len(state.Subjects), err
+		n, err := q.store.Count(ctx, filter.Consumer)
+		return n, q.readError(err)
 	}
 	return q.each(ctx, f, false, func(*entry) error { return nil })
 }
@@ -86,20 +82,20 @@ func (q *Queue) each(ctx context.Context, f *Filter, withContent bool, do func(*
 func (q *Queue) scan(ctx context.Context, f *Filter, withContent bool) iter.Seq2[*entry, error] {
 	return func(yield func(*entry, error) bool) {
 		filter, err := f.checked()
-		var state jetstream.StreamState
+		var first, last uint64
 		if err == nil {
-			state, err = q.state(ctx, "")
+			first, last, err = q.store.Range(ctx)
+			err = q.readError(err)
 		}
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		last := state.LastSeq
 		if filter.MaxID != 0 {
 			last = min(last, filter.MaxID)
 		}
-		for next := max(state.FirstSeq, filter.MinID, 1); next <= last; {
-			stored, err := q.stream.GetNextMsg(ctx, q.names.Of(filter.Consumer), next, envelope.FromLeader)
+		for next := max(first, filter.MinID); next <= last; {
+			stored, err := q.store.Next(ctx, filter.Consumer, next)
 			if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && stored.Sequence > last {
 				return
 			} else if err != nil {
@@ -135,18 +131,13 @@ func (q *Queue) match(ctx context.Context, stored *jetstream.StoredMsg, f *Filte
 	return e, nil
 }
 
-// find returns the message of a letter. A part's sequence is no letter's ID.
+// find returns the message of a letter.
 func (q *Queue) find(ctx context.Context, id uint64) (*jetstream.StoredMsg, error) {
-	if id != 0 {
-		stored, err := q.stream.GetMsg(ctx, id, envelope.FromLeader)
-		if err == nil && subjectMatches(q.names.Of(""), stored.Subject) {
-			return stored, nil
-		}
-		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-			return nil, q.readError(err)
-		}
+	stored, err := q.store.Get(ctx, id)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, notFound(id)
 	}
-	return nil, notFound(id)
+	return stored, q.readError(err)
 }
 
 func decode(stored *jetstream.StoredMsg) (*entry, error) {
@@ -158,7 +149,7 @@ func decode(stored *jetstream.StoredMsg) (*entry, error) {
 }
 
 func (q *Queue) load(ctx context.Context, e *entry) error {
-	err := q.names.Load(ctx, q.stream, e.record)
+	err := q.store.Load(ctx, e.record)
 	if err == nil {
 		return nil
 	}
@@ -171,15 +162,10 @@ func (q *Queue) load(ctx context.Context, e *entry) error {
 	return letterError(e.id, err)
 }
 
-// state reads the stream's state, with the subjects that match a filter unless it is empty.
-func (q *Queue) state(ctx context.Context, subjects string) (jetstream.StreamState, error) {
-	info, err := q.stream.Info(ctx, &jetstream.StreamInfoOptions{Subjects: subjects})
-	if err != nil {
-		return jetstream.StreamState{}, q.readError(err)
-	}
-	return info.State, nil
-}
-
+// readError passes nil through.
 func (q *Queue) readError(err error) error {
+	if err == nil {
+		return nil
+	}
 	return fmt.Errorf("deadletter: read %q: %w", q.Name(), err)
 }

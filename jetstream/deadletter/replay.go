@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
-	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
 // ReplayOptions adjust one [Queue.Replay].
@@ -37,10 +37,12 @@ type ReplayOptions struct {
 // letter. When ctx ends it finishes the letter in hand and returns the context's error. To
 // resume, call it again.
 //
-// Letters that cannot be read, or whose consumer has no retry stream, are kept and passed
-// over. The error at the end is that of the first.
+// A letter is kept and passed over if it cannot be read, if its consumer has no retry stream
+// ([ErrNoRetryStream]) or has been deleted ([jetstream.ErrConsumerNotFound]), or if the stream
+// would not store a republished copy under the letter's subject ([jetstream.ErrWrongStream]).
+// The error at the end is that of the first.
 func (q *Queue) Replay(ctx context.Context, f *Filter, o *ReplayOptions) (int, error) {
-	r := replay{queue: q, retries: make(map[string]*jetstream.Stream)}
+	r := replay{queue: q, consumers: make(map[string]*destination)}
 	if o != nil {
 		r.ReplayOptions = *o
 	}
@@ -56,15 +58,22 @@ func (q *Queue) Replay(ctx context.Context, f *Filter, o *ReplayOptions) (int, e
 	return r.sent, q.sweep(ctx)
 }
 
-const defaultRate = 100
+const (
+	defaultRate = 100
+	// readAgainAfter is how long a replay trusts what it has read of a consumer.
+	readAgainAfter = 5 * time.Second
+)
 
 // replay is the state of one call of Replay.
 type replay struct {
 	ReplayOptions
-	queue   *Queue
-	limiter limiter
-	retries map[string]*jetstream.Stream // By consumer, and nil for one that has none.
-	sent    int
+	queue     *Queue
+	limiter   limiter
+	consumers map[string]*destination
+	source    *sourceStream // nil until a republish needs it.
+	// consumersHidden says that the user may not read a consumer's info.
+	consumersHidden bool
+	sent            int
 }
 
 func (r *replay) one(ctx context.Context, e *entry) error {
@@ -96,49 +105,55 @@ func (r *replay) one(ctx context.Context, e *entry) error {
 // route returns the way to send a letter, if there is one.
 func (r *replay) route(ctx context.Context, e *entry) (func(context.Context, *entry) error, error) {
 	if r.Republish {
-		return r.republish, nil
+		return r.republish, r.checkRepublish(ctx, e)
 	}
-	names := envelope.Retries{Stream: r.queue.names.Stream, Consumer: e.record.Origin.Consumer}
-	stream, known := r.retries[names.Consumer]
-	if !known {
-		var err error
-		if stream, err = r.queue.stream.Client().Stream(ctx, names.Name()); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return nil, fmt.Errorf("deadletter: open the retry stream of %q: %w", names.Consumer, err)
-		}
-		r.retries[names.Consumer] = stream
-	}
-	if stream == nil {
-		return nil, fmt.Errorf("%w: start a worker with this queue on %q, or republish letter %d", ErrNoRetryStream, names.Consumer, e.id)
+	to, err := r.destination(ctx, e.record.Origin.Consumer)
+	switch name := e.record.Origin.Consumer; {
+	case err != nil:
+		return nil, err
+	case to.retries == nil:
+		return nil, &noRouteError{fmt.Errorf("%w: start a worker with this queue on %q, or republish letter %d", ErrNoRetryStream, name, e.id)}
+	case to.gone:
+		return nil, &noRouteError{fmt.Errorf("deadletter: create the consumer %q again, or republish letter %d: %w", name, e.id, jetstream.ErrConsumerNotFound)}
 	}
 	return func(ctx context.Context, e *entry) error {
 		old := e.record
-		return names.Enqueue(ctx, stream, &envelope.Record{
+		return to.retries.Enqueue(ctx, &envelope.Record{
 			Subject: old.Subject, Header: old.Header, Data: old.Data, Origin: old.Origin,
-			Replays: min(old.Replays, math.MaxInt32-1) + 1, Replayed: time.Now(),
+			Replays: min(old.Replays, math.MaxInt32-1) + 1, Replayed: to.retries.Now(),
 		}, e.replayID())
 	}, nil
 }
 
-func (r *replay) republish(ctx context.Context, e *entry) error {
-	js, record, source := r.queue.stream.Client(), e.record, r.queue.names.Stream
-	header := record.Header
-	for key := range record.Header.All() {
-		if strings.HasPrefix(key, "Nats-") {
-			header.Del(key)
+// destination is what a replay knows of one consumer.
+type destination struct {
+	// gone is false if the user may not read the consumer's info.
+	gone    bool
+	retries *retrystore.Store // nil if it has none, or for a republish.
+	readAt  time.Time
+}
+
+func (r *replay) destination(ctx context.Context, consumer string) (*destination, error) {
+	if to := r.consumers[consumer]; to != nil && time.Since(to.readAt) < readAgainAfter {
+		return to, nil
+	}
+	js, names := r.queue.store.Client(), envelope.Retries{Stream: r.queue.store.Source(), Consumer: consumer}
+	to := &destination{readAt: time.Now()}
+	var err error
+	if !r.consumersHidden {
+		_, err = js.Consumer(ctx, names.Stream, consumer)
+		to.gone, r.consumersHidden = startup.IsNotFound(err), startup.IsForbidden(err)
+		if err != nil && !to.gone && !r.consumersHidden {
+			return nil, fmt.Errorf("deadletter: read the consumer %q: %w", consumer, err)
 		}
 	}
-	_, err := js.Publish(ctx, record.Subject, record.Data, &jetstream.PublishOptions{Header: header, ID: e.replayID(), ExpectStream: source})
-	if !errors.Is(err, reprise.ErrMaxPayload) && !errors.Is(err, jetstream.ErrMsgTooLarge) {
-		return err
+	if !r.Republish {
+		if to.retries, err = retrystore.Find(ctx, js, names); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, fmt.Errorf("deadletter: open the retry stream of %q: %w", consumer, err)
+		}
 	}
-	// The original leaves no room for our fields, so it goes without them.
-	if name, err := js.StreamNameBySubject(ctx, record.Subject); err != nil {
-		return err
-	} else if name != source {
-		return fmt.Errorf("%w: its subject now belongs to %q", jetstream.ErrWrongStream, name)
-	}
-	_, err = js.Publish(ctx, record.Subject, record.Data, &jetstream.PublishOptions{Header: header})
-	return err
+	r.consumers[consumer] = to
+	return to, nil
 }
 
 // replayID makes a stream drop the second copy of a letter whose first replay was cut short.

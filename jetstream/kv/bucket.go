@@ -5,8 +5,8 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 const (
@@ -14,7 +14,7 @@ const (
 	localAPIPrefix = "$JS.API"
 )
 
-var buckets = &backing.Kind{
+var buckets = &bucket.Kind{
 	StreamPrefix:   streamPrefix,
 	Fits:           func(_ string, s *jetstream.StreamConfig) bool { return s.MaxMsgsPerSubject > 0 },
 	ErrInvalidName: ErrInvalidName, ErrNotFound: ErrBucketNotFound, ErrExists: ErrBucketExists,
@@ -61,7 +61,7 @@ func Delete(ctx context.Context, js *jetstream.Client, bucket string) error {
 
 // List yields the status of each bucket, in order of name, and ends as [jetstream.Client.Streams] does.
 func List(ctx context.Context, js *jetstream.Client) iter.Seq2[*Status, error] {
-	return backing.List(ctx, js, buckets, newStatus)
+	return bucket.List(ctx, js, buckets, newStatus)
 }
 
 func newBucket(stream *jetstream.Stream, err error) (*Bucket, error) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // MaxHistory is the largest [Config.History].
@@ -52,7 +52,7 @@ type Config struct {
 }
 
 // configure returns what applies the config to the stream of a bucket.
-func (c *Config) configure(bucket string) backing.Configure {
+func (c *Config) configure(name string) bucket.Configure {
 	c = cmp.Or(c, &Config{})
 	return func(s *jetstream.StreamConfig) error {
 		if err := c.check(s); err != nil {
@@ -61,12 +61,12 @@ func (c *Config) configure(bucket string) backing.Configure {
 		s.Description, s.Metadata = c.Description, c.Metadata
 		s.MaxMsgsPerSubject, s.MaxAge = int64(max(c.History, 1)), c.TTL
 		s.MaxMsgSize, s.MaxBytes = c.MaxValueSize, c.MaxBytes
-		s.Storage, s.Compression = c.Storage, backing.Compression(c.Compression)
+		s.Storage, s.Compression = c.Storage, bucket.Compression(c.Compression)
 		s.Replicas, s.Placement, s.Republish = c.Replicas, c.Placement, c.Republish
 		s.SubjectDeleteMarkerTTL = c.LimitMarkerTTL
 		s.AllowMsgTTL = s.AllowMsgTTL || c.LimitMarkerTTL > 0
 		s.DenyDelete = true
-		c.connect(bucket, s)
+		c.connect(name, s)
 		return nil
 	}
 }
@@ -91,7 +91,7 @@ func (c *Config) check(current *jetstream.StreamConfig) error {
 }
 
 // connect says where the stream gets its messages from, as ADR-57 has it.
-func (c *Config) connect(bucket string, s *jetstream.StreamConfig) {
+func (c *Config) connect(name string, s *jetstream.StreamConfig) {
 	s.Mirror, s.MirrorDirect, s.Sources = nil, false, slices.Clone(c.Sources)
 	if c.Mirror != nil {
 		mirror := *c.Mirror
@@ -100,7 +100,7 @@ func (c *Config) connect(bucket string, s *jetstream.StreamConfig) {
 		return
 	}
 	if len(s.Subjects) == 0 {
-		s.Subjects = []string{keyPrefix(bucket) + ">"}
+		s.Subjects = []string{keyPrefix(name) + ">"}
 	}
 	for i := range s.Sources {
 		source := &s.Sources[i]
@@ -109,10 +109,10 @@ func (c *Config) connect(bucket string, s *jetstream.StreamConfig) {
 		}
 		origin := bucketOf(source.Name)
 		source.Name = streamPrefix + origin
-		if origin != bucket {
+		if origin != name {
 			// A transform excludes a filter, and so takes its place.
 			from := cmp.Or(source.FilterSubject, keyPrefix(origin)+">")
-			to := keyPrefix(bucket) + numberWildcards(strings.TrimPrefix(from, keyPrefix(origin)))
+			to := keyPrefix(name) + numberWildcards(strings.TrimPrefix(from, keyPrefix(origin)))
 			source.FilterSubject, source.SubjectTransforms = "", []jetstream.SubjectTransform{{Source: from, Destination: to}}
 		}
 	}
@@ -141,10 +141,10 @@ type Status struct {
 	Stream *jetstream.StreamInfo
 }
 
-func newStatus(bucket string, info *jetstream.StreamInfo) *Status {
+func newStatus(name string, info *jetstream.StreamInfo) *Status {
 	s := &info.Config
-	return &Status{Name: bucket, Values: info.State.Msgs, Bytes: info.State.Bytes, Stream: info, Config: Config{
-		Description: s.Description, Metadata: backing.UserMetadata(s.Metadata),
+	return &Status{Name: name, Values: info.State.Msgs, Bytes: info.State.Bytes, Stream: info, Config: Config{
+		Description: s.Description, Metadata: bucket.UserMetadata(s.Metadata),
 		History: int(s.MaxMsgsPerSubject), TTL: s.MaxAge, LimitMarkerTTL: s.SubjectDeleteMarkerTTL,
 		MaxValueSize: max(s.MaxMsgSize, 0), MaxBytes: max(s.MaxBytes, 0),
 		Storage: s.Storage, Compression: s.Compression != jetstream.NoCompression,

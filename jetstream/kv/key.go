@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 func isToken(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !backing.IsNameChar(r) && r != '/' && r != '=' })
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !bucket.IsNameChar(r) && r != '/' && r != '=' })
 }
 
 func checkKey(key string) error {

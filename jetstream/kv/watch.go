@@ -7,8 +7,8 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // WatchOptions adjust a watch. By default it starts with the last revision of every
@@ -36,7 +36,7 @@ type WatchOptions struct {
 // One goroutine reads at a time; any may call Close. A drain of the connection waits
 // until the watcher is read to its end or closed.
 type Watcher struct {
-	feed *backing.Feed[Entry]
+	feed *bucket.Feed[Entry]
 }
 
 // Watch starts a watch. ctx bounds only the start. The caller closes the watcher.
@@ -47,8 +47,8 @@ func (b *Bucket) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 		return nil, err
 	}
 	ignoreDeletes := o.IgnoreDeletes
-	feed, err := backing.NewFeed(ctx, b.js, buckets, b.name, backing.FeedConfig[Entry]{
-		Start:   backing.Start{History: o.IncludeHistory, UpdatesOnly: o.UpdatesOnly, FromRevision: o.FromRevision},
+	feed, err := bucket.NewFeed(ctx, b.js, buckets, b.name, bucket.FeedConfig[Entry]{
+		Start:   bucket.Start{History: o.IncludeHistory, UpdatesOnly: o.UpdatesOnly, FromRevision: o.FromRevision},
 		Filters: subjects, HeadersOnly: o.MetaOnly,
 		Decode: func(m *jetstream.Msg) *Entry {
 			if e := b.entryOf(m); e.Operation == OpPut || !ignoreDeletes {

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // CreateOptions adjust one [Bucket.Create].
@@ -62,7 +62,7 @@ func (b *Bucket) Create(ctx context.Context, key string, value []byte, o *Create
 		if !errors.Is(conflict, ErrWrongRevision) {
 			return revision, conflict
 		}
-		switch m, err := backing.Latest(ctx, b.stream, b.readPrefix+key); {
+		switch m, err := bucket.Latest(ctx, b.stream, b.readPrefix+key); {
 		case err != nil && !errors.Is(err, jetstream.ErrMsgNotFound):
 			return 0, buckets.Explain(b.name, err)
 		case try == tries, err == nil && operationOf(m.Header) == OpPut:

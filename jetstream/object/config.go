@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // Config describes a store. The zero value keeps objects for good, in one replica on disk.
@@ -29,7 +29,7 @@ type Config struct {
 }
 
 // configure returns what applies the config to the stream of a store.
-func (c *Config) configure(store string) backing.Configure {
+func (c *Config) configure(store string) bucket.Configure {
 	c = cmp.Or(c, &Config{})
 	return func(s *jetstream.StreamConfig) error {
 		if c.TTL < 0 || c.Replicas < 0 || c.MaxBytes < -1 {
@@ -40,7 +40,7 @@ func (c *Config) configure(store string) backing.Configure {
 		}
 		s.Description, s.Metadata = c.Description, c.Metadata
 		s.MaxAge, s.MaxBytes = c.TTL, c.MaxBytes
-		s.Storage, s.Compression = c.Storage, backing.Compression(c.Compression)
+		s.Storage, s.Compression = c.Storage, bucket.Compression(c.Compression)
 		s.Replicas, s.Placement = c.Replicas, c.Placement
 		return nil
 	}
@@ -61,7 +61,7 @@ type Status struct {
 func newStatus(store string, info *jetstream.StreamInfo) *Status {
 	s := &info.Config
 	return &Status{Name: store, Bytes: info.State.Bytes, Sealed: s.Sealed, Stream: info, Config: Config{
-		Description: s.Description, Metadata: backing.UserMetadata(s.Metadata),
+		Description: s.Description, Metadata: bucket.UserMetadata(s.Metadata),
 		TTL: s.MaxAge, MaxBytes: max(s.MaxBytes, 0),
 		Storage: s.Storage, Compression: s.Compression != jetstream.NoCompression,
 		Replicas: s.Replicas, Placement: s.Placement,

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/backing"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 const digestPrefix = "SHA-256="
@@ -53,7 +53,7 @@ func decodeInfo(store string, data []byte, revision uint64, stored time.Time) (*
 		return nil, fmt.Errorf("%w: %w", ErrInvalidInfo, err)
 	}
 	// An id with a wildcard would read and purge the chunks of other objects.
-	if d.Name == "" || d.Chunks < 0 || (d.ID != "" || d.Chunks > 0) && !backing.IsName(d.ID) {
+	if d.Name == "" || d.Chunks < 0 || (d.ID != "" || d.Chunks > 0) && !bucket.IsName(d.ID) {
 		return nil, fmt.Errorf("%w: it has the name %q, the nuid %q and %d chunks", ErrInvalidInfo, d.Name, d.ID, d.Chunks)
 	}
 	return &Info{

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // record is what a store holds under a name.
@@ -45,7 +45,7 @@ func (s *Store) find(ctx context.Context, name string) (*record, error) {
 }
 
 func (s *Store) read(ctx context.Context, subject, name string) (*record, error) {
-	m, err := backing.Latest(ctx, s.stream, subject)
+	m, err := bucket.Latest(ctx, s.stream, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return &record{}, nil
 	}

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 const streamPrefix = "OBJ_"
 
-var stores = &backing.Kind{
+var stores = &bucket.Kind{
 	StreamPrefix: streamPrefix,
 	Fits: func(store string, s *jetstream.StreamConfig) bool {
 		ours := func(subject string) bool { return strings.HasPrefix(subject, "$O."+store+".") }
@@ -66,7 +66,7 @@ func Delete(ctx context.Context, js *jetstream.Client, store string) error {
 
 // List yields the status of each store, in order of name, and ends as [jetstream.Client.Streams] does.
 func List(ctx context.Context, js *jetstream.Client) iter.Seq2[*Status, error] {
-	return backing.List(ctx, js, stores, newStatus)
+	return bucket.List(ctx, js, stores, newStatus)
 }
 
 func newStore(stream *jetstream.Stream, err error) (*Store, error) {

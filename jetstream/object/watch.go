@@ -5,8 +5,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/reprise-go/reprise/internal/backing"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // WatchOptions adjust a watch. By default it starts with the info of every object,
@@ -29,15 +29,15 @@ type WatchOptions struct {
 // One goroutine reads at a time; any may call Close. A drain of the connection waits
 // until the watcher is read to its end or closed.
 type Watcher struct {
-	feed *backing.Feed[Info]
+	feed *bucket.Feed[Info]
 }
 
 // Watch starts a watch. ctx bounds only the start. The caller closes the watcher.
 func (s *Store) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 	o = cmp.Or(o, &WatchOptions{})
 	ignoreDeletes := o.IgnoreDeletes
-	feed, err := backing.NewFeed(ctx, s.js, stores, s.name, backing.FeedConfig[Info]{
-		Start:   backing.Start{UpdatesOnly: o.UpdatesOnly, FromRevision: o.FromRevision},
+	feed, err := bucket.NewFeed(ctx, s.js, stores, s.name, bucket.FeedConfig[Info]{
+		Start:   bucket.Start{UpdatesOnly: o.UpdatesOnly, FromRevision: o.FromRevision},
 		Filters: []string{infoPrefix(s.name) + ">"},
 		Decode: func(m *jetstream.Msg) *Info {
 			at := m.Metadata()

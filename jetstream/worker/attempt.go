@@ -2,157 +2,76 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"runtime/debug"
-	"slices"
 	"time"
 
-	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// attempt is the work of a slot on one job.
+// attempt is the work on one job, from its start to its fate.
 type attempt struct {
-	job
-	ctx context.Context
+	work
 	// view is what the handler sees: the delivery itself, or the original that it holds.
 	view *jetstream.Msg
 	// record is nil unless the delivery is from the retry stream.
 	record *envelope.Record
 	// deliveries counts those of the delivery's own consumer.
 	deliveries uint64
-	result     Result
-	trial      trial
-	inHandler  bool
+	// marker is the store that may hold a crash marker of this message, or nil.
+	marker *retrystore.Store
+
+	// ctx is the context that the hooks have made. Only its values are to be trusted.
+	ctx    context.Context
+	result Result
+	// These are set if the attempt has failed.
+	failedAt time.Time
+	// body is the payload as it was before any hook or handler could change it.
+	body    []byte
+	failure failure
 }
 
-// serveSlot is the life of a handler goroutine.
-func (r *run) serveSlot(s *slot) {
-	var a attempt
-	defer func() {
-		if a.inHandler { // The handler has called runtime.Goexit.
-			a.result.Err = r.panicked(&a, "runtime.Goexit was called")
-			r.conclude(&a)
-			go r.serveSlot(s)
-		}
-	}()
-	for {
-		took := a.result.HandlerTime
-		a = attempt{} // An idle slot keeps no message alive.
-		j, ok := r.pool.next(s, took)
-		if !ok {
-			return
-		}
-		a.job, a.ctx, a.view = j, s.ctx, j.msg
-		r.attempt(&a)
-	}
-}
-
-func (r *run) attempt(a *attempt) {
-	if !r.identify(a) || r.ackIfParked(a) {
-		return
-	}
-	r.counters.started.Add(1)
-	for i := range r.cfg.Hooks {
-		if started := r.cfg.Hooks[i].Started; started != nil {
-			if ctx := started(a.ctx, a.view, a.result.Attempt); ctx != nil {
-				a.ctx = ctx
-			}
-		}
-	}
-	if a.lost {
-		a.result.Err = ack.ErrLeaseLost
-	} else if a.result.Err = r.beginTrial(a); a.result.Err == nil {
-		r.callHandler(a)
-	}
-	r.conclude(a)
-}
-
-// identify finds out which attempt at which message this is. It reports false for
-// a record that it cannot read, which it keeps for a later try, or a later release.
-func (r *run) identify(a *attempt) bool {
-	metadata := a.msg.Metadata()
+// identify finds out which attempt at which message a delivery is.
+func (a *attempt) identify(ctx context.Context) error {
+	a.view = (*jetstream.Msg)(a.delivery)
+	metadata := a.view.Metadata()
 	a.deliveries = metadata.NumDelivered
-	if a.from.unparks {
-		record, err := r.retries.Load(a.ctx, r.js, a.msg.Data())
+	if store := a.feed.store; store != nil {
+		record, err := store.Load(ctx, a.view.Data())
 		if err != nil {
-			r.keepUnread(a, err)
-			return false
+			return err
 		}
 		metadata = record.Metadata(metadata)
-		a.record, a.view = record, a.msg.With(record.Content(), metadata)
+		a.record, a.view = record, a.view.With(record.Content(), metadata)
 		a.result.Attempt = Attempt{Replays: record.Replays, Unparked: true}
 	}
 	a.result.Attempt.N = count(metadata.NumDelivered)
-	return true
-}
-
-func (r *run) callHandler(a *attempt) {
-	ctx := a.ctx
-	if r.cfg.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.cfg.Timeout, ErrTimeout)
-		defer cancel()
-	}
-	began := r.clock.Now()
-	defer func() {
-		a.result.HandlerTime = r.clock.Now().Sub(began)
-		if !a.inHandler {
-			return
-		}
-		if value := recover(); value != nil {
-			a.inHandler, a.result.Err = false, r.panicked(a, value)
-		}
-	}()
-	a.inHandler = true
-	if a.result.Err = r.handler(ctx, a.view); a.result.Err != nil {
-		examine(a.result.Err)
-	}
-	a.inHandler = false
-}
-
-// examine calls the methods of a handler's error while their panic is still the
-// handler's. Those of a nil pointer that was returned as an error often do panic.
-func examine(err error) {
-	_, _ = err.Error(), errors.Is(err, ErrCrashed)
-}
-
-func (r *run) panicked(a *attempt, value any) error {
-	err := &PanicError{Value: value, Stack: string(debug.Stack())}
-	r.cfg.Logger.ErrorContext(a.ctx, "reprise: a handler panicked",
-		"stream", r.source.Stream(), "consumer", r.source.Name(), "sequence", a.view.Metadata().StreamSeq,
-		"panic", value, "stack", err.Stack)
-	return err
-}
-
-// conclude settles the message, and tells the counters and the hooks.
-func (r *run) conclude(a *attempt) {
-	r.endTrial(a)
-	a.result.Outcome = r.settle(a)
-	r.counters.handlerTime.Add(int64(a.result.HandlerTime))
-	r.counters.outcomes[a.result.Outcome].Add(1)
-	for _, hook := range slices.Backward(r.cfg.Hooks) {
-		if hook.Finished != nil {
-			hook.Finished(a.ctx, a.view, a.result)
-		}
-	}
+	return nil
 }
 
 func (a *attempt) origin() envelope.Origin { return envelope.OriginOf(a.view.Metadata()) }
 
-// firstFailed is zero if an earlier attempt failed and left no record.
-func (a *attempt) firstFailed(now time.Time) time.Time {
-	switch {
-	case a.result.Attempt.N == 1:
-		return now
-	case a.record != nil:
-		return a.record.FirstFailed
+// history returns the message with what is known of its earlier attempts.
+func (a *attempt) history(body []byte) *envelope.Record {
+	r := &envelope.Record{Subject: a.view.Subject(), Header: a.view.Header(), Origin: a.origin()}
+	if a.record != nil {
+		*r = *a.record
 	}
-	return time.Time{}
+	r.Data, r.Parts, r.Attempts = body, nil, a.result.Attempt.N-1
+	return r
 }
 
-// born is when the message's age began.
+// failed returns the message with the history that includes this attempt.
+func (a *attempt) failed() *envelope.Record {
+	r := a.history(a.body)
+	if r.Attempts == 0 { // Otherwise it stays unknown if an earlier attempt has left no record.
+		r.FirstFailed = a.failedAt
+	}
+	r.Attempts, r.LastFailed, r.Error = a.result.Attempt.N, a.failedAt, a.result.Err.Error()
+	return r
+}
+
+// born is when the message's age began, on the server's clock.
 func (a *attempt) born() time.Time {
 	if a.record != nil && !a.record.Replayed.IsZero() {
 		return a.record.Replayed

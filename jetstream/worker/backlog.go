@@ -5,14 +5,15 @@ import (
 	"errors"
 
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
 // Backlog is the work that the workers of a consumer have left.
 type Backlog struct {
 	// Undelivered and Unacked are the consumer's own counts, as in [jetstream.Backlog].
 	Undelivered, Unacked uint64
-	// Parked counts the parked retries and replayed dead letters that are not done:
-	// those that wait, are due or are being handled.
+	// Parked counts what the retry stream holds: parked retries, replayed dead letters and
+	// handed-back messages that wait, are due or are being handled.
 	Parked uint64
 }
 
@@ -33,26 +34,12 @@ func ReadBacklog(ctx context.Context, c *jetstream.Consumer) (Backlog, error) {
 	return Backlog{Undelivered: own.Undelivered, Unacked: own.Unacked, Parked: parked}, nil
 }
 
-// countParked subtracts the few messages that are no retries, since a list of the
-// subjects of those that are can be very long.
 func countParked(ctx context.Context, c *jetstream.Consumer) (uint64, error) {
-	retries := retriesOf(c)
-	stream, err := c.Client().Stream(ctx, retries.Name())
+	store, err := retrystore.Find(ctx, c.Client(), retriesOf(c))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
-	var total, others uint64
-	for _, filter := range []string{retries.Parts(), retries.Trials()} {
-		info, err := stream.Info(ctx, &jetstream.StreamInfoOptions{Subjects: filter})
-		if err != nil {
-			return 0, err
-		}
-		total = max(total, info.State.Msgs)
-		for _, n := range info.State.Subjects {
-			others += n
-		}
-	}
-	return total - min(others, total), nil
+	return store.Count(ctx)
 }

@@ -25,6 +25,7 @@ const (
 //
 // The context has the values of the one given to Run. It ends with the cause
 // [ack.ErrLeaseLost], [ErrTimeout] or [ErrStopped], and not when the handler returns.
+// The handler may change the payload: a retry or a dead letter has the original.
 type Handler func(context.Context, *jetstream.Msg) error
 
 // Middleware wraps a handler. A panic passes through it on its way to the worker.
@@ -41,15 +42,20 @@ type DeadLetterer interface {
 type Config struct {
 	// Concurrency is how many handlers each Run may have at work. 0 means 10.
 	Concurrency int
-	// MaxAttempts is the attempt whose failure is final. 0 means no limit. Every
-	// delivery is an attempt, also one that was handed back or whose worker died.
+	// MaxAttempts is the attempt whose failure is final. 0 means no limit. An attempt
+	// is a call of the handler, or a delivery whose worker died or lost its lease.
 	MaxAttempts int
 	// Backoff gives the delay after a failure. nil means [ack.DefaultPolicy].
 	Backoff ack.Policy
 	// ParkAfter is the longest delay that a message spends in its consumer, where it
 	// holds a MaxAckPending slot. A longer one is spent in the consumer's retry
-	// stream, which needs nats-server 2.12. 0 means never.
+	// stream, and so is any once retries hold half of those slots. Parking needs
+	// nats-server 2.12. 0 means never.
 	ParkAfter time.Duration
+	// RetryMaxBytes is the MaxBytes of a retry stream that the worker creates, and raises
+	// a lower limit of one that exists. 0 means no limit, or where the account requires
+	// one, 256 MiB or a quarter of what the account has left.
+	RetryMaxBytes int64
 
 	// DeadLetter takes a message after its final failure. MaxAttempts and MaxAge need
 	// it, or DropExhausted. With neither, even a Permanent error is retried.
@@ -67,9 +73,8 @@ type Config struct {
 	// 0 means 10 s, and a negative value not at all.
 	Grace time.Duration
 	// Prefetch is how many messages may be requested or wait beyond the busy slots.
-	// It also bounds each pull, so choose at least Concurrency. 0 pulls only for free
-	// slots, except while handlers take less than a millisecond. A negative value
-	// makes no such exception.
+	// 0 pulls only for free slots, except while handlers take less than a millisecond.
+	// A negative value makes no such exception.
 	Prefetch int
 	// Priority is the worker's place in a priority group, if the consumer has those.
 	Priority jetstream.Priority
@@ -88,8 +93,8 @@ type Config struct {
 func (cfg *Config) check() error {
 	var fault string
 	switch letters := reflect.ValueOf(cfg.DeadLetter); {
-	case cfg.Concurrency < 0 || cfg.MaxAttempts < 0 || cfg.ParkAfter < 0 || cfg.MaxAge < 0 || cfg.Timeout < 0:
-		fault = "Concurrency, MaxAttempts, ParkAfter, MaxAge and Timeout must not be negative"
+	case cfg.Concurrency < 0 || cfg.MaxAttempts < 0 || cfg.ParkAfter < 0 || cfg.MaxAge < 0 || cfg.Timeout < 0 || cfg.RetryMaxBytes < 0:
+		fault = "Concurrency, MaxAttempts, ParkAfter, RetryMaxBytes, MaxAge and Timeout must not be negative"
 	case letters.Kind() == reflect.Pointer && letters.IsNil():
 		fault = "DeadLetter is a nil pointer"
 	case cfg.DeadLetter != nil && cfg.DropExhausted:
@@ -119,3 +124,9 @@ func (cfg *Config) givesUp() bool { return cfg.DeadLetter != nil || cfg.DropExha
 
 // needsRetryStream reports whether parked retries or replays must have a place to go.
 func (cfg *Config) needsRetryStream() bool { return cfg.ParkAfter > 0 || cfg.DeadLetter != nil }
+
+// concludesWithUserCode reports whether settling calls code that may count on running on the handler's goroutine.
+func (cfg *Config) concludesWithUserCode() bool {
+	_, ours := cfg.DeadLetter.(*deadletter.Queue)
+	return cfg.DeadLetter != nil && !ours || slices.ContainsFunc(cfg.Hooks, func(h Hook) bool { return h.Finished != nil })
+}

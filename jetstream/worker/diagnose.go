@@ -6,14 +6,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// Diagnose reads a consumer and its stream, and returns what would delay or lose
-// retries under a worker with this config. A nil cfg means the zero config. It changes
-// nothing. It leaves out the stream's problems if it may not read the stream's info.
+// Diagnose reads a consumer, its stream and its retry stream, and returns what would delay
+// or lose retries under a worker with this config. A nil cfg means the zero config. It
+// changes nothing, and leaves out what it has no permission to read. Of a retry stream with
+// over 5000 messages, it searches a sample for overdue retries.
 func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Problem, error) {
 	if cfg == nil {
 		cfg = new(Config)
@@ -22,29 +24,46 @@ func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Proble
 	if err != nil {
 		return nil, err
 	}
-	problems := consumerProblems(&info.Config, cfg)
+	stream, err := (&sourceStream{consumer: c}).read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	problems := settingsProblems(&info.Config, stream, cfg)
 	if isFull(info) {
 		problems = append(problems, stallProblem(info))
 	}
 
-	stream, err := c.Client().Stream(ctx, c.Stream())
-	if errors.Is(err, reprise.ErrPermission) || errors.Is(err, jetstream.ErrNotEnabled) { // The latter: not imported.
-		return problems, nil
-	} else if err != nil {
+	store, err := retrystore.Find(ctx, c.Client(), retriesOf(c))
+	if err == nil {
+		var overdue retrystore.Overdue
+		overdue, err = store.FindOverdue(ctx)
+		problems = append(problems, retryProblems(store, overdue, nil, cfg)...)
+	}
+	if err != nil && !startup.IsNotFound(err) && !startup.IsForbidden(err) {
 		return nil, err
 	}
-	if age := stream.CachedInfo().Config.MaxAge; age > 0 && !outlives(age, cfg) {
-		problems = append(problems, Problem{
-			Kind:   ProblemMaxAge,
-			Detail: fmt.Sprintf("the stream's MaxAge removes a message after %v, even while it waits for a retry", age),
-			Cure:   "raise it, or give the worker a DeadLetter and a shorter MaxAge, or park long delays with ParkAfter",
-		})
+	if p, found := replicasProblem(ctx, c.Client(), stream, store, cfg); found {
+		problems = append(problems, p)
 	}
 	return problems, nil
 }
 
+// settingsProblems checks a consumer and its stream, whose info may be nil.
+func settingsProblems(c *jetstream.ConsumerConfig, stream *jetstream.StreamInfo, cfg *Config) []Problem {
+	problems := consumerProblems(c, cfg)
+	if stream != nil && stream.Config.MaxAge > 0 && !outlives(stream.Config.MaxAge, cfg) {
+		problems = append(problems, Problem{
+			Kind:   ProblemMaxAge,
+			Detail: fmt.Sprintf("the stream's MaxAge removes a message after %v, even while it waits for a retry", stream.Config.MaxAge),
+			Cure:   "raise it, or give the worker a DeadLetter and a shorter MaxAge, or park long delays with ParkAfter",
+		})
+	}
+	return problems
+}
+
 // outlives reports whether a stream keeps a failing message until the worker has moved it or given up.
 func outlives(streamAge time.Duration, cfg *Config) bool {
+	defer func() { _ = recover() }() // A policy may expect the handler's own errors. One that panics promises nothing.
 	if cfg.MaxAge > 0 && cfg.MaxAge < streamAge {
 		return true
 	}
@@ -94,8 +113,27 @@ func consumerProblems(c *jetstream.ConsumerConfig, cfg *Config) (problems []Prob
 		add(ProblemTemporary, false, fmt.Sprintf("the server deletes the consumer, with its waiting retries, once it is unused for %v", c.InactiveThreshold),
 			"create it as Durable, without an InactiveThreshold")
 	}
+	if c.MaxAckPending == 1 && cfg.ParkAfter > 0 {
+		add(ProblemOrder, false, "MaxAckPending 1 keeps the stream's order, which is given up whenever a retry is parked",
+			"remove the worker's ParkAfter if the order matters, or else raise MaxAckPending")
+	}
 	if c.HeadersOnly && cfg.needsRetryStream() {
 		add(ProblemHeadersOnly, false, "under HeadersOnly, parked retries and dead letters have no body", "turn HeadersOnly off")
 	}
 	return problems
+}
+
+// isFull leaves out a MaxAckPending of 1, behind which messages are meant to wait.
+func isFull(info *jetstream.ConsumerInfo) bool {
+	limit := info.Config.MaxAckPending
+	return limit > 1 && info.NumAckPending >= limit && info.NumPending > 0
+}
+
+func stallProblem(info *jetstream.ConsumerInfo) Problem {
+	return Problem{
+		Kind: ProblemStall,
+		Detail: fmt.Sprintf("all %d of MaxAckPending are taken by waiting retries or messages in flight, and %d messages wait behind them",
+			info.Config.MaxAckPending, info.NumPending),
+		Cure: "set the worker's ParkAfter, so that waiting retries hold no slot, or raise MaxAckPending",
+	}
 }

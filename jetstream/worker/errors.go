@@ -15,6 +15,9 @@ var (
 	ErrHandlersStuck = errors.New("worker: handlers ignored the stop")
 )
 
+// ErrNotRunning is the [Worker.Health] of a worker that has not started, or that stops.
+var ErrNotRunning = errors.New("worker: not running")
+
 // Reasons why an attempt ended.
 var (
 	// ErrTimeout is the cause of a handler's context when [Config.Timeout] has passed.
@@ -26,7 +29,7 @@ var (
 	ErrCrashed = errors.New("worker: the process died or hung in repeated attempts at the message")
 )
 
-// PanicError is the failure of a handler that panicked, or called runtime.Goexit.
+// PanicError is the failure of a handler or a Started hook that panicked, or called runtime.Goexit.
 type PanicError struct {
 	// Value is what recover returned.
 	Value any

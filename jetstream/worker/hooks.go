@@ -13,7 +13,8 @@ import (
 // goroutine and get the message as the handler sees it, with its original header.
 type Hook struct {
 	// Started is called when the worker takes up a message. It returns ctx, or a child
-	// of it, for later hooks, the handler, the DeadLetterer and Finished.
+	// of it, for later hooks, the handler and Finished. The DeadLetterer gets its values.
+	// A panic here is the attempt's failure.
 	Started func(ctx context.Context, m *jetstream.Msg, a Attempt) context.Context
 	// Finished is called once for each Started, when the message's fate is decided.
 	Finished func(ctx context.Context, m *jetstream.Msg, r Result)
@@ -25,7 +26,7 @@ type Attempt struct {
 	N int
 	// Replays is how often the message has been replayed as a dead letter.
 	Replays int
-	// Unparked says that the message came from the retry stream: it was parked or replayed.
+	// Unparked says that the message came from the retry stream: it was parked, replayed or handed back.
 	Unparked bool
 }
 
@@ -34,6 +35,7 @@ type Result struct {
 	Attempt Attempt
 	Outcome Outcome
 	// Err is the failure: what the handler returned, a [*PanicError] or [ErrCrashed].
+	// If the worker had ended the handler's context, it also matches the cause.
 	Err error
 	// Delay is the time until the next attempt, for Retried and Parked.
 	Delay time.Duration

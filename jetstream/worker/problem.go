@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/reprise-go/reprise/jetstream"
 )
 
 // reportEvery is how often a problem that lasts is reported.
@@ -33,7 +36,7 @@ func (p Problem) String() string {
 // ProblemKind names a problem for programs. Later releases may add kinds.
 type ProblemKind string
 
-// Problems that [Diagnose] finds.
+// Problems that [Diagnose] finds. A worker reports them too.
 const (
 	// ProblemPush is a push consumer, which a worker cannot pull from.
 	ProblemPush ProblemKind = "push"
@@ -49,8 +52,16 @@ const (
 	ProblemHeadersOnly ProblemKind = "headers-only"
 	// ProblemMaxAge is a stream that removes messages by age, waiting retries included.
 	ProblemMaxAge ProblemKind = "max-age"
-	// ProblemStall is a full MaxAckPending with messages behind it. A worker watches for it too.
+	// ProblemStall is a full MaxAckPending with messages behind it.
 	ProblemStall ProblemKind = "max-ack-pending"
+	// ProblemOrder is a ParkAfter on a consumer whose MaxAckPending of 1 is meant to keep its order.
+	ProblemOrder ProblemKind = "order"
+	// ProblemOverdue is a parked retry that the server has not released at its time.
+	ProblemOverdue ProblemKind = "overdue"
+	// ProblemRetryLimits is a retry stream that is nearly full, or whose settings allow no parking.
+	ProblemRetryLimits ProblemKind = "retry-limits"
+	// ProblemReplicas is a retry or dead-letter stream with fewer replicas than the source.
+	ProblemReplicas ProblemKind = "replicas"
 )
 
 // Problems that a worker meets at work.
@@ -61,10 +72,20 @@ const (
 	ProblemDeadLetter ProblemKind = "dead-letter"
 	// ProblemRetryStream is a retry stream that cannot be read or written.
 	ProblemRetryStream ProblemKind = "retry-stream"
-	// ProblemRetryLimits is a retry stream that was given limits, at which it discards retries.
-	ProblemRetryLimits ProblemKind = "retry-limits"
 	// ProblemUnreadable is a message in the retry stream of an unknown version, or a damaged one.
 	ProblemUnreadable ProblemKind = "unreadable"
+	// ProblemUnreachable is a server or a consumer that does not answer.
+	ProblemUnreachable ProblemKind = "unreachable"
+	// ProblemFilters is a filter that has been removed from the consumer.
+	ProblemFilters ProblemKind = "filters"
+	// ProblemOverrun is a handler that runs on after its Timeout.
+	ProblemOverrun ProblemKind = "overrun"
+	// ProblemSchedule is a message schedule that the consumer has delivered, and that must stay unacked.
+	ProblemSchedule ProblemKind = "schedule"
+	// ProblemLost is a failed message that the server will not deliver again, and that had nowhere else to go.
+	ProblemLost ProblemKind = "lost"
+	// ProblemSharedAcks is a consumer of the same name in another domain, which gets this one's acks.
+	ProblemSharedAcks ProblemKind = "shared-acks"
 )
 
 // refuse returns an error that explains the unsafe ones of the problems, if there are any.
@@ -81,14 +102,25 @@ func refuse(problems []Problem) error {
 	return fmt.Errorf("%w: %s", ErrUnsafeConsumer, strings.Join(unsafe, "; "))
 }
 
-func (r *run) report(p Problem) {
-	now := time.Now()
-	if last, known := r.reported.LoadOrStore(p.Kind, now); known {
-		if now.Sub(last.(time.Time)) < reportEvery || !r.reported.CompareAndSwap(p.Kind, last, now) {
-			return
-		}
+// reporter passes the problems of one run on, each kind at most once in reportEvery.
+type reporter struct {
+	cfg      *Config
+	consumer *jetstream.Consumer
+
+	mu   sync.Mutex
+	last map[ProblemKind]time.Time
+}
+
+func newReporter(cfg *Config, c *jetstream.Consumer) *reporter {
+	return &reporter{cfg: cfg, consumer: c, last: make(map[ProblemKind]time.Time)}
+}
+
+// report returns false if the problem's kind has been reported too recently.
+func (r *reporter) report(p Problem) bool {
+	if !r.claim(p.Kind) {
+		return false
 	}
-	attrs := []slog.Attr{slog.String("stream", r.source.Stream()), slog.String("consumer", r.source.Name()), slog.String("cure", p.Cure)}
+	attrs := []slog.Attr{slog.String("stream", r.consumer.Stream()), slog.String("consumer", r.consumer.Name()), slog.String("cure", p.Cure)}
 	if p.Err != nil {
 		attrs = append(attrs, slog.String("error", p.Err.Error()))
 	}
@@ -96,4 +128,19 @@ func (r *run) report(p Problem) {
 	if r.cfg.OnProblem != nil {
 		r.cfg.OnProblem(p)
 	}
+	return true
+}
+
+func (r *reporter) claim(kind ProblemKind) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if last, known := r.last[kind]; known && time.Since(last) < reportEvery {
+		return false
+	}
+	r.last[kind] = time.Now()
+	return true
+}
+
+func unreachableProblem(what string, err error) Problem {
+	return Problem{Kind: ProblemUnreachable, Err: err, Detail: what, Cure: "check that the servers are up, and that the stream has a quorum"}
 }

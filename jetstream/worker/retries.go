@@ -1,15 +1,20 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
 const (
@@ -19,151 +24,168 @@ const (
 	lookEvery   = 5 * time.Second
 )
 
-// retryStore is a consumer's retry stream, and the consumer of what is due there.
-type retryStore struct {
-	stream *jetstream.Stream
-	due    *jetstream.Consumer
+var errReplaced = errors.New("worker: the stream has been deleted and made anew")
+
+// RetryStreamName returns the name of the stream that holds a consumer's parked retries
+// and replays, as permissions and tools need it.
+func RetryStreamName(stream, consumer string) string {
+	return envelope.Retries{Stream: stream, Consumer: consumer}.Name()
 }
 
 func retriesOf(c *jetstream.Consumer) envelope.Retries {
 	return envelope.Retries{Stream: c.Stream(), Consumer: c.Name()}
 }
 
-// feedRetries feeds the pool from the retry stream whenever there is one, so that
-// nothing is stranded there when a config stops parking.
-func (r *run) feedRetries(ctx context.Context) error {
+// retryStream is an open retry stream, with the consumer of what is due there.
+type retryStream struct {
+	store *retrystore.Store
+	due   *jetstream.Consumer
+	// limit is the source's MaxAckPending that due was last given.
+	limit int
+}
+
+func (r *run) openRetries(ctx context.Context) (*retryStream, error) {
+	names := retriesOf(r.consumer)
+	store, err := retrystore.Open(ctx, r.js, names, retrystore.Options{
+		Create: r.cfg.needsRetryStream(), Park: r.cfg.ParkAfter > 0, MaxBytes: r.cfg.RetryMaxBytes,
+	})
+	if errors.Is(err, jetstream.ErrUnsupported) {
+		return nil, fmt.Errorf("worker: ParkAfter needs message schedules: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("worker: open the retry stream %s: %w", names.Name(), markUnsafe(err))
+	}
+	due, err := store.OpenDue(ctx, &r.consumer.CachedInfo().Config)
+	if err != nil {
+		return nil, fmt.Errorf("worker: open the consumer of the retry stream %s: %w", names.Name(), markUnsafe(err))
+	}
+	s := &retryStream{store: store, due: due}
+	r.limitDue(ctx, s)
+	r.store.Store(store)
+	return s, nil
+}
+
+func markUnsafe(err error) error {
+	if errors.As(err, new(*retrystore.UnsafeError)) {
+		return fmt.Errorf("%w: %w", ErrUnsafeConsumer, err)
+	}
+	return err
+}
+
+// limitDue keeps the MaxAckPending of the retry stream's consumer in step with the source's.
+func (r *run) limitDue(ctx context.Context, s *retryStream) {
+	limit := r.consumer.CachedInfo().Config.MaxAckPending
+	if limit == s.limit {
+		return
+	}
+	err := s.store.LimitDue(ctx, s.due, limit)
+	if !jetstream.IsTransient(err) {
+		s.limit = limit
+	}
+	if err != nil && ctx.Err() == nil {
+		r.problems.report(r.retryStreamProblem("does not take the consumer's MaxAckPending, which then holds for each worker alone", err))
+	}
+}
+
+// serveRetries feeds the dispatcher from the retry stream whenever there is one, so that
+// nothing is stranded there when a config stops parking. s is nil unless it is open already.
+func (r *run) serveRetries(ctx context.Context, s *retryStream) error {
+	defer r.engine.EnterLoop()()
 	needed, pause := r.cfg.needsRetryStream(), lookEvery
 	if needed {
 		pause = reopenEvery
 	}
-	for open := needed; ; open = false {
-		var err error
-		if !open {
-			err = r.openStore(ctx)
+	for ; ; s = nil {
+		err := reprise.ErrDisconnected
+		if s == nil && r.engine.Online() {
+			s, err = r.openRetries(ctx)
 		}
-		if err == nil {
-			err = r.feedDue(ctx)
+		if s != nil {
+			r.retryState.Store(nil)
+			err = r.serveRetryStream(ctx, s)
 		}
-		switch {
-		case ctx.Err() != nil, errors.Is(err, reprise.ErrDraining), errors.Is(err, reprise.ErrClosed):
+		if !needed && errors.Is(err, jetstream.ErrStreamNotFound) {
+			r.store.Store(nil)
+		}
+		switch unsafe, refused := errors.Is(err, ErrUnsafeConsumer), errors.Is(err, reprise.ErrPermission); {
+		case ctx.Err() != nil, err == nil, errors.Is(err, reprise.ErrDraining), errors.Is(err, reprise.ErrClosed):
+			<-ctx.Done() // The end of the connection ends the run.
 			return nil
-		case errors.Is(err, reprise.ErrPermission) && needed:
+		case needed && (unsafe || refused):
 			return err
-		case errors.Is(err, reprise.ErrPermission) && r.store.Load() == nil:
-			return nil // The worker has no business with retry streams.
-		case needed, errors.Is(err, ErrUnsafeConsumer), r.store.Load() != nil && !errors.Is(err, jetstream.ErrStreamNotFound):
-			r.report(r.retryStreamProblem("cannot be read", err))
+		case refused && r.store.Load() == nil:
+			<-ctx.Done() // The worker has no business with retry streams.
+			return nil
+		case unsafe, r.store.Load() != nil:
+			r.retryState.Store(&err)
+			r.problems.report(r.retryStreamProblem("cannot be read", err))
+		default:
+			r.retryState.Store(nil)
 		}
-		if wait.Sleep(ctx, pause) != nil {
+		if !errors.Is(err, errReplaced) && wait.Sleep(ctx, pause) != nil {
 			return nil
 		}
 	}
 }
 
-func (r *run) feedDue(ctx context.Context) error {
-	f, err := newFeeder(r.store.Load().due, nil)
+// serveRetryStream reads and sweeps one retry stream, until ctx ends or the stream fails.
+func (r *run) serveRetryStream(ctx context.Context, s *retryStream) error {
+	f, err := r.openFeed(sched.Due, s.due, s.store)
 	if err != nil {
 		return err
 	}
-	defer f.receiver.Close()
-	f.unparks = true
-	r.keeper.lookNow() // Its leases may be shorter than the source's.
-	return f.feed(ctx, r.pool)
+	defer f.flow.Close()
+	r.source.info.request() // The controls say that jobs can now be stored.
+
+	serving, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var feeding sync.WaitGroup
+	feeding.Go(func() { stop(cmp.Or(f.run(serving, r.dispatch), reprise.ErrDraining)) })
+	stop(r.sweep(serving, s))
+	feeding.Wait()
+	return context.Cause(serving)
 }
 
-func (r *run) openStore(ctx context.Context) error {
-	stream, err := r.openRetryStream(ctx)
-	if err != nil {
-		if errors.Is(err, jetstream.ErrUnsupported) {
-			return fmt.Errorf("worker: ParkAfter needs message schedules: %w", err)
+// sweep looks after the retry stream until ctx ends. It returns an error if the stream can no longer serve.
+func (r *run) sweep(ctx context.Context, s *retryStream) error {
+	sweeper, rescues, opened := s.store.NewSweeper(), &feed{source: sched.Rescue, store: s.store}, s.store.Info()
+	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
+		if pause = reopenEvery; !r.engine.Online() {
+			continue
 		}
-		return fmt.Errorf("worker: open the retry stream %s: %w", r.retries.Name(), err)
-	}
-	due, err := r.openDueConsumer(ctx)
-	if err != nil {
-		return fmt.Errorf("worker: open the consumer of the retry stream %s: %w", r.retries.Name(), err)
-	}
-	r.store.Store(&retryStore{stream, due})
-	return nil
-}
-
-// openRetryStream takes a stream that exists as it is, but for schedules, so that an
-// operator can create it, or give it other replicas and a placement.
-func (r *run) openRetryStream(ctx context.Context) (*jetstream.Stream, error) {
-	stream, err := r.js.Stream(ctx, r.retries.Name())
-	if errors.Is(err, jetstream.ErrStreamNotFound) && r.cfg.needsRetryStream() {
-		if stream, err = r.createRetryStream(ctx); errors.Is(err, jetstream.ErrStreamExists) {
-			stream, err = r.js.Stream(ctx, r.retries.Name())
+		round, err := sweeper.Sweep(ctx)
+		pause = round.Pause
+		if created := s.store.Info().Created; created.After(opened.Created) && created.After(opened.Timestamp) {
+			return errReplaced
 		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	cfg := stream.CachedInfo().Config
-	limited := cfg.MaxMsgsPerSubject > 0 || (cfg.MaxMsgs > 0 || cfg.MaxBytes > 0) && cfg.Discard != jetstream.DiscardNew
-	if cfg.Retention != jetstream.WorkQueuePolicy || cfg.MaxAge > 0 {
-		return nil, fmt.Errorf("%w: it must be a work queue without MaxAge", ErrUnsafeConsumer)
-	}
-	if limited {
-		r.report(Problem{
-			Kind:   ProblemRetryLimits,
-			Detail: fmt.Sprintf("the retry stream %s discards its oldest retries when it reaches its limits", cfg.Name),
-			Cure:   "remove the limits, or keep them far above the backlog",
-		})
-	}
-	if r.cfg.ParkAfter > 0 && !cfg.AllowMsgSchedules {
-		cfg.AllowMsgSchedules, cfg.AllowRollup = true, true
-		return r.js.UpdateStream(ctx, cfg)
-	}
-	return stream, nil
-}
-
-func (r *run) createRetryStream(ctx context.Context) (*jetstream.Stream, error) {
-	source, err := r.js.Stream(ctx, r.source.Stream())
-	if err != nil {
-		return nil, err
-	}
-	like, parks := source.CachedInfo().Config, r.cfg.ParkAfter > 0
-	return r.js.CreateStream(ctx, jetstream.StreamConfig{
-		Name:        r.retries.Name(),
-		Description: fmt.Sprintf("Parked retries and replays of consumer %s on stream %s", r.source.Name(), r.source.Stream()),
-		Subjects:    []string{r.retries.Subjects()},
-		Retention:   jetstream.WorkQueuePolicy,
-		Storage:     like.Storage, Replicas: like.Replicas, Placement: like.Placement,
-		AllowMsgSchedules: parks, AllowRollup: parks,
-	})
-}
-
-func (r *run) openDueConsumer(ctx context.Context) (*jetstream.Consumer, error) {
-	name := r.retries.Name()
-	due, err := r.js.Consumer(ctx, name, envelope.DueConsumer)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		if due, err = r.createDueConsumer(ctx); errors.Is(err, jetstream.ErrConsumerExists) {
-			due, err = r.js.Consumer(ctx, name, envelope.DueConsumer)
+		if err := cmp.Or(s.store.Check(), s.store.CheckDue(&s.due.CachedInfo().Config)); err != nil {
+			return fmt.Errorf("worker: the retry stream %s, or its consumer, has been changed: %w", s.store.Name(), markUnsafe(err))
 		}
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		} else if err != nil && ctx.Err() == nil && r.engine.Online() {
+			r.problems.report(r.retryStreamProblem("cannot be searched for overdue retries", err))
+		}
+		for _, p := range retryProblems(s.store, round.Overdue, round.Stuck, &r.cfg) {
+			r.problems.report(p)
+		}
+		if r.dispatch.wantsRescue() {
+			if m := sweeper.Rescue(&round); m != nil {
+				r.dispatch.arrived(rescues, []*receive.Delivery{(*receive.Delivery)(m)})
+			}
+		}
+		r.limitDue(ctx, s)
 	}
-	if err != nil {
-		return nil, err
-	}
-	// An ack of a schedule would delete it before its time.
-	if cfg := due.CachedInfo().Config; cfg.MaxDeliver > 0 || cfg.FilterSubject != r.retries.Due() {
-		return nil, fmt.Errorf("%w: it must have the filter %s and no MaxDeliver; delete it, and the worker makes it anew",
-			ErrUnsafeConsumer, r.retries.Due())
-	}
-	return due, nil
-}
-
-func (r *run) createDueConsumer(ctx context.Context) (*jetstream.Consumer, error) {
-	return r.js.CreateConsumer(ctx, r.retries.Name(), jetstream.ConsumerConfig{
-		Durable: envelope.DueConsumer, FilterSubject: r.retries.Due(),
-		AckWait: r.source.CachedInfo().Config.Lease(1), MaxDeliver: -1, MaxAckPending: -1,
-	})
+	return ctx.Err()
 }
 
 func (r *run) retryStreamProblem(what string, err error) Problem {
-	return Problem{
+	p := Problem{
 		Kind: ProblemRetryStream, Err: err,
-		Detail: fmt.Sprintf("the retry stream %s %s", r.retries.Name(), what),
+		Detail: fmt.Sprintf("the retry stream %s %s", retriesOf(r.consumer).Name(), what),
 		Cure:   "check that it has a leader and room, and that the worker has the permissions for it",
 	}
+	if errors.Is(err, retrystore.ErrNoRoom) {
+		p.Cure = "raise its limits, or the worker's RetryMaxBytes"
+	}
+	return p
 }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,10 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/clock"
-	"github.com/reprise-go/reprise/internal/envelope"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
 const (
@@ -21,148 +24,176 @@ const (
 	flushTime = 5 * time.Second
 )
 
-// run is the state of one call of Run. Its goroutines are a feeder for the consumer
-// and one for its retry stream, the pool's slots, the lease keeper and the stall watch.
+// errStopAsked is the cause of a stop that is no failure.
+var errStopAsked = errors.New("worker: asked to stop")
+
+// run is the state of one call of Run. docs/architecture.md lists its goroutines.
 type run struct {
 	*Worker
-	source  *jetstream.Consumer
-	js      *jetstream.Client
-	clock   clock.Clock
-	retries envelope.Retries
-	// store is nil until the retry stream is open.
-	store atomic.Pointer[retryStore]
+	consumer *jetstream.Consumer
+	js       *jetstream.Client
+	engine   *conn.Conn
+	clock    clock.Clock
+	problems *reporter
+	// stop begins the stop. Its cause is the result of Run, unless it is errStopAsked.
+	stop context.CancelCauseFunc
+	// settling is the context of the worker's own requests about a message. No hook or
+	// handler can end it, and it outlasts those of the handlers.
+	settling context.Context
 
-	pool   *pool
-	keeper *keeper
-	// alone is held for a trial that follows a crash.
-	alone chan struct{}
-	// naks counts the retries that wait in the consumer, since the stall watch last looked.
-	naks     atomic.Int64
-	reported sync.Map // When each ProblemKind was last reported.
+	serverClock retrystore.ServerClock
+	stream      sourceStream
+	// store is nil while there is no retry stream.
+	store atomic.Pointer[retrystore.Store]
+
+	// These are set before state becomes nil.
+	source   *feed
+	dispatch *dispatcher
+	monitor  *monitor
+	// state is why the run is not at work, or nil. retryState is why its retries do not flow, or nil.
+	state, retryState atomic.Pointer[error]
 }
 
 func newRun(w *Worker, c *jetstream.Consumer) *run {
-	return &run{
-		Worker: w, source: c, js: c.Client(), clock: clock.Start(),
-		retries: retriesOf(c), alone: make(chan struct{}, 1),
-	}
+	r := &run{Worker: w, consumer: c, js: c.Client(), engine: (*conn.Conn)(c.Client().Conn()), problems: newReporter(&w.cfg, c)}
+	r.clock, r.stream.consumer = r.engine.Clock(), c
+	r.state.Store(new(fmt.Errorf("%w: it is starting", ErrNotRunning)))
+	return r
 }
 
-// prepare checks the consumer, and opens the retry stream if the config needs one.
-func (r *run) prepare(ctx context.Context) error {
-	problems, err := Diagnose(ctx, r.source, &r.cfg)
-	if err != nil {
+// run starts, works and stops. A drain of the connection waits for all three.
+func (r *run) run(parent context.Context) error {
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(parent))
+	r.stop = stop
+	defer stop(errStopAsked)
+	defer context.AfterFunc(parent, func() { stop(errStopAsked) })()
+	if parent.Err() != nil {
+		return nil
+	}
+	observer := &linkObserver{stop}
+	if err := r.engine.Join(observer); errors.Is(err, reprise.ErrDraining) || r.engine.Drained() {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	if err := refuse(problems); err != nil {
+	defer r.engine.Leave(observer)
+	defer r.engine.EnterLoop()() // OnProblem may drain the connection.
+
+	retries, err := r.start(ctx)
+	if err == nil {
+		err = r.serve(ctx, retries)
+	} else if ctx.Err() == nil && !errors.Is(err, reprise.ErrDraining) {
 		return err
+	} else {
+		stop(errStopAsked)
+		err = nil // A stop during the start has nothing to clean up.
 	}
-	for _, p := range problems {
-		if p.Kind != ProblemStall { // It takes two looks to tell a stall from a busy moment.
-			r.report(p)
-		}
+	if cause := context.Cause(ctx); !errors.Is(cause, errStopAsked) {
+		return errors.Join(cause, err)
 	}
-	if r.cfg.needsRetryStream() {
-		return r.openStore(ctx)
-	}
-	return nil
+	return err
 }
 
-// serve works until ctx ends or the consumer fails, and then stops in order.
-func (r *run) serve(ctx context.Context) error {
-	source, err := newFeeder(r.source, &jetstream.PullOptions{MaxMessages: max(r.cfg.Prefetch, 0), Priority: r.cfg.Priority})
-	if err != nil {
-		return err
-	}
-	defer source.receiver.Close() // Last, since a drain of the connection waits for it.
-	if r.cfg.Prefetch == 0 {
-		source.pace = new(pace)
-	}
-
+// serve works until ctx ends, and then stops in order.
+func (r *run) serve(ctx context.Context, retries *retryStream) error {
 	detached := context.WithoutCancel(ctx)
 	handling, stopHandling := context.WithCancelCause(detached)
 	defer stopHandling(ErrStopped)
-	r.pool = newPool(handling, r.cfg.Concurrency, r.serveSlot)
-	r.keeper = &keeper{pool: r.pool, shortest: r.shortestLease, changed: make(chan struct{}, 1)}
-	keeping, stopKeeping := context.WithCancel(detached)
-	var keeper sync.WaitGroup
-	keeper.Go(func() { r.keeper.run(keeping) })
+	settling, stopSettling := context.WithCancel(detached)
+	r.settling = settling
 
-	feedErr := r.feed(ctx, source)
-	stuckErr := r.finish(stopHandling)
-	stopKeeping()
-	keeper.Wait()
-	if errors.Is(feedErr, reprise.ErrClosed) {
-		return errors.Join(feedErr, stuckErr)
-	}
-	return errors.Join(feedErr, stuckErr, r.flush(detached))
-}
-
-// feed returns nil when ctx ends or the connection drains.
-func (r *run) feed(ctx context.Context, source *feeder) error {
-	feeding, stop := context.WithCancel(ctx)
-	defer stop()
-	var retriesErr error
-	var others sync.WaitGroup
-	others.Go(func() { r.watchStall(feeding) })
-	others.Go(func() {
-		if retriesErr = r.feedRetries(feeding); retriesErr != nil {
-			stop()
+	var err error
+	if r.source, err = r.openFeed(sched.Consumer, r.consumer, nil); err != nil {
+		stopSettling()
+		if errors.Is(err, reprise.ErrDraining) {
+			r.stop(errStopAsked)
 		}
-	})
-	err := source.feed(feeding, r.pool)
-	if errors.Is(err, feeding.Err()) || errors.Is(err, jetstream.ErrReceiverClosed) {
-		err = nil
+		r.stop(err)
+		return nil
 	}
-	stop()
-	others.Wait()
-	return errors.Join(err, retriesErr)
+	r.monitor = newMonitor(r)
+	r.source.info.observer = r.monitor
+	r.dispatch = newDispatcher(r, handling, r.monitor.control(r.consumer.CachedInfo()))
+	r.state.Store(nil)
+
+	var feeding sync.WaitGroup
+	feeding.Go(func() { r.stop(cmp.Or(r.source.run(ctx, r.dispatch), errStopAsked)) })
+	feeding.Go(func() { r.stop(cmp.Or(r.serveRetries(ctx, retries), errStopAsked)) })
+	feeding.Go(func() { r.monitor.watch(ctx) })
+
+	<-ctx.Done()
+	r.state.Store(new(fmt.Errorf("%w: it is stopping", ErrNotRunning)))
+	r.dispatch.stop()
+	feeding.Wait()
+	r.dispatch.pullsEnded()
+	stuck := r.finish(stopHandling)
+	stopSettling()
+	r.monitor.endTurn(detached)
+	r.source.flow.Close()
+	return errors.Join(stuck, r.flush(detached))
 }
 
-// finish waits for the handlers, and ends their contexts when the grace period is over.
+// finish waits for the jobs in hand, and ends the handlers' contexts when the grace period is over.
 func (r *run) finish(stopHandling context.CancelCauseFunc) error {
-	r.pool.close()
 	select {
-	case <-r.pool.done:
+	case <-r.dispatch.done:
 		return nil
-	case <-r.js.Conn().Done(): // No ack can be sent any more.
+	case <-r.engine.Done(): // No ack can be sent any more.
 	case <-time.After(r.cfg.Grace):
 	}
 	stopHandling(ErrStopped)
 	select {
-	case <-r.pool.done:
+	case <-r.dispatch.done:
 		return nil
 	case <-time.After(unwindTime):
 	}
-	stuck := r.pool.held(nil)
-	for _, m := range stuck {
-		_ = nak(m, 0) // If this fails, the lease brings the message back.
-		m.Abandon()
+	unsettled, running := r.dispatch.abort()
+	var last int
+	for _, j := range unsettled {
+		d := j.Msg.delivery
+		if !d.Acked() && !d.ComesBack() {
+			last++
+		}
+		_ = d.HandBack(0) // If this fails, the lease brings the message back.
+		d.Abandon()
 	}
-	return fmt.Errorf("%w: %d messages were still held %v after their contexts ended", ErrHandlersStuck, len(stuck), unwindTime)
+	var stuck, lost error
+	if running > 0 {
+		stuck = fmt.Errorf("%w: %d still ran %v after their contexts ended", ErrHandlersStuck, running, unwindTime)
+	}
+	if last > 0 {
+		lost = fmt.Errorf("worker: %d unfinished messages had reached the consumer's MaxDeliver, and will not be delivered again", last)
+	}
+	return errors.Join(stuck, lost)
 }
 
+// flush waits until the server has the last acks. It does not fail for an outage that cannot have cost any.
 func (r *run) flush(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, flushTime)
+	const ackSubjects, courtesy = "$JS.ACK.", 250 * time.Millisecond
+	unsent := r.engine.HoldsFor(ackSubjects)
+	if r.engine.Ended() != nil || !unsent && !r.engine.Online() {
+		return nil
+	}
+	// The server answers in order, so it has whatever was sent well before a request that it has answered.
+	settledAt := r.dispatch.lastSettled()
+	needed := unsent || settledAt != 0 && settledAt.Add(time.Second) > r.source.info.askedAt()
+	limit := courtesy
+	if needed {
+		limit = flushTime
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := r.js.Conn().Flush(ctx); err != nil {
+	if err := r.engine.Flush(ctx); err != nil && needed {
 		return fmt.Errorf("worker: the last acks may not have reached the server: %w", err)
 	}
 	return nil
 }
 
-func (r *run) shortestLease() time.Duration {
-	shortest := shortestLease(&r.source.CachedInfo().Config)
-	if store := r.store.Load(); store != nil {
-		shortest = min(shortest, shortestLease(&store.due.CachedInfo().Config))
-	}
-	return shortest
-}
+// linkObserver stops a run when its connection drains or closes. It is a conn.Member.
+type linkObserver struct{ stop context.CancelCauseFunc }
 
-func shortestLease(cfg *jetstream.ConsumerConfig) time.Duration {
-	shortest := cfg.Lease(1)
-	for _, lease := range cfg.BackOff {
-		shortest = min(shortest, lease)
-	}
-	return shortest
-}
+func (*linkObserver) LinkUp()                       {}
+func (*linkObserver) LinkDown()                     {}
+func (*linkObserver) Refused(*conn.PermissionError) {}
+func (o *linkObserver) Drain()                      { o.stop(errStopAsked) }
+func (o *linkObserver) Close(err error)             { o.stop(err) }

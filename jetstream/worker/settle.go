@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,137 +10,202 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+const (
+	// factsTime bounds the wait for a recent info of the consumer, which a failure can do without.
+	factsTime = time.Second
+	// expiryMargin is how long before the stream's MaxAge a retry must be due, to be sure of its delivery.
+	expiryMargin = 500 * time.Millisecond
 )
 
 // afterTrouble paces the deliveries of a message that the worker itself could not deal with.
 var afterTrouble = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minute, Jitter: 0.2}
 
-// settle decides a message's fate. Wherever it moves a message, the new copy is
+// mustWait reports whether settling an attempt is likely to wait for the server.
+func (r *run) mustWait(a *attempt) bool {
+	return a.result.Err != nil && (r.cfg.needsRetryStream() || r.needsFacts(a)) || a.feed.mayBeReplaced(a.delivery, r.clock.Now())
+}
+
+// settle carries out a message's fate. Wherever it moves a message, the new copy is
 // confirmed before the old is let go, so a crash in between can only repeat work.
 func (r *run) settle(a *attempt) Outcome {
-	failure := a.result.Err
+	if !errors.Is(a.result.Err, ErrCrashed) {
+		r.unmark(a) // The handler has returned.
+	}
 	switch {
-	case a.msg.Acked():
+	case a.delivery.Acked():
 		return Settled
-	case failure == nil:
+	case a.result.Err == nil:
 		return outcomeOf(r.release(a, ack.Ack), Acked)
 	}
 
-	cause := context.Cause(a.ctx)
-	if a.lost || errors.Is(cause, ack.ErrLeaseLost) || lapsed(a.msg) {
-		a.msg.Abandon()
-		return LeaseLost
-	}
-	last, try := a.isLastDelivery(), ack.Attempt{N: a.result.Attempt.N, Err: failure}
-	if errors.Is(cause, ErrStopped) && !last {
-		// The stop is the likely cause, so only a delay that was asked for stands.
-		_, asked := ack.Decide(ack.Schedule{}, try)
-		return outcomeOf(nak(a.msg, asked), HandedBack)
-	}
-
-	kind, delay := ack.Decide(r.cfg.Backoff, try)
-	if r.cfg.givesUp() && (kind == ack.Term || last || r.exhausted(a, delay)) {
-		return r.giveUp(a)
-	}
-	if kind == ack.Term {
-		r.report(Problem{
-			Kind: ProblemNoDeadLetter, Err: failure,
-			Detail: "a handler's error is permanent, but there is nowhere to put the message, so it is retried",
-			Cure:   "set DeadLetter, or DropExhausted if such messages may be lost",
-		})
-		delay = max(r.cfg.Backoff.Delay(try), 0)
-	}
-	return r.retry(a, delay)
-}
-
-func (r *run) exhausted(a *attempt, delay time.Duration) bool {
-	return r.cfg.MaxAttempts > 0 && a.result.Attempt.N >= r.cfg.MaxAttempts ||
-		r.cfg.MaxAge > 0 && delay > r.cfg.MaxAge-max(time.Since(a.born()), 0)
-}
-
-func (r *run) retry(a *attempt, delay time.Duration) Outcome {
-	a.result.Delay = delay
-	if r.cfg.ParkAfter > 0 && delay > r.cfg.ParkAfter {
-		failed := time.Now()
-		if r.park(a, failed, delay) {
+	known := r.gatherFacts(a)
+	f := decide(&r.cfg, &known)
+	if f.action == park {
+		if a.result.Delay = f.delay; r.park(a, f.delay) {
 			_ = r.release(a, ack.Ack) // If this fails, the next delivery finds the message parked.
 			return Parked
 		}
-		delay -= time.Since(failed)
+		f.action, a.result.Delay = f.unparked, 0
 	}
-	r.naks.Add(1)
-	return outcomeOf(nak(a.msg, delay), Retried)
+	switch f.action {
+	case abandon:
+		a.delivery.Abandon()
+		return LeaseLost
+	case handBack:
+		return outcomeOf(r.nak(a.work, f.delay), HandedBack)
+	case deadLetter:
+		return r.deadLetter(a)
+	case drop:
+		return outcomeOf(r.release(a, ack.Term), Dropped)
+	case retry, park:
+	}
+	r.reportRetry(a, &known)
+	a.result.Delay = f.delay
+	return outcomeOf(r.nak(a.work, f.delay-time.Since(a.failedAt)), Retried)
 }
 
-func (r *run) giveUp(a *attempt) Outcome {
-	if r.cfg.DeadLetter == nil {
-		return outcomeOf(r.release(a, ack.Term), Dropped)
+// needsFacts reports whether the consumer's info is too old to decide by. A MaxDeliver
+// that has been set since would make a NAK the end of the message.
+func (r *run) needsFacts(a *attempt) bool {
+	info := a.feed.info
+	return info != nil && info.last.Load().err == nil && r.clock.Now().Sub(info.answeredAt()) > sched.ControlLife
+}
+
+func (r *run) gatherFacts(a *attempt) facts {
+	if r.needsFacts(a) && !a.failure.leaseLost {
+		ctx, cancel := context.WithTimeout(r.settling, factsTime)
+		_ = a.feed.info.read(ctx) // Without an answer, the last info serves.
+		cancel()
 	}
-	if !r.putLetter(a) {
-		tries := a.result.Attempt.N
-		if limit := r.cfg.MaxAttempts; limit > 0 && tries >= limit {
-			tries -= limit - 1
+	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.delivery.ComesBack()}
+	f.leaseLost = f.leaseLost || a.delivery.Lapsed()
+	f.age = r.serverClock.At(time.Now()).Sub(a.born())
+	f.expires = r.expiresWithin(a, f.delay)
+	if r.cfg.ParkAfter > 0 && f.delay <= r.cfg.ParkAfter && a.feed.flow != nil {
+		info := a.feed.info.good.Load().info
+		f.slotsLow = occupancy{
+			limit: info.Config.MaxAckPending, ownWaiting: a.feed.flow.Waiting(),
+			elsewhere: info.NumAckPending - r.dispatch.held(), redelivered: info.NumRedelivered,
+		}.isLow()
+	}
+	return f
+}
+
+// reportRetry reports a retry in the consumer that is not what the message needed.
+func (r *run) reportRetry(a *attempt, f *facts) {
+	switch {
+	case f.last, f.expires:
+		limit := "the consumer's MaxDeliver"
+		if f.expires {
+			limit = "the stream's MaxAge"
 		}
-		a.result.Delay = afterTrouble.Delay(ack.Attempt{N: tries})
-		r.naks.Add(1)
-		return outcomeOf(nak(a.msg, a.result.Delay), Retried)
+		r.problems.report(Problem{
+			Kind: ProblemLost, Err: a.result.Err,
+			Detail: fmt.Sprintf("message %d on %q has failed, and %s ends it before its retry", a.origin().Sequence, a.view.Subject(), limit),
+			Cure:   "raise that limit, or give the worker a DeadLetter or a ParkAfter",
+		})
+	case f.permanent:
+		r.problems.report(Problem{
+			Kind: ProblemNoDeadLetter, Err: a.result.Err,
+			Detail: "a handler's error is permanent, but there is nowhere to put the message, so it is retried",
+			Cure:   "set DeadLetter, or DropExhausted if such messages may be lost",
+		})
 	}
-	_ = r.release(a, ack.Term) // If this fails, the next delivery's letter takes the place of this one.
-	r.forgetCrashes(a)
-	return DeadLettered
+}
+
+// park reports whether the retry stream has confirmed a retry of the message.
+func (r *run) park(a *attempt, delay time.Duration) bool {
+	err := r.store.Load().Park(r.settling, a.failed(), a.failedAt, delay)
+	if err != nil && r.settling.Err() == nil {
+		r.problems.report(r.retryStreamProblem("takes no retry, so retries wait in the consumer", err))
+	}
+	return err == nil
+}
+
+func (r *run) deadLetter(a *attempt) Outcome {
+	if r.putLetter(a) {
+		_ = r.release(a, ack.Term) // If this fails, the next delivery's letter takes the place of this one.
+		r.unmark(a)                // A replay starts afresh.
+		return DeadLettered
+	}
+	tries := a.result.Attempt.N
+	if limit := r.cfg.MaxAttempts; limit > 0 && tries >= limit {
+		tries -= limit - 1
+	}
+	a.result.Delay = afterTrouble.Delay(ack.Attempt{N: tries})
+	return outcomeOf(r.nak(a.work, a.result.Delay), Retried)
 }
 
 // putLetter insists for as long as it may if the server would not deliver the message again.
 func (r *run) putLetter(a *attempt) bool {
-	at, last := a.result.Attempt, a.isLastDelivery()
-	failure := deadletter.Failure{Err: a.result.Err, Attempts: at.N, FirstFailed: a.firstFailed(time.Now()), Replays: at.Replays}
-	ctx := a.ctx
-	if last {
-		ctx = context.WithoutCancel(ctx)
-	}
+	// The DeadLetterer gets the hooks' values, and the worker's own end.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(a.ctx))
+	defer cancel()
+	defer context.AfterFunc(r.settling, cancel)()
+
+	record := a.failed()
+	m := a.view.With(record.Content(), a.view.Metadata())
+	failure := deadletter.Failure{Err: a.result.Err, Attempts: record.Attempts, FirstFailed: record.FirstFailed, Replays: record.Replays}
 	for try := 1; ; try++ {
-		err := r.cfg.DeadLetter.Put(ctx, a.view, failure)
-		if err == nil {
+		var err error
+		panicked := r.protect(a, func() { err = r.cfg.DeadLetter.Put(ctx, m, failure) })
+		if err = cmp.Or(panicked, err); err == nil {
 			return true
 		}
-		if a.ctx.Err() == nil || last {
-			r.report(Problem{
-				Kind: ProblemDeadLetter, Err: err,
-				Detail: fmt.Sprintf("message %d could not be stored as a dead letter, so it is not terminated", a.origin().Sequence),
-				Cure:   "check that the dead-letter stream exists, has a leader and room, and that the worker may publish to it",
-			})
-		}
-		if !last || wait.Sleep(a.ctx, afterTrouble.Delay(ack.Attempt{N: try})) != nil {
+		r.problems.report(Problem{
+			Kind: ProblemDeadLetter, Err: err,
+			Detail: fmt.Sprintf("message %d could not be stored as a dead letter, so it is not terminated", record.Origin.Sequence),
+			Cure:   "check that the dead-letter stream has a leader and room, and that the worker may publish to it",
+		})
+		pause := afterTrouble.Delay(ack.Attempt{N: try})
+		if a.delivery.ComesBack() && !r.expiresWithin(a, pause) || wait.Sleep(ctx, pause) != nil {
 			return false
 		}
 	}
 }
 
-// release lets go of the delivery for good, with an Ack or a Term.
-func (r *run) release(a *attempt, kind ack.Kind) error {
-	switch {
-	case a.record != nil && a.record.InParts():
-		return r.releaseWithParts(a, kind)
-	case kind == ack.Ack:
-		return a.msg.Ack()
-	case lapsed(a.msg):
-		return ack.ErrLeaseLost
+// expiresWithin reports whether the stream's MaxAge would remove the message during a delay.
+func (r *run) expiresWithin(a *attempt, delay time.Duration) bool {
+	stream := r.stream.last.Load()
+	if stream == nil || stream.Config.MaxAge <= 0 || a.record != nil {
+		return false
 	}
-	return a.msg.TermWithReason(a.result.Err.Error())
+	age := max(r.serverClock.At(time.Now()).Sub(a.born()), 0)
+	return delay > stream.Config.MaxAge-age-min(expiryMargin, stream.Config.MaxAge/10)
 }
 
-// releaseWithParts removes the parts of a large replay only when no delivery can need them.
-func (r *run) releaseWithParts(a *attempt, kind ack.Kind) (err error) {
-	ctx := context.WithoutCancel(a.ctx)
-	if kind == ack.Ack {
-		err = a.msg.AckConfirmed(ctx)
-	} else {
-		err = a.msg.TermConfirmed(ctx, a.result.Err.Error())
+// nak brings the message back after a delay, unless the delivery is no longer this worker's.
+func (r *run) nak(w work, delay time.Duration) error {
+	if !w.feed.confirmIdentity(r.settling, w.delivery, r.clock.Now()) {
+		return ack.ErrLeaseLost
 	}
-	if err == nil {
-		_ = r.retries.Release(ctx, r.js, a.record) // The next release sweeps up what this one leaves.
+	return w.delivery.HandBack(delay)
+}
+
+// release lets go of the delivery for good, with an Ack or a Term.
+func (r *run) release(a *attempt, kind ack.Kind) error {
+	var reason string
+	if kind == ack.Term {
+		reason = a.result.Err.Error()
 	}
-	return err
+	switch d := a.delivery; {
+	case !a.feed.confirmIdentity(r.settling, d, r.clock.Now()), kind == ack.Term && d.Lapsed():
+		return ack.ErrLeaseLost
+	case a.record != nil && a.record.Parts != nil:
+		// The parts may go only when no delivery can need them.
+		if err := d.Confirm(r.settling, kind, 0, reason); err != nil {
+			return err
+		}
+		_ = a.feed.store.RemoveParts(r.settling, a.record) // The sweeper finds what this leaves.
+		return nil
+	case kind == ack.Term:
+		return d.Term(reason)
+	default:
+		return d.Send(ack.Ack, 0)
+	}
 }
 
 // outcomeOf is what an ack has achieved. Without one, the end of the lease brings the message back.

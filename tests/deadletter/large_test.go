@@ -5,12 +5,10 @@ import (
 	"os"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/msg"
@@ -28,12 +26,10 @@ func TestAMessageAtThePayloadLimitIsKeptAndReplayedWhole(t *testing.T) {
 
 	require.Equal(t, 1, f.replay(nil, nil))
 	assert.Zero(t, f.held(f.q.Name()))
-	m, record := f.nextDue(due)
+	m, _ := f.nextDue(due)
 	assert.True(t, whole(m.Header(), m.Data()))
 	require.NoError(t, f.q.Put(ctx, m, failed))
 	require.NoError(t, m.TermConfirmed(ctx, ""))
-	require.NoError(t, retries.Release(ctx, f.js, record))
-	require.Eventually(t, func() bool { return f.held(retries.Name()) == 0 }, patience, 5*time.Millisecond)
 
 	require.Equal(t, 1, f.replay(nil, &deadletter.ReplayOptions{Republish: true}))
 	m = f.next(f.c)
@@ -77,44 +73,13 @@ func TestNoPartsAreLeftBehind(t *testing.T) {
 		require.Equal(t, 3, f.held(f.q.Name()), "a letter and its two parts")
 		require.NoError(t, one(f.q.Count(ctx, nil)))
 
-		part, err := f.stream(f.q.Name()).GetLastMsg(ctx, letters.Parts(), nil)
+		part, err := f.stream(f.q.Name()).GetLastMsg(ctx, letterPrefix+"part.>", nil)
 		require.NoError(t, err)
 		assert.ErrorIs(t, f.q.Delete(ctx, part.Sequence), deadletter.ErrLetterNotFound)
 
 		require.NoError(t, remove(), name)
 		require.Zero(t, f.held(f.q.Name()), name)
 	}
-}
-
-func TestSweepTakesOnlyOldPartsWithoutARecord(t *testing.T) {
-	t.Parallel()
-	ctx, f := t.Context(), startLimited(t, smallLimit)
-	f.retryStream(retries)
-	dead, retry := f.stream(f.q.Name()), f.stream(retries.Name())
-
-	// A crash leaves the parts of two letters: one was deleted, and one is stored anew.
-	f.kill(ofSize(smallLimit), failed)
-	require.NoError(t, dead.DeleteMsg(ctx, f.only().ID))
-	m := f.kill(ofSize(smallLimit), failed)
-	require.NoError(t, dead.DeleteMsg(ctx, f.only().ID))
-	require.NoError(t, f.q.Put(ctx, m, failed))
-	require.NoError(t, letters.Sweep(ctx, dead, time.Hour))
-	assert.Equal(t, 7, f.held(dead.Name()))
-	require.NoError(t, letters.Sweep(ctx, dead, 0))
-	assert.Equal(t, 3, f.held(dead.Name()))
-
-	require.Equal(t, 1, f.replay(nil, nil))
-	due, err := retry.GetLastMsg(ctx, retries.Due(), nil)
-	require.NoError(t, err)
-	first, err := retry.GetMsg(ctx, 1, nil)
-	require.NoError(t, err)
-	age := due.Time.Sub(first.Time) + time.Millisecond
-	time.Sleep(2 * age)
-	require.NoError(t, retries.Sweep(ctx, retry, age))
-	assert.Equal(t, 3, f.held(retry.Name()), "they are old, but their due message waits")
-	require.NoError(t, retry.DeleteMsg(ctx, due.Sequence))
-	require.NoError(t, retries.Sweep(ctx, retry, age))
-	assert.Zero(t, f.held(retry.Name()))
 }
 
 func TestTheStoredSampleInPartsOpensWholeOrNotAtAll(t *testing.T) {
@@ -126,7 +91,7 @@ func TestTheStoredSampleInPartsOpensWholeOrNotAtAll(t *testing.T) {
 	f.q, err = deadletter.Open(ctx, f.js, "ORDERS", nil)
 	require.NoError(t, err)
 	store := func(subject, file string) {
-		data, err := os.ReadFile("../../internal/envelope/testdata/" + file + ".bin")
+		data, err := os.ReadFile("../../jetstream/internal/envelope/testdata/" + file + ".bin")
 		require.NoError(t, err)
 		f.publish(&msg.Msg{Subject: "$REPRISE.DEAD.ORDERS." + subject, Data: data})
 	}
@@ -148,25 +113,6 @@ func TestTheStoredSampleInPartsOpensWholeOrNotAtAll(t *testing.T) {
 	got := f.only()
 	want.ID, want.Stored = got.ID, got.Stored
 	assert.Equal(t, want, got)
-}
-
-func TestParkTakesWhatFitsAndReplacesTheEarlierRetry(t *testing.T) {
-	t.Parallel()
-	natstest.SkipBelow(t, "2.12.0")
-	ctx, f := t.Context(), startLimited(t, smallLimit)
-	due := f.retryStream(retries)
-	record := &envelope.Record{Subject: "s.a", Header: steering, Origin: envelope.Origin{Stream: "S", Consumer: "C", Sequence: 1}}
-	for record.Data = make([]byte, smallLimit); ; record.Data = record.Data[1:] {
-		err := retries.Park(ctx, f.js, record, time.Now().Add(time.Hour))
-		if err == nil {
-			break
-		}
-		require.ErrorIs(t, err, envelope.ErrTooLarge)
-	}
-	require.NoError(t, retries.Park(ctx, f.js, record, time.Now()))
-	_, got := f.nextDue(due)
-	assert.Equal(t, record, got)
-	require.Eventually(t, func() bool { return f.held(retries.Name()) == 1 }, patience, 5*time.Millisecond)
 }
 
 // A file store holds no message above 32 MiB, whatever max_payload says. A 2.10 server

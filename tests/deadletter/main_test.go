@@ -1,7 +1,10 @@
 package deadletter_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"strconv"
@@ -12,11 +15,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 const (
@@ -24,13 +27,14 @@ const (
 	patience = 30 * time.Second
 	// smallLimit is a payload limit at which parts are cheap to test.
 	smallLimit = 4096
+	// The name of the queue of "S", and the start of its subjects.
+	letterStream, letterPrefix = "REPRISE_DEAD_S", "$REPRISE.DEAD.S."
 )
 
 var (
 	failed    = deadletter.Failure{Err: errors.New("it failed")}
 	unlimited = &deadletter.ReplayOptions{Rate: -1}
-	letters   = envelope.Letters{Stream: "S"}
-	retries   = envelope.Retries{Stream: "S", Consumer: "C"}
+	retries   = testkit.Retries{Stream: "S", Consumer: "C"}
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -89,7 +93,7 @@ func (f *fixture) consumer(name string) *jetstream.Consumer {
 }
 
 // retryStream creates a consumer's retry stream as a worker does, and returns its consumer.
-func (f *fixture) retryStream(names envelope.Retries) *jetstream.Consumer {
+func (f *fixture) retryStream(names testkit.Retries) *jetstream.Consumer {
 	f.t.Helper()
 	_, err := f.js.CreateStream(f.t.Context(), jetstream.StreamConfig{
 		Name: names.Name(), Subjects: []string{names.Subjects()}, Retention: jetstream.WorkQueuePolicy,
@@ -97,7 +101,7 @@ func (f *fixture) retryStream(names envelope.Retries) *jetstream.Consumer {
 	})
 	require.NoError(f.t, err)
 	due, err := f.js.CreateConsumer(f.t.Context(), names.Name(), jetstream.ConsumerConfig{
-		Durable: envelope.DueConsumer, FilterSubject: names.Due(), AckWait: time.Hour,
+		Durable: testkit.DueConsumer, FilterSubject: names.Due(), AckWait: time.Hour,
 	})
 	require.NoError(f.t, err)
 	return due
@@ -117,13 +121,38 @@ func (f *fixture) next(c *jetstream.Consumer) *jetstream.Msg {
 	return batch[0]
 }
 
-// nextDue returns the next due message as a handler sees it, and its record.
-func (f *fixture) nextDue(due *jetstream.Consumer) (*jetstream.Msg, *envelope.Record) {
+// head is the first line of a record, as docs/stored-formats.md has it.
+type head struct {
+	Stream, Consumer string
+	Sequence         uint64
+	Stored           int64 `json:"stored_ns"`
+	Attempts         uint64
+	Replays          int   `json:"generation"`
+	Replayed         int64 `json:"replayed_ns"`
+	SubjectSize      int   `json:"subject_size"`
+	HeaderSize       int   `json:"header_size"`
+	Parts            struct {
+		Set   string
+		Count int
+	}
+}
+
+// nextDue returns the next due message as a handler sees it, and the head of its record.
+func (f *fixture) nextDue(due *jetstream.Consumer) (*jetstream.Msg, head) {
 	f.t.Helper()
 	m := f.next(due)
-	record, err := retries.Load(f.t.Context(), f.js, m.Data())
-	require.NoError(f.t, err)
-	return m.With(record.Content(), record.Metadata(m.Metadata())), record
+	line, rest, _ := bytes.Cut(m.Data(), []byte("\n"))
+	var h head
+	require.NoError(f.t, json.Unmarshal(line, &h))
+	subject, content := string(rest[:h.SubjectSize]), rest[h.SubjectSize:]
+	for i := range h.Parts.Count {
+		part, err := f.stream(retries.Name()).GetLastMsg(f.t.Context(), fmt.Sprintf("$REPRISE.RETRY.S.C.part.%d.%d.%s.%d", h.Sequence, h.Stored, h.Parts.Set, i), nil)
+		require.NoError(f.t, err)
+		content = append(content, part.Data...)
+	}
+	return m.With(&msg.Msg{Subject: subject, Header: msg.ParseHeader(string(content[:h.HeaderSize])), Data: content[h.HeaderSize:]}, msg.Metadata{
+		Stream: h.Stream, Consumer: h.Consumer, StreamSeq: h.Sequence, Timestamp: time.Unix(0, h.Stored), NumDelivered: h.Attempts + m.Metadata().NumDelivered,
+	}), h
 }
 
 // kill publishes a message and dead-letters its delivery to "C".

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestOpenCreatesOnlyWhenAllowed(t *testing.T) {
@@ -32,7 +32,7 @@ func TestOpenCreatesOnlyWhenAllowed(t *testing.T) {
 	require.NoError(t, err)
 	_, err = deadletter.Open(ctx, js, "S", &deadletter.Config{MustExist: true})
 	assert.ErrorIs(t, err, deadletter.ErrQueueNotFound)
-	_, err = js.Stream(ctx, letters.Name())
+	_, err = js.Stream(ctx, letterStream)
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 
 	var racers sync.WaitGroup
@@ -73,7 +73,7 @@ func TestTheLongestNamesWork(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	f := &fixture{t: t, js: connect(t, natstest.Start(t, nil).URL())}
-	names := envelope.Retries{Stream: strings.Repeat("語", 85), Consumer: strings.Repeat("c", 255)}
+	names := testkit.Retries{Stream: strings.Repeat("語", 85), Consumer: strings.Repeat("c", 255)}
 	_, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: names.Stream, Subjects: []string{"s.>"}})
 	require.NoError(t, err)
 	f.c, err = f.js.CreateConsumer(ctx, names.Stream, jetstream.ConsumerConfig{Durable: names.Consumer})

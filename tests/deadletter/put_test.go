@@ -110,10 +110,11 @@ func TestPutFailsUnlessTheLetterIsStored(t *testing.T) {
 	assert.ErrorIs(t, f.q.Put(ctx, m.With(m.Clone(), msg.Metadata{Stream: "OTHER", Consumer: "C"}), failed), jetstream.ErrInvalidConfig)
 	assert.ErrorIs(t, f.q.Put(ctx, new(jetstream.Msg), failed), jetstream.ErrInvalidConfig)
 
-	require.NoError(t, f.js.DeleteStream(ctx, f.q.Name()))
-	assert.ErrorIs(t, f.q.Put(ctx, m, failed), jetstream.ErrNoStreamResponse)
-	_, err := deadletter.Open(ctx, f.js, "S", nil)
+	mustExist, err := deadletter.Open(ctx, f.js, "S", &deadletter.Config{MustExist: true})
 	require.NoError(t, err)
+	require.NoError(t, f.js.DeleteStream(ctx, f.q.Name()))
+	assert.ErrorIs(t, mustExist.Put(ctx, m, failed), jetstream.ErrNoStreamResponse)
+	require.NoError(t, f.q.Put(ctx, m, failed), "any other queue makes its stream anew")
 
 	f.server.Stop()
 	brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/msg"
 )
@@ -102,7 +101,7 @@ func TestALetterOfALaterVersionIsReportedAndKept(t *testing.T) {
 	ctx, f := t.Context(), start(t)
 	f.retryStream(retries)
 	f.publish(&msg.Msg{
-		Subject: letters.Letter(envelope.Origin{Consumer: "C", Sequence: 9}),
+		Subject: letterPrefix + "letter.C.9.0",
 		Data:    []byte(`{"format":"reprise.letter","version":2}` + "\n"),
 	})
 	f.killN(1)

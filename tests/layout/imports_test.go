@@ -36,12 +36,14 @@ var layers = [][]string{
 	{"telemetry"},
 	{"jetstream/worker"},
 	{"jetstream/deadletter", "jetstream/kv", "jetstream/object"},
-	{"internal/envelope", "internal/backing"},
+	{"jetstream/internal/retrystore", "jetstream/internal/letterstore"},
+	{"jetstream/internal/recordstream"},
+	{"jetstream/internal/startup", "jetstream/internal/bucket"},
 	{"jetstream"},
 	{"."},
 	{"internal/receive"},
 	{"internal/conn", "internal/pull", "internal/pace"},
-	{"internal/acking"},
+	{"internal/acking", "jetstream/internal/envelope", "jetstream/worker/internal/sched"},
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
@@ -53,7 +55,7 @@ var (
 	forAll = []string{"github.com/nats-io/nuid", "github.com/nats-io/nkeys"}
 	forOne = map[string][]string{"telemetry": {"go.opentelemetry.io/otel/..."}, "natstest": {server}}
 
-	withoutIO = []string{"internal/wire", "ack", "msg", "internal/acking", "internal/pull"}
+	withoutIO = []string{"internal/wire", "ack", "msg", "internal/acking", "internal/pull", "jetstream/internal/envelope", "jetstream/worker/internal/sched"}
 	inputs    = []string{"net/...", "os/...", "syscall", "crypto/tls", "log/..."}
 )
 

@@ -1,0 +1,143 @@
+package envelope
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Format names one of the two stored forms.
+type Format string
+
+// The stored forms.
+const (
+	Retry  Format = "reprise.retry"
+	Letter Format = "reprise.letter"
+)
+
+const version = 1
+
+var (
+	// ErrUnknownVersion reports a record that a later release wrote. It must be kept.
+	ErrUnknownVersion = errors.New("reprise: unknown version of a stored format")
+	// ErrDamaged reports a stored message that is no record, or whose parts are missing.
+	ErrDamaged = errors.New("reprise: damaged stored message")
+)
+
+// label is all that every version of a head has in common.
+type label struct {
+	Format  Format `json:"format"`
+	Version int64  `json:"version"`
+}
+
+// head is the line of JSON that starts a record. The subject, header and data follow
+// it as they are, since they need not be UTF-8.
+type head struct {
+	label
+	Stream      string `json:"stream"`
+	Consumer    string `json:"consumer"`
+	Domain      string `json:"domain,omitempty"`
+	Sequence    uint64 `json:"sequence"`
+	Stored      int64  `json:"stored_ns"`
+	Attempts    int    `json:"attempts"`
+	Replays     int    `json:"generation"`
+	Replayed    int64  `json:"replayed_ns"`
+	FirstFailed int64  `json:"first_failed_ns"`
+	LastFailed  int64  `json:"last_failed_ns"`
+	Error       string `json:"error"`
+	SubjectSize uint32 `json:"subject_size"`
+	HeaderSize  uint32 `json:"header_size"`
+	DataSize    uint32 `json:"data_size"`
+	Parts       *Parts `json:"parts,omitempty"`
+}
+
+// Encode returns the record as the payload of one message, whatever its size.
+func Encode(f Format, r *Record) []byte {
+	return slices.Concat(encodeHead(f, r, nil, MaxErrorText), []byte(r.Header.String()), r.Data)
+}
+
+// EncodeHead returns the payload of a record that is in parts. It gives up as much of the
+// error's text as it must to stay within size, which a long subject may exceed all the same.
+func EncodeHead(f Format, r *Record, p *Parts, size int) []byte {
+	for text := MaxErrorText; ; text /= 2 {
+		if payload := encodeHead(f, r, p, text); len(payload) <= size || text == 0 {
+			return payload
+		}
+	}
+}
+
+// encodeHead returns the line of JSON and the subject.
+func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(&head{ // Strings and integers always encode.
+		label:  label{f, version},
+		Stream: r.Origin.Stream, Consumer: r.Origin.Consumer, Domain: r.Origin.Domain,
+		Sequence: r.Origin.Sequence, Stored: unixNano(r.Origin.Time),
+		Attempts: max(r.Attempts, 0), Replays: max(r.Replays, 0), Replayed: unixNano(r.Replayed),
+		FirstFailed: unixNano(r.FirstFailed), LastFailed: unixNano(r.LastFailed),
+		Error:       boundText(r.Error, errorText),
+		SubjectSize: uint32(len(r.Subject)), HeaderSize: uint32(len(r.Header.String())), DataSize: uint32(len(r.Data)),
+		Parts: p,
+	})
+	line.WriteString(r.Subject)
+	return line.Bytes()
+}
+
+// Decode reads the payload of a record's own message, with which the result shares its
+// Data. If the record is in parts, its Header and Data are empty until they are loaded.
+func Decode(f Format, payload []byte) (*Record, error) {
+	line, rest, found := bytes.Cut(payload, []byte("\n"))
+	var h head
+	// A field of another type is skipped, so the label of any version is read.
+	err := json.Unmarshal(line, &h)
+	if !found || h.Format != f || err != nil && json.Unmarshal(line, &h.label) != nil {
+		return nil, fmt.Errorf("%w: it does not start with a line of JSON of the format %s", ErrDamaged, f)
+	}
+	if h.Version != version {
+		return nil, fmt.Errorf("%w: %s has version %d, and this release reads %d", ErrUnknownVersion, f, h.Version, version)
+	}
+	if err := errors.Join(err, h.check(len(rest))); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	r := &Record{
+		Subject:  string(rest[:h.SubjectSize]),
+		Origin:   Origin{Stream: h.Stream, Consumer: h.Consumer, Domain: h.Domain, Sequence: h.Sequence, Time: fromUnixNano(h.Stored)},
+		Attempts: h.Attempts, Replays: h.Replays, Replayed: fromUnixNano(h.Replayed),
+		FirstFailed: fromUnixNano(h.FirstFailed), LastFailed: fromUnixNano(h.LastFailed),
+		Error: boundText(h.Error, MaxErrorText), Parts: h.Parts,
+	}
+	if r.Parts == nil {
+		r.setContent(rest[h.SubjectSize:], h.HeaderSize)
+	} else {
+		r.Parts.headerSize, r.Parts.dataSize = h.HeaderSize, h.DataSize
+	}
+	return r, nil
+}
+
+// check vouches for the sizes, and for each field that becomes a token of a subject.
+func (h *head) check(following int) error {
+	size := uint64(h.SubjectSize)
+	if h.Parts == nil {
+		size += uint64(h.HeaderSize) + uint64(h.DataSize)
+	} else if err := wire.CheckName("part set", h.Parts.Set); err != nil {
+		return err
+	}
+	switch {
+	case size != uint64(following):
+		return fmt.Errorf("%d bytes follow its first line, which announces %d", following, size)
+	case h.Attempts < 0 || h.Replays < 0:
+		return errors.New("a count is negative")
+	}
+	return errors.Join(wire.CheckName("stream", h.Stream), wire.CheckName("consumer", h.Consumer))
+}
+
+func (r *Record) setContent(content []byte, headerSize uint32) {
+	r.Header, r.Data = msg.ParseHeader(string(content[:headerSize])), content[headerSize:]
+}

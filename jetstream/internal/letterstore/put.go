@@ -1,0 +1,71 @@
+package letterstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/wait"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
+)
+
+// mostTries bounds the races for one subject that a letter may lose.
+const mostTries = 100
+
+// Put stores a letter of any size, in place of any of the same original and consumer. It has
+// a new sequence, and so survives a replay that is about to delete the old one. A stream
+// that has been deleted is made anew.
+func (s *Store) Put(ctx context.Context, r *envelope.Record) error {
+	err := s.put(ctx, r)
+	if !errors.Is(err, jetstream.ErrNoStreamResponse) || !s.mayCreate {
+		return err
+	}
+	if createErr := s.recreate(ctx); createErr != nil {
+		return errors.Join(err, createErr)
+	}
+	return s.put(ctx, r)
+}
+
+func (s *Store) put(ctx context.Context, r *envelope.Record) error {
+	// Most letters are the first of their original. Any other must learn which letter
+	// it replaces, since that one may have parts.
+	var old *envelope.Record
+	var expected uint64
+	w := recordstream.Write{
+		Format: envelope.Letter, Subject: s.names.Letter(r.Origin), Set: s.names.Set,
+		Options: jetstream.PublishOptions{ExpectLastSubjectSeq: &expected},
+	}
+	for try := 1; ; try++ {
+		_, err := s.stream.Put(ctx, r, &w)
+		if err == nil && old != nil {
+			_ = s.removeParts(ctx, old) // The letter is safe, and RemoveOrphans finds what is left.
+		}
+		if !errors.Is(err, jetstream.ErrWrongLastSeq) || try == mostTries {
+			return err
+		}
+		tried := expected
+		if old, expected, err = s.current(ctx, w.Subject); err != nil {
+			return err
+		}
+		if expected == tried { // A rival's letter is on its way to the replicas.
+			if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// current returns the letter on a subject, which is nil if it cannot be read, and its
+// sequence, which is 0 if there is none.
+func (s *Store) current(ctx context.Context, subject string) (*envelope.Record, uint64, error) {
+	stored, err := s.stream.GetLastMsg(ctx, subject, recordstream.FromLeader)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, 0, nil
+	} else if err != nil {
+		return nil, 0, err
+	}
+	r, _ := envelope.Decode(envelope.Letter, stored.Data)
+	return r, stored.Sequence, nil
+}

@@ -1,0 +1,49 @@
+package letterstore
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+func TestOnlyOldPartsWithoutALetterAreRemoved(t *testing.T) {
+	const limit = 4096
+	ctx := t.Context()
+	nc, err := reprise.Connect(ctx, natstest.Start(t, &natstest.Config{Text: fmt.Sprint("max_payload: ", limit)}).URL(), nil)
+	require.NoError(t, err)
+	defer nc.Close()
+	js, err := jetstream.New(nc, &jetstream.Config{Timeout: time.Minute})
+	require.NoError(t, err)
+	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "S"})
+	require.NoError(t, err)
+	s, err := Open(ctx, js, "S", new(Options))
+	require.NoError(t, err)
+	held := func() uint64 {
+		info, err := s.stream.Info(ctx, nil)
+		require.NoError(t, err)
+		return info.State.Msgs
+	}
+
+	// A crash leaves the parts of two letters: one was deleted, and one is stored anew.
+	letter := &envelope.Record{Subject: "s.a", Data: make([]byte, limit), Origin: envelope.Origin{Stream: "S", Consumer: "C"}}
+	for sequence := range uint64(2) {
+		letter.Origin.Sequence = sequence
+		require.NoError(t, s.Put(ctx, letter))
+		_, last, err := s.Range(ctx)
+		require.NoError(t, err)
+		require.NoError(t, s.stream.DeleteMsg(ctx, last))
+	}
+	require.NoError(t, s.Put(ctx, letter))
+	require.NoError(t, s.RemoveOrphans(ctx, time.Hour))
+	assert.EqualValues(t, 7, held())
+	require.NoError(t, s.RemoveOrphans(ctx, 0))
+	assert.EqualValues(t, 3, held())
+}

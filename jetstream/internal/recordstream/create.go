@@ -1,0 +1,79 @@
+package recordstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
+)
+
+const (
+	// Where an account requires MaxBytes, a stream gets defaultMaxBytes, or one
+	// defaultShare of what the account has left if that is less.
+	defaultMaxBytes = 256 << 20
+	defaultShare    = 4
+	// smallestMaxBytes ends the search for a size that the account allows.
+	smallestMaxBytes = 64 << 10
+)
+
+var (
+	errMaxBytesRequired = &jetstream.APIError{ErrCode: 10113}
+	errMaxBytesTooLarge = &jetstream.APIError{ErrCode: 10122}
+)
+
+// Create creates a stream. If cfg has no MaxBytes and the account requires one, it gets a default.
+func Create(ctx context.Context, js *jetstream.Client, cfg jetstream.StreamConfig) (*jetstream.Stream, error) {
+	create := func(ctx context.Context) (*jetstream.Stream, error) { return js.CreateStream(ctx, cfg) }
+	_, err := startup.Do(ctx, js, create)
+	if errors.Is(err, errMaxBytesRequired) {
+		for cfg.MaxBytes = defaultSize(ctx, js, &cfg); ; cfg.MaxBytes /= defaultShare {
+			_, err = startup.Do(ctx, js, create)
+			tooLarge := errors.Is(err, errMaxBytesTooLarge) || errors.Is(err, jetstream.ErrInsufficientResources)
+			if !tooLarge || cfg.MaxBytes <= smallestMaxBytes {
+				break
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return startup.Need(ctx, js, startup.Stream(js, cfg.Name)) // Only this info names the domain.
+}
+
+// defaultSize goes without the account's limits if it may not read them.
+func defaultSize(ctx context.Context, js *jetstream.Client, cfg *jetstream.StreamConfig) int64 {
+	account, err := js.AccountInfo(ctx)
+	if err != nil {
+		return defaultMaxBytes
+	}
+	replicas := max(cfg.Replicas, 1)
+	usage, tiered := account.Tiers[fmt.Sprint("R", replicas)]
+	if tiered {
+		replicas = 1 // A tier's limits allow for its replicas.
+	} else {
+		usage = account.AccountUsage
+	}
+	limit, perStream, reserved := usage.Limits.MaxStorage, usage.Limits.StorageMaxStreamBytes, usage.ReservedStorage
+	if cfg.Storage == jetstream.MemoryStorage {
+		limit, perStream, reserved = usage.Limits.MaxMemory, usage.Limits.MemoryMaxStreamBytes, usage.ReservedMemory
+	}
+	size := int64(defaultMaxBytes)
+	if limit > 0 {
+		size = min(size, max((limit-int64(reserved))/defaultShare/int64(replicas), smallestMaxBytes))
+	}
+	if perStream > 0 {
+		size = min(size, perStream)
+	}
+	return size
+}
+
+// Update changes a stream's config. It returns a handle with a fresh info.
+func Update(ctx context.Context, js *jetstream.Client, cfg jetstream.StreamConfig) (*jetstream.Stream, error) {
+	_, err := startup.Do(ctx, js, func(ctx context.Context) (*jetstream.Stream, error) { return js.UpdateStream(ctx, cfg) })
+	if err != nil {
+		return nil, err
+	}
+	return startup.Need(ctx, js, startup.Stream(js, cfg.Name))
+}

@@ -1,0 +1,146 @@
+package recordstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nuid"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+)
+
+// Each write of a large record has a set of parts of its own, stored before the record
+// and removed after it. So nobody removes parts that another record needs, and a crash
+// leaves only parts without a record.
+const (
+	// writeLimit bounds the time from a record's first part to the record itself.
+	writeLimit = 5 * time.Minute
+	// OrphanAge is the age from which no record can still come for a part.
+	OrphanAge = 2 * writeLimit
+)
+
+// Write says how a record is stored.
+type Write struct {
+	Format  envelope.Format
+	Subject string
+	// Set returns the subject that the pieces of a large record go under.
+	Set func(envelope.Origin, *envelope.Parts) string
+	// Options are those of the record's own message.
+	Options jetstream.PublishOptions
+}
+
+// Put stores a record of any size, in parts if it does not fit in one message.
+func (s *Stream) Put(ctx context.Context, r *envelope.Record, w *Write) (jetstream.PubAck, error) {
+	size := s.pieceSize(w.Subject, r.Size())
+	if len(r.Data) < size {
+		if payload := envelope.Encode(w.Format, r); len(payload) <= size {
+			return s.Publish(ctx, w.Subject, payload, &w.Options, false)
+		}
+	}
+	return s.putInParts(ctx, r, w, size)
+}
+
+func (s *Stream) putInParts(ctx context.Context, r *envelope.Record, w *Write, size int) (jetstream.PubAck, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A deadline would replace the client's timeout for each request.
+	defer time.AfterFunc(writeLimit, cancel).Stop()
+
+	errNoRoom := fmt.Errorf("%w: the limits of the stream and of max_payload leave no room even for its subject and origin", jetstream.ErrMsgTooLarge)
+	if size <= 0 {
+		return jetstream.PubAck{}, errNoRoom
+	}
+	parts, pieces := envelope.Split(r, nuid.Next(), size)
+	parts.Waits = w.Options.Schedule != nil
+	head := envelope.EncodeHead(w.Format, r, parts, size)
+	if len(head) > size/3*4 { // Above size, it can be stored, but not be read through a leaf node.
+		return jetstream.PubAck{}, errNoRoom
+	}
+	set := w.Set(r.Origin, parts)
+	for i, piece := range pieces {
+		if _, err := s.Publish(ctx, partSubject(set, i), piece, new(jetstream.PublishOptions), false); err != nil {
+			return jetstream.PubAck{}, errors.Join(err, s.RemoveSet(context.WithoutCancel(ctx), set))
+		}
+	}
+	stored, err := s.Publish(ctx, w.Subject, head, &w.Options, false)
+	// After any other error the record may be stored, so its parts must stay.
+	if _, refused := errors.AsType[*jetstream.APIError](err); refused || errors.Is(err, ErrFull) || stored.Duplicate {
+		return stored, errors.Join(err, s.RemoveSet(context.WithoutCancel(ctx), set))
+	}
+	if err != nil || len(pieces) == 0 {
+		return stored, err
+	}
+	// A purge of the stream may have come between the parts and the record.
+	count, _, err := s.CountSubjects(ctx, set+".*")
+	if err == nil && count < len(pieces) {
+		_, err = s.GetMsg(ctx, stored.Sequence, FromLeader)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return stored, nil // The record has been dealt with already, and its parts with it.
+		}
+		err = cmp.Or(err, fmt.Errorf("%w: its parts were removed while it was stored", envelope.ErrDamaged))
+	}
+	return stored, err
+}
+
+// Load fills in the Header and Data of a decoded record whose parts are under set.
+func (s *Stream) Load(ctx context.Context, r *envelope.Record, set string) error {
+	var content []byte
+	for i := range r.Parts.Count {
+		part, err := s.GetLastMsg(ctx, partSubject(set, i), FromLeader)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return fmt.Errorf("%w: part %d of %d is missing", envelope.ErrDamaged, i+1, r.Parts.Count)
+		} else if err != nil {
+			return err
+		}
+		content = append(content, part.Data...)
+	}
+	return r.Join(content)
+}
+
+// RemoveSet removes the parts under set.
+func (s *Stream) RemoveSet(ctx context.Context, set string) error {
+	_, err := s.Purge(ctx, &jetstream.PurgeOptions{Subject: set + ".*"})
+	return err
+}
+
+// RemoveOrphans removes the sets under a filter that are at least of an age, and that no
+// record needs. Of very many sets it looks at the last thousand or so.
+func (s *Stream) RemoveOrphans(ctx context.Context, filter string, age time.Duration, needed func(set string, stored time.Time) (bool, error)) error {
+	subjects, _, err := s.SomeSubjects(ctx, filter)
+	if len(subjects) == 0 {
+		return err
+	}
+	info, err := s.Info(ctx, nil)
+	if err != nil {
+		return err
+	}
+	last := make(map[string]string) // A set's last part is its smallest.
+	for subject := range subjects {
+		set := subject[:strings.LastIndexByte(subject, '.')]
+		last[set] = max(last[set], subject)
+	}
+	for set, subject := range last {
+		part, err := s.GetLastMsg(ctx, subject, FromLeader)
+		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && info.Timestamp.Sub(part.Time) < age {
+			continue
+		} else if err != nil {
+			return err
+		}
+		keep, err := needed(set, part.Time)
+		if err == nil && !keep {
+			err = s.RemoveSet(ctx, set)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func partSubject(set string, index int) string { return set + "." + strconv.Itoa(index) }

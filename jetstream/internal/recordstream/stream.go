@@ -1,0 +1,110 @@
+// Package recordstream is what the retry store and the letter store share: a stream that
+// holds records of any size, and whose requests and replies cross a leaf node unharmed.
+package recordstream
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// FromLeader makes a get see the latest writes.
+var FromLeader = &jetstream.GetOptions{Leader: true}
+
+// Stream is a stream of records. It is safe for many goroutines.
+type Stream struct {
+	*jetstream.Stream
+	// prefix starts each of its subjects.
+	prefix string
+	route  atomic.Pointer[route]
+	// quota is nil unless the stream must never reach its limits.
+	quota *quota
+}
+
+// New wraps a stream whose subjects start with prefix. With keepBelowLimits, no write
+// takes it so near its limits that the server would discard a message.
+func New(s *jetstream.Stream, prefix string, keepBelowLimits bool) *Stream {
+	rs := &Stream{Stream: s, prefix: prefix}
+	if keepBelowLimits {
+		rs.quota = &quota{stream: s}
+	}
+	return rs
+}
+
+// Publish stores one message, and sets o.ExpectStream. An urgent one may use the room
+// that a quota keeps free.
+func (s *Stream) Publish(ctx context.Context, subject string, payload []byte, o *jetstream.PublishOptions, urgent bool) (jetstream.PubAck, error) {
+	via, err := s.routeTo(ctx, subject)
+	if err != nil {
+		return jetstream.PubAck{}, err
+	}
+	o.ExpectStream = s.Name()
+	publish := func(lastSeq *uint64) (jetstream.PubAck, error) {
+		o.ExpectLastSeq = lastSeq
+		stored, err := s.Client().Publish(ctx, via, payload, o)
+		if domain := s.CachedInfo().Domain; err == nil && domain != "" && stored.Domain != domain {
+			err = fmt.Errorf("%w: a stream of the same name in the domain %q has answered", jetstream.ErrWrongStream, stored.Domain)
+		}
+		return stored, err
+	}
+	if s.quota == nil {
+		return publish(nil)
+	}
+	return s.quota.admit(ctx, int64(len(payload)+s.overhead(subject)), urgent, publish)
+}
+
+// CountSubjects returns how many subjects match a filter. It has none of them sent,
+// since a long list would exceed max_payload.
+func (s *Stream) CountSubjects(ctx context.Context, filter string) (int, *jetstream.StreamInfo, error) {
+	page, err := s.subjectsFrom(ctx, filter, math.MaxInt32)
+	return page.Total, &page.StreamInfo, err
+}
+
+// SomeSubjects returns the message counts of as many of a filter's subjects as fit in
+// one reply, and how many subjects there are in all.
+func (s *Stream) SomeSubjects(ctx context.Context, filter string) (some map[string]uint64, total int, err error) {
+	// Beyond the filter, a subject has a consumer's name, a key and a set at most.
+	const longestRest = 255 + 80
+	total, _, err = s.CountSubjects(ctx, filter)
+	if total == 0 || err != nil {
+		return nil, 0, err
+	}
+	fit := max(s.maxPayload()/2/(len(filter)+longestRest), 1) // The other half is for those that come meanwhile.
+	page, err := s.subjectsFrom(ctx, filter, max(total-fit, 0))
+	return page.State.Subjects, page.Total, err
+}
+
+type subjectsPage struct {
+	jetstream.StreamInfo
+	Total int                 `json:"total"`
+	Error *jetstream.APIError `json:"error"`
+}
+
+// subjectsFrom lists the subjects from an offset to the end. The server has no way to ask for fewer.
+func (s *Stream) subjectsFrom(ctx context.Context, filter string, offset int) (page subjectsPage, err error) {
+	js := s.Client()
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, js.Timeout())
+		defer cancel()
+	}
+	request, _ := json.Marshal(struct { // A string and an integer always encode.
+		Filter string `json:"subjects_filter"`
+		Offset int    `json:"offset"`
+	}{filter, offset})
+	reply, err := js.Conn().Request(ctx, js.APIPrefix()+".STREAM.INFO."+s.Name(), request)
+	if err != nil {
+		return page, fmt.Errorf("count the subjects of %s: %w", s.Name(), err)
+	}
+	if err := json.Unmarshal(reply.Data, &page); err != nil {
+		return page, fmt.Errorf("%w to a count of subjects: %w", jetstream.ErrInvalidReply, err)
+	}
+	if page.Error != nil {
+		return page, page.Error
+	}
+	return page, nil
+}

@@ -1,0 +1,38 @@
+package retrystore
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
+)
+
+// A crash marker is stored before a handler starts, and removed when it returns. One that
+// stays tells a crash from a hand-back, which the server's delivery count does not. Its
+// payload is the number of markers in a row, in decimal.
+
+// Crashes returns how many attempts in a row at an original have left their marker behind.
+func (s *Store) Crashes(ctx context.Context, o envelope.Origin) (int, error) {
+	marker, err := s.stream.GetLastMsg(ctx, s.names.Marker(o), recordstream.FromLeader)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(string(marker.Data))
+}
+
+// Mark stores the nth marker in a row.
+func (s *Store) Mark(ctx context.Context, o envelope.Origin, n int) error {
+	_, err := s.stream.Publish(ctx, s.names.Marker(o), []byte(strconv.Itoa(n)), new(jetstream.PublishOptions), true)
+	return err
+}
+
+// Unmark removes the markers of an original.
+func (s *Store) Unmark(ctx context.Context, o envelope.Origin) error {
+	_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: s.names.Marker(o)})
+	return err
+}

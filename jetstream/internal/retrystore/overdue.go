@@ -1,0 +1,191 @@
+package retrystore
+
+import (
+	"context"
+	"errors"
+	"math/bits"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
+)
+
+// If the server cannot store a schedule's copy at the due time, as in a full account, it
+// does not try again. Nothing tells of that but the schedule, which stays, and no request
+// finds schedules by their time. So they are read one at a time, within a budget.
+
+const (
+	// A schedule is overdue so long after its time. The scheduler's own lateness is 250 ms.
+	overdueAfter = 2 * time.Second
+	// While the stream is being written to, the scheduler may be working through a herd
+	// of retries, and is given herdTimeEach for each message of the stream on top.
+	busyWithin, herdTimeEach = 250 * time.Millisecond, 50 * time.Microsecond
+	// A search stops when it has found so many.
+	enoughOverdue = 256
+)
+
+// schedule is a parked retry as the stream holds it.
+type schedule struct {
+	*jetstream.StoredMsg
+	due time.Time
+}
+
+// Overdue is what a search has found.
+type Overdue struct {
+	// Count is a lower bound, and Longest is how far the oldest of those is past its time.
+	Count   int
+	Longest time.Duration
+}
+
+// search is one round of reads.
+type search struct {
+	store *Store
+	info  *jetstream.StreamInfo
+	// What may still be read.
+	reads, bytes int
+	found        map[uint64]schedule
+	err          error
+}
+
+func (s *Store) newSearch(info *jetstream.StreamInfo, reads, bytes int) *search {
+	return &search{store: s, info: info, reads: reads, bytes: bytes, found: make(map[uint64]schedule)}
+}
+
+// cutoff returns the time before which a schedule should have fired.
+func cutoff(info *jetstream.StreamInfo) time.Time {
+	grace := overdueAfter
+	if info.Timestamp.Sub(info.State.LastTime) < busyWithin {
+		grace += time.Duration(info.State.Msgs) * herdTimeEach
+	}
+	return info.Timestamp.Add(-grace)
+}
+
+func (h *search) spent() bool {
+	return h.err != nil || h.reads <= 0 || h.bytes <= 0 || len(h.found) >= enoughOverdue
+}
+
+// read looks at the first message from a sequence on. It returns its sequence, which is 0 if there
+// is none or the read failed, and when it should have fired, which is zero unless it is a schedule.
+func (h *search) read(ctx context.Context, from uint64) (sequence uint64, fires time.Time) {
+	h.reads--
+	stored, err := h.store.next(ctx, from)
+	if err != nil {
+		if !errors.Is(err, jetstream.ErrMsgNotFound) {
+			h.err = err
+		}
+		return 0, time.Time{}
+	}
+	h.bytes -= len(stored.Data)
+	due, err := time.Parse(time.RFC3339Nano, strings.TrimPrefix(stored.Header.Get("Nats-Schedule"), "@at "))
+	if err != nil || !h.store.names.IsSchedule(stored.Subject) {
+		return stored.Sequence, time.Time{}
+	}
+	if fires = due; stored.Time.After(due) {
+		fires = stored.Time
+	}
+	if fires.Before(cutoff(h.info)) {
+		h.found[stored.Sequence] = schedule{stored, due}
+	}
+	return stored.Sequence, fires
+}
+
+// sample reads the newest message, the oldest, and n at random. Schedules are stranded in
+// crowds, so this finds a crowd long before a walk through a large stream does.
+func (h *search) sample(ctx context.Context, n int) {
+	first, last := h.info.State.FirstSeq, h.info.State.LastSeq
+	for i := 0; i < n+2 && first <= last && !h.spent(); i++ {
+		switch i {
+		case 0:
+			h.read(ctx, last)
+		case 1:
+			h.read(ctx, first)
+		default:
+			h.read(ctx, first+rand.Uint64N(last-first+1))
+		}
+	}
+}
+
+func (h *search) overdue() (o Overdue) {
+	for _, s := range h.found {
+		o.Count++
+		o.Longest = max(o.Longest, h.info.Timestamp.Sub(s.due))
+	}
+	return o
+}
+
+// next prefers a direct get. Its answer is not in base64, and so crosses a leaf node even
+// for a retry that fills a whole message.
+func (s *Store) next(ctx context.Context, from uint64) (*jetstream.StoredMsg, error) {
+	// The server answers for ">" at once, and walks every subject for any other wildcard.
+	const all = ">"
+	if !s.leaderOnly.Load() {
+		stored, err := s.stream.GetNextMsg(ctx, all, from, nil)
+		if !errors.Is(err, reprise.ErrPermission) {
+			return stored, err
+		}
+		s.leaderOnly.Store(true)
+	}
+	return s.stream.GetNextMsg(ctx, all, from, recordstream.FromLeader)
+}
+
+// FindOverdue searches the stream as last read, and changes nothing. It reads up to 5000
+// messages, and of a larger stream a sample.
+func (s *Store) FindOverdue(ctx context.Context) (Overdue, error) {
+	const reads, bytes = 5000, 64 << 20
+	info := s.Info()
+	if info.State.Msgs == 0 || !info.Config.AllowMsgSchedules {
+		return Overdue{}, nil
+	}
+	h := s.newSearch(info, reads, bytes)
+	if info.State.Msgs > reads {
+		h.sample(ctx, reads/2)
+	}
+	for from := info.State.FirstSeq; from <= info.State.LastSeq && !h.spent(); {
+		sequence, _ := h.read(ctx, from)
+		if sequence == 0 {
+			break
+		}
+		from = sequence + 1
+	}
+	return h.overdue(), h.err
+}
+
+// probes remembers one of this process's own parks for each span of due times. Checking
+// those finds trouble within seconds, however large the stream is.
+type probes struct {
+	mu     sync.Mutex
+	bySpan map[int64]probe
+}
+
+type probe struct {
+	sequence uint64
+	due      time.Time
+}
+
+func (p *probes) add(sequence uint64, due time.Time, delay time.Duration) {
+	// Spans grow with the delay, which keeps them to some hundreds.
+	span := time.Second << bits.Len64(uint64(min(delay, longestPark)/(64*time.Second)))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bySpan == nil {
+		p.bySpan = make(map[int64]probe)
+	}
+	p.bySpan[due.Truncate(span).Unix()] = probe{sequence, due}
+}
+
+// take removes the probes that were due before a time, and returns their sequences.
+func (p *probes) take(before time.Time) (sequences []uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for span, probe := range p.bySpan {
+		if probe.due.Before(before) {
+			sequences = append(sequences, probe.sequence)
+			delete(p.bySpan, span)
+		}
+	}
+	return sequences
+}

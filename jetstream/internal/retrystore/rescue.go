@@ -1,0 +1,98 @@
+package retrystore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+)
+
+// When parked retries fill the storage themselves, none can be copied to the due subject
+// until another is done. A rescue breaks that deadlock: it hands a worker one schedule as if
+// it were a delivery, and removes it on the ack. No server leases it, so two workers can
+// rescue the same retry, which then runs twice.
+
+// longestRescue is how long a rescue that is never settled keeps its schedule from others.
+const longestRescue = 10 * time.Minute
+
+// rescues are those of one sweeper, by sequence.
+type rescues map[uint64]*rescue
+
+// rescue stands in for the server's consumer. It is a jetstream.AckPublisher.
+type rescue struct {
+	store      *Store
+	subject    string
+	sequence   uint64
+	deliveries int
+	// notBefore is when the schedule may run again. It is nil once the schedule is removed.
+	notBefore atomic.Pointer[time.Time]
+}
+
+// holdsBack reports whether a schedule is in a worker's hands, or waits for the delay of a NAK.
+func (rs rescues) holdsBack(sequence uint64) bool {
+	r := rs[sequence]
+	if r == nil {
+		return false
+	}
+	notBefore := r.notBefore.Load()
+	return notBefore == nil || time.Now().Before(*notBefore)
+}
+
+// Rescue returns one of the schedules that a sweep could not cure for lack of room, or nil.
+// Its payload is that of a due message.
+func (w *Sweeper) Rescue(result *Sweep) *jetstream.Msg {
+	if !LacksRoom(result.Stuck) {
+		return nil
+	}
+	if w.rescues == nil {
+		w.rescues = make(rescues)
+	}
+	maps.DeleteFunc(w.rescues, func(_ uint64, r *rescue) bool { return r.notBefore.Load() == nil })
+	s := result.stuck[0]
+	r := w.rescues[s.Sequence]
+	if r == nil {
+		r = &rescue{store: w.store, subject: s.Subject, sequence: s.Sequence}
+		w.rescues[s.Sequence] = r
+	}
+	r.deliveries++
+	r.notBefore.Store(new(time.Now().Add(longestRescue)))
+
+	// Neither call can fail on these values.
+	bridge, _ := jetstream.NewBridge(r, &jetstream.BridgeConfig{
+		NakPacing: -1, Request: r.settle, Consumer: jetstream.ConsumerConfig{AckWait: longestPark},
+	})
+	reply := fmt.Sprintf("$JS.ACK.%s.%s.%d.%d.0.%d.0", w.store.Name(), envelope.DueConsumer, r.deliveries, s.Sequence, s.Time.UnixNano())
+	m, _ := bridge.Wrap(s.Subject, reply, nil, s.Data)
+	return m
+}
+
+// Publish implements jetstream.AckPublisher.
+func (r *rescue) Publish(subject string, body []byte) error {
+	return r.settle(context.Background(), subject, body)
+}
+
+func (r *rescue) settle(ctx context.Context, _ string, body []byte) error {
+	switch word, rest, _ := strings.Cut(string(body), " "); word {
+	case ack.Progress.String():
+		return nil
+	case ack.Nak.String():
+		var nak struct{ Delay time.Duration }
+		_ = json.Unmarshal([]byte(rest), &nak) // A plain NAK has no delay.
+		r.notBefore.Store(new(time.Now().Add(nak.Delay)))
+		return nil
+	}
+	// This spares a newer schedule of the same original.
+	if _, err := r.store.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: r.subject, Before: r.sequence + 1}); err != nil {
+		r.notBefore.Store(new(time.Now()))
+		return err
+	}
+	r.notBefore.Store(nil)
+	return nil
+}

@@ -1,0 +1,143 @@
+package retrystore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
+)
+
+// longestPark keeps a due time within the nanoseconds since 1970 that the server
+// counts in 64 bits. A later one would wrap around, and be due at once.
+const longestPark = 100 * 365 * 24 * time.Hour
+
+// ErrNoRoom reports a write that the stream's limits or settings have no safe room for.
+var ErrNoRoom = recordstream.ErrFull
+
+// LacksRoom reports whether a write was refused in a way that only more room, or another limit, can cure.
+func LacksRoom(err error) bool {
+	_, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && !jetstream.IsTransient(err) || errors.Is(err, ErrNoRoom)
+}
+
+// Park stores a record of any size that falls due a delay after a local time. It replaces
+// any that waits for the same original.
+func (s *Store) Park(ctx context.Context, r *envelope.Record, from time.Time, delay time.Duration) error {
+	if obstacle := Obstacle(&s.Info().Config); obstacle != "" {
+		return fmt.Errorf("%w: it has %s", ErrNoRoom, obstacle)
+	}
+	due := s.clock.At(from).Add(min(delay, longestPark))
+	stored, err := s.stream.Put(ctx, r, &recordstream.Write{
+		Format: envelope.Retry, Subject: s.names.Schedule(r.Origin), Set: s.names.Set,
+		Options: jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: s.names.Due(), At: due}},
+	})
+	if err == nil {
+		s.probes.add(stored.Sequence, due, delay)
+	}
+	return err
+}
+
+// Enqueue stores a record of any size that is due at once. The stream drops a second
+// record with the same id, unless that is empty, within its duplicate window.
+func (s *Store) Enqueue(ctx context.Context, r *envelope.Record, id string) error {
+	if cfg := &s.Info().Config; cfg.MaxMsgsPerSubject > 0 && !cfg.DiscardNewPerSubject {
+		return fmt.Errorf("%w: it has MaxMsgsPerSubject, under which one due retry would discard another", ErrNoRoom)
+	}
+	_, err := s.stream.Put(ctx, r, &recordstream.Write{
+		Format: envelope.Retry, Subject: s.names.Due(), Set: s.names.Set, Options: jetstream.PublishOptions{ID: id},
+	})
+	return err
+}
+
+// Load turns the payload of a due message into its record. Only one that is in parts takes
+// requests. After an error the due message must be kept.
+func (s *Store) Load(ctx context.Context, payload []byte) (*envelope.Record, error) {
+	r, err := envelope.Decode(envelope.Retry, payload)
+	if err != nil || r.Parts == nil {
+		return r, err
+	}
+	return r, s.stream.Load(ctx, r, s.names.Set(r.Origin, r.Parts))
+}
+
+// RemoveParts removes the parts of a record from Load. Call it once the server has
+// confirmed the ack or the TERM of the due message.
+func (s *Store) RemoveParts(ctx context.Context, r *envelope.Record) error {
+	return s.stream.RemoveSet(ctx, s.names.Set(r.Origin, r.Parts))
+}
+
+// HasSuccessor reports whether a retry waits that follows from a delivery of the given size.
+// earlier is the delivery's own record, or nil if it is the original.
+func (s *Store) HasSuccessor(ctx context.Context, o envelope.Origin, earlier *envelope.Record, size int) (bool, error) {
+	subject := s.names.Schedule(o)
+	if !s.stream.CanGet(subject, size) {
+		// The one that waits may have fewer attempts behind it, but it brings the message back.
+		n, _, err := s.stream.CountSubjects(ctx, subject)
+		return n > 0, err
+	}
+	waiting, err := s.waiting(ctx, subject)
+	return waiting != nil && waiting.Follows(earlier), err
+}
+
+// waiting returns nil, nil if no record waits on the subject.
+func (s *Store) waiting(ctx context.Context, subject string) (*envelope.Record, error) {
+	stored, err := s.stream.GetLastMsg(ctx, subject, recordstream.FromLeader)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return envelope.Decode(envelope.Retry, stored.Data)
+}
+
+// Count returns the number of retries that wait, are due or are being handled. It subtracts
+// the few messages that are no retries, since the server is slow to count a million subjects.
+func (s *Store) Count(ctx context.Context) (uint64, error) {
+	var total, others uint64
+	for _, filter := range []string{s.names.Parts(), s.names.WaitingParts()} {
+		parts, info, err := s.stream.CountSubjects(ctx, filter)
+		if err != nil {
+			return 0, err
+		}
+		total, others = max(total, info.State.Msgs), others+uint64(parts)
+	}
+	some, markers, err := s.stream.SomeSubjects(ctx, s.names.Markers())
+	others += uint64(markers)
+	for _, n := range some {
+		others += n - 1
+	}
+	return total - min(others, total), err
+}
+
+// RemoveOrphans removes the parts of at least an age that no record can need.
+func (s *Store) RemoveOrphans(ctx context.Context, age time.Duration) error {
+	// The parts of a record that was due at once are older than it by less than age.
+	err := s.stream.RemoveOrphans(ctx, s.names.Parts(), age, func(_ string, stored time.Time) (bool, error) {
+		oldest, err := s.oldestDue(ctx)
+		return oldest != nil && oldest.Time.Sub(stored) < age, err
+	})
+	if err != nil {
+		return err
+	}
+	// The record of a parked retry moves from its own subject to the due one, so it is looked for in that order.
+	return s.stream.RemoveOrphans(ctx, s.names.WaitingParts(), age, func(set string, _ time.Time) (bool, error) {
+		r, err := s.waiting(ctx, s.names.OwnerOf(set))
+		if err != nil || r != nil && r.Parts != nil && s.names.Set(r.Origin, r.Parts) == set {
+			return true, err
+		}
+		due, _, err := s.stream.CountSubjects(ctx, s.names.Due())
+		return due > 0, err
+	})
+}
+
+func (s *Store) oldestDue(ctx context.Context) (*jetstream.StoredMsg, error) {
+	// A replica that lags could miss the one that needs the parts.
+	oldest, err := s.stream.GetNextMsg(ctx, s.names.Due(), 1, recordstream.FromLeader)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return oldest, err
+}

@@ -1,0 +1,172 @@
+// Package retrystore is the one owner of a consumer's retry stream. It creates the stream,
+// parks and queues retries, reads and counts them, finds those that are overdue, and keeps
+// the markers that tell a crash from a hand-back.
+package retrystore
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
+)
+
+// UnsafeError reports settings of a retry stream, or of its consumer, that would lose retries.
+type UnsafeError struct{ need string }
+
+func (e *UnsafeError) Error() string { return "it must " + e.need }
+
+// Options say what a worker needs of the stream.
+type Options struct {
+	// Create makes the stream if it is missing. Park also gives it schedules.
+	Create, Park bool
+	// MaxBytes is the least size of a stream that has a limit, and the limit of a new one.
+	MaxBytes int64
+}
+
+// Store is the retry stream of one consumer. It is safe for many goroutines.
+type Store struct {
+	stream *recordstream.Stream
+	names  envelope.Retries
+	clock  ServerClock
+	probes probes
+	// leaderOnly is set once a direct get has been refused.
+	leaderOnly atomic.Bool
+}
+
+// Find opens the stream as it is, or fails with jetstream.ErrStreamNotFound.
+func Find(ctx context.Context, js *jetstream.Client, names envelope.Retries) (*Store, error) {
+	asked := time.Now()
+	stream, err := js.Stream(ctx, names.Name())
+	if err != nil {
+		return nil, err
+	}
+	s := newStore(stream, names)
+	s.clock.Observe(stream.CachedInfo().Timestamp, asked, time.Now())
+	return s, nil
+}
+
+func newStore(stream *jetstream.Stream, names envelope.Retries) *Store {
+	return &Store{stream: recordstream.New(stream, names.Prefix(), true), names: names}
+}
+
+// Open opens the stream for a worker. One that exists keeps its storage, replicas and
+// placement, so that an operator can choose those.
+func Open(ctx context.Context, js *jetstream.Client, names envelope.Retries, o Options) (*Store, error) {
+	var stream *jetstream.Stream
+	var err error
+	if open := startup.Stream(js, names.Name()); o.Create {
+		stream, err = startup.OpenOrCreate(ctx, js, open, func(ctx context.Context) (*jetstream.Stream, error) { return create(ctx, js, names, o) })
+	} else {
+		stream, err = open(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRetention(&stream.CachedInfo().Config); err != nil {
+		return nil, err
+	}
+	if o.Create {
+		if stream, err = upgrade(ctx, stream, names, o); err != nil {
+			return nil, err
+		}
+	}
+	s := newStore(stream, names)
+	_, err = startup.Do(ctx, js, s.Refresh)
+	return s, err
+}
+
+func checkRetention(cfg *jetstream.StreamConfig) error {
+	if cfg.Retention != jetstream.WorkQueuePolicy || cfg.MaxAge > 0 {
+		return &UnsafeError{"be a work queue without MaxAge"}
+	}
+	return nil
+}
+
+func create(ctx context.Context, js *jetstream.Client, names envelope.Retries, o Options) (*jetstream.Stream, error) {
+	source, err := startup.Need(ctx, js, startup.Stream(js, names.Stream))
+	if err != nil {
+		return nil, err
+	}
+	like := source.CachedInfo()
+	cfg := jetstream.StreamConfig{
+		Name:        names.Name(),
+		Description: fmt.Sprintf("Parked retries and replays of consumer %s on stream %s", names.Consumer, names.Stream),
+		Subjects:    []string{names.Subjects()},
+		Retention:   jetstream.WorkQueuePolicy, MaxBytes: o.MaxBytes,
+		Storage: like.Config.Storage, Replicas: like.Config.Replicas, Placement: like.Config.Placement,
+		AllowMsgSchedules: o.Park, AllowRollup: o.Park, AllowDirect: o.Park,
+	}
+	if recordstream.AddDomain(&cfg, names.Prefix(), like) {
+		cfg.FirstSeq = firstSequence(like.Domain)
+	}
+	return recordstream.Create(ctx, js, cfg)
+}
+
+// firstSequence gives each domain a range of sequences of its own, below 2^53. An ack names no
+// domain by default, and would otherwise delete the retry with its sequence in every other.
+func firstSequence(domain string) uint64 {
+	return (uint64(crc32.ChecksumIEEE([]byte(domain))&0xffff) + 1) << 36
+}
+
+// upgrade gives a stream what o needs. It does without direct gets and the domain's subjects if it must.
+func upgrade(ctx context.Context, stream *jetstream.Stream, names envelope.Retries, o Options) (*jetstream.Stream, error) {
+	info := stream.CachedInfo()
+	cfg := info.Config
+	changed := recordstream.AddDomain(&cfg, names.Prefix(), info)
+	if cfg.MaxBytes > 0 && cfg.MaxBytes < o.MaxBytes {
+		cfg.MaxBytes, changed = o.MaxBytes, true
+	}
+	if o.Park && Obstacle(&cfg) == "" && (!cfg.AllowMsgSchedules || !cfg.AllowDirect) {
+		cfg.AllowMsgSchedules, cfg.AllowRollup, cfg.AllowDirect, changed = true, true, true, true
+	}
+	if !changed {
+		return stream, nil
+	}
+	updated, err := recordstream.Update(ctx, stream.Client(), cfg)
+	if err != nil && cfg.AllowMsgSchedules == info.Config.AllowMsgSchedules && cfg.MaxBytes == info.Config.MaxBytes {
+		return stream, nil
+	}
+	return updated, err
+}
+
+// Obstacle returns the setting, if any, under which a retry stream cannot hold parked retries.
+func Obstacle(cfg *jetstream.StreamConfig) string {
+	switch {
+	case cfg.Discard == jetstream.DiscardNew:
+		return "DiscardNew, under which the server allows no schedules"
+	case cfg.MaxMsgsPerSubject > 0:
+		return "MaxMsgsPerSubject, under which one due retry would discard another"
+	}
+	return ""
+}
+
+// Name returns the stream's name.
+func (s *Store) Name() string { return s.stream.Name() }
+
+// Info returns the stream's info as it was last read.
+func (s *Store) Info() *jetstream.StreamInfo { return s.stream.CachedInfo() }
+
+// Refresh reads the stream's info, and with it the server's clock and the limits to keep to.
+func (s *Store) Refresh(ctx context.Context) (*jetstream.StreamInfo, error) {
+	asked := time.Now()
+	info, err := s.stream.Info(ctx, nil)
+	if err == nil {
+		s.clock.Observe(info.Timestamp, asked, time.Now())
+	}
+	return info, err
+}
+
+// Check returns an [*UnsafeError] if the stream, as last read, would lose retries.
+func (s *Store) Check() error { return checkRetention(&s.Info().Config) }
+
+// NearlyFull reports whether the stream, as last read, is at least half full.
+func (s *Store) NearlyFull() bool { return recordstream.NearlyFull(s.Info()) }
+
+// Now returns the time on the clock of the stream's server.
+func (s *Store) Now() time.Time { return s.clock.At(time.Now()) }

@@ -1,0 +1,78 @@
+package worker
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+)
+
+func TestFateOfAFailure(t *testing.T) {
+	const short, long = time.Second, time.Hour
+	var (
+		plain   = Config{}
+		drops   = Config{MaxAttempts: 3, DropExhausted: true}
+		letters = Config{MaxAttempts: 3, DeadLetter: new(deadletter.Queue)}
+		aging   = Config{MaxAge: time.Minute, DeadLetter: new(deadletter.Queue)}
+		parks   = Config{ParkAfter: time.Minute}
+		full    = Config{ParkAfter: time.Minute, MaxAttempts: 3, DeadLetter: new(deadletter.Queue)}
+	)
+	soon, late := failure{delay: short}, failure{delay: long}
+	for name, row := range map[string]struct {
+		cfg   Config
+		facts facts
+		want  fate
+	}{
+		"an ordinary failure":         {letters, facts{failure: soon, attempt: 2}, fate{action: retry, delay: short}},
+		"no limit":                    {plain, facts{failure: late, attempt: 1000}, fate{action: retry, delay: long}},
+		"the last attempt":            {letters, facts{failure: soon, attempt: 3}, fate{action: deadLetter}},
+		"beyond it":                   {full, facts{failure: late, attempt: 4}, fate{action: deadLetter}},
+		"the last attempt, dropped":   {drops, facts{failure: soon, attempt: 3}, fate{action: drop}},
+		"permanent":                   {full, facts{failure: failure{permanent: true}, attempt: 1}, fate{action: deadLetter}},
+		"permanent, with no way out":  {plain, facts{failure: failure{permanent: true, delay: short}}, fate{action: retry, delay: short}},
+		"just young enough":           {aging, facts{failure: soon, age: 59 * time.Second}, fate{action: retry, delay: short}},
+		"too old at its retry":        {aging, facts{failure: soon, age: 59*time.Second + 1}, fate{action: deadLetter}},
+		"from the future":             {aging, facts{failure: late, age: -2 * long}, fate{action: deadLetter}},
+		"a delay of ParkAfter":        {parks, facts{failure: failure{delay: time.Minute}}, fate{action: retry, delay: time.Minute}},
+		"a longer delay":              {parks, facts{failure: late}, fate{park, long, retry}},
+		"few slots left":              {parks, facts{failure: soon, slotsLow: true}, fate{park, short, retry}},
+		"few slots, and no parking":   {plain, facts{failure: soon, slotsLow: true}, fate{action: retry, delay: short}},
+		"expires":                     {full, facts{failure: soon, expires: true}, fate{park, short, deadLetter}},
+		"expires, with no parking":    {letters, facts{failure: soon, expires: true}, fate{action: deadLetter, delay: short}},
+		"expires, and may be dropped": {drops, facts{failure: soon, expires: true}, fate{action: retry, delay: short}},
+		"the last delivery":           {letters, facts{failure: soon, attempt: 1, last: true}, fate{action: deadLetter, delay: short}},
+		"the last delivery, parked":   {full, facts{failure: soon, attempt: 1, last: true}, fate{park, short, deadLetter}},
+		"the last delivery, dropped":  {drops, facts{failure: soon, attempt: 1, last: true}, fate{action: drop, delay: short}},
+		"a lost lease":                {full, facts{failure: failure{leaseLost: true}, attempt: 3}, fate{action: abandon}},
+		"the last lease is lost":      {letters, facts{failure: failure{leaseLost: true}, attempt: 3, last: true}, fate{action: deadLetter}},
+		"a stop":                      {full, facts{failure: failure{stopped: true, delay: long}, attempt: 3}, fate{action: handBack}},
+		"a stop, and a delay asked":   {plain, facts{failure: failure{stopped: true, delay: long, asked: long}}, fate{action: handBack, delay: long}},
+		"a stop at the last delivery": {full, facts{failure: failure{stopped: true, delay: short}, last: true}, fate{park, short, deadLetter}},
+	} {
+		assert.Equal(t, row.want, decide(&row.cfg, &row.facts), name)
+	}
+}
+
+func TestWhenSlotsRunLow(t *testing.T) {
+	for o, want := range map[occupancy]bool{
+		{limit: 1000, ownWaiting: 499}:                 false,
+		{limit: 1000, ownWaiting: 500}:                 true,
+		{limit: 1000, redelivered: 500}:                true,
+		{limit: 1000, ownWaiting: 31, elsewhere: 500}:  true,
+		{limit: 1000, ownWaiting: 30, elsewhere: 1000}: false,
+		{limit: 1000, ownWaiting: 400, elsewhere: 499}: false,
+		{limit: 1, ownWaiting: 1, redelivered: 1}:      false,
+		{limit: -1, ownWaiting: 100_000}:               false,
+	} {
+		assert.Equal(t, want, o.isLow(), "%+v", o)
+	}
+}
+
+func TestWhichFiltersAreRemoved(t *testing.T) {
+	assert.Equal(t, []string{"s.b"}, removedFilters([]string{"s.a", "s.b"}, []string{"s.a"}))
+	assert.Equal(t, []string{">"}, removedFilters(nil, []string{"s.a"}))
+	assert.Empty(t, removedFilters([]string{"s.a", "s.b"}, []string{"s.*"}))
+	assert.Empty(t, removedFilters([]string{"s.a"}, nil))
+}

@@ -1,0 +1,323 @@
+package worker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/receive"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+// renewalSpacing keeps leases that end at slightly different times from each ringing the alarm.
+const renewalSpacing = 2 * time.Millisecond
+
+// dispatcher drives the scheduler. It passes events in under its one lock, and carries
+// out the scheduler's decisions once it has released that.
+type dispatcher struct {
+	run *run
+	// handling is the parent of the handlers' contexts.
+	handling context.Context
+	// done is closed when the run has stopped and holds nothing.
+	done chan struct{}
+
+	mu        sync.Mutex
+	sched     *sched.Scheduler[work]
+	alarm     clock.Alarm
+	feeds     [sched.Sources]*feed
+	prefetch  [sched.Sources]prefetchSizer
+	slots     slotPool
+	reading   bool          // The controls have been asked for, and not read since.
+	controlAt clock.Instant // When they were last read.
+	settledAt clock.Instant
+	closed    bool
+}
+
+// followUp is what must be done after an event, outside the lock.
+type followUp struct {
+	pull        [sched.Sources]*receive.Flow
+	readControl bool
+}
+
+func newDispatcher(r *run, handling context.Context, control sched.Control) *dispatcher {
+	d := &dispatcher{run: r, handling: handling, done: make(chan struct{})}
+	d.sched = sched.New[work](sched.Config{
+		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0), AttemptsLimited: r.cfg.MaxAttempts > 0,
+	}, control, r.clock.Now())
+	d.alarm = clock.NewAlarm(r.clock, d.ring)
+	d.slots.init(&d.mu, r.serveSlot)
+	return d
+}
+
+// event passes an event to the scheduler, and acts on the result.
+func (d *dispatcher) event(apply func(now clock.Instant)) {
+	d.mu.Lock()
+	now := d.run.clock.Now()
+	apply(now)
+	next := d.react(now)
+	d.mu.Unlock()
+	d.follow(next)
+}
+
+// react brings the slots, the alarm and the pulls in line with the scheduler.
+func (d *dispatcher) react(now clock.Instant) (next followUp) {
+	if d.closed {
+		return next
+	}
+	if d.sched.Done() {
+		d.closed = true
+		d.alarm.Clear()
+		d.slots.close()
+		close(d.done)
+		return next
+	}
+	if !d.slots.waking && d.sched.CanStart(now) {
+		d.slots.wakeOne()
+	}
+	for source, f := range d.feeds {
+		if f == nil {
+			continue
+		}
+		if allowed := f.arrived + uint64(d.sched.Wanted(sched.Source(source), now)); allowed != f.allowed {
+			f.allowed, next.pull[source] = allowed, f.flow
+			f.flow.Allow(allowed)
+		}
+	}
+	if !d.reading && d.sched.NeedsControl(now) {
+		d.reading, next.readControl = true, true
+	}
+	d.alarm.Set(d.sched.Deadline(now))
+	return next
+}
+
+func (d *dispatcher) follow(next followUp) {
+	for _, flow := range next.pull {
+		if flow != nil {
+			flow.Pull()
+		}
+	}
+	if next.readControl {
+		d.run.source.info.request()
+	}
+}
+
+// attach makes f the feed of its source.
+func (d *dispatcher) attach(f *feed) { d.event(func(clock.Instant) { d.feeds[f.source] = f }) }
+
+// detach ends pulling from f. If its consumer is gone, so are the leases, which are looked at now.
+func (d *dispatcher) detach(f *feed) {
+	d.event(func(now clock.Instant) {
+		d.feeds[f.source] = nil
+		d.sched.Renewed(nil, now, now)
+	})
+}
+
+func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
+	checkAfter := time.Hour // Nothing leases a rescue.
+	if f.flow != nil {
+		checkAfter = f.flow.Limits().CheckInterval()
+	}
+	d.event(func(now clock.Instant) {
+		f.arrived += uint64(len(batch))
+		for _, delivery := range batch {
+			a := sched.Arrival{Source: f.source, Size: delivery.Size(), Last: !delivery.ComesBack(), RenewBy: now.Add(checkAfter)}
+			d.sched.Arrived(work{delivery, f}, a, now)
+		}
+	})
+}
+
+// controlRead takes the controls from a read of the consumer's info, unless a later read has overtaken it.
+func (d *dispatcher) controlRead(read *reading, control sched.Control) {
+	d.event(func(now clock.Instant) {
+		if d.reading = false; read.answered < d.controlAt {
+			return
+		}
+		if d.controlAt = read.answered; read.err != nil {
+			d.sched.ControlUnreadable()
+		} else {
+			d.sched.ControlRead(control, now)
+		}
+	})
+}
+
+// next ends the slot's last job, and waits for another. It reports false when there will be none.
+func (d *dispatcher) next(s *slot, last ending) (job, bool) {
+	d.mu.Lock()
+	now := d.run.clock.Now()
+	if s.job.Msg.delivery == nil {
+		d.slots.waking = false
+	} else {
+		d.end(s.job, last, now)
+		s.job = job{}
+	}
+	for {
+		j, started := d.sched.Start(now)
+		if started {
+			s.take(d.handling, j)
+		}
+		next := d.react(now)
+		if !started && !d.closed && next == (followUp{}) {
+			d.slots.sleep()
+		} else {
+			closed := d.closed
+			d.mu.Unlock()
+			if d.follow(next); started || closed {
+				return j, started
+			}
+			d.mu.Lock()
+		}
+		now = d.run.clock.Now()
+	}
+}
+
+// ending says how a job has left its slot.
+type ending struct {
+	how         howEnded
+	handlerTime time.Duration
+}
+
+type howEnded uint8
+
+const (
+	settled howEnded = iota
+	// stillSettling says that another goroutine carries out its fate, and then calls dispatcher.settled.
+	stillSettling
+	notCalled
+	notCalledSolo
+)
+
+func (d *dispatcher) end(j job, e ending, now clock.Instant) {
+	switch e.how {
+	case settled:
+		d.sched.Settled(j, now)
+		d.settledAt = now
+	case stillSettling:
+		d.sched.LeftSlot(j, now)
+	case notCalled, notCalledSolo:
+		d.sched.NotCalled(j, e.how == notCalledSolo, now)
+		return
+	}
+	if f := j.Msg.feed; f.flow != nil && d.run.cfg.Prefetch >= 0 {
+		if size, changed := d.prefetch[f.source].observe(e.handlerTime, f.flow); changed {
+			d.sched.SetPrefetch(f.source, size)
+		}
+	}
+}
+
+// settled ends a job outside its slot.
+func (d *dispatcher) settled(j job) {
+	d.event(func(now clock.Instant) {
+		d.sched.Settled(j, now)
+		d.settledAt = now
+	})
+}
+
+func (d *dispatcher) notStored(j job) { d.event(func(clock.Instant) { d.sched.NotStored(j) }) }
+
+// ring is the alarm's function.
+func (d *dispatcher) ring() {
+	var plan sched.Plan[work]
+	d.event(func(now clock.Instant) {
+		d.alarm.Clear()
+		d.sched.Tick(now, &plan)
+		for source, slowed := range plan.Slowed {
+			if slowed {
+				d.prefetch[source] = prefetchSizer{}
+			}
+		}
+	})
+	if len(plan.Renew) > 0 {
+		d.keepLeases(plan.Renew)
+	}
+	for _, j := range plan.Nak {
+		d.run.handBack(j.Msg)
+		d.settled(j)
+	}
+	d.run.requeueAll(plan.Store)
+}
+
+// keepLeases renews what needs it, and ends the work on a message whose lease is lost.
+func (d *dispatcher) keepLeases(held []job) {
+	now, next := d.run.clock.Now(), clock.Never
+	var lost []job
+	for _, j := range held {
+		by, kept := j.Msg.delivery.KeepLease(now)
+		if next = min(next, by); !kept {
+			j.Msg.delivery.Abandon()
+			lost = append(lost, j)
+		}
+	}
+	d.event(func(now clock.Instant) {
+		d.sched.Renewed(lost, max(next, now.Add(renewalSpacing)), now)
+		d.slots.cancel(lost, ack.ErrLeaseLost)
+	})
+}
+
+func (d *dispatcher) stop()       { d.event(func(clock.Instant) { d.sched.Stop() }) }
+func (d *dispatcher) pullsEnded() { d.event(func(clock.Instant) { d.sched.PullsEnded() }) }
+
+// abort ends the run. It returns what was not settled, and how many of those had a slot.
+func (d *dispatcher) abort() (unsettled []job, running int) {
+	d.event(func(now clock.Instant) {
+		running = d.sched.Running()
+		unsettled, d.settledAt = d.sched.Abort(), now
+	})
+	return unsettled, running
+}
+
+// held returns the number of deliveries in hand.
+func (d *dispatcher) held() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.Held()
+}
+
+// lastSettled returns when the last final ack was queued, or 0.
+func (d *dispatcher) lastSettled() clock.Instant {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.settledAt
+}
+
+// lastDelivered returns when the worker's own consumer last delivered, or 0.
+func (d *dispatcher) lastDelivered() clock.Instant {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.DeliveredAt()
+}
+
+// wantsRescue reports whether a rescued retry could start soon.
+func (d *dispatcher) wantsRescue() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.WantsRescue(d.run.clock.Now())
+}
+
+// retryFeed returns nil while no retry stream is read.
+func (d *dispatcher) retryFeed() *feed {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.feeds[sched.Due]
+}
+
+// prefetchSizer sizes the prefetch of one source by the time that its handlers take.
+type prefetchSizer struct {
+	window receive.Prefetch
+	count  int
+	busy   time.Duration
+}
+
+// observe judges handlers by the average of some dozens, since the runtime can hold up any one.
+func (p *prefetchSizer) observe(took time.Duration, flow *receive.Flow) (size int, changed bool) {
+	const sample, sampleTime = 32, 32 * time.Millisecond
+	p.count++
+	if p.busy += took; p.count < sample && p.busy < sampleTime {
+		return 0, false
+	}
+	p.window.Cautious = true
+	p.window.Observe(p.count, p.busy, flow.Limits().ShortestLease())
+	p.count, p.busy = 0, 0
+	return p.window.Size(), true
+}

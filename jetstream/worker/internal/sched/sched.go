@@ -1,0 +1,216 @@
+// Package sched decides what a worker may start, and when. It is the one gate for every
+// source of work, so no source can bypass a pause, a pin, a limit or a stop.
+//
+// It does no I/O and reads no clock. Its driver tells it of events (events.go), and asks it
+// what to start (start.go), how much to pull (demand.go) and what else is due (plan.go).
+// It is not safe for concurrent use.
+package sched
+
+import (
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/queue"
+)
+
+// Source is where a job comes from.
+type Source uint8
+
+const (
+	// Consumer is the worker's own consumer. The server applies the consumer's controls to it.
+	Consumer Source = iota
+	// Due is the consumer of the retry stream, of whose deliveries those controls know nothing.
+	Due
+	// Rescue is an overdue retry that was read from the retry stream. Nothing is pulled for it.
+	Rescue
+	// Sources is the number of sources.
+	Sources
+)
+
+// Config is what does not change during a run.
+type Config struct {
+	// Slots is how many jobs may run at once.
+	Slots int
+	// Prefetch is how many jobs of the Consumer may be requested or queued. With 0 the driver
+	// sets that for each source, and the scheduler hands back what then waits for too long.
+	Prefetch int
+	// AttemptsLimited says that a needless delivery would bring a message nearer to its last attempt.
+	AttemptsLimited bool
+}
+
+// Control is the state of the consumer's controls, as read from its info.
+type Control struct {
+	// PausedUntil is the end of a pause, or 0.
+	PausedUntil clock.Instant
+	// MaxRunning is the consumer's MaxAckPending, or 0 or less for no limit.
+	MaxRunning int
+	// Standby says that the consumer would not serve this worker, which must then leave
+	// retries to others. Displaced says that it has pinned another.
+	Standby, Displaced bool
+	// CanStore says that a job can be moved to the retry stream with its true count of attempts.
+	CanStore bool
+	// Patience is how long a job that was prefetched on a guess may wait for a slot.
+	Patience time.Duration
+}
+
+// Job names a delivery from its arrival until it is settled. M is the driver's type for it.
+type Job[M comparable] struct {
+	Msg M
+	// Solo says that no other solo job runs at the same time.
+	Solo bool
+	id   int32
+}
+
+type state uint8
+
+const (
+	unused state = iota
+	queued
+	running
+	settling  // It has left its slot, and its fate is being carried out.
+	returning // It is being handed back.
+)
+
+type entry[M comparable] struct {
+	msg     M
+	arrived clock.Instant
+	size    int
+	source  Source
+	state   state
+	// last says that the server would not deliver it again.
+	last bool
+	// spare says that it was prefetched on a guess, beyond the free slots.
+	spare bool
+	// unstorable says that the retry stream has refused it.
+	unstorable bool
+	solo       bool
+}
+
+type phase uint8
+
+const (
+	working  phase = iota
+	stopping       // Pulls may still be open, and would bring back what is handed back.
+	stopped
+	aborted
+)
+
+// Jobs wait in lanes, which take turns for the slots: one for each source, and one for solo jobs.
+const soloLane, lanes = int(Sources), int(Sources) + 1
+
+// Scheduler holds the jobs of one run.
+type Scheduler[M comparable] struct {
+	cfg     Config
+	phase   phase
+	control Control
+	// controlAt is when control was read, and deliveredAt when the Consumer last delivered.
+	controlAt, deliveredAt clock.Instant
+	// unreadable says that the last attempt to read the controls has failed.
+	unreadable bool
+
+	entries []entry[M]
+	free    []int32
+	lanes   [lanes]queue.Queue[int32]
+	turn    int // The lane that is asked first.
+	sources [Sources]demand
+
+	held, running, settling int
+	settlingBytes           int
+	soloRunning             bool
+
+	// renewAt is when leases need attention, and reviewAt when queued jobs may have to be handed back.
+	renewAt, reviewAt clock.Instant
+}
+
+// New returns a scheduler that goes by the controls as they were read at the given instant.
+func New[M comparable](cfg Config, c Control, now clock.Instant) *Scheduler[M] {
+	s := &Scheduler[M]{cfg: cfg, renewAt: clock.Never, reviewAt: clock.Never}
+	s.sources[Consumer].prefetch = cfg.Prefetch
+	s.ControlRead(c, now)
+	return s
+}
+
+// Held returns the number of jobs that have arrived and are not settled.
+func (s *Scheduler[M]) Held() int { return s.held }
+
+// Running returns the number of jobs that have a slot.
+func (s *Scheduler[M]) Running() int { return s.running }
+
+// DeliveredAt returns when the Consumer last delivered, or 0.
+func (s *Scheduler[M]) DeliveredAt() clock.Instant { return s.deliveredAt }
+
+// Done reports whether the run has stopped, and holds nothing.
+func (s *Scheduler[M]) Done() bool { return s.phase >= stopped && s.held == 0 }
+
+// entryOf returns nil for a job that has been settled.
+func (s *Scheduler[M]) entryOf(j Job[M]) *entry[M] {
+	if e := &s.entries[j.id]; e.state != unused && e.msg == j.Msg {
+		return e
+	}
+	return nil
+}
+
+func (s *Scheduler[M]) job(id int32) Job[M] {
+	e := &s.entries[id]
+	return Job[M]{Msg: e.msg, Solo: e.solo, id: id}
+}
+
+func (s *Scheduler[M]) add(e entry[M]) int32 {
+	s.held++
+	if last := len(s.free) - 1; last >= 0 {
+		id := s.free[last]
+		s.free, s.entries[id] = s.free[:last], e
+		return id
+	}
+	s.entries = append(s.entries, e)
+	return int32(len(s.entries) - 1)
+}
+
+func (s *Scheduler[M]) remove(id int32) {
+	s.move(id, unused)
+	s.entries[id] = entry[M]{}
+	s.free = append(s.free, id)
+	s.held--
+}
+
+// move changes a job's state, and keeps the counts. Whoever moves a job out of queued takes it out of its lane.
+func (s *Scheduler[M]) move(id int32, to state) {
+	e := &s.entries[id]
+	s.count(e, -1)
+	e.state = to
+	s.count(e, 1)
+	switch {
+	case to != queued:
+	case e.solo:
+		s.lanes[soloLane].Push(id)
+	default:
+		s.lanes[e.source].Push(id)
+	}
+}
+
+func (s *Scheduler[M]) count(e *entry[M], n int) {
+	switch e.state {
+	case queued:
+		s.sources[e.source].queuedBytes += n * e.size
+	case running:
+		if s.running += n; e.solo {
+			s.soloRunning = n > 0
+		}
+	case settling:
+		s.settling += n
+		s.settlingBytes += n * e.size
+	case unused, returning:
+	}
+}
+
+// keepQueued offers each queued job to keep, which moves those that it does not keep.
+func (s *Scheduler[M]) keepQueued(keep func(id int32) bool) {
+	for i := range s.lanes {
+		lane := &s.lanes[i]
+		for range lane.Len() {
+			if id := lane.Pop(); keep(id) {
+				lane.Push(id)
+			}
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package sched
+
+import (
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+)
+
+const (
+	// ControlLife is for how long the controls are trusted once they are read. A delivery of
+	// the Consumer vouches for them too, but only on behalf of that consumer's jobs.
+	ControlLife = 100 * time.Millisecond
+
+	// Nothing starts while so much is being settled outside the slots.
+	maxSettling, maxSettlingBytes = 512, 16 << 20
+)
+
+// Start returns the next job to run, if one may start now. The job then has a slot.
+func (s *Scheduler[M]) Start(now clock.Instant) (Job[M], bool) {
+	lane := s.nextLane(now)
+	if lane < 0 {
+		return Job[M]{}, false
+	}
+	id := s.lanes[lane].Pop()
+	s.turn = lane + 1
+	s.move(id, running)
+	return s.job(id), true
+}
+
+// CanStart reports whether Start would return a job.
+func (s *Scheduler[M]) CanStart(now clock.Instant) bool { return s.nextLane(now) >= 0 }
+
+// NeedsControl reports whether the controls must be read for a queued job to start. It says
+// so halfway through their life, so that a steady flow of jobs never waits for them.
+func (s *Scheduler[M]) NeedsControl(now clock.Instant) bool {
+	if s.phase != working || s.unreadable || s.paused(now) || now.Sub(s.controlAt) <= ControlLife/2 {
+		return false // The driver reads them at its own pace while they are unreadable or paused.
+	}
+	for i := range s.lanes {
+		if e := s.head(i); e != nil && now.Sub(s.vouchedAt(e)) > ControlLife/2 && s.freeSlots() > 0 && (!e.solo || !s.soloRunning) {
+			return true
+		}
+	}
+	return false
+}
+
+// nextLane returns the lane whose first job starts next, or -1.
+func (s *Scheduler[M]) nextLane(now clock.Instant) int {
+	if s.freeSlots() <= 0 || s.paused(now) || s.settling >= maxSettling || s.settlingBytes >= maxSettlingBytes {
+		return -1
+	}
+	for i := range lanes {
+		lane := (s.turn + i) % lanes
+		if e := s.head(lane); e != nil && s.mayStart(e, now) {
+			return lane
+		}
+	}
+	return -1
+}
+
+func (s *Scheduler[M]) head(lane int) *entry[M] {
+	if s.lanes[lane].Len() == 0 {
+		return nil
+	}
+	return &s.entries[*s.lanes[lane].At(0)]
+}
+
+func (s *Scheduler[M]) mayStart(e *entry[M], now clock.Instant) bool {
+	switch fresh := now.Sub(s.vouchedAt(e)) <= ControlLife; {
+	case e.solo && s.soloRunning:
+		return false
+	case s.phase != working:
+		return s.phase == stopped && e.last && !s.canStore(e)
+	case e.source != Consumer:
+		return fresh && !s.control.Standby
+	case s.displaced(e) && s.canStore(e):
+		return false
+	default:
+		return fresh || s.unreadable
+	}
+}
+
+func (s *Scheduler[M]) vouchedAt(e *entry[M]) clock.Instant {
+	if e.source == Consumer {
+		return max(s.controlAt, s.deliveredAt)
+	}
+	return s.controlAt
+}
+
+// displaced reports whether the pin has gone to another worker since the job arrived.
+func (s *Scheduler[M]) displaced(e *entry[M]) bool {
+	return s.control.Displaced && s.deliveredAt < s.controlAt && e.source == Consumer
+}
+
+func (s *Scheduler[M]) paused(now clock.Instant) bool { return now < s.control.PausedUntil }
+
+func (s *Scheduler[M]) canStore(e *entry[M]) bool {
+	return s.control.CanStore && !e.unstorable && e.source != Rescue
+}
+
+func (s *Scheduler[M]) freeSlots() int {
+	slots := s.cfg.Slots
+	if s.control.MaxRunning > 0 {
+		slots = min(slots, s.control.MaxRunning)
+	}
+	return slots - s.running
+}

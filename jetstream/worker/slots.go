@@ -1,0 +1,74 @@
+package worker
+
+import (
+	"context"
+	"sync"
+)
+
+// slot is the state of one handler goroutine. Its context serves one job after
+// another, until a lost lease ends it.
+type slot struct {
+	// The dispatcher's lock guards these. The slot's own goroutine reads them without it.
+	job    job
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	overrun overrunWatch
+}
+
+func (s *slot) take(handling context.Context, j job) {
+	if s.job = j; s.ctx == nil || s.ctx.Err() != nil {
+		s.ctx, s.cancel = context.WithCancelCause(handling)
+	}
+}
+
+// slotPool has the handler goroutines. They are started as they are needed, and last until
+// the pool is closed. The dispatcher's lock guards it.
+type slotPool struct {
+	serve  func(*slot)
+	wakeUp sync.Cond
+	all    []*slot
+	asleep int
+	// waking says that a slot is on its way to the scheduler. That one wakes the next if
+	// need be, so fast handlers, which empty the queue first, do not pay for waking all.
+	waking bool
+}
+
+func (p *slotPool) init(mu *sync.Mutex, serve func(*slot)) { p.wakeUp.L, p.serve = mu, serve }
+
+// wakeOne sends one more slot to the scheduler.
+func (p *slotPool) wakeOne() {
+	if p.waking = true; p.asleep > 0 {
+		p.wakeUp.Signal()
+		return
+	}
+	s := new(slot)
+	p.all = append(p.all, s)
+	go p.serve(s)
+}
+
+// sleep gives up the lock until wakeOne or close.
+func (p *slotPool) sleep() {
+	p.asleep++
+	p.wakeUp.Wait()
+	p.asleep--
+	p.waking = false
+}
+
+func (p *slotPool) close() { p.wakeUp.Broadcast() }
+
+// cancel ends the contexts of the slots that have one of these jobs.
+func (p *slotPool) cancel(jobs []job, cause error) {
+	if len(jobs) == 0 {
+		return
+	}
+	chosen := make(map[work]bool, len(jobs))
+	for _, j := range jobs {
+		chosen[j.Msg] = true
+	}
+	for _, s := range p.all {
+		if chosen[s.job.Msg] {
+			s.cancel(cause)
+		}
+	}
+}
