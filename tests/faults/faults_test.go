@@ -12,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
@@ -122,7 +121,7 @@ func (s *saboteur) stepDownStream() {
 }
 
 func (s *saboteur) stepDownConsumer() {
-	names := pick(s, [2]string{streamName, consumerName}, [2]string{retries.Name(), envelope.DueConsumer})
+	names := pick(s, [2]string{streamName, consumerName}, [2]string{retries.Name(), testkit.DueConsumer})
 	require.NoError(s.t, s.cluster.StepDownConsumer(s.t.Context(), names[0], names[1]))
 }
 

@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
@@ -28,7 +27,7 @@ import (
 
 const letterStream = "REPRISE_DEAD_" + streamName
 
-var retries = envelope.Retries{Stream: streamName, Consumer: consumerName}
+var retries = testkit.Retries{Stream: streamName, Consumer: consumerName}
 
 // rig is a stream with its workers and publishers, which reach each server through a relay.
 type rig struct {

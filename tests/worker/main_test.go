@@ -17,7 +17,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
@@ -38,7 +37,7 @@ const (
 var (
 	errBoom = errors.New("boom")
 	silent  = slog.New(slog.DiscardHandler)
-	retries = envelope.Retries{Stream: "S", Consumer: "C"}
+	retries = testkit.Retries{Stream: "S", Consumer: "C"}
 )
 
 func TestMain(m *testing.M) {

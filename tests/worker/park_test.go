@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // failBad fails for the bodies that start with "bad".
@@ -106,7 +106,7 @@ func TestParkedRetrySurvivesLeaderChanges(t *testing.T) {
 	})
 	w.awaitResults(10)
 	require.NoError(t, cluster.StepDownStream(t.Context(), retries.Name()))
-	require.NoError(t, cluster.StepDownConsumer(t.Context(), retries.Name(), envelope.DueConsumer))
+	require.NoError(t, cluster.StepDownConsumer(t.Context(), retries.Name(), testkit.DueConsumer))
 	f.awaitIdle()
 	assert.Subset(t, done.list(), numbered("", 10))
 }
@@ -122,8 +122,8 @@ func TestHealthyMessagesAndDueRetriesShareOneSlot(t *testing.T) {
 	first.awaitResults(1)
 	first.stop()
 	for i, body := range numbered("due", each) {
-		record := &envelope.Record{Subject: "s.x", Data: []byte(body), Origin: envelope.Origin{Stream: "S", Consumer: "C", Sequence: uint64(i + 100)}}
-		_, err := f.js.Publish(t.Context(), retries.Due(), envelope.Encode(envelope.Retry, record), nil)
+		record := testkit.Record{Stream: "S", Consumer: "C", Sequence: uint64(i + 100), Subject: "s.x", Data: []byte(body)}
+		_, err := f.js.Publish(t.Context(), retries.Due(), record.Retry(), nil)
 		require.NoError(t, err)
 	}
 	f.publish(numbered("new", each)...)
@@ -148,7 +148,7 @@ func TestUnreadableRetriesAreKept(t *testing.T) {
 	_, err := f.js.Publish(t.Context(), retries.Due(), []byte(`{"format":"reprise.retry","version":2}`+"\n"), nil)
 	require.NoError(t, err)
 	assert.ErrorIs(t, w.awaitProblem(worker.ProblemUnreadable).Err, deadletter.ErrUnknownVersion)
-	due, err := f.js.Consumer(t.Context(), retries.Name(), envelope.DueConsumer)
+	due, err := f.js.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
 	require.NoError(t, err)
 	f.await("it to come back", func() bool {
 		info, err := due.Info(t.Context())
@@ -186,7 +186,7 @@ func TestDeletedRetryStreamIsMadeAnew(t *testing.T) {
 	require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
 	w.awaitProblem(worker.ProblemRetryStream)
 	f.await("the stream", func() bool {
-		_, err := f.js.Consumer(t.Context(), retries.Name(), envelope.DueConsumer)
+		_, err := f.js.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
 		return err == nil
 	})
 	f.publish("bad")
@@ -206,7 +206,7 @@ func TestRetryStreamThatWouldLoseRetriesIsRefused(t *testing.T) {
 	cfg.MaxAge = 0
 	_, err = f.js.UpdateStream(t.Context(), cfg)
 	require.NoError(t, err)
-	_, err = f.js.CreateConsumer(t.Context(), cfg.Name, jetstream.ConsumerConfig{Durable: envelope.DueConsumer, FilterSubject: retries.Due(), MaxDeliver: 3})
+	_, err = f.js.CreateConsumer(t.Context(), cfg.Name, jetstream.ConsumerConfig{Durable: testkit.DueConsumer, FilterSubject: retries.Due(), MaxDeliver: 3})
 	require.NoError(t, err)
 	err = f.run(worker.Config{DeadLetter: f.queue()}, succeed).wait()
 	assert.ErrorIs(t, err, worker.ErrUnsafeConsumer)
