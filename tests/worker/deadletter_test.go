@@ -60,7 +60,7 @@ func TestExhaustedMessagesLeaveAWorkQueueAsLetters(t *testing.T) {
 	}
 }
 
-func TestNothingIsTerminatedWhileTheLetterStreamIsDown(t *testing.T) {
+func TestNothingIsTerminatedWhileTheLetterStreamIsFull(t *testing.T) {
 	t.Parallel()
 	for name, maxDeliver := range map[string]int{"it comes back": -1, "it is held at its last delivery": 2} {
 		t.Run(name, func(t *testing.T) {
@@ -69,8 +69,8 @@ func TestNothingIsTerminatedWhileTheLetterStreamIsDown(t *testing.T) {
 				stream:   jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy},
 				consumer: jetstream.ConsumerConfig{MaxDeliver: maxDeliver},
 			})
-			q := f.queue()
-			require.NoError(t, f.js.DeleteStream(t.Context(), q.Name()))
+			q, err := deadletter.Open(t.Context(), f.js, "S", &deadletter.Config{MaxBytes: 1})
+			require.NoError(t, err)
 			f.publish("job")
 			var refusals atomic.Int64
 			w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: putFunc(func(ctx context.Context, m *jetstream.Msg, failure deadletter.Failure) error {
@@ -81,7 +81,7 @@ func TestNothingIsTerminatedWhileTheLetterStreamIsDown(t *testing.T) {
 			f.await("two refusals", func() bool { return refusals.Load() >= 2 })
 			assert.EqualValues(t, 1, f.stream("S").State.Msgs)
 
-			f.queue()
+			f.updateStream(q.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = -1 })
 			f.await("an empty source", func() bool { return f.stream("S").State.Msgs == 0 })
 			assert.Len(t, f.letters(), 1)
 		})
@@ -177,7 +177,7 @@ func TestMessageAtThePayloadLimit(t *testing.T) {
 			return errBoom
 		})
 	for round := range 2 {
-		assert.Equal(t, []worker.Outcome{worker.Retried, worker.DeadLettered}, outcomes(w.awaitResults(2 * (round + 1))[2*round:]))
+		assert.Equal(t, []worker.Outcome{worker.Parked, worker.DeadLettered}, outcomes(w.awaitResults(2 * (round + 1))[2*round:]))
 		letters := f.letters()
 		require.Len(t, letters, 1)
 		assert.Equal(t, body, string(letters[0].Data))

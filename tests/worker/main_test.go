@@ -30,6 +30,8 @@ const (
 	tick     = 10 * time.Millisecond
 	// moment is how long a test waits for something that must not happen.
 	moment = 250 * time.Millisecond
+	// notice is the time that a test gives a busy worker to learn of a change on the server.
+	notice = time.Second
 	// shortLease is an AckWait that a test can outlast, and that a busy machine can still renew.
 	shortLease = time.Second
 )
@@ -265,6 +267,28 @@ func (r *running) stop() {
 	require.NoError(r.f.t, r.wait())
 }
 
+// await is for what only a worker that still runs can bring about.
+func (r *running) await(what string, condition func() bool) {
+	r.f.t.Helper()
+	r.f.await(what, func() bool {
+		ended := r.ended()
+		met := condition()
+		if ended && !met {
+			require.FailNow(r.f.t, "Run has returned before "+what, "its result: %v", r.err)
+		}
+		return met
+	})
+}
+
+func (r *running) ended() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (r *running) awaitCalls(n int) []call {
 	r.f.t.Helper()
 	r.f.await(strconv.Itoa(n)+" calls", func() bool { return r.calls.len() >= n })
@@ -279,7 +303,7 @@ func (r *running) awaitResults(n int) []worker.Result {
 
 func (r *running) awaitProblem(kind worker.ProblemKind) (found worker.Problem) {
 	r.f.t.Helper()
-	r.f.await("the problem "+string(kind), func() bool {
+	r.await("the problem "+string(kind), func() bool {
 		return slices.ContainsFunc(r.problems.list(), func(p worker.Problem) bool { found = p; return p.Kind == kind })
 	})
 	return found

@@ -1,0 +1,290 @@
+package worker_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+// pinnedTTL is one that a test can outlast, and that a busy machine can still renew.
+const pinnedTTL = 2 * time.Second
+
+var group = jetstream.Priority{Group: "g"}
+
+func pinnedGroup() setup {
+	return setup{consumer: jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityPinnedClient, PriorityGroups: []string{"g"}, PinnedTTL: pinnedTTL}}
+}
+
+func TestPauseHoldsParkedRetries(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const delay, length = 2 * notice, 3 * notice
+	for name, until := range map[string]time.Duration{"until it is resumed": time.Hour, "until it ends": length} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, s := start(t, setup{}), newScript(delay)
+			f.publish(numbered("soon", 10)...)
+			w := f.peer("").run(parking(), s.handle)
+			w.awaitResults(10)
+			began := time.Now()
+			require.NoError(t, f.consumer.Pause(t.Context(), began.Add(until)))
+			paused := time.Now()
+			if until > length {
+				time.Sleep(length)
+				require.NoError(t, f.consumer.Resume(t.Context()))
+			}
+			w.awaitSuccesses(s, 10)
+			assert.Zero(t, w.callsBetween(paused.Add(notice), began.Add(length)))
+			f.awaitIdle()
+			assert.Equal(t, 20, w.calls.len())
+		})
+	}
+}
+
+func TestPauseHoldsPrefetchedMessages(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.11")
+	f, g := start(t, setup{}), newGate(t)
+	f.publish(numbered("", 5)...)
+	w := f.peer("").run(worker.Config{Concurrency: 1, Prefetch: 5}, g.handle)
+	w.awaitCalls(1)
+	f.await("a prefetch", func() bool { return f.info().NumPending == 0 })
+	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
+	time.Sleep(notice)
+	g.open()
+	w.awaitResults(1)
+	time.Sleep(2 * moment)
+	assert.Equal(t, 1, w.calls.len())
+
+	require.NoError(t, f.consumer.Resume(t.Context()))
+	f.awaitIdle()
+	assert.ElementsMatch(t, numbered("", 5), bodies(w.calls.list()))
+}
+
+func TestPauseHoldsAReplayedLetter(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.11")
+	f, s := start(t, setup{}), newScript(0)
+	f.publish("dead")
+	cfg := worker.Config{DeadLetter: f.queue()}
+	old := f.peer("").run(cfg, s.handle)
+	old.awaitResults(1)
+	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
+	time.Sleep(notice)
+	f.replayOne()
+	fresh := f.peer("").run(cfg, s.handle)
+	time.Sleep(notice)
+	assert.Equal(t, 1, old.calls.len()+fresh.calls.len())
+
+	require.NoError(t, f.consumer.Resume(t.Context()))
+	fresh.awaitSuccesses(s, 1)
+	f.awaitIdle()
+}
+
+// pinnedTeam starts a worker that parks and has the pin, and then its standbys.
+func (f *fixture) pinnedTeam(s *script, standbys int) (pinned *running, others []*running) {
+	f.t.Helper()
+	cfg := worker.Config{ParkAfter: time.Millisecond, Priority: group}
+	f.publish("good")
+	pinned = f.peer("").run(cfg, s.handle)
+	pinned.awaitResults(1)
+	for range standbys {
+		others = append(others, f.peer("").run(cfg, s.handle))
+	}
+	f.await("the standbys", func() bool { return f.info().NumWaiting > standbys })
+	return pinned, others
+}
+
+func TestStandbyRunsNoParkedRetries(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f, s := start(t, pinnedGroup()), newScript(2*moment)
+	pinned, standbys := f.pinnedTeam(s, 1)
+	f.publish(numbered("soon", 40)...)
+	pinned.awaitSuccesses(s, 41)
+	assert.Zero(t, standbys[0].calls.len())
+}
+
+func TestOneStandbyRunsTheRetriesOfAPinnedWorkerThatHasGone(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f, s := start(t, pinnedGroup()), newScript(2*time.Second)
+	pinned, standbys := f.pinnedTeam(s, 2)
+	f.publish(numbered("soon", 40)...)
+	pinned.awaitResults(41)
+	pinned.stop()
+	standbys[0].awaitSuccesses(s, 41)
+	f.awaitIdle()
+	a, b := standbys[0].calls.len(), standbys[1].calls.len()
+	assert.Zero(t, min(a, b), "the standbys ran %d and %d", a, b)
+}
+
+func TestBusyClientKeepsItsPin(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.11")
+	for name, begin := range map[string]func(*fixture, worker.Handler){
+		"a worker": func(f *fixture, h worker.Handler) { f.run(worker.Config{Concurrency: 1, Priority: group}, h) },
+		"a loop": func(f *fixture, h worker.Handler) {
+			var loop sync.WaitGroup
+			f.t.Cleanup(loop.Wait)
+			loop.Go(func() {
+				ctx := f.t.Context()
+				_ = f.consumer.Consume(ctx, jetstream.AutoAck(nil, func(m *jetstream.Msg) error { return h(ctx, m) }), &jetstream.PullOptions{Priority: group})
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, g := start(t, pinnedGroup()), newGate(t)
+			f.publish(numbered("", 5)...)
+			var handled record[string]
+			begin(f.peer(""), func(ctx context.Context, m *jetstream.Msg) error {
+				handled.add(string(m.Data()))
+				return g.handle(ctx, m)
+			})
+			f.await("a call", func() bool { return handled.len() > 0 })
+			standby := f.peer("").run(worker.Config{Priority: group}, succeed)
+			time.Sleep(2 * pinnedTTL)
+			g.open()
+			f.awaitIdle()
+			assert.Zero(t, standby.calls.len())
+			assert.ElementsMatch(t, numbered("", 5), handled.list())
+		})
+	}
+}
+
+func TestOverflowWorkerTakesNoDueRetriesWithoutABacklog(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.11")
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityOverflow, PriorityGroups: []string{"g"}}})
+	f.publish("job")
+	f.giveUp(group)
+	f.replayOne()
+	overflow := f.peer("").run(worker.Config{DeadLetter: f.queue(), Priority: jetstream.Priority{Group: "g", MinPending: 100}}, succeed)
+	overflow.awaitPull()
+	time.Sleep(notice)
+	regular := f.run(worker.Config{DeadLetter: f.queue(), Priority: group}, succeed)
+	f.awaitIdle()
+	assert.Zero(t, overflow.calls.len())
+	assert.Equal(t, 1, regular.calls.len())
+}
+
+func TestMaxAckPendingBoundsParkedRetriesAtWork(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const limit, messages = 5, 50
+	for _, workers := range []int{1, 2} {
+		t.Run(fmt.Sprint(workers, " workers"), func(t *testing.T) {
+			t.Parallel()
+			f, s, g := start(t, setup{consumer: jetstream.ConsumerConfig{MaxAckPending: limit}}), newScript(time.Second), newGate(t)
+			f.publish(numbered("soon", messages)...)
+			var w *running
+			for range workers {
+				w = f.peer("").run(worker.Config{Concurrency: messages, ParkAfter: time.Millisecond}, func(ctx context.Context, m *jetstream.Msg) error {
+					if err := s.handle(ctx, m); err != nil {
+						return err
+					}
+					return g.handle(ctx, m)
+				})
+			}
+			w.awaitSuccesses(s, limit)
+			time.Sleep(notice)
+			assert.Equal(t, limit, s.successes(), "handlers at work")
+			g.open()
+			w.awaitSuccesses(s, messages)
+			f.awaitIdle()
+		})
+	}
+}
+
+func TestMaxAckPendingOneIsAWishForOrder(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{MaxAckPending: 1}})
+	f.publish(numbered("", 3)...)
+	w := f.run(worker.Config{Grace: -1}, blockOn(nil))
+	w.awaitCalls(1)
+	assert.Empty(t, f.diagnose(nil))
+
+	cfg := parking()
+	problems := f.diagnose(&cfg)
+	require.Equal(t, []worker.ProblemKind{worker.ProblemOrder}, kinds(problems))
+	assert.False(t, problems[0].Unsafe)
+	w.stop()
+	assert.Empty(t, w.problems.list())
+	if f.nc.ServerInfo().AtLeast(2, 12) {
+		f.run(cfg, succeed).awaitProblem(worker.ProblemOrder)
+	}
+}
+
+func TestMaxDeliverThatIsSetLaterEndsTheRun(t *testing.T) {
+	t.Parallel()
+	for _, keepsLetters := range []bool{true, false} {
+		t.Run(fmt.Sprint("with dead letters: ", keepsLetters), func(t *testing.T) {
+			t.Parallel()
+			f := start(t, leaseOf(2*shortLease))
+			cfg := worker.Config{Backoff: ack.Schedule{2 * moment}}
+			if keepsLetters {
+				cfg.MaxAttempts, cfg.DeadLetter = 1000, f.queue()
+			}
+			f.publish("job")
+			w := f.peer("").run(cfg, fail)
+			w.awaitResults(1)
+			f.setMaxDeliver(3)
+			err := w.wait()
+			assert.ErrorIs(t, err, worker.ErrUnsafeConsumer)
+			assert.ErrorContains(t, err, "MaxDeliver 3")
+
+			f.setMaxDeliver(-1)
+			if len(f.letters()) == 0 {
+				assert.Equal(t, []string{"job"}, bodies(f.run(cfg, succeed).awaitCalls(1)))
+			}
+		})
+	}
+}
+
+// logLines collects the output of a logger.
+type logLines struct{ record[string] }
+
+func (l *logLines) Write(line []byte) (int, error) {
+	l.add(string(line))
+	return len(line), nil
+}
+
+func TestRemovedFilterIsLoggedAndReported(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{FilterSubjects: []string{"s.kept", "s.dropped"}}})
+	w := f.run(worker.Config{}, succeed)
+	w.awaitPull()
+	var log logLines
+	nc, err := reprise.Connect(t.Context(), f.url, &reprise.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), ConnectTimeout: patience})
+	require.NoError(t, err)
+	defer nc.Close()
+	js, err := jetstream.New(nc, &jetstream.Config{Timeout: patience})
+	require.NoError(t, err)
+
+	_, err = worker.CreateConsumer(t.Context(), js, "S", "C", "s.dropped", "s.added", "s.kept")
+	require.NoError(t, err)
+	assert.Empty(t, log.list(), "nothing was removed")
+
+	_, err = worker.CreateConsumer(t.Context(), js, "S", "C", "s.kept", "s.added")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"s.kept", "s.added"}, f.info().Config.FilterSubjects)
+	assert.Contains(t, strings.Join(log.list(), ""), "s.dropped")
+	assert.Contains(t, w.awaitProblem(worker.ProblemFilters).Detail, "s.dropped")
+	f.publishOn("s.kept", "job")
+	w.awaitResults(1)
+	w.stop()
+}

@@ -1,0 +1,339 @@
+package worker_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+// strandDelay leaves a test the time to fill the account before a retry is due.
+const strandDelay = 3 * time.Second
+
+// account is a server whose one account has these JetStream limits.
+func account(limits string) natstest.Config {
+	return natstest.Config{Text: fmt.Sprintf("accounts {A {jetstream {%s}, users: [{user: a, password: p}]}}, no_auth_user: a", limits)}
+}
+
+// strand fills the account with another stream, and returns when the retries that
+// were just parked for strandDelay have fallen due and found no room.
+func (f *fixture) strand() (makeRoom func()) {
+	f.t.Helper()
+	due := time.Now().Add(strandDelay)
+	_, err := f.js.CreateStream(f.t.Context(), jetstream.StreamConfig{Name: "FILL", Subjects: []string{"fill"}})
+	require.NoError(f.t, err)
+	for size := 256 << 10; size > 0; {
+		if _, err := f.js.Publish(f.t.Context(), "fill", make([]byte, size), &jetstream.PublishOptions{NoRetry: true}); err != nil {
+			require.ErrorAs(f.t, err, new(*jetstream.APIError))
+			size /= 4
+		}
+	}
+	time.Sleep(time.Until(due) + 2*moment)
+	return func() { require.NoError(f.t, f.js.DeleteStream(f.t.Context(), "FILL")) }
+}
+
+func (f *fixture) createRetryStream(limits jetstream.StreamConfig) {
+	f.t.Helper()
+	limits.Name, limits.Subjects, limits.Retention = retries.Name(), []string{retries.Subjects()}, jetstream.WorkQueuePolicy
+	_, err := f.js.CreateStream(f.t.Context(), limits)
+	require.NoError(f.t, err)
+}
+
+func (f *fixture) waitingRetries() int {
+	f.t.Helper()
+	s, err := f.js.Stream(f.t.Context(), retries.Name())
+	require.NoError(f.t, err)
+	info, err := s.Info(f.t.Context(), &jetstream.StreamInfoOptions{Subjects: retries.Waiting()})
+	require.NoError(f.t, err)
+	return len(info.State.Subjects)
+}
+
+func TestRetriesThatFellDueInAFullAccountRunOnceThereIsRoom(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{server: account("max_file: 1MB")})
+	f.publish(numbered("soon", 20)...)
+	s := newScript(strandDelay)
+	w := f.run(parking(), s.handle)
+	w.awaitResults(20)
+	makeRoom := f.strand()
+	assert.NotEmpty(t, w.awaitProblem(worker.ProblemOverdue).Cure)
+	makeRoom()
+	w.awaitSuccesses(s, 20)
+	f.awaitIdle()
+}
+
+func TestOverdueRetriesAreDiagnosedAndRunByTheNextWorker(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{server: account("max_file: 1MB")})
+	f.publish(numbered("soon", 20)...)
+	s := newScript(strandDelay)
+	w := f.run(parking(), s.handle)
+	w.awaitResults(20)
+	w.stop()
+	assert.Empty(t, f.diagnose(nil))
+	f.strand()()
+	f.await("a diagnosis", func() bool {
+		time.Sleep(moment)
+		return slices.Contains(kinds(f.diagnose(nil)), worker.ProblemOverdue)
+	})
+	assert.Equal(t, 20, f.waitingRetries(), "Diagnose changes nothing")
+
+	f.run(parking(), s.handle).awaitSuccesses(s, 20)
+	f.awaitIdle()
+	assert.Empty(t, f.diagnose(nil))
+}
+
+func TestOverdueRetriesAreFoundAmongThousandsThatWait(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const before, between, overdue = 2000, 10, 20
+	f := start(t, setup{server: account("max_file: 4MB")})
+	f.publish(numbered("day", before)...)
+	s := newScript(strandDelay)
+	w := f.run(parking(), s.handle)
+	f.awaitBacklog(worker.Backlog{Parked: before})
+	var mixed []string
+	for _, body := range numbered("soon", overdue) {
+		mixed = append(append(mixed, body), numbered("day after "+body+" ", between)...)
+	}
+	f.publish(mixed...)
+	w.awaitResults(before + len(mixed))
+	f.strand()()
+	w.awaitSuccesses(s, overdue)
+	f.awaitBacklog(worker.Backlog{Parked: before + overdue*between})
+}
+
+func TestRetriesThatFillTheStorageAllRun(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	for name, server := range map[string]natstest.Config{
+		"of the account": account("max_file: 1MB"),
+		"of the server":  {Text: "jetstream {max_file_store: 1MB}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, setup{server: server})
+			f.publish(padded("soon", 700, 1000)...)
+			s := newScript(2 * time.Second)
+			f.run(parking(), s.handle).awaitSuccesses(s, 700)
+			f.awaitIdle()
+		})
+	}
+}
+
+func TestAccountThatRequiresSizesGetsThem(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		limits string
+		size   int64
+	}{
+		"by default":                   {"max_file: 1GB", 0},
+		"within a small account":       {"max_file: 8MB", 0},
+		"within the limit on a stream": {"max_file: 1GB, disk_max_stream_bytes: 2MB", 0},
+		"as set":                       {"max_file: 1GB", 3 << 20},
+	} {
+		begin := func(t *testing.T) *fixture {
+			return start(t, setup{server: account("max_bytes_required: true, " + tc.limits), stream: jetstream.StreamConfig{MaxBytes: 1 << 20}})
+		}
+		checkSize := func(f *fixture, stream string) {
+			size := f.stream(stream).Config.MaxBytes
+			assert.Positive(f.t, size, stream)
+			assert.Equal(f.t, cmp.Or(tc.size, size), size, stream)
+		}
+		t.Run("parking "+name, func(t *testing.T) {
+			t.Parallel()
+			natstest.SkipBelow(t, "2.12")
+			f, s := begin(t), newScript(moment)
+			f.publish("soon")
+			w := f.run(worker.Config{ParkAfter: time.Millisecond, RetryMaxBytes: tc.size}, s.handle)
+			w.awaitSuccesses(s, 1)
+			assert.EqualValues(t, 1, w.Stats().Parked)
+			checkSize(f, retries.Name())
+		})
+		t.Run("letters "+name, func(t *testing.T) {
+			t.Parallel()
+			f, s := begin(t), newScript(0)
+			q, err := deadletter.Open(t.Context(), f.js, "S", &deadletter.Config{MaxBytes: tc.size})
+			require.NoError(t, err)
+			f.publish("dead")
+			w := f.run(worker.Config{DeadLetter: q, RetryMaxBytes: tc.size}, s.handle)
+			w.await("a letter", func() bool { return w.Stats().DeadLettered == 1 })
+			f.replayOne()
+			w.awaitSuccesses(s, 1)
+			checkSize(f, retries.Name())
+			checkSize(f, q.Name())
+		})
+	}
+}
+
+func TestRetryStreamHasNoSizeUnlessOneIsSet(t *testing.T) {
+	t.Parallel()
+	for set, want := range map[int64]int64{0: 0, 1 << 20: 1 << 20} {
+		f := start(t, setup{})
+		f.run(worker.Config{DeadLetter: f.queue(), RetryMaxBytes: set}, succeed).awaitPull()
+		assert.Equal(t, want, max(f.stream(retries.Name()).Config.MaxBytes, 0))
+		assert.LessOrEqual(t, f.stream(f.queue().Name()).Config.MaxBytes, int64(0))
+	}
+}
+
+func TestBoundedRetryStreamLosesNoRetry(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	type limits = jetstream.StreamConfig
+	for name, tc := range map[string]struct {
+		limits  limits
+		workers int
+	}{
+		"bytes":                {limits{MaxBytes: 100_000}, 1},
+		"bytes, two workers":   {limits{MaxBytes: 100_000}, 2},
+		"bytes, discard new":   {limits{MaxBytes: 100_000, Discard: jetstream.DiscardNew}, 1},
+		"messages":             {limits{MaxMsgs: 60}, 1},
+		"messages per subject": {limits{MaxMsgsPerSubject: 1}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, s := start(t, setup{}), newScript(time.Second)
+			f.createRetryStream(tc.limits)
+			w := f.run(parking(), s.handle)
+			w.awaitPull()
+			if tc.workers == 2 {
+				f.peer("").run(parking(), s.handle)
+				f.await("the second worker", func() bool { return f.info().NumWaiting > 1 })
+			}
+			f.publish(padded("soon", 200, 1000)...)
+			w.awaitSuccesses(s, 200)
+			f.awaitIdle()
+			if tc.limits.Discard == jetstream.DiscardNew || tc.limits.MaxMsgsPerSubject > 0 {
+				assert.NotEmpty(t, w.awaitProblem(worker.ProblemRetryLimits).Cure)
+			}
+		})
+	}
+}
+
+func TestBoundedRetryStreamKeepsRoomForWhatFallsDue(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const size = 100_000
+	f := start(t, setup{})
+	f.createRetryStream(jetstream.StreamConfig{MaxBytes: size})
+	f.publish(padded("day", 200, 1000)...)
+	w := f.run(parking(), newScript(0).handle)
+	w.awaitResults(200)
+	parked := w.Stats().Parked
+	assert.Positive(t, parked)
+	assert.Less(t, f.stream(retries.Name()).State.Bytes, uint64(size*85/100))
+	f.awaitBacklog(worker.Backlog{Parked: parked, Unacked: 200 - parked})
+	w.awaitProblem(worker.ProblemRetryLimits)
+}
+
+func TestReplayIntoAFullRetryStreamPushesNothingOut(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const parked, dead = 30, 100
+	f := start(t, setup{})
+	f.createRetryStream(jetstream.StreamConfig{MaxBytes: 100_000})
+	f.publish(append(padded("day", parked, 1000), padded("dead", dead, 1000)...)...)
+	q := f.queue()
+	w := f.run(worker.Config{Concurrency: 1, ParkAfter: time.Minute, DeadLetter: q}, newScript(0).handle)
+	f.awaitBacklog(worker.Backlog{Parked: parked})
+	w.stop()
+
+	n, err := q.Replay(t.Context(), nil, &deadletter.ReplayOptions{Rate: -1})
+	assert.Error(t, err)
+	assert.Less(t, n, dead)
+	assert.Len(t, f.letters(), dead-n)
+	assert.Equal(t, parked, f.waitingRetries())
+	assert.Equal(t, worker.Backlog{Parked: uint64(parked + n)}, f.backlog())
+}
+
+func TestRetryThatWouldOutlastTheSourceIsParked(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const maxAge = 3 * time.Second
+	for name, tc := range map[string]struct {
+		size      int
+		parkAfter time.Duration
+	}{
+		"near the payload limit": {1<<20 - 500, time.Second},
+		"with a short delay":     {100, time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, s := start(t, setup{stream: jetstream.StreamConfig{MaxAge: maxAge}}), newScript(maxAge+time.Second)
+			w := f.run(worker.Config{ParkAfter: tc.parkAfter}, s.handle)
+			w.awaitPull()
+			f.publish(padded("soon", 1, tc.size)...)
+			require.Equal(t, worker.Parked, w.awaitResults(1)[0].Outcome)
+			w.awaitSuccesses(s, 1)
+			f.await("an empty retry stream", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+		})
+	}
+}
+
+func TestRetryThatWouldOutlastTheSourceIsALetterWithoutParking(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{stream: jetstream.StreamConfig{MaxAge: time.Hour}})
+	f.publish("job")
+	w := f.run(worker.Config{Backoff: ack.Schedule{time.Millisecond, time.Hour}, DeadLetter: f.queue()}, fail)
+	assert.Equal(t, []worker.Outcome{worker.Retried, worker.DeadLettered}, outcomes(w.awaitResults(2)))
+	assert.Equal(t, []string{"job"}, f.letterBodies())
+}
+
+func TestDeletedLetterStreamIsMadeAnew(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{})
+	q := f.queue()
+	w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: q}, fail)
+	w.awaitPull()
+	require.NoError(t, f.js.DeleteStream(t.Context(), q.Name()))
+	f.publish("job")
+	w.await("a letter", func() bool { return w.Stats().DeadLettered == 1 })
+	f.awaitIdle()
+	assert.Equal(t, []string{"job"}, f.letterBodies())
+}
+
+func TestStoresWithFewerReplicasThanTheSourceAreReported(t *testing.T) {
+	t.Parallel()
+	f := startOn(t, natstest.StartCluster(t, nil).URL(), setup{})
+	q := f.queue()
+	cfg := worker.Config{DeadLetter: q}
+	w := f.run(cfg, succeed)
+	w.awaitPull()
+	assert.Empty(t, f.diagnose(&cfg))
+
+	scale := func(stream string) { f.updateStream(stream, func(cfg *jetstream.StreamConfig) { cfg.Replicas = 3 }) }
+	// A stream that is being scaled may leave a request unanswered.
+	awaitDiagnosis := func(ofRetries, ofLetters bool) {
+		f.await(fmt.Sprintf("a diagnosis that names the retry stream (%t) and the letters (%t)", ofRetries, ofLetters), func() bool {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+			defer cancel()
+			problems, err := worker.Diagnose(ctx, f.consumer, &cfg)
+			text := fmt.Sprint(slices.DeleteFunc(problems, func(p worker.Problem) bool { return p.Kind != worker.ProblemReplicas }))
+			time.Sleep(10 * tick)
+			return err == nil && strings.Contains(text, retries.Name()) == ofRetries && strings.Contains(text, q.Name()) == ofLetters
+		})
+	}
+	scale("S")
+	awaitDiagnosis(true, true)
+	problem := w.awaitProblem(worker.ProblemReplicas)
+	assert.NotEmpty(t, problem.Cure)
+	assert.False(t, problem.Unsafe)
+	scale(retries.Name())
+	awaitDiagnosis(false, true)
+	scale(q.Name())
+	awaitDiagnosis(false, false)
+}
