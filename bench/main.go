@@ -32,6 +32,7 @@ var suites = []suite{
 	{"defaults", runDefaults},
 	{"worker", runWorker},
 	{"parked", runParked},
+	{"herd", runHerd},
 	{"scaling", runScaling},
 	{"objects", runObjects},
 	{"lateness", runLateness},

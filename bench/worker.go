@@ -17,6 +17,8 @@ import (
 
 const workerConcurrency = 64
 
+var errDown = errors.New("down")
+
 func runWorker(ctx context.Context, o *options) error {
 	w := consumeLoad
 	w.name, w.prepare = "Worker, trivial handler, concurrency 64", work
@@ -125,7 +127,7 @@ func (l *parkingLot) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	if l.parkRate, l.parkHeap = median(nil), median(nil); l.parked > 0 {
-		l.parkRate, l.parkHeap, err = l.pass(ctx, l.parked, errors.New("down"))
+		l.parkRate, l.parkHeap, err = l.pass(ctx, l.parked, errDown)
 	}
 	return err
 }
