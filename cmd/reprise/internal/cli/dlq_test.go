@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
@@ -177,7 +176,7 @@ func TestPurgeDeletesOnlyWhatWasConfirmed(t *testing.T) {
 func TestADamagedLetterHidesNoOtherAndGoesOnlyByItsID(t *testing.T) {
 	t.Parallel()
 	s, billing := newGraveyard(t)
-	s.publish(envelope.Letters{Stream: "ORDERS"}.Letter(envelope.Origin{Consumer: "billing"}), "not a letter")
+	s.publish("$REPRISE.DEAD.ORDERS.letter.billing.0.0", "not a letter")
 	s.bury(billing, msg.Msg{Subject: "orders.pay.eu", Data: []byte("e")}, "timeout")
 
 	r := s.exits(1, "dlq", "list", "ORDERS", "--json")

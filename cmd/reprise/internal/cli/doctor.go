@@ -21,7 +21,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor STREAM [CONSUMER]",
 		Short: "Find what delays or loses retries, and name the cure",
 		Long: `Check a consumer, or each of a stream's, for the settings and states that delay
-or lose retries. It changes nothing, and exits with 3 if it finds a problem.`,
+or lose retries, and count the dead letters. It changes nothing, and exits with 3
+if it finds a problem.`,
 		Example: `  reprise doctor ORDERS
   reprise doctor ORDERS billing --ignore max-age,drift`,
 		Args:              arguments(1, "STREAM"),
@@ -68,9 +69,18 @@ func (a *app) printCheckup(checkup *survey.Checkup) (err error) {
 			text.WriteString(indent + show.Wrap("Cure: "+p.Cure+".", indent, width) + "\n")
 		}
 		for _, u := range d.Unchecked {
-			fmt.Fprintf(&text, "  not checked for %s: %s\n", u.Kind, u.Reason)
+			fmt.Fprintf(&text, "  not checked for %s: %s\n", u.Kind, show.Line(u.Reason))
+		}
+		if d.Dead > 0 {
+			fmt.Fprintf(&text, "  %s\n", show.Count(d.Dead, "dead letter"))
 		}
 		text.WriteString("\n")
+	}
+	for _, u := range checkup.Unchecked {
+		fmt.Fprintf(&text, "%s: not checked for %s: %s\n", show.Line(checkup.Stream), u.Kind, show.Line(u.Reason))
+	}
+	if checkup.Dead > 0 {
+		fmt.Fprintf(&text, "%s has %s.\n", show.Line(checkup.Stream), show.Count(checkup.Dead, "dead letter"))
 	}
 	fmt.Fprintf(&text, "%s in %s.", show.Count(problems, "problem"), show.Count(len(checkup.Consumers), "consumer"))
 

@@ -43,19 +43,22 @@ func TestDoctorNamesEachProblemAndItsCure(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11")
 	s := newShop(t, jetstream.StreamConfig{})
-	s.publish("orders.new", "a", "b")
+	s.publish("orders.new", "a", "b", "c")
 	s.consumer(jetstream.ConsumerConfig{Durable: "sound"})
 	s.consumer(jetstream.ConsumerConfig{Durable: "backoff", BackOff: []time.Duration{time.Second}})
 	s.consumer(jetstream.ConsumerConfig{Durable: "all", AckPolicy: jetstream.AckAll})
 	s.consumer(jetstream.ConsumerConfig{Durable: "limited", MaxDeliver: 5})
 	s.consumer(jetstream.ConsumerConfig{Durable: "paused", PauseUntil: time.Now().Add(time.Hour)})
 	s.consumer(jetstream.ConsumerConfig{Name: "watcher", AckPolicy: jetstream.AckNone, InactiveThreshold: time.Hour})
-	s.take(s.consumer(jetstream.ConsumerConfig{Durable: "full", MaxAckPending: 1}))
-	s.work(s.consumer(jetstream.ConsumerConfig{Durable: "lettered", MaxDeliver: 5}), worker.Config{MaxAttempts: 3}, 2, nil)
+	s.take(s.consumer(jetstream.ConsumerConfig{Durable: "ordered", MaxAckPending: 1}))
+	full := s.consumer(jetstream.ConsumerConfig{Durable: "full", MaxAckPending: 2})
+	s.take(full)
+	s.take(full)
+	s.work(s.consumer(jetstream.ConsumerConfig{Durable: "lettered", MaxDeliver: 5}), worker.Config{MaxAttempts: 3}, 3, nil)
 
 	assert.Equal(t, map[string]string{
 		"sound": "", "backoff": "backoff", "all": "ack-policy!", "limited": "max-deliver!", "lettered": "max-deliver",
-		"full": "max-ack-pending", "paused": "paused",
+		"full": "max-ack-pending", "ordered": "", "paused": "paused",
 	}, s.findings(3))
 	assert.Equal(t, "ORDERS > sound: ok\n\n0 problems in 1 consumer.\n", s.ok("doctor", "ORDERS", "sound"))
 	r := s.exits(3, "doctor", "ORDERS", "all")

@@ -12,7 +12,6 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
@@ -127,9 +126,14 @@ func (d *demo) showLetters(ctx context.Context) error {
 
 // cleanUp removes the streams whose names hold this performance's random ID.
 func (d *demo) cleanUp(ctx context.Context) (failed error) {
-	for _, name := range []string{
-		envelope.Retries{Stream: d.stream, Consumer: consumerName}.Name(), envelope.Letters{Stream: d.stream}.Name(), d.stream,
-	} {
+	names := []string{worker.RetryStreamName(d.stream, consumerName), d.stream}
+	if d.queue == nil { // An Open that has failed may have created it.
+		d.queue, _ = deadletter.Open(ctx, d.js, d.stream, &deadletter.Config{MustExist: true})
+	}
+	if d.queue != nil {
+		names = append(names, d.queue.Name())
+	}
+	for _, name := range names {
 		if err := d.js.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			failed = errors.Join(failed, fmt.Errorf("remove the stream %s yourself, since the demo could not: %w", name, err))
 		}

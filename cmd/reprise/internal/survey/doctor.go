@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
@@ -17,7 +16,11 @@ import (
 const (
 	kindPaused = "paused"
 	kindDrift  = "drift"
+	kindOrphan = "orphan"
 )
+
+// kindOverdue is a kind that worker.Diagnose leaves out if it may not read the retry stream's messages.
+const kindOverdue = "overdue"
 
 // recounts is how often a recount is tried in the hope of a quiet moment.
 const recounts = 3
@@ -26,6 +29,10 @@ const recounts = 3
 type Checkup struct {
 	Stream    string      `json:"stream"`
 	Consumers []Diagnosis `json:"consumers"`
+	// Unchecked concerns the stream as a whole.
+	Unchecked []Unchecked `json:"unchecked"`
+	// Dead counts all the stream's letters, also those of consumers that are gone.
+	Dead int `json:"dead"`
 }
 
 // Diagnosis is what is wrong with one consumer, and what could not be checked.
@@ -33,6 +40,11 @@ type Diagnosis struct {
 	Consumer  string      `json:"consumer"`
 	Problems  []Problem   `json:"problems"`
 	Unchecked []Unchecked `json:"unchecked"`
+	Dead      int         `json:"dead"`
+}
+
+func newDiagnosis(consumer string) Diagnosis {
+	return Diagnosis{Consumer: consumer, Problems: []Problem{}, Unchecked: []Unchecked{}}
 }
 
 // Problem is a [worker.Problem].
@@ -50,27 +62,68 @@ type Unchecked struct {
 }
 
 // Examine looks for the problems of one consumer, or for "" of each that could have
-// retries, but for the kinds to ignore.
+// retries, but for the kinds to ignore. A stream or a consumer that does not exist is
+// an error, unless it has left a retry stream.
 func Examine(ctx context.Context, js *jetstream.Client, stream, consumer string, ignore map[string]bool) (*Checkup, error) {
+	checkup := &Checkup{Stream: stream, Consumers: []Diagnosis{}, Unchecked: []Unchecked{}}
+	inUse := make(map[string]bool)
 	queue, err := Queue(ctx, js, stream)
-	if err != nil {
+	if err == nil {
+		err = eachConsumer(ctx, js, stream, consumer, func(c *jetstream.Consumer) error {
+			inUse[worker.RetryStreamName(stream, c.Name())] = true
+			if consumer == "" && onlyReads(&c.CachedInfo().Config) {
+				return nil
+			}
+			return checkup.examine(ctx, c, queue, ignore)
+		})
+	}
+	gone := errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound)
+	if err != nil && !gone {
 		return nil, err
 	}
-	checkup := &Checkup{Stream: stream, Consumers: []Diagnosis{}}
-	return checkup, eachConsumer(ctx, js, stream, consumer, func(c *jetstream.Consumer) error {
-		if consumer == "" && onlyReads(&c.CachedInfo().Config) {
-			return nil
+	living := len(checkup.Consumers)
+	if !ignore[kindOrphan] && (consumer == "" || gone) {
+		if err := checkup.findOrphans(ctx, js, consumer, inUse); err != nil {
+			return nil, err
 		}
-		d := Diagnosis{Consumer: c.Name(), Problems: []Problem{}, Unchecked: []Unchecked{}}
-		err := d.checkSettings(ctx, c, queue, ignore)
-		if err == nil && !ignore[kindDrift] {
-			err = d.checkCount(ctx, c)
-		}
-		if err == nil {
-			checkup.Consumers = append(checkup.Consumers, d)
-		}
+	}
+	if gone && len(checkup.Consumers) == living {
+		return nil, err
+	}
+	return checkup, checkup.countLetters(ctx, queue)
+}
+
+func (c *Checkup) examine(ctx context.Context, consumer *jetstream.Consumer, queue *deadletter.Queue, ignore map[string]bool) error {
+	d := newDiagnosis(consumer.Name())
+	err := d.checkSettings(ctx, consumer, queue, ignore)
+	if err == nil && !ignore[kindDrift] {
+		err = d.checkCount(ctx, consumer)
+	}
+	if err == nil {
+		c.Consumers = append(c.Consumers, d)
+	}
+	return err
+}
+
+func (c *Checkup) countLetters(ctx context.Context, queue *deadletter.Queue) (err error) {
+	if queue == nil {
+		return nil
+	}
+	if c.Dead, err = queue.Count(ctx, nil); err != nil || c.Dead == 0 {
 		return err
-	})
+	}
+	for i := range c.Consumers {
+		d := &c.Consumers[i]
+		if d.Dead, err = queue.Count(ctx, &deadletter.Filter{Consumer: d.Consumer}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refused reports a request that the user may not make, or that the account does not import.
+func refused(err error) bool {
+	return errors.Is(err, reprise.ErrPermission) || errors.Is(err, jetstream.ErrNotEnabled)
 }
 
 // onlyReads reports the consumer of a mirror, a watcher or the like.
@@ -79,13 +132,16 @@ func onlyReads(c *jetstream.ConsumerConfig) bool {
 }
 
 func (d *Diagnosis) checkSettings(ctx context.Context, c *jetstream.Consumer, queue *deadletter.Queue, ignore map[string]bool) error {
-	cfg, err := likelyConfig(ctx, c, queue)
+	retries, err := c.Client().Stream(ctx, worker.RetryStreamName(c.Stream(), c.Name()))
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	problems, err := worker.Diagnose(ctx, c, likelyConfig(retries, queue))
 	if err != nil {
 		return err
 	}
-	problems, err := worker.Diagnose(ctx, c, cfg)
-	if err != nil {
-		return err
+	if !ignore[kindOverdue] && hidesItsRetries(ctx, retries) {
+		d.Unchecked = append(d.Unchecked, Unchecked{kindOverdue, "it needs the permission to get messages of the stream " + retries.Name()})
 	}
 	if info := c.CachedInfo(); info.Paused {
 		problems = append(problems, worker.Problem{
@@ -102,15 +158,26 @@ func (d *Diagnosis) checkSettings(ctx context.Context, c *jetstream.Consumer, qu
 	return nil
 }
 
-// likelyConfig infers a worker's config from the streams that it has made. Where these
-// do not tell, it assumes the best.
-func likelyConfig(ctx context.Context, c *jetstream.Consumer, queue *deadletter.Queue) (*worker.Config, error) {
+// hidesItsRetries reports a retry stream, which may be nil, that may hold parked retries
+// and whose messages the user may not get.
+func hidesItsRetries(ctx context.Context, retries *jetstream.Stream) bool {
+	if retries == nil {
+		return false
+	}
+	info := retries.CachedInfo()
+	if !info.Config.AllowMsgSchedules || info.State.Msgs == 0 {
+		return false
+	}
+	_, err := retries.GetMsg(ctx, info.State.FirstSeq, &jetstream.GetOptions{Leader: true})
+	return refused(err)
+}
+
+// likelyConfig infers a worker's config from the streams that it has made, either of which
+// may be nil. Where these do not tell, it assumes the best.
+func likelyConfig(retries *jetstream.Stream, queue *deadletter.Queue) *worker.Config {
 	cfg := new(worker.Config)
-	retries, err := c.Client().Stream(ctx, envelope.Retries{Stream: c.Stream(), Consumer: c.Name()}.Name())
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return cfg, nil
-	} else if err != nil {
-		return nil, err
+	if retries == nil {
+		return cfg
 	}
 	if queue != nil {
 		cfg.DeadLetter, cfg.MaxAttempts = queue, 1
@@ -118,7 +185,7 @@ func likelyConfig(ctx context.Context, c *jetstream.Consumer, queue *deadletter.
 	if retries.CachedInfo().Config.AllowMsgSchedules {
 		cfg.ParkAfter = time.Nanosecond
 	}
-	return cfg, nil
+	return cfg
 }
 
 // checkCount compares the running count with a recount. Only if nothing has moved
