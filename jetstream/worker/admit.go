@@ -10,11 +10,14 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
 const (
 	// lookupTime bounds a request to the retry stream that an attempt can do without.
 	lookupTime = 2 * time.Second
+	// scheduleRest is how long a schedule that cannot be acked stays away.
+	scheduleRest = 10 * time.Minute
 
 	// A delivery count cannot tell a message that kills its worker from one that shared a
 	// process with it. So beyond its last attempt, a message has a crash marker in the retry
@@ -88,7 +91,7 @@ func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
 		_ = r.release(a, ack.Ack) // If this fails, the next delivery comes here again.
 	default:
 		// An ack would delete it. The server removes it, and frees its slot, when it fires.
-		_ = r.nak(a.work, ack.MaxDelay)
+		_ = r.nak(a.work, scheduleRest)
 		r.problems.report(Problem{
 			Kind:   ProblemSchedule,
 			Detail: fmt.Sprintf("the schedule on %q was delivered to the consumer, and holds a MaxAckPending slot until it fires", a.view.Subject()),
@@ -102,7 +105,8 @@ func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
 // would be sooner than was asked for, and would start a second line of retries.
 func (r *run) ackIfParked(ctx context.Context, a *attempt) bool {
 	store := r.store.Load()
-	if a.deliveries == 1 || store == nil || !store.Info().Config.AllowMsgSchedules {
+	// A rescue is itself the retry that waits.
+	if a.deliveries == 1 || a.feed.source == sched.Rescue || store == nil || !store.Info().Config.AllowMsgSchedules {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)

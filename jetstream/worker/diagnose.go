@@ -14,8 +14,8 @@ import (
 
 // Diagnose reads a consumer, its stream and its retry stream, and returns what would delay
 // or lose retries under a worker with this config. A nil cfg means the zero config. It
-// changes nothing, and leaves out what it has no permission to read. Of a retry stream with
-// over 5000 messages, it searches a sample for overdue retries.
+// changes nothing, and leaves out what it has no permission to read. It reads up to 5000
+// parked retries to find overdue ones, for five seconds at most.
 func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Problem, error) {
 	if cfg == nil {
 		cfg = new(Config)
@@ -51,14 +51,21 @@ func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Proble
 // settingsProblems checks a consumer and its stream, whose info may be nil.
 func settingsProblems(c *jetstream.ConsumerConfig, stream *jetstream.StreamInfo, cfg *Config) []Problem {
 	problems := consumerProblems(c, cfg)
-	if stream != nil && stream.Config.MaxAge > 0 && !outlives(stream.Config.MaxAge, cfg) {
-		problems = append(problems, Problem{
-			Kind:   ProblemMaxAge,
-			Detail: fmt.Sprintf("the stream's MaxAge removes a message after %v, even while it waits for a retry", stream.Config.MaxAge),
-			Cure:   "raise it, or give the worker a DeadLetter and a shorter MaxAge, or park long delays with ParkAfter",
-		})
+	if p, found := maxAgeProblem(stream, cfg); found {
+		problems = append(problems, p)
 	}
 	return problems
+}
+
+func maxAgeProblem(stream *jetstream.StreamInfo, cfg *Config) (Problem, bool) {
+	if stream == nil || stream.Config.MaxAge <= 0 || outlives(stream.Config.MaxAge, cfg) {
+		return Problem{}, false
+	}
+	return Problem{
+		Kind:   ProblemMaxAge,
+		Detail: fmt.Sprintf("the stream's MaxAge removes a message after %v, even while it waits for a retry", stream.Config.MaxAge),
+		Cure:   "raise it, or give the worker a DeadLetter and a shorter MaxAge, or park long delays with ParkAfter",
+	}, true
 }
 
 // outlives reports whether a stream keeps a failing message until the worker has moved it or given up.
@@ -129,11 +136,13 @@ func isFull(info *jetstream.ConsumerInfo) bool {
 	return limit > 1 && info.NumAckPending >= limit && info.NumPending > 0
 }
 
+const stallCure = "set the worker's ParkAfter, so that waiting retries hold no slot, or raise MaxAckPending"
+
 func stallProblem(info *jetstream.ConsumerInfo) Problem {
 	return Problem{
 		Kind: ProblemStall,
 		Detail: fmt.Sprintf("all %d of MaxAckPending are taken by waiting retries or messages in flight, and %d messages wait behind them",
 			info.Config.MaxAckPending, info.NumPending),
-		Cure: "set the worker's ParkAfter, so that waiting retries hold no slot, or raise MaxAckPending",
+		Cure: stallCure,
 	}
 }

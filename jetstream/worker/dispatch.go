@@ -45,7 +45,7 @@ func newDispatcher(r *run, handling context.Context, control sched.Control) *dis
 	d := &dispatcher{run: r, handling: handling, done: make(chan struct{})}
 	d.sched = sched.New[work](sched.Config{
 		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0), AttemptsLimited: r.cfg.MaxAttempts > 0,
-	}, control, r.clock.Now())
+	}, control, r.checkedAt)
 	d.alarm = clock.NewAlarm(r.clock, d.ring)
 	d.slots.init(&d.mu, r.serveSlot)
 	return d

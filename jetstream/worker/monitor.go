@@ -17,7 +17,7 @@ const (
 	// or in trouble, every busyRead if it has settled something, and every idleRead otherwise.
 	tick, busyRead, idleRead = 500 * time.Millisecond, 2 * time.Second, 5 * time.Second
 	// streamsRead is the time between two reads of the source's and the dead letters' streams.
-	streamsRead = 30 * time.Second
+	streamsRead = 10 * time.Second
 	// stallTime is how long MaxAckPending must stay full to count as a stall.
 	stallTime = time.Second
 )
@@ -35,13 +35,18 @@ type monitor struct {
 	filters     []string
 	fullSince   *reading
 	streamsAt   time.Time
-	replicas    string // The detail of the last problem of that kind.
+	maxAge      time.Duration // The source's, as last checked.
+	replicas    string        // The detail of the last problem of that kind.
 	acksChecked bool
 }
 
 func newMonitor(r *run) *monitor {
 	info := r.consumer.CachedInfo()
-	return &monitor{run: r, changed: make(chan struct{}, 1), turn: turn{id: reprise.NewID()}, checked: info, filters: filtersOf(&info.Config)}
+	m := &monitor{run: r, changed: make(chan struct{}, 1), turn: turn{id: reprise.NewID()}, checked: info, filters: filtersOf(&info.Config)}
+	if stream := r.stream.last.Load(); stream != nil {
+		m.maxAge = stream.Config.MaxAge
+	}
+	return m
 }
 
 // infoRead passes the controls on at once, and leaves the rest to the monitor's goroutine.
@@ -144,7 +149,7 @@ func (m *monitor) checkStall(read *reading) {
 	}
 }
 
-// checkStreams reads the source's stream, and reports each change for the worse in the replicas of the worker's streams.
+// checkStreams reads the source's stream, and reports each change for the worse in its MaxAge or in the replicas.
 func (m *monitor) checkStreams(ctx context.Context) {
 	if time.Since(m.streamsAt) < streamsRead {
 		return
@@ -156,6 +161,12 @@ func (m *monitor) checkStreams(ctx context.Context) {
 		return
 	}
 	m.streamsAt = time.Now()
+	if source != nil && source.Config.MaxAge != m.maxAge {
+		m.maxAge = source.Config.MaxAge
+		if p, found := maxAgeProblem(source, &m.cfg); found {
+			m.problems.report(p)
+		}
+	}
 	p, found := replicasProblem(ctx, m.js, source, m.store.Load(), &m.cfg)
 	if p.Detail != m.replicas && (!found || m.problems.report(p)) {
 		m.replicas = p.Detail

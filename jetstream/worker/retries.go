@@ -140,13 +140,13 @@ func (r *run) serveRetryStream(ctx context.Context, s *retryStream) error {
 	defer stop(nil)
 	var feeding sync.WaitGroup
 	feeding.Go(func() { stop(cmp.Or(f.run(serving, r.dispatch), reprise.ErrDraining)) })
-	stop(r.sweep(serving, s))
+	stop(r.sweep(serving, s, f))
 	feeding.Wait()
 	return context.Cause(serving)
 }
 
 // sweep looks after the retry stream until ctx ends. It returns an error if the stream can no longer serve.
-func (r *run) sweep(ctx context.Context, s *retryStream) error {
+func (r *run) sweep(ctx context.Context, s *retryStream, due *feed) error {
 	sweeper, rescues, opened := s.store.NewSweeper(), &feed{source: sched.Rescue, store: s.store}, s.store.Info()
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
 		if pause = reopenEvery; !r.engine.Online() {
@@ -173,7 +173,13 @@ func (r *run) sweep(ctx context.Context, s *retryStream) error {
 				r.dispatch.arrived(rescues, []*receive.Delivery{(*receive.Delivery)(m)})
 			}
 		}
-		r.limitDue(ctx, s)
+		if r.limitDue(ctx, s); s.limit > 1 && due.flow.Waiting() >= s.limit {
+			r.problems.report(Problem{
+				Kind:   ProblemStall,
+				Detail: fmt.Sprintf("all %d of MaxAckPending are taken by messages of the retry stream that wait for a retry, and hold up those behind them", s.limit),
+				Cure:   stallCure,
+			})
+		}
 	}
 	return ctx.Err()
 }

@@ -20,6 +20,8 @@ import (
 const (
 	// unwindTime is how long a handler has to return once its context has ended at a stop.
 	unwindTime = 2 * time.Second
+	// giveUpTime is how long those who still wait for the server then have to give up.
+	giveUpTime = 250 * time.Millisecond
 	// flushTime bounds the wait for the server to take the last acks.
 	flushTime = 5 * time.Second
 )
@@ -41,6 +43,8 @@ type run struct {
 	// handler can end it, and it outlasts those of the handlers.
 	settling context.Context
 
+	// checkedAt is when the start read the consumer's info.
+	checkedAt   clock.Instant
 	serverClock retrystore.ServerClock
 	stream      sourceStream
 	// store is nil while there is no retry stream.
@@ -126,7 +130,7 @@ func (r *run) serve(ctx context.Context, retries *retryStream) error {
 	r.dispatch.stop()
 	feeding.Wait()
 	r.dispatch.pullsEnded()
-	stuck := r.finish(stopHandling)
+	stuck := r.finish(stopHandling, stopSettling)
 	stopSettling()
 	r.monitor.endTurn(detached)
 	r.source.flow.Close()
@@ -134,7 +138,7 @@ func (r *run) serve(ctx context.Context, retries *retryStream) error {
 }
 
 // finish waits for the jobs in hand, and ends the handlers' contexts when the grace period is over.
-func (r *run) finish(stopHandling context.CancelCauseFunc) error {
+func (r *run) finish(stopHandling context.CancelCauseFunc, stopSettling context.CancelFunc) error {
 	select {
 	case <-r.dispatch.done:
 		return nil
@@ -146,6 +150,12 @@ func (r *run) finish(stopHandling context.CancelCauseFunc) error {
 	case <-r.dispatch.done:
 		return nil
 	case <-time.After(unwindTime):
+	}
+	stopSettling()
+	select {
+	case <-r.dispatch.done:
+		return errors.New("worker: the server did not answer in time for the last messages to be settled")
+	case <-time.After(giveUpTime):
 	}
 	unsettled, running := r.dispatch.abort()
 	var last int

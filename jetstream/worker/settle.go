@@ -25,12 +25,24 @@ var afterTrouble = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minut
 
 // mustWait reports whether settling an attempt is likely to wait for the server.
 func (r *run) mustWait(a *attempt) bool {
-	return a.result.Err != nil && (r.cfg.needsRetryStream() || r.needsFacts(a)) || a.feed.mayBeReplaced(a.delivery, r.clock.Now())
+	if a.result.Err == nil {
+		return !a.needsOnlyAnAck()
+	}
+	return r.cfg.needsRetryStream() || r.needsFacts(a) || a.feed.mayBeReplaced(a.delivery, a.ended)
+}
+
+// needsOnlyAnAck reports the usual case, which is worth sparing a read of the clock.
+func (a *attempt) needsOnlyAnAck() bool {
+	inParts := a.record != nil && a.record.Parts != nil
+	return a.result.Err == nil && a.marker == nil && !inParts && !a.feed.mayBeReplaced(a.delivery, a.ended)
 }
 
 // settle carries out a message's fate. Wherever it moves a message, the new copy is
 // confirmed before the old is let go, so a crash in between can only repeat work.
 func (r *run) settle(a *attempt) Outcome {
+	if a.needsOnlyAnAck() {
+		return outcomeOf(a.delivery.Send(ack.Ack, 0), Acked)
+	}
 	if !errors.Is(a.result.Err, ErrCrashed) {
 		r.unmark(a) // The handler has returned.
 	}

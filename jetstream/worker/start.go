@@ -17,13 +17,14 @@ const (
 	// startPause is the time between two tries to start.
 	startPause = 250 * time.Millisecond
 	// firstStartTime bounds the first look at the consumer, so that silence is reported soon.
-	firstStartTime = 3 * time.Second
+	// startTime bounds the later ones, and outlasts the doubt about a "not found".
+	firstStartTime, startTime = 3 * time.Second, 15 * time.Second
 )
 
 // start checks the consumer, and opens the retry stream if the config needs one. It waits for
 // as long as the server does not answer.
 func (r *run) start(ctx context.Context) (*retryStream, error) {
-	for limit := firstStartTime; ; limit = max(r.js.Timeout(), firstStartTime) {
+	for limit := firstStartTime; ; limit = max(r.js.Timeout(), startTime) {
 		retries, err := r.tryStart(ctx, limit)
 		if !jetstream.IsTransient(err) || ctx.Err() != nil || errors.As(err, new(*unreachableRetriesError)) {
 			return retries, err
@@ -46,6 +47,7 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 		asked := time.Now()
 		info, err := r.consumer.Info(ctx)
 		if err == nil {
+			r.checkedAt = r.clock.Now()
 			r.serverClock.Observe(info.Timestamp, asked, time.Now())
 		}
 		return info, err

@@ -34,7 +34,7 @@ func (s *Store) put(ctx context.Context, r *envelope.Record) error {
 	var old *envelope.Record
 	var expected uint64
 	w := recordstream.Write{
-		Format: envelope.Letter, Subject: s.names.Letter(r.Origin), Set: s.names.Set,
+		Format: envelope.Letter, Subject: s.names.Letter(r.Origin), Set: s.names.Set, ConfirmParts: true,
 		Options: jetstream.PublishOptions{ExpectLastSubjectSeq: &expected},
 	}
 	for try := 1; ; try++ {

@@ -31,6 +31,8 @@ type Write struct {
 	Subject string
 	// Set returns the subject that the pieces of a large record go under.
 	Set func(envelope.Origin, *envelope.Parts) string
+	// ConfirmParts checks that no purge of the stream has come between the parts and the record.
+	ConfirmParts bool
 	// Options are those of the record's own message.
 	Options jetstream.PublishOptions
 }
@@ -73,15 +75,14 @@ func (s *Stream) putInParts(ctx context.Context, r *envelope.Record, w *Write, s
 	if _, refused := errors.AsType[*jetstream.APIError](err); refused || errors.Is(err, ErrFull) || stored.Duplicate {
 		return stored, errors.Join(err, s.RemoveSet(context.WithoutCancel(ctx), set))
 	}
-	if err != nil || len(pieces) == 0 {
+	if err != nil || !w.ConfirmParts {
 		return stored, err
 	}
-	// A purge of the stream may have come between the parts and the record.
 	count, _, err := s.CountSubjects(ctx, set+".*")
 	if err == nil && count < len(pieces) {
 		_, err = s.GetMsg(ctx, stored.Sequence, FromLeader)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return stored, nil // The record has been dealt with already, and its parts with it.
+			return stored, nil // The record has been replaced already, and its parts removed with it.
 		}
 		err = cmp.Or(err, fmt.Errorf("%w: its parts were removed while it was stored", envelope.ErrDamaged))
 	}

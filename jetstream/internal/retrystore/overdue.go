@@ -24,8 +24,8 @@ const (
 	// While the stream is being written to, the scheduler may be working through a herd
 	// of retries, and is given herdTimeEach for each message of the stream on top.
 	busyWithin, herdTimeEach = 250 * time.Millisecond, 50 * time.Microsecond
-	// A search stops when it has found so many.
-	enoughOverdue = 256
+	// A search stops when it has found so many, or has taken so long.
+	enoughOverdue, longestSearch = 256, 5 * time.Second
 )
 
 // schedule is a parked retry as the stream holds it.
@@ -45,14 +45,15 @@ type Overdue struct {
 type search struct {
 	store *Store
 	info  *jetstream.StreamInfo
-	// What may still be read.
+	// What may still be read, and until when.
 	reads, bytes int
+	until        time.Time
 	found        map[uint64]schedule
 	err          error
 }
 
 func (s *Store) newSearch(info *jetstream.StreamInfo, reads, bytes int) *search {
-	return &search{store: s, info: info, reads: reads, bytes: bytes, found: make(map[uint64]schedule)}
+	return &search{store: s, info: info, reads: reads, bytes: bytes, until: time.Now().Add(longestSearch), found: make(map[uint64]schedule)}
 }
 
 // cutoff returns the time before which a schedule should have fired.
@@ -65,7 +66,7 @@ func cutoff(info *jetstream.StreamInfo) time.Time {
 }
 
 func (h *search) spent() bool {
-	return h.err != nil || h.reads <= 0 || h.bytes <= 0 || len(h.found) >= enoughOverdue
+	return h.err != nil || h.reads <= 0 || h.bytes <= 0 || len(h.found) >= enoughOverdue || time.Now().After(h.until)
 }
 
 // read looks at the first message from a sequence on. It returns its sequence, which is 0 if there
@@ -132,8 +133,8 @@ func (s *Store) next(ctx context.Context, from uint64) (*jetstream.StoredMsg, er
 	return s.stream.GetNextMsg(ctx, all, from, recordstream.FromLeader)
 }
 
-// FindOverdue searches the stream as last read, and changes nothing. It reads up to 5000
-// messages, and of a larger stream a sample.
+// FindOverdue searches the stream as last read, and changes nothing. Of a large or a
+// distant stream it reads a sample.
 func (s *Store) FindOverdue(ctx context.Context) (Overdue, error) {
 	const reads, bytes = 5000, 64 << 20
 	info := s.Info()
@@ -141,9 +142,7 @@ func (s *Store) FindOverdue(ctx context.Context) (Overdue, error) {
 		return Overdue{}, nil
 	}
 	h := s.newSearch(info, reads, bytes)
-	if info.State.Msgs > reads {
-		h.sample(ctx, reads/2)
-	}
+	h.sample(ctx, int(min(info.State.Msgs/10, reads/2)))
 	for from := info.State.FirstSeq; from <= info.State.LastSeq && !h.spent(); {
 		sequence, _ := h.read(ctx, from)
 		if sequence == 0 {

@@ -35,14 +35,13 @@ type rescue struct {
 	notBefore atomic.Pointer[time.Time]
 }
 
-// holdsBack reports whether a schedule is in a worker's hands, or waits for the delay of a NAK.
-func (rs rescues) holdsBack(sequence uint64) bool {
-	r := rs[sequence]
-	if r == nil {
-		return false
+// spare takes those out of the found schedules that are in a worker's hands, or wait for the delay of a NAK.
+func (rs rescues) spare(found map[uint64]schedule) {
+	for sequence, r := range rs {
+		if notBefore := r.notBefore.Load(); notBefore == nil || time.Now().Before(*notBefore) {
+			delete(found, sequence)
+		}
 	}
-	notBefore := r.notBefore.Load()
-	return notBefore == nil || time.Now().Before(*notBefore)
 }
 
 // Rescue returns one of the schedules that a sweep could not cure for lack of room, or nil.

@@ -36,7 +36,9 @@ type Sweeper struct {
 	cursor   uint64
 	earliest time.Time
 	// urgent counts the messages to read before the walk slows down again.
-	urgent    int
+	urgent int
+	// stuck has the sequences that the last round could not cure.
+	stuck     []uint64
 	rescues   rescues
 	orphansAt time.Time
 }
@@ -65,7 +67,8 @@ func (w *Sweeper) Sweep(ctx context.Context) (Sweep, error) {
 	if err != nil {
 		return result, err
 	}
-	probes := w.store.probes.take(cutoff(info))
+	probes := slices.Concat(w.stuck, w.store.probes.take(cutoff(info)))
+	w.stuck = nil
 	if info.State.Msgs == 0 {
 		w.urgent, w.rescues = 0, nil
 		return result, nil
@@ -93,6 +96,7 @@ func (w *Sweeper) search(ctx context.Context, info *jetstream.StreamInfo, probes
 	if w.urgent > 0 {
 		h := w.store.newSearch(info, urgentReads, urgentBytes)
 		w.walk(ctx, h)
+		w.rescues.spare(h.found)
 		return h
 	}
 	h := w.store.newSearch(info, roundReads, roundBytes)
@@ -103,7 +107,7 @@ func (w *Sweeper) search(ctx context.Context, info *jetstream.StreamInfo, probes
 		h.sample(ctx, roundSamples)
 	}
 	w.walk(ctx, h)
-	if len(h.found) > 0 {
+	if w.rescues.spare(h.found); len(h.found) > 0 {
 		first := slices.Min(slices.Collect(maps.Keys(h.found)))
 		// What lies below the new cursor is no longer known, so the walk must come round to it.
 		w.cursor, w.earliest, w.urgent = first-min(first, urgentLookBack), time.Unix(1, 0), int(info.State.Msgs)
@@ -144,14 +148,11 @@ func (w *Sweeper) walk(ctx context.Context, h *search) {
 // cure stops at the first refusal, since the others need as much room.
 func (w *Sweeper) cure(ctx context.Context, h *search, result *Sweep) {
 	for sequence, s := range h.found { // In a random order, so that workers choose different ones to rescue.
-		if w.rescues.holdsBack(sequence) {
-			continue
-		}
 		if result.Stuck == nil {
 			result.Stuck = w.store.rearm(ctx, s)
 		}
 		if result.Stuck != nil {
-			result.stuck = append(result.stuck, s)
+			result.stuck, w.stuck = append(result.stuck, s), append(w.stuck, sequence)
 		}
 	}
 	if result.Stuck != nil {
