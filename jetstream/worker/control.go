@@ -3,16 +3,12 @@ package worker
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
-
-// longestPatience bounds the time for which a slow handler holds up what was prefetched for a fast one.
-const longestPatience = 2 * time.Second
 
 // control turns a consumer's info into what the scheduler goes by. The server applies these
 // controls to its own deliveries, and the scheduler to all that the worker runs.
@@ -22,7 +18,7 @@ func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 		MaxRunning: cfg.MaxAckPending,
 		// With one slot, the ack of a stored message would let the next overtake it.
 		CanStore: m.store.Load() != nil && cfg.MaxAckPending != 1,
-		Patience: min(cfg.Lease(1)/4, longestPatience),
+		Lease:    cfg.Lease(1),
 	}
 	if info.Paused {
 		c.PausedUntil = now.Add(info.PauseRemaining)

@@ -142,70 +142,6 @@ func (d *dispatcher) controlRead(read *reading, control sched.Control) {
 	})
 }
 
-// next ends the slot's last job, and waits for another. It reports false when there will be none.
-func (d *dispatcher) next(s *slot, last ending) (job, bool) {
-	d.mu.Lock()
-	now := d.run.clock.Now()
-	if s.job.Msg.delivery == nil {
-		d.slots.waking = false
-	} else {
-		d.end(s.job, last, now)
-		s.job = job{}
-	}
-	for {
-		j, started := d.sched.Start(now)
-		if started {
-			s.take(d.handling, j)
-		}
-		next := d.react(now)
-		if !started && !d.closed && next == (followUp{}) {
-			d.slots.sleep()
-		} else {
-			closed := d.closed
-			d.mu.Unlock()
-			if d.follow(next); started || closed {
-				return j, started
-			}
-			d.mu.Lock()
-		}
-		now = d.run.clock.Now()
-	}
-}
-
-// ending says how a job has left its slot.
-type ending struct {
-	how         howEnded
-	handlerTime time.Duration
-}
-
-type howEnded uint8
-
-const (
-	settled howEnded = iota
-	// stillSettling says that another goroutine carries out its fate, and then calls dispatcher.settled.
-	stillSettling
-	notCalled
-	notCalledSolo
-)
-
-func (d *dispatcher) end(j job, e ending, now clock.Instant) {
-	switch e.how {
-	case settled:
-		d.sched.Settled(j, now)
-		d.settledAt = now
-	case stillSettling:
-		d.sched.LeftSlot(j, now)
-	case notCalled, notCalledSolo:
-		d.sched.NotCalled(j, e.how == notCalledSolo, now)
-		return
-	}
-	if f := j.Msg.feed; f.flow != nil && d.run.cfg.Prefetch >= 0 {
-		if size, changed := d.prefetch[f.source].observe(e.handlerTime, f.flow); changed {
-			d.sched.SetPrefetch(f.source, size)
-		}
-	}
-}
-
 // settled ends a job outside its slot.
 func (d *dispatcher) settled(j job) {
 	d.event(func(now clock.Instant) {
@@ -300,24 +236,4 @@ func (d *dispatcher) retryFeed() *feed {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.feeds[sched.Due]
-}
-
-// prefetchSizer sizes the prefetch of one source by the time that its handlers take.
-type prefetchSizer struct {
-	window receive.Prefetch
-	count  int
-	busy   time.Duration
-}
-
-// observe judges handlers by the average of some dozens, since the runtime can hold up any one.
-func (p *prefetchSizer) observe(took time.Duration, flow *receive.Flow) (size int, changed bool) {
-	const sample, sampleTime = 32, 32 * time.Millisecond
-	p.count++
-	if p.busy += took; p.count < sample && p.busy < sampleTime {
-		return 0, false
-	}
-	p.window.Cautious = true
-	p.window.Observe(p.count, p.busy, flow.Limits().ShortestLease())
-	p.count, p.busy = 0, 0
-	return p.window.Size(), true
 }

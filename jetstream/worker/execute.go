@@ -9,16 +9,9 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/clock"
-	"github.com/reprise-go/reprise/jetstream"
 )
-
-// overrunAfter is how long a handler may run on after its Timeout before that is reported.
-const overrunAfter = time.Second
 
 // bodyBuffers hold a copy of each payload while its handler runs, since the handler may
 // change the original. Reusing them makes a copy about as cheap as a checksum.
@@ -156,25 +149,6 @@ func (r *run) leave(x *execution) ending {
 	return e
 }
 
-// examineFailure asks the error and the policy what they want. cause is that of the slot's context.
-func (r *run) examineFailure(a *attempt, cause error) {
-	a.failedAt = time.Now()
-	f, try := &a.failure, ack.Attempt{N: a.result.Attempt.N, Err: a.result.Err}
-	f.stopped, f.leaseLost = errors.Is(cause, ErrStopped), errors.Is(cause, ack.ErrLeaseLost)
-	kind, asked := ack.Decide(ack.Schedule{}, try)
-	if f.permanent, f.asked = kind == ack.Term, asked; f.permanent && r.cfg.givesUp() {
-		return
-	}
-	delayBy := func(p ack.Policy) {
-		if _, f.delay = ack.Decide(p, try); f.permanent {
-			f.delay = max(p.Delay(try), 0)
-		}
-	}
-	if r.protect(a, func() { delayBy(r.cfg.Backoff) }) != nil {
-		delayBy(ack.DefaultPolicy())
-	}
-}
-
 // conclude settles the message, and tells the counters and the hooks.
 func (r *run) conclude(a *attempt) {
 	a.result.Outcome = r.settle(a)
@@ -204,34 +178,4 @@ func (r *run) panicked(a *attempt, value any) error {
 		"stream", r.consumer.Stream(), "consumer", r.consumer.Name(), "sequence", a.view.Metadata().StreamSeq,
 		"panic", value, "stack", err.Stack)
 	return err
-}
-
-// overrunWatch reports a handler that ignores its Timeout. A slot reuses its timer.
-type overrunWatch struct {
-	timer   *time.Timer
-	current atomic.Pointer[jetstream.Msg]
-}
-
-func (w *overrunWatch) begin(r *run, m *jetstream.Msg) {
-	w.current.Store(m)
-	after := clock.Sum(r.cfg.Timeout, overrunAfter)
-	if w.timer != nil {
-		w.timer.Reset(after)
-		return
-	}
-	w.timer = time.AfterFunc(after, func() {
-		if m := w.current.Load(); m != nil {
-			r.problems.report(Problem{
-				Kind: ProblemOverrun,
-				Detail: fmt.Sprintf("the handler of message %d on %q still runs after its Timeout of %v, and keeps its slot and its lease",
-					m.Metadata().StreamSeq, m.Subject(), r.cfg.Timeout),
-				Cure: "make the handler return when its context ends",
-			})
-		}
-	})
-}
-
-func (w *overrunWatch) end() {
-	w.timer.Stop()
-	w.current.Store(nil)
 }

@@ -10,14 +10,6 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
-	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
-)
-
-const (
-	// factsTime bounds the wait for a recent info of the consumer, which a failure can do without.
-	factsTime = time.Second
-	// expiryMargin is how long before the stream's MaxAge a retry must be due, to be sure of its delivery.
-	expiryMargin = 500 * time.Millisecond
 )
 
 // afterTrouble paces the deliveries of a message that the worker itself could not deal with.
@@ -77,33 +69,6 @@ func (r *run) settle(a *attempt) Outcome {
 	r.reportRetry(a, &known)
 	a.result.Delay = f.delay
 	return outcomeOf(r.nak(a.work, f.delay-time.Since(a.failedAt)), Retried)
-}
-
-// needsFacts reports whether the consumer's info is too old to decide by. A MaxDeliver
-// that has been set since would make a NAK the end of the message.
-func (r *run) needsFacts(a *attempt) bool {
-	info := a.feed.info
-	return info != nil && info.last.Load().err == nil && r.clock.Now().Sub(info.answeredAt()) > sched.ControlLife
-}
-
-func (r *run) gatherFacts(a *attempt) facts {
-	if r.needsFacts(a) && !a.failure.leaseLost {
-		ctx, cancel := context.WithTimeout(r.settling, factsTime)
-		_ = a.feed.info.read(ctx) // Without an answer, the last info serves.
-		cancel()
-	}
-	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.delivery.ComesBack()}
-	f.leaseLost = f.leaseLost || a.delivery.Lapsed()
-	f.age = r.serverClock.At(time.Now()).Sub(a.born())
-	f.expires = r.expiresWithin(a, f.delay)
-	if r.cfg.ParkAfter > 0 && f.delay <= r.cfg.ParkAfter && a.feed.flow != nil {
-		info := a.feed.info.good.Load().info
-		f.slotsLow = occupancy{
-			limit: info.Config.MaxAckPending, ownWaiting: a.feed.flow.Waiting(),
-			elsewhere: info.NumAckPending - r.dispatch.held(), redelivered: info.NumRedelivered,
-		}.isLow()
-	}
-	return f
 }
 
 // reportRetry reports a retry in the consumer that is not what the message needed.
@@ -177,16 +142,6 @@ func (r *run) putLetter(a *attempt) bool {
 			return false
 		}
 	}
-}
-
-// expiresWithin reports whether the stream's MaxAge would remove the message during a delay.
-func (r *run) expiresWithin(a *attempt, delay time.Duration) bool {
-	stream := r.stream.last.Load()
-	if stream == nil || stream.Config.MaxAge <= 0 || a.record != nil {
-		return false
-	}
-	age := max(r.serverClock.At(time.Now()).Sub(a.born()), 0)
-	return delay > stream.Config.MaxAge-age-min(expiryMargin, stream.Config.MaxAge/10)
 }
 
 // nak brings the message back after a delay, unless the delivery is no longer this worker's.

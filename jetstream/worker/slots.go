@@ -3,6 +3,9 @@ package worker
 import (
 	"context"
 	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
 )
 
 // slot is the state of one handler goroutine. Its context serves one job after
@@ -69,6 +72,70 @@ func (p *slotPool) cancel(jobs []job, cause error) {
 	for _, s := range p.all {
 		if chosen[s.job.Msg] {
 			s.cancel(cause)
+		}
+	}
+}
+
+// next ends the slot's last job, and waits for another. It reports false when there will be none.
+func (d *dispatcher) next(s *slot, last ending) (job, bool) {
+	d.mu.Lock()
+	now := d.run.clock.Now()
+	if s.job.Msg.delivery == nil {
+		d.slots.waking = false
+	} else {
+		d.end(s.job, last, now)
+		s.job = job{}
+	}
+	for {
+		j, started := d.sched.Start(now)
+		if started {
+			s.take(d.handling, j)
+		}
+		next := d.react(now)
+		if !started && !d.closed && next == (followUp{}) {
+			d.slots.sleep()
+		} else {
+			closed := d.closed
+			d.mu.Unlock()
+			if d.follow(next); started || closed {
+				return j, started
+			}
+			d.mu.Lock()
+		}
+		now = d.run.clock.Now()
+	}
+}
+
+// ending says how a job has left its slot.
+type ending struct {
+	how         howEnded
+	handlerTime time.Duration
+}
+
+type howEnded uint8
+
+const (
+	settled howEnded = iota
+	// stillSettling says that another goroutine carries out its fate, and then calls dispatcher.settled.
+	stillSettling
+	notCalled
+	notCalledSolo
+)
+
+func (d *dispatcher) end(j job, e ending, now clock.Instant) {
+	switch e.how {
+	case settled:
+		d.sched.Settled(j, now)
+		d.settledAt = now
+	case stillSettling:
+		d.sched.LeftSlot(j, now)
+	case notCalled, notCalledSolo:
+		d.sched.NotCalled(j, e.how == notCalledSolo, now)
+		return
+	}
+	if f := j.Msg.feed; f.flow != nil && d.run.cfg.Prefetch >= 0 {
+		if size, changed := d.prefetch[f.source].observe(e.handlerTime, f.flow); changed {
+			d.sched.SetPrefetch(f.source, size)
 		}
 	}
 }

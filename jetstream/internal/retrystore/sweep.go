@@ -18,6 +18,8 @@ const (
 	roundSamples           = 14
 	// Once a schedule is found overdue, the whole stream is read in rounds of this size, without pauses.
 	urgentReads, urgentBytes = 2000, 16 << 20
+	// So is a small stream at the start, since there may have been no worker when trouble came.
+	smallStream, smallStreamBytes = 10_000, 64 << 20
 	// urgentLookBack is how far before such a find the reading starts, to take in its neighbours.
 	urgentLookBack = 1000
 	// stuckPause is the pause while there is no room to cure what was found.
@@ -56,7 +58,11 @@ type Sweep struct {
 
 // NewSweeper returns a sweeper that has read nothing yet.
 func (s *Store) NewSweeper() *Sweeper {
-	return &Sweeper{store: s, orphansAt: time.Now().Add(orphansEvery)}
+	w := &Sweeper{store: s, orphansAt: time.Now().Add(orphansEvery)}
+	if state := &s.Info().State; state.Msgs <= smallStream && state.Bytes <= smallStreamBytes {
+		w.urgent = int(state.Msgs)
+	}
+	return w
 }
 
 // Sweep reads the stream's info and some of its messages, and publishes again each

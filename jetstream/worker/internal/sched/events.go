@@ -26,7 +26,7 @@ func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	if s.phase >= stopped || s.control.Standby && a.Source != Consumer {
 		s.reviewAt = 0
 	} else if spare {
-		s.reviewAt = min(s.reviewAt, now.Add(s.control.Patience))
+		s.reviewAt = min(s.reviewAt, now.Add(s.control.patience()))
 	}
 }
 
@@ -90,6 +90,9 @@ func (s *Scheduler[M]) Renewed(lost []Job[M], next, now clock.Instant) {
 func (s *Scheduler[M]) ControlRead(c Control, now clock.Instant) {
 	if c.Standby || c.Displaced || c.CanStore != s.control.CanStore || s.control.PausedUntil != 0 {
 		s.reviewAt = 0
+	}
+	if c.Lease < s.control.Lease {
+		s.renewAt = 0
 	}
 	s.control, s.controlAt, s.unreadable = c, now, false
 	s.offerSlots(now)

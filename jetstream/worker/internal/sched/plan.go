@@ -64,7 +64,7 @@ func (s *Scheduler[M]) review(now clock.Instant, p *Plan[M]) {
 		case byNak:
 			p.Nak = append(p.Nak, s.job(id))
 		case stays:
-			if end := e.arrived.Add(s.control.Patience); e.spare && end > now {
+			if end := e.arrived.Add(s.control.patience()); e.spare && end > now {
 				s.reviewAt = min(s.reviewAt, end)
 			}
 			return true
@@ -77,7 +77,7 @@ func (s *Scheduler[M]) review(now clock.Instant, p *Plan[M]) {
 // slowedSources reports which sources have a spare job that has run out of patience.
 func (s *Scheduler[M]) slowedSources(now clock.Instant) (slowed [Sources]bool) {
 	for i := range s.entries {
-		if e := &s.entries[i]; e.state == queued && e.spare && now.Sub(e.arrived) >= s.control.Patience {
+		if e := &s.entries[i]; e.state == queued && e.spare && now.Sub(e.arrived) >= s.control.patience() {
 			slowed[e.source] = true
 		}
 	}

@@ -45,7 +45,7 @@ type model struct {
 }
 
 func newModel(t *rapid.T) *model {
-	m := &model{now: 1, controlAt: 1, control: Control{Patience: time.Second}, cfg: Config{
+	m := &model{now: 1, controlAt: 1, control: Control{Lease: 4 * time.Second}, cfg: Config{
 		Slots: rapid.IntRange(1, 4).Draw(t, "slots"), Prefetch: rapid.SampledFrom([]int{0, 0, 3}).Draw(t, "prefetch"),
 		AttemptsLimited: rapid.Bool().Draw(t, "limited"),
 	}}
@@ -194,7 +194,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		"control": func(t *rapid.T) {
 			c := Control{
 				MaxRunning: rapid.IntRange(-1, 3).Draw(t, "limit"), CanStore: rapid.Bool().Draw(t, "store"),
-				Standby: rapid.IntRange(0, 2).Draw(t, "standby") == 0, Patience: time.Second,
+				Standby: rapid.IntRange(0, 2).Draw(t, "standby") == 0, Lease: 4 * time.Second,
 			}
 			if c.Displaced = c.Standby && rapid.Bool().Draw(t, "displaced"); rapid.IntRange(0, 3).Draw(t, "pause") == 0 {
 				c.PausedUntil = m.now.Add(time.Second)
@@ -253,7 +253,7 @@ func (m *model) finish(t *rapid.T) {
 		m.pullsEnded = true
 		m.s.PullsEnded()
 	}
-	healthy := Control{CanStore: m.control.CanStore, Patience: time.Second}
+	healthy := Control{CanStore: m.control.CanStore, Lease: 4 * time.Second}
 	m.readControl(healthy)
 	m.now = m.now.Add(2 * ControlLife)
 	for range 2*len(m.all) + 1 {

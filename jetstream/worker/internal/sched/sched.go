@@ -49,9 +49,12 @@ type Control struct {
 	Standby, Displaced bool
 	// CanStore says that a job can be moved to the retry stream with its true count of attempts.
 	CanStore bool
-	// Patience is how long a job that was prefetched on a guess may wait for a slot.
-	Patience time.Duration
+	// Lease is that of a first delivery.
+	Lease time.Duration
 }
+
+// patience is how long a job that was prefetched on a guess may wait for a slot.
+func (c *Control) patience() time.Duration { return min(c.Lease/4, 2*time.Second) }
 
 // Job names a delivery from its arrival until it is settled. M is the driver's type for it.
 type Job[M comparable] struct {

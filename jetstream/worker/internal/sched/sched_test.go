@@ -13,7 +13,7 @@ import (
 
 const now clock.Instant = 1
 
-var storing = Control{CanStore: true, Patience: time.Second}
+var storing = Control{CanStore: true, Lease: 4 * time.Second}
 
 func arrive(s *Scheduler[string], source Source, size int, names ...string) {
 	for _, name := range names {
@@ -102,7 +102,7 @@ func TestAGuessedPrefetchGoesBackByTheWayThatCostsLeast(t *testing.T) {
 		"that was asked for": {cfg: Config{Prefetch: 8}, canStore: true},
 	} {
 		row.cfg.Slots = 1
-		s := New[string](row.cfg, Control{CanStore: row.canStore, Patience: time.Second}, now)
+		s := New[string](row.cfg, Control{CanStore: row.canStore, Lease: 4 * time.Second}, now)
 		s.SetPrefetch(Consumer, 8)
 		s.Wanted(Consumer, now)
 		arrive(s, Consumer, 1, "a", "b", "c")
@@ -136,4 +136,13 @@ func TestAPauseEndsByItself(t *testing.T) {
 	require.Equal(t, end, s.Deadline(now.Add(time.Second)))
 	s.Tick(end, new(Plan[string]))
 	assert.Equal(t, 1, s.Wanted(Due, end))
+}
+
+func TestAShorterLeaseIsLookedAtAtOnce(t *testing.T) {
+	s := New[string](Config{Slots: 1}, storing, now)
+	arrive(s, Consumer, 1, "a")
+	s.ControlRead(Control{CanStore: true, Lease: time.Second}, now)
+	var p Plan[string]
+	s.Tick(now, &p)
+	assert.Equal(t, []string{"a"}, names(p.Renew))
 }

@@ -1,0 +1,73 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+const (
+	// factsTime bounds the wait for a recent info of the consumer, which a failure can do without.
+	factsTime = time.Second
+	// expiryMargin is how long before the stream's MaxAge a retry must be due, to be sure of its delivery.
+	expiryMargin = 500 * time.Millisecond
+)
+
+// examineFailure asks the error and the policy what they want. cause is that of the slot's context.
+func (r *run) examineFailure(a *attempt, cause error) {
+	a.failedAt = time.Now()
+	f, try := &a.failure, ack.Attempt{N: a.result.Attempt.N, Err: a.result.Err}
+	f.stopped, f.leaseLost = errors.Is(cause, ErrStopped), errors.Is(cause, ack.ErrLeaseLost)
+	kind, asked := ack.Decide(ack.Schedule{}, try)
+	if f.permanent, f.asked = kind == ack.Term, asked; f.permanent && r.cfg.givesUp() {
+		return
+	}
+	delayBy := func(p ack.Policy) {
+		if _, f.delay = ack.Decide(p, try); f.permanent {
+			f.delay = max(p.Delay(try), 0)
+		}
+	}
+	if r.protect(a, func() { delayBy(r.cfg.Backoff) }) != nil {
+		delayBy(ack.DefaultPolicy())
+	}
+}
+
+// needsFacts reports whether the consumer's info is too old to decide by. A MaxDeliver
+// that has been set since would make a NAK the end of the message.
+func (r *run) needsFacts(a *attempt) bool {
+	info := a.feed.info
+	return info != nil && info.last.Load().err == nil && r.clock.Now().Sub(info.answeredAt()) > sched.ControlLife
+}
+
+func (r *run) gatherFacts(a *attempt) facts {
+	if r.needsFacts(a) && !a.failure.leaseLost {
+		ctx, cancel := context.WithTimeout(r.settling, factsTime)
+		_ = a.feed.info.read(ctx) // Without an answer, the last info serves.
+		cancel()
+	}
+	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.delivery.ComesBack()}
+	f.leaseLost = f.leaseLost || a.delivery.Lapsed()
+	f.age = r.serverClock.At(time.Now()).Sub(a.born())
+	f.expires = r.expiresWithin(a, f.delay)
+	if r.cfg.ParkAfter > 0 && f.delay <= r.cfg.ParkAfter && a.feed.flow != nil {
+		info := a.feed.info.good.Load().info
+		f.slotsLow = occupancy{
+			limit: info.Config.MaxAckPending, ownWaiting: a.feed.flow.Waiting(),
+			elsewhere: info.NumAckPending - r.dispatch.held(), redelivered: info.NumRedelivered,
+		}.isLow()
+	}
+	return f
+}
+
+// expiresWithin reports whether the stream's MaxAge would remove the message during a delay.
+func (r *run) expiresWithin(a *attempt, delay time.Duration) bool {
+	stream := r.stream.last.Load()
+	if stream == nil || stream.Config.MaxAge <= 0 || a.record != nil {
+		return false
+	}
+	age := max(r.serverClock.At(time.Now()).Sub(a.born()), 0)
+	return delay > stream.Config.MaxAge-age-min(expiryMargin, stream.Config.MaxAge/10)
+}
