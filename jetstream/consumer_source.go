@@ -15,11 +15,9 @@ import (
 // consumerHandle is a Consumer as its receive.Source sees it.
 type consumerHandle Consumer
 
-func (h *consumerHandle) ReadInfo(ctx context.Context) error {
-	if _, err := (*Consumer)(h).Info(ctx); isGone(err) {
-		return err
-	}
-	return nil
+func (h *consumerHandle) ReadInfo(ctx context.Context) (denied bool, err error) {
+	_, err = (*Consumer)(h).Info(ctx)
+	return isGone(err), err
 }
 
 func (h *consumerHandle) TakeInfo(answer []byte) error {

@@ -78,8 +78,16 @@ type outgoingAck struct {
 	confirmID uint64
 }
 
-// send queues a, which the message's guard has let through, now or for the next burst.
+// send takes an ack that the message's guard has let through.
 func (s *Acker) send(d *Delivery, a *outgoingAck) error {
+	if d.gate != nil && a.kind.Final() && !s.isStale(d) && d.gate.hold(d, a) {
+		return nil
+	}
+	return s.sendNow(d, a)
+}
+
+// sendNow queues an ack, at once or for the next burst.
+func (s *Acker) sendNow(d *Delivery, a *outgoingAck) error {
 	l := s.limits.Load()
 	handling := conn.Lasting
 	switch {

@@ -30,6 +30,7 @@ type Delivery struct {
 
 	acker   *Acker
 	view    *view
+	gate    *identityGate // nil unless a Flow has brought it.
 	arrived clock.Instant
 	renewed atomic.Int64 // The clock.Instant of the last progress ack, or 0.
 	renewal atomic.Pointer[renewal]

@@ -1,10 +1,10 @@
 package receive
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
@@ -17,13 +17,14 @@ type Flow struct {
 	taken   uint64 // The session's lock guards it.
 }
 
-// NewFlow takes over a receiver that has no limit of its own. A consumer cannot be
-// deleted and made anew in less than replaceTime: see [Flow.MayBeReplaced].
+// NewFlow takes over a receiver that has no limit of its own. If no pull has been open for
+// replaceTime, the acks of its deliveries wait until the consumer is known to be the same.
 func NewFlow(r *Receiver, replaceTime time.Duration) *Flow {
 	s := r.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.leases.guessed, s.watch.tolerance = false, replaceTime
+	s.gate = &identityGate{source: s.source, watch: &s.watch}
 	return &Flow{Receiver: r}
 }
 
@@ -60,7 +61,8 @@ func (f *Flow) Take(to []*Delivery) ([]*Delivery, error) {
 		s.wait(nil)
 	}
 	for ; s.buffer.Len() > 0; f.taken++ {
-		to = append(to, s.pop())
+		d := s.pop()
+		d.gate, to = s.gate, append(to, d)
 	}
 	f.applyAllowance()
 	if s.machine.Hungry() {
@@ -113,14 +115,8 @@ func (f *Flow) Trouble() error {
 	return s.trouble
 }
 
-// MayBeReplaced reports whether the consumer may have been deleted and made anew, unseen,
-// after the given instant. Only its info can then tell whether acks reach the right one.
-func (f *Flow) MayBeReplaced(since, now clock.Instant) bool {
-	s := f.session
-	if now.Sub(since) <= s.watch.tolerance { // It does not change after NewFlow.
-		return false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.watch.gapAfter(since, now)
-}
+// AwaitAcks returns nil once no ack waits for the consumer's identity to be confirmed. It may be called after Close.
+func (f *Flow) AwaitAcks(ctx context.Context) error { return f.session.gate.await(ctx) }
+
+// HoldsAcks reports whether AwaitAcks would wait.
+func (f *Flow) HoldsAcks() bool { return f.session.gate.pending() != nil }

@@ -25,8 +25,8 @@ func (c *Source) confirmGone(ctx context.Context) error {
 	defer cancel()
 	for {
 		asked := time.Now()
-		err := c.handle.ReadInfo(ctx)
-		if err == nil {
+		denied, err := c.handle.ReadInfo(ctx)
+		if !denied {
 			return nil
 		}
 		if c.noteDenial(asked) {

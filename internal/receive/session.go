@@ -41,7 +41,10 @@ type session struct {
 	buffer queue.Queue[*Delivery]
 	leases bufferedLeases
 	flow   flowControl
-	watch  deletionWatch
+	// gate is nil unless the session is that of a Flow. afterAcks says that pulls wait for the acks that it holds.
+	gate      *identityGate
+	afterAcks bool
+	watch     deletionWatch
 
 	// strict ends the session wherever a delivery may have been missed. It is for a
 	// consumer that nobody else has read from, and that takes no acks.
@@ -82,7 +85,7 @@ func (s *session) active() bool { return s.err == nil && s.idleEnd == 0 }
 
 // pump sends the pulls that the machine asks for, and sets the alarm for its next deadline.
 func (s *session) pump(now clock.Instant) {
-	if !s.active() || s.fencing {
+	if !s.active() || s.fencing || s.afterAcks {
 		return
 	}
 	defer s.noteWatching(now)

@@ -1,6 +1,7 @@
 package receive
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/reprise-go/reprise/internal/conn"
@@ -16,9 +17,26 @@ func (s *session) LinkUp() {
 		if s.mode == pull.Push {
 			s.machine.Reset(now)
 		}
+		if s.gate != nil && s.gate.pending() != nil && !s.afterAcks {
+			s.afterAcks = true
+			go s.pullAfterAcks()
+		}
 		s.lookUp()
 		s.pump(now)
 	}
+}
+
+// pullAfterAcks lets the acks of an outage go first, or a pull would bring back what is done.
+func (s *session) pullAfterAcks() {
+	ctx, cancel := context.WithTimeout(context.Background(), LookupTimeout)
+	defer cancel()
+	if s.gate.await(ctx) == nil {
+		_ = s.engine.Flush(ctx) // The server takes acks and pulls from different queues.
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.afterAcks = false
+	s.pump(s.clock.Now())
 }
 
 // LinkDown implements conn.Member.

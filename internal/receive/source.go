@@ -12,10 +12,10 @@ import (
 
 // Handle is the consumer's handle in package jetstream, which knows the API and its errors.
 type Handle interface {
-	// ReadInfo reads the consumer's info, and passes it on to [Source.Update]. TakeInfo does the
-	// same with the answer to a request on InfoSubject. Both return an error only if
-	// the server says that the consumer does not exist.
-	ReadInfo(ctx context.Context) (denied error)
+	// ReadInfo reads the consumer's info, and passes it on to [Source.Update]. denied says
+	// that the error is the server's word that the consumer does not exist.
+	ReadInfo(ctx context.Context) (denied bool, err error)
+	// TakeInfo does the same with the answer to a request on InfoSubject, and returns only a denial.
 	TakeInfo(answer []byte) (denied error)
 	// GoneError says that the consumer no longer exists.
 	GoneError(cause error) error
@@ -34,9 +34,10 @@ type Source struct {
 	handle  Handle
 	timeout time.Duration // Of a confirmed ack whose context has no deadline.
 
-	readAt     atomic.Int64 // The clock.Instant at which the info was last read or asked for.
-	troubledAt atomic.Int64 // Since when fetches have had no answer, or 0.
-	fetchPin   atomic.Pointer[string]
+	readAt      atomic.Int64 // The clock.Instant at which the info was last read or asked for.
+	confirmedAt atomic.Int64 // When it was last read.
+	troubledAt  atomic.Int64 // Since when fetches have had no answer, or 0.
+	fetchPin    atomic.Pointer[string]
 
 	mu          sync.Mutex
 	idleFetches []*session // Inboxes for Fetch to use again.
@@ -53,7 +54,9 @@ func NewSource(engine *conn.Conn, a Address, h Handle, timeout time.Duration) *S
 // Update takes the limits of an info that has just been read.
 func (c *Source) Update(l *Limits) {
 	c.acker.limits.Store(l)
-	c.readAt.Store(int64(c.acker.clock.Now()))
+	now := int64(c.acker.clock.Now())
+	c.readAt.Store(now)
+	c.confirmedAt.Store(now)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,6 +1,7 @@
 package receive
 
 import (
+	"sync"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
@@ -9,17 +10,23 @@ import (
 // deletionWatch records the gaps in which a session had no pull open. A server tells only
 // open pulls that their consumer is deleted, so in a gap it can be replaced unseen.
 type deletionWatch struct {
-	tolerance time.Duration // Shorter gaps do not count.
-	open      bool
+	tolerance time.Duration // Shorter gaps do not count. With 0, nothing is recorded.
+
+	mu   sync.Mutex
+	open bool
 	// gapStart is when the present gap began, and gapEnd when the last one that counts ended.
 	gapStart, gapEnd clock.Instant
 }
 
 func (s *session) noteWatching(now clock.Instant) {
-	s.watch.note(s.machine.Requested() > 0 && s.trouble == nil, now)
+	if s.watch.tolerance > 0 {
+		s.watch.note(s.machine.Requested() > 0 && s.trouble == nil, now)
+	}
 }
 
 func (w *deletionWatch) note(open bool, now clock.Instant) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch {
 	case w.open && !open:
 		w.gapStart = now
@@ -30,9 +37,18 @@ func (w *deletionWatch) note(open bool, now clock.Instant) {
 }
 
 // interrupt starts a gap of unknown length: the pulls that seemed open were not.
-func (w *deletionWatch) interrupt() { w.open, w.gapStart = false, 0 }
+func (w *deletionWatch) interrupt() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.open, w.gapStart = false, 0
+}
 
 // gapAfter reports whether a gap has lasted for more than the tolerance after since.
 func (w *deletionWatch) gapAfter(since, now clock.Instant) bool {
+	if now.Sub(since) <= w.tolerance {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	return w.gapEnd.Sub(since) > w.tolerance || !w.open && now.Sub(max(w.gapStart, since)) > w.tolerance
 }

@@ -63,7 +63,7 @@ func (r *run) interrupted(ctx context.Context) (howEnded, bool) {
 
 // keepUnread leaves a due message in the retry stream, for a later try or a later release.
 func (r *run) keepUnread(a *attempt, err error) {
-	_ = r.nak(a.work, afterTrouble.Delay(ack.Attempt{N: count(a.deliveries)})) // Or the lease brings it back.
+	_ = a.delivery.HandBack(afterTrouble.Delay(ack.Attempt{N: count(a.deliveries)})) // Or the lease brings it back.
 	if !errors.Is(err, envelope.ErrUnknownVersion) && !errors.Is(err, envelope.ErrDamaged) {
 		r.problems.report(r.retryStreamProblem("cannot be read", err))
 		return
@@ -91,7 +91,7 @@ func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
 		_ = r.release(a, ack.Ack) // If this fails, the next delivery comes here again.
 	default:
 		// An ack would delete it. The server removes it, and frees its slot, when it fires.
-		_ = r.nak(a.work, scheduleRest)
+		_ = a.delivery.HandBack(scheduleRest)
 		r.problems.report(Problem{
 			Kind:   ProblemSchedule,
 			Detail: fmt.Sprintf("the schedule on %q was delivered to the consumer, and holds a MaxAckPending slot until it fires", a.view.Subject()),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
@@ -25,8 +24,6 @@ type attempt struct {
 	// ctx is the context that the hooks have made. Only its values are to be trusted.
 	ctx    context.Context
 	result Result
-	// ended is when the handler returned, or 0 if it was not called.
-	ended clock.Instant
 	// These are set if the attempt has failed.
 	failedAt time.Time
 	// body is the payload as it was before any hook or handler could change it.

@@ -17,8 +17,9 @@ func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 	c := sched.Control{
 		MaxRunning: cfg.MaxAckPending,
 		// With one slot, the ack of a stored message would let the next overtake it.
-		CanStore: m.store.Load() != nil && cfg.MaxAckPending != 1,
-		Lease:    cfg.Lease(1),
+		CanStore:        m.store.Load() != nil && cfg.MaxAckPending != 1,
+		AttemptsLimited: m.cfg.MaxAttempts > 0 || cfg.MaxDeliver > 0,
+		Lease:           cfg.Lease(1),
 	}
 	if info.Paused {
 		c.PausedUntil = now.Add(info.PauseRemaining)

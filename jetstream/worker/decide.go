@@ -19,7 +19,7 @@ type facts struct {
 	age time.Duration
 	// last says that the server would not deliver the message again.
 	last bool
-	// expires says that the stream's MaxAge would remove the message before its retry.
+	// expires says that the stream's MaxAge, or the message's TTL, would remove the message before its retry.
 	expires bool
 	// slotsLow says that retries are about to fill the consumer's MaxAckPending.
 	slotsLow bool

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
@@ -75,4 +76,24 @@ func TestWhichFiltersAreRemoved(t *testing.T) {
 	assert.Equal(t, []string{">"}, removedFilters(nil, []string{"s.a"}))
 	assert.Empty(t, removedFilters([]string{"s.a", "s.b"}, []string{"s.*"}))
 	assert.Empty(t, removedFilters([]string{"s.a"}, nil))
+}
+
+func TestHowLongAStreamKeepsAMessage(t *testing.T) {
+	plain := &jetstream.StreamInfo{Config: jetstream.StreamConfig{MaxAge: time.Hour}}
+	withTTL := &jetstream.StreamInfo{Config: jetstream.StreamConfig{MaxAge: time.Hour, AllowMsgTTL: true}}
+	for _, row := range []struct {
+		stream *jetstream.StreamInfo
+		ttl    string
+		want   time.Duration
+	}{
+		{nil, "", 0},
+		{nil, "5s", 5 * time.Second},
+		{plain, "never", time.Hour},
+		{withTTL, "", time.Hour},
+		{withTTL, "never", 0},
+		{withTTL, "90", 90 * time.Second},
+		{withTTL, "2h", time.Hour},
+	} {
+		assert.Equal(t, row.want, lifetime(row.stream, row.ttl), row.ttl)
+	}
 }

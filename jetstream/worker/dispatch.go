@@ -44,7 +44,7 @@ type followUp struct {
 func newDispatcher(r *run, handling context.Context, control sched.Control) *dispatcher {
 	d := &dispatcher{run: r, handling: handling, done: make(chan struct{})}
 	d.sched = sched.New[work](sched.Config{
-		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0), AttemptsLimited: r.cfg.MaxAttempts > 0,
+		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0),
 	}, control, r.checkedAt)
 	d.alarm = clock.NewAlarm(r.clock, d.ring)
 	d.slots.init(&d.mu, r.serveSlot)
@@ -168,7 +168,7 @@ func (d *dispatcher) ring() {
 		d.keepLeases(plan.Renew)
 	}
 	for _, j := range plan.Nak {
-		d.run.handBack(j.Msg)
+		_ = j.Msg.delivery.HandBack(0) // If this fails, the lease brings the message back.
 		d.settled(j)
 	}
 	d.run.requeueAll(plan.Store)

@@ -98,8 +98,7 @@ func (r *run) callHandler(x *execution) {
 	}
 	began := r.clock.Now()
 	defer func() {
-		x.ended = r.clock.Now()
-		x.result.HandlerTime = x.ended.Sub(began)
+		x.result.HandlerTime = r.clock.Now().Sub(began)
 		if value := recover(); value != nil {
 			x.result.Err = r.panicked(&x.attempt, value)
 		}

@@ -3,9 +3,11 @@ package worker
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
@@ -51,23 +53,49 @@ func (r *run) gatherFacts(a *attempt) facts {
 	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.delivery.ComesBack()}
 	f.leaseLost = f.leaseLost || a.delivery.Lapsed()
 	f.age = r.serverClock.At(time.Now()).Sub(a.born())
-	f.expires = r.expiresWithin(a, f.delay)
+	if f.expires = r.expiresWithin(a, f.delay); f.stopped && !r.expiresWithin(a, f.asked) {
+		f.expires = false // A hand-back does not wait for the policy.
+	}
 	if r.cfg.ParkAfter > 0 && f.delay <= r.cfg.ParkAfter && a.feed.flow != nil {
 		info := a.feed.info.good.Load().info
 		f.slotsLow = occupancy{
 			limit: info.Config.MaxAckPending, ownWaiting: a.feed.flow.Waiting(),
 			elsewhere: info.NumAckPending - r.dispatch.held(), redelivered: info.NumRedelivered,
-		}.isLow()
+		}.isLow() || a.feed.source == sched.Due && info.Config.MaxAckPending == 1 // Retries have no order to keep.
 	}
 	return f
 }
 
-// expiresWithin reports whether the stream's MaxAge would remove the message during a delay.
+// expiresWithin reports whether the stream would remove the message during a delay.
 func (r *run) expiresWithin(a *attempt, delay time.Duration) bool {
-	stream := r.stream.last.Load()
-	if stream == nil || stream.Config.MaxAge <= 0 || a.record != nil {
+	if a.record != nil {
+		return false
+	}
+	life := lifetime(r.stream.last.Load(), a.view.Header().Get("Nats-TTL"))
+	if life <= 0 {
 		return false
 	}
 	age := max(r.serverClock.At(time.Now()).Sub(a.born()), 0)
-	return delay > stream.Config.MaxAge-age-min(expiryMargin, stream.Config.MaxAge/10)
+	return delay > life-age-min(expiryMargin, life/10)
+}
+
+// lifetime returns how long a stream, whose info may be nil, keeps a message with this Nats-TTL. 0 is for ever.
+func lifetime(stream *jetstream.StreamInfo, ttl string) time.Duration {
+	var maxAge time.Duration
+	if stream != nil {
+		if maxAge = stream.Config.MaxAge; !stream.Config.AllowMsgTTL {
+			return maxAge
+		}
+	}
+	if strings.EqualFold(ttl, "never") {
+		return 0
+	}
+	own, err := time.ParseDuration(ttl)
+	if err != nil {
+		own, _ = time.ParseDuration(ttl + "s") // A bare number counts seconds.
+	}
+	if own <= 0 || maxAge > 0 && maxAge < own {
+		return maxAge
+	}
+	return own
 }

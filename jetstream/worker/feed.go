@@ -3,17 +3,15 @@ package worker
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/receive"
-	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
-	"github.com/reprise-go/reprise/jetstream/internal/startup"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
@@ -54,6 +52,7 @@ func (r *run) openFeed(source sched.Source, c *jetstream.Consumer, store *retrys
 		return nil, err
 	}
 	flow := receive.NewFlow((*receive.Receiver)(receiver), replaceTime[source])
+	r.flows.add(flow)
 	return &feed{source: source, store: store, flow: flow, info: newInfoReader(r.settling, c, flow)}, nil
 }
 
@@ -79,26 +78,25 @@ func (f *feed) run(ctx context.Context, d *dispatcher) error {
 	}
 }
 
-// mayBeReplaced reports whether an ack of d could reach another consumer of the same name.
-func (f *feed) mayBeReplaced(d *receive.Delivery, now clock.Instant) bool {
-	return f.flow != nil && f.flow.MayBeReplaced(max(d.Arrived(), f.info.answeredAt()), now)
+// flowSet has the flows that may hold acks back: the open ones, and those that were closed with some.
+type flowSet struct {
+	mu  sync.Mutex
+	all []*receive.Flow
 }
 
-// confirmIdentity reports whether the consumer that delivered d is still the one of its name.
-// The server applies an ack to whatever message has its sequence, so in doubt none is sent.
-func (f *feed) confirmIdentity(ctx context.Context, d *receive.Delivery, now clock.Instant) bool {
-	const pause = 50 * time.Millisecond
-	if !f.mayBeReplaced(d, now) {
-		return true
+func (s *flowSet) add(flow *receive.Flow) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	const kept = 8 // Of a retry stream that has been opened so often since, no ack is worth waiting for.
+	if len(s.all) > kept {
+		s.all = slices.Delete(s.all, 1, 2)
 	}
-	for {
-		// An info of another consumer makes the handle refuse the acks of earlier deliveries.
-		err := f.info.read(ctx)
-		if err == nil {
-			return true
-		}
-		if startup.IsNotFound(err) || errors.Is(err, reprise.ErrClosed) || d.Lapsed() || wait.Sleep(ctx, pause) != nil {
-			return false
-		}
-	}
+	s.all = append(s.all, flow)
+}
+
+// holdingAcks returns those that do.
+func (s *flowSet) holdingAcks() []*receive.Flow {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.all), func(f *receive.Flow) bool { return !f.HoldsAcks() })
 }

@@ -11,12 +11,6 @@ import (
 // requeuesAtOnce is how many jobs are on their way to the retry stream at one time.
 const requeuesAtOnce = 64
 
-// handBack lets any worker have a message at once. If the NAK fails, the lease brings it back.
-func (r *run) handBack(w work) {
-	// Unlike an ack, a NAK that reaches a consumer's successor loses nothing, so it waits for no info.
-	_ = w.delivery.HandBack(0)
-}
-
 // requeueAll moves jobs that have not started to the retry stream, and tells the dispatcher of each.
 func (r *run) requeueAll(jobs []job) {
 	var next atomic.Int64

@@ -148,6 +148,11 @@ func (r *run) serveRetryStream(ctx context.Context, s *retryStream) error {
 // sweep looks after the retry stream until ctx ends. It returns an error if the stream can no longer serve.
 func (r *run) sweep(ctx context.Context, s *retryStream, due *feed) error {
 	sweeper, rescues, opened := s.store.NewSweeper(), &feed{source: sched.Rescue, store: s.store}, s.store.Info()
+	defer func() {
+		last, cancel := context.WithTimeout(r.settling, lookupTime)
+		defer cancel()
+		sweeper.Close(last)
+	}()
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
 		if pause = reopenEvery; !r.engine.Online() {
 			continue

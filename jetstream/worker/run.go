@@ -47,6 +47,7 @@ type run struct {
 	checkedAt   clock.Instant
 	serverClock retrystore.ServerClock
 	stream      sourceStream
+	flows       flowSet
 	// store is nil while there is no retry stream.
 	store atomic.Pointer[retrystore.Store]
 
@@ -180,7 +181,8 @@ func (r *run) finish(stopHandling context.CancelCauseFunc, stopSettling context.
 // flush waits until the server has the last acks. It does not fail for an outage that cannot have cost any.
 func (r *run) flush(ctx context.Context) error {
 	const ackSubjects, courtesy = "$JS.ACK.", 250 * time.Millisecond
-	unsent := r.engine.HoldsFor(ackSubjects)
+	holding := r.flows.holdingAcks()
+	unsent := len(holding) > 0 || r.engine.HoldsFor(ackSubjects)
 	if r.engine.Ended() != nil || !unsent && !r.engine.Online() {
 		return nil
 	}
@@ -193,7 +195,11 @@ func (r *run) flush(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := r.engine.Flush(ctx); err != nil && needed {
+	var err error
+	for _, flow := range holding {
+		err = cmp.Or(err, flow.AwaitAcks(ctx))
+	}
+	if err = cmp.Or(err, r.engine.Flush(ctx)); err != nil && needed {
 		return fmt.Errorf("worker: the last acks may not have reached the server: %w", err)
 	}
 	return nil

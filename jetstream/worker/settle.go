@@ -17,24 +17,12 @@ var afterTrouble = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minut
 
 // mustWait reports whether settling an attempt is likely to wait for the server.
 func (r *run) mustWait(a *attempt) bool {
-	if a.result.Err == nil {
-		return !a.needsOnlyAnAck()
-	}
-	return r.cfg.needsRetryStream() || r.needsFacts(a) || a.feed.mayBeReplaced(a.delivery, a.ended)
-}
-
-// needsOnlyAnAck reports the usual case, which is worth sparing a read of the clock.
-func (a *attempt) needsOnlyAnAck() bool {
-	inParts := a.record != nil && a.record.Parts != nil
-	return a.result.Err == nil && a.marker == nil && !inParts && !a.feed.mayBeReplaced(a.delivery, a.ended)
+	return a.result.Err != nil && (r.cfg.needsRetryStream() || r.needsFacts(a))
 }
 
 // settle carries out a message's fate. Wherever it moves a message, the new copy is
 // confirmed before the old is let go, so a crash in between can only repeat work.
 func (r *run) settle(a *attempt) Outcome {
-	if a.needsOnlyAnAck() {
-		return outcomeOf(a.delivery.Send(ack.Ack, 0), Acked)
-	}
 	if !errors.Is(a.result.Err, ErrCrashed) {
 		r.unmark(a) // The handler has returned.
 	}
@@ -59,7 +47,7 @@ func (r *run) settle(a *attempt) Outcome {
 		a.delivery.Abandon()
 		return LeaseLost
 	case handBack:
-		return outcomeOf(r.nak(a.work, f.delay), HandedBack)
+		return outcomeOf(a.delivery.HandBack(f.delay), HandedBack)
 	case deadLetter:
 		return r.deadLetter(a)
 	case drop:
@@ -68,7 +56,7 @@ func (r *run) settle(a *attempt) Outcome {
 	}
 	r.reportRetry(a, &known)
 	a.result.Delay = f.delay
-	return outcomeOf(r.nak(a.work, f.delay-time.Since(a.failedAt)), Retried)
+	return outcomeOf(a.delivery.HandBack(f.delay-time.Since(a.failedAt)), Retried)
 }
 
 // reportRetry reports a retry in the consumer that is not what the message needed.
@@ -77,7 +65,7 @@ func (r *run) reportRetry(a *attempt, f *facts) {
 	case f.last, f.expires:
 		limit := "the consumer's MaxDeliver"
 		if f.expires {
-			limit = "the stream's MaxAge"
+			limit = "the stream's MaxAge or its own TTL"
 		}
 		r.problems.report(Problem{
 			Kind: ProblemLost, Err: a.result.Err,
@@ -113,7 +101,7 @@ func (r *run) deadLetter(a *attempt) Outcome {
 		tries -= limit - 1
 	}
 	a.result.Delay = afterTrouble.Delay(ack.Attempt{N: tries})
-	return outcomeOf(r.nak(a.work, a.result.Delay), Retried)
+	return outcomeOf(a.delivery.HandBack(a.result.Delay), Retried)
 }
 
 // putLetter insists for as long as it may if the server would not deliver the message again.
@@ -144,14 +132,6 @@ func (r *run) putLetter(a *attempt) bool {
 	}
 }
 
-// nak brings the message back after a delay, unless the delivery is no longer this worker's.
-func (r *run) nak(w work, delay time.Duration) error {
-	if !w.feed.confirmIdentity(r.settling, w.delivery, r.clock.Now()) {
-		return ack.ErrLeaseLost
-	}
-	return w.delivery.HandBack(delay)
-}
-
 // release lets go of the delivery for good, with an Ack or a Term.
 func (r *run) release(a *attempt, kind ack.Kind) error {
 	var reason string
@@ -159,7 +139,7 @@ func (r *run) release(a *attempt, kind ack.Kind) error {
 		reason = a.result.Err.Error()
 	}
 	switch d := a.delivery; {
-	case !a.feed.confirmIdentity(r.settling, d, r.clock.Now()), kind == ack.Term && d.Lapsed():
+	case kind == ack.Term && d.Lapsed():
 		return ack.ErrLeaseLost
 	case a.record != nil && a.record.Parts != nil:
 		// The parts may go only when no delivery can need them.

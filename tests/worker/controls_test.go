@@ -288,3 +288,32 @@ func TestRemovedFilterIsLoggedAndReported(t *testing.T) {
 	w.awaitResults(1)
 	w.stop()
 }
+
+func TestRetryThatKeepsFailingHoldsUpNoOtherUnderMaxAckPendingOne(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{MaxAckPending: 1}})
+	f.publish("bad", "good")
+	w := f.run(worker.Config{ParkAfter: moment}, func(ctx context.Context, m *jetstream.Msg) error {
+		if m.Metadata().NumDelivered == 1 {
+			return ack.RetryAfter(2*moment, errBoom)
+		} else if err := failBad(ctx, m); err != nil {
+			return ack.RetryAfter(moment, err)
+		}
+		return nil
+	})
+	f.await("the other retry", func() bool { return w.Stats().Acked == 1 })
+}
+
+func TestReplaysThatFillMaxAckPendingAreReported(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{MaxAckPending: 2}})
+	f.publish(numbered("", 3)...)
+	w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue()}, fail)
+	w.awaitResults(3)
+	w.stop()
+	_, err := f.queue().Replay(t.Context(), nil, nil)
+	require.NoError(t, err)
+	w = f.run(worker.Config{Backoff: ack.Schedule{time.Hour}, DeadLetter: f.queue()}, fail)
+	assert.Contains(t, w.awaitProblem(worker.ProblemStall).Detail, "retry stream")
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,9 +32,13 @@ func TestDeliveriesOfAReplacedRetryStreamAreNotAcked(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	const held, fresh = 5, 20
-	for name, slots := range map[string]int{"with slots free": 2 * held, "with all slots busy": held} {
+	for name, row := range map[string]struct {
+		slots      int
+		acksItself bool
+	}{"with slots free": {slots: 2 * held}, "with all slots busy": {slots: held}, "by the handler itself": {held, true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			slots := row.slots
 			f, s, g := start(t, leaseOf(time.Hour)), newScript(10*time.Millisecond), newGate(t)
 			p, proxy := f.proxied()
 			f.publish(numbered("soon", held)...)
@@ -41,7 +46,10 @@ func TestDeliveriesOfAReplacedRetryStreamAreNotAcked(t *testing.T) {
 				if err := s.handle(ctx, m); err != nil || string(m.Data()) == "last" {
 					return err
 				}
-				return g.handle(ctx, m)
+				if _ = g.handle(ctx, m); row.acksItself {
+					_ = m.Ack()
+				}
+				return nil
 			})
 			w.awaitSuccesses(s, held)
 
@@ -102,6 +110,81 @@ func TestDeliveriesOfAReplacedSourceAreNotAcked(t *testing.T) {
 	assert.EqualValues(t, 2, successor.stream("S").State.Msgs)
 }
 
+func TestPrefetchOfAReplacedSourceIsNotRun(t *testing.T) {
+	t.Parallel()
+	f, g := start(t, leaseOf(time.Hour)), newGate(t)
+	f.publish(numbered("old", 8)...)
+	w := f.run(worker.Config{Concurrency: 1, Prefetch: 4}, g.handle)
+	f.await("a prefetch", func() bool { return f.info().NumAckPending == 4 })
+	w.awaitCalls(1)
+	require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
+	startOn(t, f.url, leaseOf(time.Hour)).publish("new")
+	time.Sleep(moment)
+	g.open()
+	assert.Equal(t, []string{"old1", "new"}, bodies(w.awaitCalls(2)))
+}
+
+func TestLoopSendsNoAckForADeletedConsumer(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{})
+	f.publish("job")
+	r, err := f.consumer.Receiver(nil)
+	require.NoError(t, err)
+	defer r.Close()
+	m, err := r.Next(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+	_, err = r.Next(t.Context())
+	require.ErrorIs(t, err, jetstream.ErrConsumerNotFound)
+	assert.ErrorIs(t, m.Ack(), jetstream.ErrConsumerNotFound)
+}
+
+func TestWorkThatSucceedsInAnOutageIsAckedAfterIt(t *testing.T) {
+	t.Parallel()
+	f, g := start(t, leaseOf(2*shortLease)), newGate(t)
+	p, proxy := f.proxied()
+	f.publish("done")
+	w := p.run(worker.Config{Concurrency: 1}, g.handle)
+	w.awaitCalls(1)
+	proxy.Refuse()
+	proxy.Cut()
+	p.awaitOutage()
+	time.Sleep(moment)
+	g.open()
+	require.Equal(t, worker.Acked, w.awaitResults(1)[0].Outcome)
+	time.Sleep(2*shortLease + moment)
+	proxy.Resume()
+	f.awaitIdle()
+	links := proxy.Frames()
+	links = links[slices.IndexFunc(links, func(frame testkit.Frame) bool { return frame.Link > 1 }):]
+	first := slices.IndexFunc(links, func(frame testkit.Frame) bool { return frame.IsAck() || strings.Contains(frame.Subject, "MSG.NEXT") })
+	assert.Equal(t, "+ACK", links[first].Data, "a pull would bring the message back")
+}
+
+func TestStopWaitsForAnAckThatIsHeldBack(t *testing.T) {
+	t.Parallel()
+	f, g := start(t, leaseOf(time.Hour)), newGate(t)
+	p, proxy := f.proxied()
+	f.publish("done")
+	w := p.run(worker.Config{Concurrency: 1}, g.handle)
+	w.awaitCalls(1)
+	w.cancel()
+	time.Sleep(moment)
+	proxy.Slow(moment / 4)
+	g.open()
+	require.NoError(t, w.wait())
+	assert.Equal(t, []string{"+ACK"}, proxy.AckBodies())
+}
+
+func TestAcksThatReachTwoDomainsAreReported(t *testing.T) {
+	t.Parallel()
+	hub, _ := twoDomains(t)
+	time.Sleep(moment) // For the subjects of the acks to cross the link.
+	hub.publishOn("hub", "job")
+	w := hub.run(worker.Config{}, succeed)
+	assert.Contains(t, w.awaitProblem(worker.ProblemSharedAcks).Cure, "js_ack_fc_v2")
+}
+
 // twoDomains gives a hub and its leaf node each a stream S with a consumer C, on "hub" and on
 // "leaf". The server lets the acks of the two consumers cross, so their sequences are kept apart.
 func twoDomains(t *testing.T) (hub, leaf *fixture) {
@@ -158,6 +241,7 @@ func TestDomainsKeepTheirRetriesApart(t *testing.T) {
 
 func TestDomainsKeepTheirLettersAndReplaysApart(t *testing.T) {
 	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
 	hub, leaf := twoDomains(t)
 	domains := map[string]*fixture{"hub": hub, "leaf": leaf}
 	workers, scripts := map[string]*running{}, map[string]*script{}

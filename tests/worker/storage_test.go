@@ -337,3 +337,45 @@ func TestStoresWithFewerReplicasThanTheSourceAreReported(t *testing.T) {
 	scale(q.Name())
 	awaitDiagnosis(false, false)
 }
+
+func TestRescuedRetryThatFailsAgainKeepsItsDelayAndItsCount(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{server: account("max_file: 1MB")})
+	f.publish("job")
+	const delay = 4 * time.Second
+	handler := func(_ context.Context, m *jetstream.Msg) error {
+		return map[uint64]error{1: ack.RetryAfter(strandDelay, errBoom), 2: ack.RetryAfter(delay, errBoom)}[m.Metadata().NumDelivered]
+	}
+	w := f.run(parking(), handler)
+	w.awaitResults(1)
+	makeRoom := f.strand()
+	failed := w.awaitCalls(2)[1].at
+	w.awaitResults(2)
+	makeRoom()
+	w.stop()
+
+	next := f.run(parking(), handler).awaitCalls(1)[0]
+	assert.GreaterOrEqual(t, next.at.Sub(failed), delay)
+	assert.EqualValues(t, 3, next.Metadata().NumDelivered)
+}
+
+func TestDeletedLetterStreamIsMadeAnewThoughAnotherClientListens(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{}).via(jetstream.Config{Timeout: 2 * time.Second}).open()
+	w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue()}, fail)
+	_, err := f.nc.Subscribe("$REPRISE.>", nil)
+	require.NoError(t, err)
+	require.NoError(t, f.js.DeleteStream(t.Context(), "REPRISE_DEAD_S"))
+	f.publish("job")
+	f.await("a letter", func() bool { return w.Stats().DeadLettered == 1 })
+}
+
+func TestMaxAgeThatIsGivenToTheRetryStreamLaterEndsTheRun(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{})
+	w := f.run(worker.Config{DeadLetter: f.queue()}, succeed)
+	w.awaitPull()
+	f.updateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxAge = time.Hour })
+	assert.ErrorIs(t, w.wait(), worker.ErrUnsafeConsumer)
+}

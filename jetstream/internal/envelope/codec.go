@@ -61,6 +61,14 @@ func Encode(f Format, r *Record) []byte {
 	return slices.Concat(encodeHead(f, r, nil, MaxErrorText), []byte(r.Header.String()), r.Data)
 }
 
+// Reencode returns the payload of a record from Decode whose history has changed. One that is in parts keeps them.
+func Reencode(f Format, r *Record) []byte {
+	if r.Parts == nil {
+		return Encode(f, r)
+	}
+	return encodeHead(f, r, r.Parts, MaxErrorText)
+}
+
 // EncodeHead returns the payload of a record that is in parts. It gives up as much of the
 // error's text as it must to stay within size, which a long subject may exceed all the same.
 func EncodeHead(f Format, r *Record, p *Parts, size int) []byte {
@@ -73,6 +81,10 @@ func EncodeHead(f Format, r *Record, p *Parts, size int) []byte {
 
 // encodeHead returns the line of JSON and the subject.
 func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
+	headerSize, dataSize := uint32(len(r.Header.String())), uint32(len(r.Data))
+	if p != nil {
+		headerSize, dataSize = p.headerSize, p.dataSize
+	}
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
@@ -83,7 +95,7 @@ func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
 		Attempts: max(r.Attempts, 0), Replays: max(r.Replays, 0), Replayed: unixNano(r.Replayed),
 		FirstFailed: unixNano(r.FirstFailed), LastFailed: unixNano(r.LastFailed),
 		Error:       boundText(r.Error, errorText),
-		SubjectSize: uint32(len(r.Subject)), HeaderSize: uint32(len(r.Header.String())), DataSize: uint32(len(r.Data)),
+		SubjectSize: uint32(len(r.Subject)), HeaderSize: headerSize, DataSize: dataSize,
 		Parts: p,
 	})
 	line.WriteString(r.Subject)

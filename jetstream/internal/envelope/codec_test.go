@@ -51,7 +51,7 @@ func TestStoredSamplesOpenWholeAndAreWhatWeWrite(t *testing.T) {
 	inParts, err := Decode(Letter, fixture(t, "letter-v1-parts"))
 	require.NoError(t, err)
 	require.NotNil(t, inParts.Parts)
-	assert.Equal(t, string(fixture(t, "letter-v1-parts")), string(encodeHead(Letter, &letter, inParts.Parts, MaxErrorText)))
+	assert.Equal(t, string(fixture(t, "letter-v1-parts")), string(Reencode(Letter, inParts)))
 }
 
 func TestRecordsSurviveAnyContent(t *testing.T) {

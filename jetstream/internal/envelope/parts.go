@@ -23,7 +23,10 @@ type Parts struct {
 func Split(r *Record, set string, size int) (*Parts, [][]byte) {
 	content := slices.Concat([]byte(r.Header.String()), r.Data)
 	pieces := slices.Collect(slices.Chunk(content, size))
-	return &Parts{Set: set, Count: len(pieces), SHA256: checksum(content)}, pieces
+	return &Parts{
+		Set: set, Count: len(pieces), SHA256: checksum(content),
+		headerSize: uint32(len(r.Header.String())), dataSize: uint32(len(r.Data)),
+	}, pieces
 }
 
 // Join fills in the Header and Data of a decoded record from its pieces, end to end.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
@@ -19,7 +20,9 @@ const mostTries = 100
 // that has been deleted is made anew.
 func (s *Store) Put(ctx context.Context, r *envelope.Record) error {
 	err := s.put(ctx, r)
-	if !errors.Is(err, jetstream.ErrNoStreamResponse) || !s.mayCreate {
+	// If anyone else listens on the subject, a missing stream shows as silence.
+	silent := errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && s.Client().Conn().Status() == reprise.Connected
+	if !s.mayCreate || !silent && !errors.Is(err, jetstream.ErrNoStreamResponse) {
 		return err
 	}
 	if createErr := s.recreate(ctx); createErr != nil {

@@ -21,8 +21,8 @@ const (
 	// A writer may store an allowanceShare of a limit before it reads the stream's state
 	// again. The room above the ceiling holds the allowances of 48 writers at once.
 	allowanceShare = 256
-	// fullFor is how long a full stream is not asked about again.
-	fullFor = 100 * time.Millisecond
+	// refuseFor is how long a stream that is full or silent is not asked about again.
+	refuseFor = 100 * time.Millisecond
 	// mostRaces bounds the races with other writers that a message may lose.
 	mostRaces = 20
 )
@@ -67,8 +67,10 @@ type quota struct {
 	stream *jetstream.Stream
 	// writing is read-locked for a write within the allowance. Reading the state takes it
 	// whole, so that the state has every earlier write of ours.
-	writing   sync.RWMutex
-	fullUntil time.Time
+	writing sync.RWMutex
+	// refusal is the answer until refuseUntil, for a stream that is full or silent.
+	refusal     error
+	refuseUntil time.Time
 
 	mu     sync.Mutex
 	limits usage // Those that the allowance is a share of.
@@ -102,13 +104,13 @@ func (q *quota) renewOrPublish(ctx context.Context, cost usage, urgent bool, pub
 	if q.covers(cost) { // Another write has renewed it meanwhile.
 		return jetstream.PubAck{}, false, nil
 	}
-	if !urgent && time.Now().Before(q.fullUntil) {
-		return jetstream.PubAck{}, true, ErrFull
+	if time.Now().Before(q.refuseUntil) && (!urgent || !errors.Is(q.refusal, ErrFull)) {
+		return jetstream.PubAck{}, true, q.refusal
 	}
 	for race := 1; ; race++ {
 		info, err := q.stream.Info(ctx, nil)
 		if err != nil {
-			return jetstream.PubAck{}, true, err
+			return jetstream.PubAck{}, true, q.refuse(err)
 		}
 		limits, used, top := limitsOf(&info.Config), usageOf(&info.State), int64(ceiling)
 		if allowance := limits.share(1, allowanceShare); cost.within(allowance) && used.plus(allowance).within(limits.share(top, sixteenths)) {
@@ -119,14 +121,18 @@ func (q *quota) renewOrPublish(ctx context.Context, cost usage, urgent bool, pub
 			top = urgentCeiling
 		}
 		if !used.plus(cost).within(limits.share(top, sixteenths)) {
-			q.fullUntil = time.Now().Add(fullFor)
-			return jetstream.PubAck{}, true, ErrFull
+			return jetstream.PubAck{}, true, q.refuse(ErrFull)
 		}
 		stored, err := publish(&info.State.LastSeq)
 		if !errors.Is(err, jetstream.ErrWrongLastSeq) || race == mostRaces {
 			return stored, true, err
 		}
 	}
+}
+
+func (q *quota) refuse(err error) error {
+	q.refusal, q.refuseUntil = err, time.Now().Add(refuseFor)
+	return err
 }
 
 func (q *quota) spend(cost usage) bool {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -28,9 +29,10 @@ type rescues map[uint64]*rescue
 // rescue stands in for the server's consumer. It is a jetstream.AckPublisher.
 type rescue struct {
 	store      *Store
-	subject    string
-	sequence   uint64
+	schedule   schedule
 	deliveries int
+	// naked says that the last delivery has been NAKed, of which the stored schedule knows nothing.
+	naked atomic.Bool
 	// notBefore is when the schedule may run again. It is nil once the schedule is removed.
 	notBefore atomic.Pointer[time.Time]
 }
@@ -41,6 +43,29 @@ func (rs rescues) spare(found map[uint64]schedule) {
 		if notBefore := r.notBefore.Load(); notBefore == nil || time.Now().Before(*notBefore) {
 			delete(found, sequence)
 		}
+	}
+}
+
+func (rs rescues) unrecorded() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(rs)), func(r *rescue) bool { return r.naked.Load() })
+}
+
+// record stores the delays and the attempts of the rescues that have failed, as soon as there is room.
+func (rs rescues) record(ctx context.Context) {
+	for sequence, r := range rs {
+		if !r.naked.Load() {
+			continue
+		}
+		stored, s := *r.schedule.StoredMsg, r.schedule
+		if record, err := envelope.Decode(envelope.Retry, stored.Data); err == nil {
+			record.Attempts += r.deliveries
+			stored.Data = envelope.Reencode(envelope.Retry, record)
+		}
+		s.StoredMsg, s.due = &stored, r.store.clock.At(*r.notBefore.Load())
+		if r.store.rearm(ctx, s) != nil {
+			return
+		}
+		delete(rs, sequence)
 	}
 }
 
@@ -57,10 +82,11 @@ func (w *Sweeper) Rescue(result *Sweep) *jetstream.Msg {
 	s := result.stuck[0]
 	r := w.rescues[s.Sequence]
 	if r == nil {
-		r = &rescue{store: w.store, subject: s.Subject, sequence: s.Sequence}
+		r = &rescue{store: w.store, schedule: s}
 		w.rescues[s.Sequence] = r
 	}
 	r.deliveries++
+	r.naked.Store(false)
 	r.notBefore.Store(new(time.Now().Add(longestRescue)))
 
 	// Neither call can fail on these values.
@@ -84,11 +110,12 @@ func (r *rescue) settle(ctx context.Context, _ string, body []byte) error {
 	case ack.Nak.String():
 		var nak struct{ Delay time.Duration }
 		_ = json.Unmarshal([]byte(rest), &nak) // A plain NAK has no delay.
-		r.notBefore.Store(new(time.Now().Add(nak.Delay)))
+		r.notBefore.Store(new(time.Now().Add(min(nak.Delay, longestPark))))
+		r.naked.Store(true)
 		return nil
 	}
 	// This spares a newer schedule of the same original.
-	if _, err := r.store.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: r.subject, Before: r.sequence + 1}); err != nil {
+	if _, err := r.store.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: r.schedule.Subject, Before: r.schedule.Sequence + 1}); err != nil {
 		r.notBefore.Store(new(time.Now()))
 		return err
 	}

@@ -31,7 +31,7 @@ func (s *Store) Park(ctx context.Context, r *envelope.Record, from time.Time, de
 		return fmt.Errorf("%w: it has %s", ErrNoRoom, obstacle)
 	}
 	due := s.clock.At(from).Add(min(delay, longestPark))
-	stored, err := s.stream.Put(ctx, r, &recordstream.Write{
+	stored, err := s.put(ctx, r, &recordstream.Write{
 		Format: envelope.Retry, Subject: s.names.Schedule(r.Origin), Set: s.names.Set,
 		Options: jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: s.names.Due(), At: due}},
 	})
@@ -47,10 +47,18 @@ func (s *Store) Enqueue(ctx context.Context, r *envelope.Record, id string) erro
 	if cfg := &s.Info().Config; cfg.MaxMsgsPerSubject > 0 && !cfg.DiscardNewPerSubject {
 		return fmt.Errorf("%w: it has MaxMsgsPerSubject, under which one due retry would discard another", ErrNoRoom)
 	}
-	_, err := s.stream.Put(ctx, r, &recordstream.Write{
+	_, err := s.put(ctx, r, &recordstream.Write{
 		Format: envelope.Retry, Subject: s.names.Due(), Set: s.names.Set, Options: jetstream.PublishOptions{ID: id},
 	})
 	return err
+}
+
+func (s *Store) put(ctx context.Context, r *envelope.Record, w *recordstream.Write) (stored jetstream.PubAck, err error) {
+	err = s.outage.guard(func() (err error) {
+		stored, err = s.stream.Put(ctx, r, w)
+		return err
+	})
+	return stored, err
 }
 
 // Load turns the payload of a due message into its record. Only one that is in parts takes

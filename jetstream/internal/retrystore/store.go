@@ -35,6 +35,7 @@ type Store struct {
 	names  envelope.Retries
 	clock  ServerClock
 	probes probes
+	outage outage
 	// leaderOnly is set once a direct get has been refused.
 	leaderOnly atomic.Bool
 }

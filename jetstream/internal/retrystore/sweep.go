@@ -87,16 +87,20 @@ func (w *Sweeper) Sweep(ctx context.Context) (Sweep, error) {
 		return result, nil
 	}
 
+	w.rescues.record(ctx)
 	h := w.search(ctx, info, probes)
 	result.Overdue = h.overdue()
 	w.cure(ctx, h, &result)
-	if result.Stuck != nil {
+	if result.Stuck != nil || w.rescues.unrecorded() {
 		result.Pause = stuckPause
 	} else if w.urgent > 0 && h.err == nil {
 		result.Pause = 0
 	}
 	return result, h.err
 }
+
+// Close makes a last try to store what only this sweeper knows of its rescues.
+func (w *Sweeper) Close(ctx context.Context) { w.rescues.record(ctx) }
 
 func (w *Sweeper) search(ctx context.Context, info *jetstream.StreamInfo, probes []uint64) *search {
 	if w.urgent > 0 {

@@ -5,6 +5,8 @@ import "github.com/reprise-go/reprise/internal/clock"
 const (
 	// maxPull bounds what is asked of a source at once, however many slots are free.
 	maxPull = 1 << 16
+	// A prefetch that cannot be handed back takes at most a keptShare of MaxAckPending.
+	keptShare = 4
 	// maxQueuedBytes ends the prefetch of a source.
 	maxQueuedBytes = 16 << 20
 )
@@ -21,6 +23,10 @@ type demand struct {
 
 // SetPrefetch sets how many jobs of a source may be requested or queued, unless Config fixes that.
 func (s *Scheduler[M]) SetPrefetch(source Source, n int) {
+	// What cannot be handed back would keep its MaxAckPending slots from the other workers.
+	if c := &s.control; c.AttemptsLimited && !c.CanStore && c.MaxRunning > 0 {
+		n = min(n, c.MaxRunning/keptShare)
+	}
 	if d := &s.sources[source]; !s.hasFixedPrefetch(source) {
 		d.prefetch, d.ahead = n, min(d.ahead, n)
 	}

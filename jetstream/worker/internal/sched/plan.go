@@ -103,7 +103,7 @@ func (s *Scheduler[M]) wayBack(e *entry[M], surplus bool) way {
 		return byStore
 	case e.last:
 		return stays
-	case s.phase == stopped, e.source == Rescue, !s.cfg.AttemptsLimited && !e.unstorable:
+	case s.phase == stopped, e.source == Rescue, !s.control.AttemptsLimited:
 		return byNak
 	case e.source != Consumer && forOthers:
 		return byNak // It could wait here for ever.

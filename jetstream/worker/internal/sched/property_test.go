@@ -47,7 +47,6 @@ type model struct {
 func newModel(t *rapid.T) *model {
 	m := &model{now: 1, controlAt: 1, control: Control{Lease: 4 * time.Second}, cfg: Config{
 		Slots: rapid.IntRange(1, 4).Draw(t, "slots"), Prefetch: rapid.SampledFrom([]int{0, 0, 3}).Draw(t, "prefetch"),
-		AttemptsLimited: rapid.Bool().Draw(t, "limited"),
 	}}
 	m.s = New[*delivery](m.cfg, m.control, m.now)
 	return m
@@ -133,7 +132,7 @@ func (m *model) tick(t *rapid.T, mayLose bool) {
 		require.Equal(t, inQueue, d.place)
 		require.False(t, d.last, "a NAK of a last delivery loses it")
 		require.False(t, m.canStore(d), "a NAK costs an attempt that the store would have kept")
-		if m.cfg.AttemptsLimited && d.source != Rescue {
+		if m.control.AttemptsLimited && d.source != Rescue {
 			require.True(t, m.stopped || d.source == Due && m.control.Standby, "an attempt is counted without a call")
 		}
 		d.job, d.place = j, toNak
@@ -193,7 +192,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		},
 		"control": func(t *rapid.T) {
 			c := Control{
-				MaxRunning: rapid.IntRange(-1, 3).Draw(t, "limit"), CanStore: rapid.Bool().Draw(t, "store"),
+				MaxRunning: rapid.IntRange(-1, 3).Draw(t, "limit"), CanStore: rapid.Bool().Draw(t, "store"), AttemptsLimited: rapid.Bool().Draw(t, "limited"),
 				Standby: rapid.IntRange(0, 2).Draw(t, "standby") == 0, Lease: 4 * time.Second,
 			}
 			if c.Displaced = c.Standby && rapid.Bool().Draw(t, "displaced"); rapid.IntRange(0, 3).Draw(t, "pause") == 0 {

@@ -34,8 +34,6 @@ type Config struct {
 	// Prefetch is how many jobs of the Consumer may be requested or queued. With 0 the driver
 	// sets that for each source, and the scheduler hands back what then waits for too long.
 	Prefetch int
-	// AttemptsLimited says that a needless delivery would bring a message nearer to its last attempt.
-	AttemptsLimited bool
 }
 
 // Control is the state of the consumer's controls, as read from its info.
@@ -49,6 +47,8 @@ type Control struct {
 	Standby, Displaced bool
 	// CanStore says that a job can be moved to the retry stream with its true count of attempts.
 	CanStore bool
+	// AttemptsLimited says that a needless delivery would bring a message nearer to its last attempt.
+	AttemptsLimited bool
 	// Lease is that of a first delivery.
 	Lease time.Duration
 }

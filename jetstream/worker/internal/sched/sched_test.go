@@ -92,17 +92,17 @@ func TestNothingStartsWhileTooMuchIsBeingSettled(t *testing.T) {
 
 func TestAGuessedPrefetchGoesBackByTheWayThatCostsLeast(t *testing.T) {
 	for name, row := range map[string]struct {
-		cfg        Config
-		canStore   bool
-		store, nak []string
+		cfg               Config
+		limited, canStore bool
+		store, nak        []string
 	}{
-		"stored":             {cfg: Config{AttemptsLimited: true}, canStore: true, store: []string{"b", "c"}},
+		"stored":             {limited: true, canStore: true, store: []string{"b", "c"}},
 		"NAKed":              {nak: []string{"b", "c"}},
-		"kept":               {cfg: Config{AttemptsLimited: true}},
+		"kept":               {limited: true},
 		"that was asked for": {cfg: Config{Prefetch: 8}, canStore: true},
 	} {
 		row.cfg.Slots = 1
-		s := New[string](row.cfg, Control{CanStore: row.canStore, Lease: 4 * time.Second}, now)
+		s := New[string](row.cfg, Control{CanStore: row.canStore, AttemptsLimited: row.limited, Lease: 4 * time.Second}, now)
 		s.SetPrefetch(Consumer, 8)
 		s.Wanted(Consumer, now)
 		arrive(s, Consumer, 1, "a", "b", "c")
@@ -145,4 +145,10 @@ func TestAShorterLeaseIsLookedAtAtOnce(t *testing.T) {
 	var p Plan[string]
 	s.Tick(now, &p)
 	assert.Equal(t, []string{"a"}, names(p.Renew))
+}
+
+func TestAPrefetchThatCannotGoBackLeavesRoomForOtherWorkers(t *testing.T) {
+	s := New[string](Config{Slots: 1}, Control{AttemptsLimited: true, MaxRunning: 1000}, now)
+	s.SetPrefetch(Consumer, 8000)
+	assert.Equal(t, 250, s.Wanted(Consumer, now))
 }
