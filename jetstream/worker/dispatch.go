@@ -41,7 +41,7 @@ type followUp struct {
 	readControl bool
 }
 
-func newDispatcher(r *run, handling context.Context, control sched.Control) *dispatcher {
+func newDispatcher(handling context.Context, r *run, control sched.Control) *dispatcher {
 	d := &dispatcher{run: r, handling: handling, done: make(chan struct{})}
 	d.sched = sched.New[work](sched.Config{
 		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0),

@@ -21,7 +21,8 @@ var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 type execution struct {
 	attempt
 	slot *slot
-	copy *[]byte
+	// original is the payload as it came, in one of the bodyBuffers.
+	original *[]byte
 	// step is the user's code that is running, for the case that it ends the goroutine.
 	step step
 }
@@ -70,8 +71,8 @@ func (r *run) resumeSlot(s *slot, last ending) {
 func (r *run) execute(x *execution) {
 	r.counters.started.Add(1)
 	if r.cfg.needsRetryStream() {
-		x.copy = bodyBuffers.Get().(*[]byte)
-		*x.copy = append((*x.copy)[:0], x.view.Data()...)
+		x.original = bodyBuffers.Get().(*[]byte)
+		*x.original = append((*x.original)[:0], x.view.Data()...)
 	}
 	x.step = inHandler
 	for i := range r.cfg.Hooks {
@@ -126,12 +127,12 @@ func (r *run) leave(x *execution) ending {
 	x.step = inConclusion
 	if x.result.Err != nil {
 		r.examineFailure(&x.attempt, context.Cause(x.slot.ctx))
-		if x.copy != nil {
-			x.body = bytes.Clone(*x.copy)
+		if x.original != nil {
+			x.body = bytes.Clone(*x.original)
 		}
 	}
-	if x.copy != nil {
-		bodyBuffers.Put(x.copy)
+	if x.original != nil {
+		bodyBuffers.Put(x.original)
 	}
 	e := ending{handlerTime: x.result.HandlerTime}
 	if r.concludesOffSlot && r.mustWait(&x.attempt) {

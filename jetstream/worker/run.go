@@ -85,11 +85,12 @@ func (r *run) run(parent context.Context) error {
 	defer r.engine.EnterLoop()() // OnProblem may drain the connection.
 
 	retries, err := r.start(ctx)
-	if err == nil {
+	switch {
+	case err == nil:
 		err = r.serve(ctx, retries)
-	} else if ctx.Err() == nil && !errors.Is(err, reprise.ErrDraining) {
+	case ctx.Err() == nil && !errors.Is(err, reprise.ErrDraining):
 		return err
-	} else {
+	default:
 		stop(errStopAsked)
 		err = nil // A stop during the start has nothing to clean up.
 	}
@@ -118,7 +119,7 @@ func (r *run) serve(ctx context.Context, retries *retryStream) error {
 	}
 	r.monitor = newMonitor(r)
 	r.source.info.observer = r.monitor
-	r.dispatch = newDispatcher(r, handling, r.monitor.control(r.consumer.CachedInfo()))
+	r.dispatch = newDispatcher(handling, r, r.monitor.control(r.consumer.CachedInfo()))
 	r.state.Store(nil)
 
 	var feeding sync.WaitGroup
