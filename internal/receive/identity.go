@@ -58,12 +58,14 @@ func (g *identityGate) hold(d *Delivery, a *outgoingAck) bool {
 // confirm lasts until every held ack is sent or dropped, through an outage too.
 func (g *identityGate) confirm() {
 	c := g.source
+	// Only our own reads move this on, or others' could put off the acks for ever.
+	readAt := clock.Instant(c.confirmedAt.Load())
 	for {
 		n := g.count()
 		if n == 0 {
 			return
 		}
-		limits, sinceInfo := c.Limits(), c.acker.clock.Now().Sub(clock.Instant(c.confirmedAt.Load()))
+		limits, sinceInfo := c.Limits(), c.acker.clock.Now().Sub(readAt)
 		gathering := limits.MaxAckPending >= roomyAckPending && n < enoughHeld && !g.hurried.Load() && sinceInfo < min(confirmEvery, limits.CheckInterval())
 		pause := confirmPoll
 		switch engine := c.acker.engine; {
@@ -74,6 +76,7 @@ func (g *identityGate) confirm() {
 			pause = 5 * confirmPoll
 		case gathering:
 		case g.identified():
+			readAt = c.acker.clock.Now()
 			g.release(g.take(n))
 			continue
 		default:

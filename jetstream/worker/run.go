@@ -167,7 +167,6 @@ func (r *run) finish(stopHandling context.CancelCauseFunc, stopSettling context.
 			last++
 		}
 		_ = d.HandBack(0) // If this fails, the lease brings the message back.
-		d.Abandon()
 	}
 	var stuck, lost error
 	if running > 0 {

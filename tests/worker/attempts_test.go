@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/natstest"
 )
 
 func TestPrefetchThatIsHandedBackCostsNoAttempt(t *testing.T) {
@@ -91,4 +93,51 @@ func TestHandBackKeepsTheOrderUnderMaxAckPendingOne(t *testing.T) {
 	next := f.run(cfg, succeed)
 	f.awaitIdle()
 	assert.Equal(t, numbered("", 5), bodies(append(w.calls.list(), next.calls.list()...)))
+}
+
+// stopWithPrefetch stops a worker that has a retry stream, one message in its handler, and one more that waits.
+func (f *fixture) stopWithPrefetch(cfg worker.Config, deliver func()) {
+	f.t.Helper()
+	f.publish("in the handler")
+	cfg.Concurrency, cfg.Prefetch, cfg.Grace = 1, 4, time.Hour
+	g := newGate(f.t)
+	w := f.run(cfg, g.handle)
+	w.awaitCalls(1)
+	before := f.info().Delivered.Consumer
+	deliver()
+	f.await("a prefetch", func() bool { return f.info().Delivered.Consumer > before })
+	w.cancel()
+	time.Sleep(moment)
+	g.open()
+	require.NoError(f.t, w.wait())
+	require.Equal(f.t, 1, w.calls.len())
+}
+
+func TestHandBackThatTheRetryStreamRefusesIsANak(t *testing.T) {
+	t.Parallel()
+	f := start(t, leaseOf(time.Hour))
+	f.createRetryStream(jetstream.StreamConfig{MaxMsgsPerSubject: 1})
+	f.stopWithPrefetch(worker.Config{DeadLetter: f.queue()}, func() { f.publish("waits") })
+	assert.Equal(t, "waits", string(f.fetch(1)[0].Data()))
+}
+
+func TestHandBackLeavesAScheduleWhereItIs(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{stream: jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy, AllowMsgSchedules: true, AllowRollup: true}})
+	f.stopWithPrefetch(worker.Config{DeadLetter: f.queue()}, func() {
+		_, err := f.js.Publish(t.Context(), "s.schedule", nil, &jetstream.PublishOptions{
+			Schedule: &jetstream.Schedule{Target: "s.target", At: time.Now().Add(time.Hour)},
+		})
+		require.NoError(t, err)
+	})
+	f.awaitBacklog(worker.Backlog{Unacked: 1})
+}
+
+func TestHandBackOfAMessageThatIsParkedAlreadyIsAnAck(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, leaseOf(time.Hour))
+	f.stopWithPrefetch(parking(), f.parkWithoutAck("parked"))
+	f.awaitBacklog(worker.Backlog{Parked: 1})
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,15 +16,6 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
 )
-
-// pinnedTTL is one that a test can outlast, and that a busy machine can still renew.
-const pinnedTTL = 2 * time.Second
-
-var group = jetstream.Priority{Group: "g"}
-
-func pinnedGroup() setup {
-	return setup{consumer: jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityPinnedClient, PriorityGroups: []string{"g"}, PinnedTTL: pinnedTTL}}
-}
 
 func TestPauseHoldsParkedRetries(t *testing.T) {
 	t.Parallel()
@@ -92,94 +81,6 @@ func TestPauseHoldsAReplayedLetter(t *testing.T) {
 	require.NoError(t, f.consumer.Resume(t.Context()))
 	fresh.awaitSuccesses(s, 1)
 	f.awaitIdle()
-}
-
-// pinnedTeam starts a worker that parks and has the pin, and then its standbys.
-func (f *fixture) pinnedTeam(s *script, standbys int) (pinned *running, others []*running) {
-	f.t.Helper()
-	cfg := worker.Config{ParkAfter: time.Millisecond, Priority: group}
-	f.publish("good")
-	pinned = f.peer("").run(cfg, s.handle)
-	pinned.awaitResults(1)
-	for range standbys {
-		others = append(others, f.peer("").run(cfg, s.handle))
-	}
-	f.await("the standbys", func() bool { return f.info().NumWaiting > standbys })
-	return pinned, others
-}
-
-func TestStandbyRunsNoParkedRetries(t *testing.T) {
-	t.Parallel()
-	natstest.SkipBelow(t, "2.12")
-	f, s := start(t, pinnedGroup()), newScript(2*moment)
-	pinned, standbys := f.pinnedTeam(s, 1)
-	f.publish(numbered("soon", 40)...)
-	pinned.awaitSuccesses(s, 41)
-	assert.Zero(t, standbys[0].calls.len())
-}
-
-func TestOneStandbyRunsTheRetriesOfAPinnedWorkerThatHasGone(t *testing.T) {
-	t.Parallel()
-	natstest.SkipBelow(t, "2.12")
-	f, s := start(t, pinnedGroup()), newScript(2*time.Second)
-	pinned, standbys := f.pinnedTeam(s, 2)
-	f.publish(numbered("soon", 40)...)
-	pinned.awaitResults(41)
-	pinned.stop()
-	standbys[0].awaitSuccesses(s, 41)
-	f.awaitIdle()
-	a, b := standbys[0].calls.len(), standbys[1].calls.len()
-	assert.Zero(t, min(a, b), "the standbys ran %d and %d", a, b)
-}
-
-func TestBusyClientKeepsItsPin(t *testing.T) {
-	t.Parallel()
-	natstest.SkipBelow(t, "2.11")
-	for name, begin := range map[string]func(*fixture, worker.Handler){
-		"a worker": func(f *fixture, h worker.Handler) { f.run(worker.Config{Concurrency: 1, Priority: group}, h) },
-		"a loop": func(f *fixture, h worker.Handler) {
-			var loop sync.WaitGroup
-			f.t.Cleanup(loop.Wait)
-			loop.Go(func() {
-				ctx := f.t.Context()
-				_ = f.consumer.Consume(ctx, jetstream.AutoAck(nil, func(m *jetstream.Msg) error { return h(ctx, m) }), &jetstream.PullOptions{Priority: group})
-			})
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f, g := start(t, pinnedGroup()), newGate(t)
-			f.publish(numbered("", 5)...)
-			var handled record[string]
-			begin(f.peer(""), func(ctx context.Context, m *jetstream.Msg) error {
-				handled.add(string(m.Data()))
-				return g.handle(ctx, m)
-			})
-			f.await("a call", func() bool { return handled.len() > 0 })
-			standby := f.peer("").run(worker.Config{Priority: group}, succeed)
-			time.Sleep(2 * pinnedTTL)
-			g.open()
-			f.awaitIdle()
-			assert.Zero(t, standby.calls.len())
-			assert.ElementsMatch(t, numbered("", 5), handled.list())
-		})
-	}
-}
-
-func TestOverflowWorkerTakesNoDueRetriesWithoutABacklog(t *testing.T) {
-	t.Parallel()
-	natstest.SkipBelow(t, "2.11")
-	f := start(t, setup{consumer: jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityOverflow, PriorityGroups: []string{"g"}}})
-	f.publish("job")
-	f.giveUp(group)
-	f.replayOne()
-	overflow := f.peer("").run(worker.Config{DeadLetter: f.queue(), Priority: jetstream.Priority{Group: "g", MinPending: 100}}, succeed)
-	overflow.awaitPull()
-	time.Sleep(notice)
-	regular := f.run(worker.Config{DeadLetter: f.queue(), Priority: group}, succeed)
-	f.awaitIdle()
-	assert.Zero(t, overflow.calls.len())
-	assert.Equal(t, 1, regular.calls.len())
 }
 
 func TestMaxAckPendingBoundsParkedRetriesAtWork(t *testing.T) {
@@ -277,12 +178,12 @@ func TestRemovedFilterIsLoggedAndReported(t *testing.T) {
 
 	_, err = worker.CreateConsumer(t.Context(), js, "S", "C", "s.dropped", "s.added", "s.kept")
 	require.NoError(t, err)
-	assert.Empty(t, log.list(), "nothing was removed")
-
 	_, err = worker.CreateConsumer(t.Context(), js, "S", "C", "s.kept", "s.added")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"s.kept", "s.added"}, f.info().Config.FilterSubjects)
-	assert.Contains(t, strings.Join(log.list(), ""), "s.dropped")
+	f.await("the log", func() bool { return log.len() > 0 })
+	require.Len(t, log.list(), 1, "the first call has removed nothing")
+	assert.Contains(t, log.list()[0], "s.dropped")
 	assert.Contains(t, w.awaitProblem(worker.ProblemFilters).Detail, "s.dropped")
 	f.publishOn("s.kept", "job")
 	w.awaitResults(1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"slices"
 	"testing"
 	"time"
 
@@ -58,24 +59,35 @@ func doomedWorker(url string) {
 	os.Exit(0)
 }
 
+// restartDoomedWorker runs one process after another until one survives.
+func (f *fixture) restartDoomedWorker() (deaths int) {
+	self, err := os.Executable()
+	require.NoError(f.t, err)
+	for ; ; deaths++ {
+		require.Less(f.t, deaths, 6)
+		cmd := exec.CommandContext(f.t.Context(), self)
+		cmd.Env = append(os.Environ(), doomedVariable+"="+f.url, "GORACE=atexit_sleep_ms=0")
+		output, err := cmd.CombinedOutput()
+		if err == nil {
+			return deaths
+		}
+		require.Equal(f.t, exitPoisoned, cmd.ProcessState.ExitCode(), "%s", output)
+	}
+}
+
+func TestMessageThatKillsTheProcessIsALetterBeforeMaxDeliverEndsIt(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{AckWait: shortLease, MaxDeliver: 3}})
+	f.publish("poison")
+	assert.Equal(t, 2, f.restartDoomedWorker())
+	assert.Equal(t, []string{"poison"}, f.letterBodies())
+}
+
 func TestMessageThatKillsTheProcessIsDeadLetteredAndABystanderIsNot(t *testing.T) {
 	t.Parallel()
 	f := start(t, leaseOf(shortLease))
 	f.publish("poison", "bystander")
-	self, err := os.Executable()
-	require.NoError(t, err)
-	deaths := 0
-	for ; ; deaths++ {
-		require.Less(t, deaths, 6)
-		cmd := exec.CommandContext(t.Context(), self)
-		cmd.Env = append(os.Environ(), doomedVariable+"="+f.url, "GORACE=atexit_sleep_ms=0")
-		output, err := cmd.CombinedOutput()
-		if err == nil {
-			break
-		}
-		require.Equal(t, exitPoisoned, cmd.ProcessState.ExitCode(), "%s", output)
-	}
-	assert.GreaterOrEqual(t, deaths, 2)
+	assert.GreaterOrEqual(t, f.restartDoomedWorker(), 2)
 	letters := f.letters()
 	require.Len(t, letters, 1)
 	assert.Equal(t, "poison", string(letters[0].Data))
@@ -107,6 +119,19 @@ func TestDeathBetweenTheLetterAndTheTerm(t *testing.T) {
 	assert.Len(t, f.letters(), 1)
 }
 
+// parkWithoutAck leaves the stream's first message as a worker does that dies between the park and the ack.
+func (f *fixture) parkWithoutAck(body string) (redeliver func()) {
+	f.t.Helper()
+	f.publish(body)
+	w := f.run(parking(), func(_ context.Context, m *jetstream.Msg) error {
+		m.Abandon()
+		return ack.RetryAfter(time.Hour, errBoom)
+	})
+	w.awaitResults(1)
+	w.stop()
+	return func() { require.NoError(f.t, f.nc.Publish(f.t.Context(), "$JS.ACK.S.C.1.1.1.0.0", []byte("-NAK"))) }
+}
+
 // A delivery that is abandoned in the handler gets no ack after its park, just as when the worker dies there.
 func TestDeathBetweenTheParkAndTheAck(t *testing.T) {
 	t.Parallel()
@@ -128,4 +153,19 @@ func TestDeathBetweenTheParkAndTheAck(t *testing.T) {
 			assert.Equal(t, int(lostAt), w.calls.len(), "the repeated delivery is not an attempt")
 		})
 	}
+}
+
+func TestLargeRetryStaysWholeUntilItsAckIsConfirmed(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{server: natstest.Config{Text: "max_payload: 4096"}, consumer: leaseOf(shortLease).consumer})
+	body := padded("job", 1, 4000)
+	f.publish(body...)
+	w := f.run(worker.Config{ParkAfter: time.Millisecond, Backoff: ack.Schedule{10 * time.Millisecond}}, func(ctx context.Context, m *jetstream.Msg) error {
+		if m.Metadata().NumDelivered == 2 {
+			m.Abandon()
+		}
+		return failUntil(2)(ctx, m)
+	})
+	assert.Equal(t, slices.Repeat(body, 3), bodies(w.awaitCalls(3)))
 }

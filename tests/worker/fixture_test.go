@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
@@ -44,6 +46,15 @@ func (f *fixture) publishOn(subject string, bodies ...string) {
 	}
 }
 
+// fetch takes n messages, as a client that is no worker.
+func (f *fixture) fetch(n int) []*jetstream.Msg {
+	f.t.Helper()
+	batch, err := f.consumer.Fetch(f.t.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
+	require.NoError(f.t, err)
+	require.Len(f.t, batch, n)
+	return batch
+}
+
 func (f *fixture) updateStream(name string, change func(*jetstream.StreamConfig)) {
 	f.t.Helper()
 	cfg := f.stream(name).Config
@@ -52,12 +63,36 @@ func (f *fixture) updateStream(name string, change func(*jetstream.StreamConfig)
 	require.NoError(f.t, err)
 }
 
-func (f *fixture) setMaxDeliver(n int) {
+func (f *fixture) updateConsumer(change func(*jetstream.ConsumerConfig)) {
 	f.t.Helper()
 	cfg := f.info().Config
-	cfg.MaxDeliver = n
+	change(&cfg)
 	_, err := f.js.UpdateConsumer(f.t.Context(), "S", cfg)
 	require.NoError(f.t, err)
+}
+
+func (f *fixture) setMaxDeliver(n int) {
+	f.t.Helper()
+	f.updateConsumer(func(cfg *jetstream.ConsumerConfig) { cfg.MaxDeliver = n })
+}
+
+// swallow has the server divert a subject to the subscription that it returns. Requests
+// then get no answer, or "no responders" once that is unsubscribed.
+func (f *fixture) swallow(subject string) *reprise.Subscription {
+	f.t.Helper()
+	void, err := f.nc.Subscribe("void.>", nil)
+	require.NoError(f.t, err)
+	require.NoError(f.t, f.nc.Flush(f.t.Context()))
+	f.mapSubject(subject, "void."+subject)
+	return void
+}
+
+// restore undoes swallow. A reload that leaves a mapping out does not remove it.
+func (f *fixture) restore(subject string) { f.t.Helper(); f.mapSubject(subject, subject) }
+
+func (f *fixture) mapSubject(from, to string) {
+	f.t.Helper()
+	require.NoError(f.t, f.server.Reload(f.t.Context(), fmt.Sprintf("mappings {%q: %q}", from, to)))
 }
 
 func (f *fixture) backlog() worker.Backlog {

@@ -2,15 +2,13 @@ package worker_test
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
@@ -26,6 +24,14 @@ func finalAcks(proxy *testkit.Proxy, stream string, before time.Time) (all []str
 		}
 	}
 	return all
+}
+
+// cutOff begins an outage, and returns when it has lasted long enough for a consumer to be replaced.
+func (f *fixture) cutOff(proxy *testkit.Proxy) {
+	proxy.Refuse()
+	proxy.Cut()
+	f.awaitOutage()
+	time.Sleep(moment)
 }
 
 func TestDeliveriesOfAReplacedRetryStreamAreNotAcked(t *testing.T) {
@@ -93,9 +99,7 @@ func TestDeliveriesOfAReplacedSourceAreNotAcked(t *testing.T) {
 	require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
 	successor := startOn(t, f.url, s)
 	successor.publish(numbered("new", 2)...)
-	inHand, err := successor.consumer.Fetch(t.Context(), 2, &jetstream.FetchOptions{MaxWait: patience})
-	require.NoError(t, err)
-	require.Len(t, inHand, 2)
+	successor.fetch(2)
 	time.Sleep(notice)
 	g.open()
 	w.awaitResults(2)
@@ -108,6 +112,69 @@ func TestDeliveriesOfAReplacedSourceAreNotAcked(t *testing.T) {
 	assert.Empty(t, finalAcks(proxy, "S", deleted))
 	time.Sleep(moment)
 	assert.EqualValues(t, 2, successor.stream("S").State.Msgs)
+}
+
+func TestSourceThatIsReplacedInAnOutageGetsNoAck(t *testing.T) {
+	t.Parallel()
+	f, g := start(t, leaseOf(time.Hour)), newGate(t)
+	p, proxy := f.proxied()
+	f.publish("old")
+	w := p.run(worker.Config{}, g.handle)
+	w.awaitCalls(1)
+	w.awaitPull()
+	p.cutOff(proxy)
+	require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
+	replaced := time.Now()
+	startOn(t, f.url, setup{}).publish("new")
+	g.open()
+	w.awaitResults(1)
+	proxy.Resume()
+	w.awaitResults(2)
+	w.stop()
+	assert.Empty(t, finalAcks(proxy, "S", replaced))
+}
+
+func TestBusyWorkerSendsNoAckForADeletedConsumer(t *testing.T) {
+	t.Parallel()
+	f, g := start(t, leaseOf(time.Hour)), newGate(t)
+	p, proxy := f.proxied()
+	f.publish("job")
+	w := p.run(worker.Config{Concurrency: 1}, g.handle)
+	w.awaitCalls(1)
+	w.cancel()
+	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+	time.Sleep(moment)
+	g.open()
+	require.NoError(t, w.wait())
+	assert.Empty(t, proxy.AckBodies())
+}
+
+func TestDeletedConsumerEndsItsHandlers(t *testing.T) {
+	t.Parallel()
+	for name, slots := range map[string]int{"with a pull open": 2, "with all slots busy": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, leaseOf(time.Hour))
+			f.publish("job")
+			w := f.run(worker.Config{Concurrency: slots, Grace: time.Hour}, blockOn(newGate(t).opened))
+			w.awaitCalls(1)
+			require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+			assert.ErrorIs(t, w.awaitResults(1)[0].Err, ack.ErrLeaseLost)
+			assert.ErrorIs(t, w.wait(), jetstream.ErrConsumerNotFound)
+		})
+	}
+}
+
+func TestRetryStreamThatIsReplacedInAPauseIsOpenedAgain(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{})
+	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
+	f.run(parking(), succeed).awaitPull()
+	time.Sleep(moment)
+	require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
+	f.createRetryStream(jetstream.StreamConfig{})
+	f.await("schedules", func() bool { return f.stream(retries.Name()).Config.AllowMsgSchedules })
 }
 
 func TestPrefetchOfAReplacedSourceIsNotRun(t *testing.T) {
@@ -137,136 +204,4 @@ func TestLoopSendsNoAckForADeletedConsumer(t *testing.T) {
 	_, err = r.Next(t.Context())
 	require.ErrorIs(t, err, jetstream.ErrConsumerNotFound)
 	assert.ErrorIs(t, m.Ack(), jetstream.ErrConsumerNotFound)
-}
-
-func TestWorkThatSucceedsInAnOutageIsAckedAfterIt(t *testing.T) {
-	t.Parallel()
-	f, g := start(t, leaseOf(2*shortLease)), newGate(t)
-	p, proxy := f.proxied()
-	f.publish("done")
-	w := p.run(worker.Config{Concurrency: 1}, g.handle)
-	w.awaitCalls(1)
-	proxy.Refuse()
-	proxy.Cut()
-	p.awaitOutage()
-	time.Sleep(moment)
-	g.open()
-	require.Equal(t, worker.Acked, w.awaitResults(1)[0].Outcome)
-	time.Sleep(2*shortLease + moment)
-	proxy.Resume()
-	f.awaitIdle()
-	links := proxy.Frames()
-	links = links[slices.IndexFunc(links, func(frame testkit.Frame) bool { return frame.Link > 1 }):]
-	first := slices.IndexFunc(links, func(frame testkit.Frame) bool { return frame.IsAck() || strings.Contains(frame.Subject, "MSG.NEXT") })
-	assert.Equal(t, "+ACK", links[first].Data, "a pull would bring the message back")
-}
-
-func TestStopWaitsForAnAckThatIsHeldBack(t *testing.T) {
-	t.Parallel()
-	f, g := start(t, leaseOf(time.Hour)), newGate(t)
-	p, proxy := f.proxied()
-	f.publish("done")
-	w := p.run(worker.Config{Concurrency: 1}, g.handle)
-	w.awaitCalls(1)
-	w.cancel()
-	time.Sleep(moment)
-	proxy.Slow(moment / 4)
-	g.open()
-	require.NoError(t, w.wait())
-	assert.Equal(t, []string{"+ACK"}, proxy.AckBodies())
-}
-
-func TestAcksThatReachTwoDomainsAreReported(t *testing.T) {
-	t.Parallel()
-	hub, _ := twoDomains(t)
-	time.Sleep(moment) // For the subjects of the acks to cross the link.
-	hub.publishOn("hub", "job")
-	w := hub.run(worker.Config{}, succeed)
-	assert.Contains(t, w.awaitProblem(worker.ProblemSharedAcks).Cure, "js_ack_fc_v2")
-}
-
-// twoDomains gives a hub and its leaf node each a stream S with a consumer C, on "hub" and on
-// "leaf". The server lets the acks of the two consumers cross, so their sequences are kept apart.
-func twoDomains(t *testing.T) (hub, leaf *fixture) {
-	t.Helper()
-	link := startLink(t, "", natstest.Config{Text: "jetstream {domain: leaf}"})
-	in := func(server *natstest.Server, subject string, first uint64) *fixture {
-		f := dial(t, server.URL())
-		_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{subject}, FirstSeq: first})
-		require.NoError(t, err)
-		f.consumer, err = worker.CreateConsumer(t.Context(), f.js, "S", "C")
-		require.NoError(t, err)
-		return f
-	}
-	return in(link.hub, "hub", 1), in(link.leaf, "leaf", 1000)
-}
-
-// strangers counts the calls for messages on other subjects than this.
-func (r *running) strangers(subject string) int {
-	return len(slices.DeleteFunc(r.calls.list(), func(c call) bool { return c.Subject() == subject }))
-}
-
-func TestDomainsKeepTheirRetriesApart(t *testing.T) {
-	t.Parallel()
-	natstest.SkipBelow(t, "2.12")
-	const waiting, finished = 30, 10
-	for _, waitsInHub := range []bool{true, false} {
-		t.Run(fmt.Sprint("retries wait in the hub: ", waitsInHub), func(t *testing.T) {
-			t.Parallel()
-			a, b := twoDomains(t)
-			ofA, ofB := "hub", "leaf"
-			if !waitsInHub {
-				a, b, ofA, ofB = b, a, ofB, ofA
-			}
-			scriptA, scriptB := newScript(moment), newScript(moment)
-			inA, inB := a.run(parking(), scriptA.handle), b.run(parking(), scriptB.handle)
-			inA.awaitPull()
-			inB.awaitPull()
-
-			// The last one takes the consumer of what is due past those that wait, so that a stray ack would count.
-			a.publishOn(ofA, append(numbered("day", waiting), "soon")...)
-			inA.awaitSuccesses(scriptA, 1)
-			b.publishOn(ofB, numbered("soon", finished)...)
-			inB.awaitSuccesses(scriptB, finished)
-			time.Sleep(2 * moment)
-
-			assert.Zero(t, inA.strangers(ofA))
-			assert.Zero(t, inB.strangers(ofB))
-			assert.EqualValues(t, finished, inB.Stats().Parked)
-			b.awaitIdle()
-			a.awaitBacklog(worker.Backlog{Parked: waiting})
-		})
-	}
-}
-
-func TestDomainsKeepTheirLettersAndReplaysApart(t *testing.T) {
-	t.Parallel()
-	natstest.SkipBelow(t, "2.12")
-	hub, leaf := twoDomains(t)
-	domains := map[string]*fixture{"hub": hub, "leaf": leaf}
-	workers, scripts := map[string]*running{}, map[string]*script{}
-	for name, f := range domains {
-		scripts[name] = newScript(0)
-		workers[name] = f.run(worker.Config{DeadLetter: f.queue()}, scripts[name].handle)
-		workers[name].awaitPull()
-	}
-	time.Sleep(moment) // For the subjects of the new streams to cross the link, if they do.
-	for name, f := range domains {
-		f.publishOn(name, "dead in the "+name)
-		f.awaitIdle()
-	}
-	time.Sleep(moment)
-	for name, f := range domains {
-		require.Equal(t, []string{"dead in the " + name}, f.letterBodies())
-	}
-	for name, f := range domains {
-		f.replayOne()
-		workers[name].awaitSuccesses(scripts[name], 1)
-	}
-	time.Sleep(moment)
-	for name, f := range domains {
-		f.awaitIdle()
-		assert.Zero(t, workers[name].strangers(name), name)
-		assert.Empty(t, f.letters(), name)
-	}
 }

@@ -93,6 +93,16 @@ func TestLargeParkedCopyIsFoundThroughALeaf(t *testing.T) {
 	assert.Equal(t, 1, w.calls.len(), "the repeated delivery is not an attempt")
 }
 
+func TestCopyThatWasParkedWholeInTheHubIsFoundThroughASmallLeaf(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	near, far := throughLeaf(t, 1<<20, 64<<10, leaseOf(time.Hour))
+	near.parkWithoutAck(padded("job", 1, 60_000)[0])()
+	w := far.run(parking(), succeed)
+	near.awaitBacklog(worker.Backlog{Parked: 1})
+	assert.Zero(t, w.calls.len())
+}
+
 func TestLargeLetterReachesAHubWithASmallerLimit(t *testing.T) {
 	t.Parallel()
 	near, far := throughLeaf(t, 1<<20, 8<<20, setup{})
@@ -108,20 +118,41 @@ func TestMessageAtTheLimitOfASmallHubIsFollowedThroughALeaf(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	const limit = 64 << 10
-	near, far := throughLeaf(t, limit, 1<<20, setup{})
-	body := padded("job", 1, limit-10)
-	near.publish(body...)
-	q := far.queue()
-	w := far.run(worker.Config{MaxAttempts: 2, ParkAfter: time.Millisecond, Backoff: ack.Schedule{10 * time.Millisecond}, DeadLetter: q}, fail)
-	for round, replay := range []*deadletter.ReplayOptions{{}, {Republish: true}, nil} {
-		require.Equal(t, []worker.Outcome{worker.Parked, worker.DeadLettered}, outcomes(w.awaitResults(2 * (round + 1))[2*round:]), round)
-		near.awaitIdle()
-		require.True(t, slices.Equal(body, far.letterBodies()), "one whole letter in round %d", round)
-		if replay != nil {
-			n, err := q.Replay(t.Context(), nil, replay)
-			require.NoError(t, err, round)
-			require.Equal(t, 1, n, round)
-		}
+	for _, leafLimit := range []int{limit, 1 << 20} {
+		t.Run(fmt.Sprint("the leaf allows ", leafLimit), func(t *testing.T) {
+			t.Parallel()
+			near, far := throughLeaf(t, limit, leafLimit, setup{})
+			body := padded("job", 1, limit-10)
+			near.publish(body...)
+			q := far.queue()
+			w := far.run(worker.Config{MaxAttempts: 2, ParkAfter: time.Millisecond, Backoff: ack.Schedule{10 * time.Millisecond}, DeadLetter: q}, fail)
+			for round, replay := range []*deadletter.ReplayOptions{{}, {Republish: true}, nil} {
+				require.Equal(t, []worker.Outcome{worker.Parked, worker.DeadLettered}, outcomes(w.awaitResults(2 * (round + 1))[2*round:]), round)
+				near.awaitIdle()
+				require.True(t, slices.Equal(body, far.letterBodies()), "one whole letter in round %d", round)
+				if replay != nil {
+					n, err := q.Replay(t.Context(), nil, replay)
+					require.NoError(t, err, round)
+					require.Equal(t, 1, n, round)
+				}
+			}
+			assert.True(t, slices.Equal(slices.Repeat(body, 6), bodies(w.calls.list())), "six calls with the whole body")
+		})
 	}
-	assert.True(t, slices.Equal(slices.Repeat(body, 6), bodies(w.calls.list())), "six calls with the whole body")
+}
+
+// Through a leaf node, a large retry that waits is known only by its subject, which a rescue shares with it.
+func TestRescuedRetryIsNotTakenForItsOwnSuccessor(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	l := startLink(t, "jetstream {domain: hub, max_file_store: 1MB}", natstest.Config{NoJetStream: true, Text: "max_payload: 16384"})
+	near := startOn(t, l.hub.URL(), setup{})
+	near.publish(padded("job", 1, 5000)...)
+	far := dial(t, l.leaf.URL()).via(jetstream.Config{Domain: "hub", Timeout: patience}).open()
+	w := far.run(parking(), func(_ context.Context, m *jetstream.Msg) error {
+		return map[uint64]error{1: ack.RetryAfter(strandDelay, errBoom), 2: ack.RetryAfter(0, errBoom)}[m.Metadata().NumDelivered]
+	})
+	w.awaitResults(1)
+	near.strand()
+	assert.Equal(t, []worker.Outcome{worker.Parked, worker.Retried, worker.Acked}, outcomes(w.awaitResults(3)))
 }

@@ -13,11 +13,22 @@ import (
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
+
+// ofFirstDeliveries returns the bodies of those acks that are for a first delivery.
+func ofFirstDeliveries(acks []testkit.Frame) (bodies []string) {
+	for _, frame := range acks {
+		if metadata, _ := msg.ParseMetadata(frame.Subject); metadata.NumDelivered == 1 {
+			bodies = append(bodies, frame.Data)
+		}
+	}
+	return bodies
+}
 
 func TestPullsOnlyForFreeSlots(t *testing.T) {
 	t.Parallel()
@@ -106,12 +117,7 @@ func TestLostLeaseEndsTheHandlerAndSendsNothingStale(t *testing.T) {
 	proxy.Resume()
 	assert.Equal(t, worker.Acked, w.awaitResults(2)[1].Outcome, "the slot has a fresh context")
 	w.stop()
-	var first []string
-	for _, frame := range proxy.Acks() {
-		if metadata, _ := msg.ParseMetadata(frame.Subject); metadata.NumDelivered == 1 {
-			first = append(first, frame.Data)
-		}
-	}
+	first := ofFirstDeliveries(proxy.Acks())
 	assert.Subset(t, []string{"+WPI"}, first)
 	assert.LessOrEqual(t, len(first), 2, "the handler's and the keeper's, both sent within the lease")
 	assert.Empty(t, f.letters())
@@ -142,14 +148,62 @@ func TestPrefetchedMessagesLapseOnAStalledLinkToo(t *testing.T) {
 	proxy.Resume()
 	require.NoError(t, w.wait())
 
-	var late []string
-	for _, frame := range proxy.Acks()[before:] {
-		if metadata, _ := msg.ParseMetadata(frame.Subject); metadata.NumDelivered == 1 {
-			late = append(late, frame.Data)
-		}
-	}
+	late := ofFirstDeliveries(proxy.Acks()[before:])
 	assert.Subset(t, []string{"+WPI"}, late)
 	assert.LessOrEqual(t, len(late), 2, "one each, sent within its lease")
+}
+
+// The lease lapses between two of the worker's checks, as it does while a process is suspended.
+func TestLeaseThatLapsesUnseenGetsNoAck(t *testing.T) {
+	t.Parallel()
+	for name, row := range map[string]struct {
+		inHandler bool
+		putErr    error
+		puts      int
+	}{
+		"in the handler":             {inHandler: true},
+		"while the letter is stored": {puts: 1},
+		"while the letter fails":     {putErr: errBoom, puts: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, g := start(t, leaseOf(time.Hour)), newGate(t)
+			p, proxy := f.proxied()
+			var puts, waiting atomic.Int64
+			wait := func() { waiting.Add(1); <-g.opened }
+			w := p.run(worker.Config{MaxAttempts: 1, DeadLetter: putFunc(func(context.Context, *jetstream.Msg, deadletter.Failure) error {
+				puts.Add(1)
+				wait()
+				return row.putErr
+			})}, func(_ context.Context, m *jetstream.Msg) error {
+				if m.Metadata().NumDelivered > 1 {
+					return nil
+				} else if row.inHandler {
+					wait()
+				}
+				return errBoom
+			})
+			f.publish("job")
+			f.await("the wait", func() bool { return waiting.Load() > 0 })
+			time.Sleep(shortLease)
+			f.updateConsumer(func(cfg *jetstream.ConsumerConfig) { cfg.AckWait = shortLease })
+			p.info() // The worker's handle learns of the shorter lease, and its scheduler does not.
+			g.open()
+			w.await("both deliveries", func() bool { return w.results.len() >= 2 })
+			w.stop()
+			assert.Empty(t, ofFirstDeliveries(proxy.Acks()))
+			assert.EqualValues(t, row.puts, puts.Load())
+		})
+	}
+}
+
+func TestRenewalThatNobodyTakesKeepsNoLease(t *testing.T) {
+	t.Parallel()
+	f := start(t, leaseOf(shortLease))
+	f.swallow("$JS.ACK.>").Unsubscribe()
+	f.publish("job")
+	w := f.run(worker.Config{Concurrency: 1, Grace: -1}, blockOn(nil))
+	assert.ErrorIs(t, w.awaitResults(1)[0].Err, ack.ErrLeaseLost)
 }
 
 func TestWorkGoesOnAfterARestart(t *testing.T) {

@@ -198,6 +198,7 @@ func TestNoHandlerStartsAfterRunHasReturned(t *testing.T) {
 	time.Sleep(moment)
 	w.cancel()
 	assert.ErrorIs(t, w.wait(), worker.ErrHandlersStuck)
+	assert.ErrorContains(t, w.wait(), "4 unfinished messages had reached the consumer's MaxDeliver")
 	before := w.calls.len()
 	g.open()
 	w.awaitResults(1)

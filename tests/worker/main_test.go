@@ -47,7 +47,9 @@ func TestMain(m *testing.M) {
 		doomedWorker(url)
 	}
 	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line still has the last word.
-	goleak.VerifyTestMain(m)
+	// A server that is stopped while it creates a stream leaves these two running.
+	const server = "github.com/nats-io/nats-server/v2/server"
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction(server+".(*fileStore).flushStreamStateLoop"), goleak.IgnoreTopFunction(server+"/ats.Register.func1"))
 }
 
 // fixture is a connection to a server with the stream "S" on "s.>", and its consumer "C".
@@ -176,12 +178,16 @@ func (f *fixture) await(what string, condition func() bool) {
 	}
 }
 
+// awaitBacklog wants two reads in a row, since the server confirms a publish before a consumer counts it.
 func (f *fixture) awaitBacklog(want worker.Backlog) {
 	f.t.Helper()
 	var got worker.Backlog
 	var err error
+	var matched bool
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(2 * tick) {
-		if got, err = worker.ReadBacklog(f.t.Context(), f.consumer); err == nil && got == want {
+		got, err = worker.ReadBacklog(f.t.Context(), f.consumer)
+		again := matched
+		if matched = err == nil && got == want; matched && again {
 			return
 		}
 	}

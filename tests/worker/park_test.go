@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"strings"
 	"sync/atomic"
@@ -195,22 +196,47 @@ func TestDeletedRetryStreamIsMadeAnew(t *testing.T) {
 
 func TestRetryStreamThatWouldLoseRetriesIsRefused(t *testing.T) {
 	t.Parallel()
-	f := start(t, setup{})
-	cfg := jetstream.StreamConfig{Name: retries.Name(), Subjects: []string{retries.Subjects()}, Retention: jetstream.WorkQueuePolicy, MaxAge: time.Hour}
-	_, err := f.js.CreateStream(t.Context(), cfg)
-	require.NoError(t, err)
-	err = f.run(worker.Config{DeadLetter: f.queue()}, succeed).wait()
-	assert.ErrorIs(t, err, worker.ErrUnsafeConsumer)
-	assert.ErrorContains(t, err, "MaxAge")
+	workQueue := jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}
+	for cause, row := range map[string]struct {
+		stream jetstream.StreamConfig
+		due    jetstream.ConsumerConfig
+	}{
+		"MaxAge":     {stream: jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy, MaxAge: time.Hour}},
+		"work queue": {stream: jetstream.StreamConfig{Retention: jetstream.InterestPolicy}},
+		"MaxDeliver": {workQueue, jetstream.ConsumerConfig{FilterSubject: retries.Due(), MaxDeliver: 3}},
+		"filter":     {workQueue, jetstream.ConsumerConfig{FilterSubject: retries.Subjects()}},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, setup{})
+			row.stream.Name, row.stream.Subjects, row.due.Durable = retries.Name(), []string{retries.Subjects()}, testkit.DueConsumer
+			row.due.FilterSubject = cmp.Or(row.due.FilterSubject, retries.Due())
+			_, err := f.js.CreateStream(t.Context(), row.stream)
+			require.NoError(t, err)
+			_, err = f.js.CreateConsumer(t.Context(), retries.Name(), row.due)
+			require.NoError(t, err)
+			err = f.run(worker.Config{DeadLetter: f.queue()}, succeed).wait()
+			assert.ErrorIs(t, err, worker.ErrUnsafeConsumer)
+			assert.ErrorContains(t, err, cause)
+		})
+	}
+}
 
-	cfg.MaxAge = 0
-	_, err = f.js.UpdateStream(t.Context(), cfg)
+func TestMaxDeliverThatIsGivenToTheRetryStreamsConsumerLaterEndsTheRun(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{})
+	w := f.run(worker.Config{ParkAfter: time.Millisecond, Backoff: ack.Schedule{moment}}, fail)
+	w.awaitPull()
+	due, err := f.js.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
 	require.NoError(t, err)
-	_, err = f.js.CreateConsumer(t.Context(), cfg.Name, jetstream.ConsumerConfig{Durable: testkit.DueConsumer, FilterSubject: retries.Due(), MaxDeliver: 3})
+	cfg := due.CachedInfo().Config
+	cfg.MaxDeliver = 1
+	_, err = f.js.UpdateConsumer(t.Context(), retries.Name(), cfg)
 	require.NoError(t, err)
-	err = f.run(worker.Config{DeadLetter: f.queue()}, succeed).wait()
-	assert.ErrorIs(t, err, worker.ErrUnsafeConsumer)
-	assert.ErrorContains(t, err, "MaxDeliver")
+	f.publish("job")
+	assert.ErrorIs(t, w.wait(), worker.ErrUnsafeConsumer)
+	f.awaitBacklog(worker.Backlog{Parked: 1})
 }
 
 func TestParkingNeedsSchedules(t *testing.T) {

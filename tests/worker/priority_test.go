@@ -1,6 +1,9 @@
 package worker_test
 
 import (
+	"context"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -10,6 +13,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
 )
+
+// pinnedTTL is one that a test can outlast, and that a busy machine can still renew.
+const pinnedTTL = 2 * time.Second
+
+var group = jetstream.Priority{Group: "g"}
 
 func TestAnOverflowWorkerTakesOnlyFromABacklog(t *testing.T) {
 	t.Parallel()
@@ -22,6 +30,103 @@ func TestAnOverflowWorkerTakesOnlyFromABacklog(t *testing.T) {
 	assert.Zero(t, r.calls.len())
 
 	f.publish(numbered("late", 3)...)
-	assert.Contains(t, bodies(r.awaitCalls(1)), "early1")
+	r.await("the oldest", func() bool { return slices.Contains(bodies(r.calls.list()), "early1") })
 	r.stop()
+}
+
+func pinnedGroup() setup {
+	return setup{consumer: jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityPinnedClient, PriorityGroups: []string{"g"}, PinnedTTL: pinnedTTL}}
+}
+
+// pinnedTeam starts a worker that parks and has the pin, and then its standbys.
+func (f *fixture) pinnedTeam(h worker.Handler, standbys int) (pinned *running, others []*running) {
+	f.t.Helper()
+	cfg := worker.Config{ParkAfter: time.Millisecond, Priority: group}
+	f.publish("good")
+	pinned = f.peer("").run(cfg, h)
+	pinned.awaitResults(1)
+	for range standbys {
+		others = append(others, f.peer("").run(cfg, h))
+	}
+	f.await("the standbys", func() bool { return f.info().NumWaiting > standbys })
+	return pinned, others
+}
+
+func TestStandbyRunsNoParkedRetries(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f, s := start(t, pinnedGroup()), newScript(2*moment)
+	pinned, standbys := f.pinnedTeam(s.handle, 1)
+	f.publish(numbered("soon", 40)...)
+	pinned.awaitSuccesses(s, 41)
+	assert.Zero(t, standbys[0].calls.len())
+}
+
+func TestOneStandbyRunsTheRetriesOfAPinnedWorkerThatHasGone(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f, s := start(t, pinnedGroup()), newScript(2*time.Second)
+	pinned, standbys := f.pinnedTeam(func(ctx context.Context, m *jetstream.Msg) error {
+		if m.Metadata().NumDelivered > 1 {
+			time.Sleep(moment) // Or the first to find nobody pinned would be done before the second looks.
+		}
+		return s.handle(ctx, m)
+	}, 2)
+	f.publish(numbered("soon", 40)...)
+	pinned.awaitResults(41)
+	pinned.stop()
+	standbys[0].awaitSuccesses(s, 41)
+	f.awaitIdle()
+	a, b := standbys[0].calls.len(), standbys[1].calls.len()
+	assert.Zero(t, min(a, b), "the standbys ran %d and %d", a, b)
+}
+
+func TestBusyClientKeepsItsPin(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.11")
+	for name, begin := range map[string]func(*fixture, worker.Handler){
+		"a worker": func(f *fixture, h worker.Handler) { f.run(worker.Config{Concurrency: 1, Priority: group}, h) },
+		"a loop": func(f *fixture, h worker.Handler) {
+			var loop sync.WaitGroup
+			f.t.Cleanup(loop.Wait)
+			loop.Go(func() {
+				ctx := f.t.Context()
+				_ = f.consumer.Consume(ctx, jetstream.AutoAck(nil, func(m *jetstream.Msg) error { return h(ctx, m) }), &jetstream.PullOptions{Priority: group})
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, g := start(t, pinnedGroup()), newGate(t)
+			f.publish(numbered("", 5)...)
+			var handled record[string]
+			begin(f.peer(""), func(ctx context.Context, m *jetstream.Msg) error {
+				handled.add(string(m.Data()))
+				return g.handle(ctx, m)
+			})
+			f.await("a call", func() bool { return handled.len() > 0 })
+			standby := f.peer("").run(worker.Config{Priority: group}, succeed)
+			time.Sleep(2 * pinnedTTL)
+			g.open()
+			f.awaitIdle()
+			assert.Zero(t, standby.calls.len())
+			assert.ElementsMatch(t, numbered("", 5), handled.list())
+		})
+	}
+}
+
+func TestOverflowWorkerTakesNoDueRetriesWithoutABacklog(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.11")
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityOverflow, PriorityGroups: []string{"g"}}})
+	f.publish("job")
+	f.giveUp(group)
+	f.replayOne()
+	overflow := f.peer("").run(worker.Config{DeadLetter: f.queue(), Priority: jetstream.Priority{Group: "g", MinPending: 100}}, succeed)
+	overflow.awaitPull()
+	time.Sleep(notice)
+	regular := f.run(worker.Config{DeadLetter: f.queue(), Priority: group}, succeed)
+	f.awaitIdle()
+	assert.Zero(t, overflow.calls.len())
+	assert.Equal(t, 1, regular.calls.len())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
@@ -140,4 +141,33 @@ func TestDeletedConsumerEndsTheRun(t *testing.T) {
 	w.awaitResults(1)
 	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
 	assert.ErrorIs(t, w.wait(), jetstream.ErrConsumerNotFound)
+}
+
+func TestStopDuringTheLookForAParkedCopyCallsNoHandler(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, leaseOf(time.Hour))
+	f.publish("job")
+	require.NoError(t, f.fetch(1)[0].Nak())
+	get := "$JS.API.STREAM.MSG.GET." + retries.Name()
+	looks := f.swallow(get)
+	w := f.run(worker.Config{ParkAfter: time.Minute, Grace: -1}, succeed)
+	f.await("the look", func() bool { _, err := looks.TryNext(); return err == nil })
+	w.stop()
+	assert.Zero(t, w.calls.len())
+	f.restore(get)
+	f.run(worker.Config{}, succeed).awaitCalls(1)
+}
+
+func TestStopInAnOutageSaysThatAcksMayBeLost(t *testing.T) {
+	t.Parallel()
+	f, g := start(t, leaseOf(time.Hour)), newGate(t)
+	p, proxy := f.proxied()
+	f.publish("job")
+	w := p.run(worker.Config{}, g.handle)
+	w.awaitCalls(1)
+	p.cutOff(proxy)
+	g.open()
+	w.cancel()
+	assert.ErrorContains(t, w.wait(), "acks may not have reached the server")
 }

@@ -14,18 +14,39 @@ import (
 	"github.com/reprise-go/reprise/natstest"
 )
 
-func TestOnlyOldPartsWithoutALetterAreRemoved(t *testing.T) {
-	const limit = 4096
+// limit is a payload limit at which parts are cheap to test.
+const limit = 4096
+
+func largeLetter() *envelope.Record {
+	return &envelope.Record{Subject: "s.a", Data: make([]byte, limit), Origin: envelope.Origin{Stream: "S", Consumer: "C"}}
+}
+
+func start(t *testing.T) *Store {
+	t.Helper()
 	ctx := t.Context()
 	nc, err := reprise.Connect(ctx, natstest.Start(t, &natstest.Config{Text: fmt.Sprint("max_payload: ", limit)}).URL(), nil)
 	require.NoError(t, err)
-	defer nc.Close()
+	t.Cleanup(func() { _ = nc.Close() })
 	js, err := jetstream.New(nc, &jetstream.Config{Timeout: time.Minute})
 	require.NoError(t, err)
 	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "S"})
 	require.NoError(t, err)
 	s, err := Open(ctx, js, "S", new(Options))
 	require.NoError(t, err)
+	return s
+}
+
+func TestALetterWhosePartsAreGoneDoesNotCountAsStored(t *testing.T) {
+	s := start(t)
+	cfg := s.stream.CachedInfo().Config
+	cfg.Discard, cfg.MaxMsgs = jetstream.DiscardOld, 2 // The letter pushes out its own first part.
+	_, err := s.Client().UpdateStream(t.Context(), cfg)
+	require.NoError(t, err)
+	assert.ErrorIs(t, s.Put(t.Context(), largeLetter()), envelope.ErrDamaged)
+}
+
+func TestOnlyOldPartsWithoutALetterAreRemoved(t *testing.T) {
+	ctx, s := t.Context(), start(t)
 	held := func() uint64 {
 		info, err := s.stream.Info(ctx, nil)
 		require.NoError(t, err)
@@ -33,7 +54,7 @@ func TestOnlyOldPartsWithoutALetterAreRemoved(t *testing.T) {
 	}
 
 	// A crash leaves the parts of two letters: one was deleted, and one is stored anew.
-	letter := &envelope.Record{Subject: "s.a", Data: make([]byte, limit), Origin: envelope.Origin{Stream: "S", Consumer: "C"}}
+	letter := largeLetter()
 	for sequence := range uint64(2) {
 		letter.Origin.Sequence = sequence
 		require.NoError(t, s.Put(ctx, letter))

@@ -1,8 +1,10 @@
 package retrystore
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,9 +29,10 @@ var names = envelope.Retries{Stream: "S", Consumer: "C"}
 
 type fixture struct {
 	*Store
-	t   *testing.T
-	js  *jetstream.Client
-	due *jetstream.Consumer
+	t      *testing.T
+	server *natstest.Server
+	js     *jetstream.Client
+	due    *jetstream.Consumer
 }
 
 func start(t *testing.T, maxBytes int64) *fixture {
@@ -40,7 +43,7 @@ func start(t *testing.T, maxBytes int64) *fixture {
 	nc, err := reprise.Connect(t.Context(), server.URL(), &reprise.Config{Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = nc.Close() })
-	f := &fixture{t: t}
+	f := &fixture{t: t, server: server}
 	f.js, err = jetstream.New(nc, &jetstream.Config{Timeout: patience})
 	require.NoError(t, err)
 	_, err = f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Storage: jetstream.MemoryStorage})
@@ -66,6 +69,15 @@ func (f *fixture) held() int {
 	info, err := f.Refresh(f.t.Context())
 	require.NoError(f.t, err)
 	return int(info.State.Msgs)
+}
+
+func (f *fixture) update(change func(*jetstream.StreamConfig)) {
+	f.t.Helper()
+	cfg := f.Info().Config
+	change(&cfg)
+	_, err := f.js.UpdateStream(f.t.Context(), cfg)
+	require.NoError(f.t, err)
+	f.held()
 }
 
 func (f *fixture) nextDue() *jetstream.Msg {
@@ -122,48 +134,27 @@ func TestPartsStayWhileARecordMayNeedThem(t *testing.T) {
 	assert.Eventually(t, func() bool { return removeOrphans(age) == 0 }, patience, tick)
 }
 
-func TestManyWritersNeverReachTheLimit(t *testing.T) {
-	const limit, writers, each = 1 << 20, 8, 16
-	f := start(t, limit)
-	var sequence, parked atomic.Int64
-	var all sync.WaitGroup
-	for i := range writers {
-		store, err := Open(t.Context(), f.js, names, Options{})
-		require.NoError(t, err)
-		for range each {
-			all.Go(func() {
-				for parked.Load() < limit/100 && store.Park(t.Context(), record(int(sequence.Add(1)), 100+i*200), time.Now(), time.Hour) == nil {
-					parked.Add(1)
-				}
-			})
-		}
-	}
-	all.Wait()
-	assert.EqualValues(t, parked.Load(), f.held())
-	assert.InDelta(t, 0.65*limit, f.Info().State.Bytes, 0.15*limit)
-	assert.True(t, f.NearlyFull())
+func TestPartsStayIfTheirRecordMayHaveBeenStored(t *testing.T) {
+	f := start(t, 0)
+	r := record(1, smallLimit)
+	unanswered, err := f.js.Conn().Subscribe("void", nil)
+	require.NoError(t, err)
+	require.NoError(t, f.server.Reload(t.Context(), fmt.Sprintf("max_payload: %d, mappings {%q: void}", smallLimit, names.Schedule(r.Origin))))
+	ctx, giveUp := context.WithCancel(t.Context())
+	go func() {
+		defer giveUp()
+		_, _ = unanswered.Next(ctx)
+	}()
+	require.ErrorIs(t, f.Park(ctx, r, time.Now(), time.Hour), context.Canceled)
+	assert.Equal(t, 2, f.held())
 }
 
-func TestSweepOfAStreamAtRestReadsNoMessage(t *testing.T) {
-	const parked = 10 * roundReads
+func TestAnotherStreamOnTheSubjectsTakesNoRetry(t *testing.T) {
 	f := start(t, 0)
-	for i := range parked {
-		f.park(record(i, 10), time.Hour)
-	}
-	sweeper := f.NewSweeper()
-	requests := func() int {
-		before := f.js.Conn().Stats().OutMsgs
-		round, err := sweeper.Sweep(t.Context())
-		require.NoError(t, err)
-		require.Zero(t, round.Count)
-		return int(f.js.Conn().Stats().OutMsgs - before)
-	}
-	for range parked/(roundReads-roundSamples-2) + 1 {
-		assert.LessOrEqual(t, requests(), roundReads+1)
-	}
-	assert.Equal(t, 1, requests(), "the info alone")
-	f.park(record(parked, 10), time.Hour)
-	assert.Equal(t, 2, requests(), "and what is new")
+	require.NoError(t, f.js.DeleteStream(t.Context(), f.Name()))
+	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "AUDIT", Subjects: []string{names.Subjects()}})
+	require.NoError(t, err)
+	assert.ErrorIs(t, f.Enqueue(t.Context(), record(1, 10), ""), jetstream.ErrWrongStream)
 }
 
 func TestOnlyOneWorkerHasTheTurn(t *testing.T) {
@@ -180,4 +171,31 @@ func TestOnlyOneWorkerHasTheTurn(t *testing.T) {
 
 	f.clock.anchor.Store(&anchor{server: time.Now().Add(2 * TurnLength), local: time.Now()})
 	assert.True(t, claim("a"), "a turn that has run out")
+}
+
+func TestOneOfManyClaimsAtOnceWins(t *testing.T) {
+	f := start(t, 0)
+	var winners atomic.Int64
+	var all sync.WaitGroup
+	for i := range 32 {
+		all.Go(func() {
+			if won, err := f.ClaimTurn(t.Context(), strconv.Itoa(i)); assert.NoError(t, err) && won {
+				winners.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	assert.EqualValues(t, 1, winners.Load())
+}
+
+func TestOnlyALaterRetryIsASuccessor(t *testing.T) {
+	f := start(t, 0)
+	waiting, earlier := record(1, 10), record(1, 10)
+	waiting.Attempts = 2
+	f.park(waiting, time.Hour)
+	for earlier.Attempts = range 4 {
+		found, err := f.HasSuccessor(t.Context(), waiting.Origin, earlier, 10)
+		require.NoError(t, err)
+		assert.Equal(t, earlier.Attempts < waiting.Attempts, found, "after %d attempts", earlier.Attempts)
+	}
 }

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"math"
+	"strconv"
 	"testing"
 	"time"
 
@@ -81,13 +82,19 @@ func TestPrefetchIsToppedUpFromHalfAndBoundedInBytes(t *testing.T) {
 }
 
 func TestNothingStartsWhileTooMuchIsBeingSettled(t *testing.T) {
-	s := New[string](Config{Slots: 1}, storing, now)
-	arrive(s, Consumer, maxSettlingBytes, "a", "b")
-	a := start(t, s)
-	s.LeftSlot(a, now)
-	assert.False(t, s.CanStart(now))
-	s.Settled(a, now)
-	assert.True(t, s.CanStart(now))
+	for size, jobs := range map[int]int{maxSettlingBytes: 1, 1: maxSettling} {
+		s := New[string](Config{Slots: 1}, storing, now)
+		var last Job[string]
+		for i := range jobs {
+			arrive(s, Consumer, size, strconv.Itoa(i))
+			last = start(t, s)
+			s.LeftSlot(last, now)
+		}
+		arrive(s, Consumer, size, "next")
+		assert.False(t, s.CanStart(now), "%d jobs", jobs)
+		s.Settled(last, now)
+		assert.True(t, s.CanStart(now), "%d jobs", jobs)
+	}
 }
 
 func TestAGuessedPrefetchGoesBackByTheWayThatCostsLeast(t *testing.T) {
@@ -151,4 +158,23 @@ func TestAPrefetchThatCannotGoBackLeavesRoomForOtherWorkers(t *testing.T) {
 	s := New[string](Config{Slots: 1}, Control{AttemptsLimited: true, MaxRunning: 1000}, now)
 	s.SetPrefetch(Consumer, 8000)
 	assert.Equal(t, 250, s.Wanted(Consumer, now))
+}
+
+func TestAPauseIsNoReasonToHandBackAPrefetch(t *testing.T) {
+	s := New[string](Config{Slots: 1}, storing, now)
+	arrive(s, Consumer, 1, "a", "b", "c")
+	paused := storing
+	paused.PausedUntil = now.Add(time.Hour)
+	s.ControlRead(paused, now)
+	var p Plan[string]
+	s.Tick(now.Add(time.Minute), &p)
+	assert.Zero(t, p)
+}
+
+func TestAStandbyGivesUpARetryThatItCannotStore(t *testing.T) {
+	s := New[string](Config{Slots: 1}, Control{Standby: true, AttemptsLimited: true}, now)
+	arrive(s, Due, 1, "x")
+	var p Plan[string]
+	s.Tick(now, &p)
+	assert.Equal(t, []string{"x"}, names(p.Nak))
 }

@@ -1,0 +1,34 @@
+package worker
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/receive"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+func offlineRun(t *testing.T) *run {
+	return &run{Worker: &Worker{cfg: Config{Concurrency: 1}}, clock: clock.Start(), settling: t.Context()}
+}
+
+func TestAReadOfTheControlsThatIsOvertakenChangesNothing(t *testing.T) {
+	d := newDispatcher(t.Context(), offlineRun(t), sched.Control{})
+	require.True(t, d.wantsRescue())
+	d.controlRead(&reading{answered: 2}, sched.Control{Standby: true})
+	d.controlRead(&reading{answered: 1}, sched.Control{})
+	assert.False(t, d.wantsRescue())
+}
+
+func TestAHandBackWhoseLeaseHasLapsedNeedsNoRetryStream(t *testing.T) {
+	r := offlineRun(t)
+	for lease, done := range map[time.Duration]bool{0: true, time.Hour: false} {
+		delivery := receive.NewAcker(nil, r.clock, nil, &receive.Limits{Leases: []time.Duration{lease}}).Wrap("s", "$JS.ACK.S.C.1.1.1.1.0", "", nil)
+		assert.Equal(t, done, r.requeue(work{delivery: delivery}, new(atomic.Bool)), "a lease of %v", lease)
+	}
+}
