@@ -152,7 +152,9 @@ func TestStopDuringTheLookForAParkedCopyCallsNoHandler(t *testing.T) {
 	get := "$JS.API.STREAM.MSG.GET." + retries.Name()
 	looks := f.swallow(get)
 	w := f.run(worker.Config{ParkAfter: time.Minute, Grace: -1}, succeed)
-	f.await("the look", func() bool { _, err := looks.TryNext(); return err == nil })
+	f.await("the look", func() bool { m, _ := looks.TryNext(); return m != nil })
+	looks.Unsubscribe() // The hand-back looks too, and need not wait.
+	require.NoError(t, f.nc.Flush(t.Context()))
 	w.stop()
 	assert.Zero(t, w.calls.len())
 	f.restore(get)
