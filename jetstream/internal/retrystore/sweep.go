@@ -15,7 +15,9 @@ const (
 	// sweepEvery is the pause between two rounds, each of which reads so much at most.
 	sweepEvery             = 2 * time.Second
 	roundReads, roundBytes = 48, 2 << 20
-	roundSamples           = 14
+	// Of those reads, so many may be probes, and so many at random. For a random one, the server
+	// loads and indexes a block of up to 8 MiB, which takes it some 10 ms.
+	roundProbes, roundSamples = 14, 2
 	// Once a schedule is found overdue, the whole stream is read in rounds of this size, without pauses.
 	urgentReads, urgentBytes = 2000, 16 << 20
 	// So is a small stream at the start, since there may have been no worker when trouble came.
@@ -110,7 +112,7 @@ func (w *Sweeper) search(ctx context.Context, info *jetstream.StreamInfo, probes
 		return h
 	}
 	h := w.store.newSearch(info, roundReads, roundBytes)
-	for _, sequence := range probes[:min(len(probes), roundSamples)] {
+	for _, sequence := range probes[:min(len(probes), roundProbes)] {
 		h.read(ctx, sequence)
 	}
 	if info.State.Msgs > roundReads && (w.cursor+roundReads <= info.State.LastSeq || w.mustWalkAgain(info)) {
