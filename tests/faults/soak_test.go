@@ -147,13 +147,19 @@ func startTraffic(t *testing.T, nc *reprise.Conn) *traffic {
 func (l *traffic) work(js *jetstream.Client, c *jetstream.Consumer) {
 	letters, err := deadletter.Open(l.ctx, js, streamName, nil)
 	require.NoError(l.t, err)
-	cfg := worker.Config{MaxAttempts: maxAttempts, DeadLetter: letters, Logger: clientConfig().Logger}
+	const slots = 10
+	cfg := worker.Config{Concurrency: slots, MaxAttempts: maxAttempts, DeadLetter: letters, Logger: clientConfig().Logger}
 	if canPark(js.Conn()) {
 		cfg.ParkAfter = parkAfter
 	}
 	l.keep("worker", func(done *atomic.Int64) error {
+		// A worker starts its handler goroutines as it needs them, which would pass for growth.
+		allStarted := make(chan struct{})
 		w, err := worker.New(func(_ context.Context, m *jetstream.Msg) error {
-			done.Add(1)
+			if done.Add(1) == slots {
+				close(allStarted)
+			}
+			<-allStarted
 			j, err := parseJob(m.Data())
 			if !assert.NoError(l.t, err) {
 				return ack.Permanent(err)
