@@ -45,7 +45,7 @@ func (s *Store) Park(ctx context.Context, r *envelope.Record, from time.Time, de
 // record with the same id, unless that is empty, within its duplicate window.
 func (s *Store) Enqueue(ctx context.Context, r *envelope.Record, id string) error {
 	if cfg := &s.Info().Config; cfg.MaxMsgsPerSubject > 0 && !cfg.DiscardNewPerSubject {
-		return fmt.Errorf("%w: it has MaxMsgsPerSubject, under which one due retry would discard another", ErrNoRoom)
+		return fmt.Errorf("%w: it has %s", ErrNoRoom, perSubjectObstacle)
 	}
 	_, err := s.put(ctx, r, &recordstream.Write{
 		Format: envelope.Retry, Subject: s.names.Due(), Set: s.names.Set, Options: jetstream.PublishOptions{ID: id},

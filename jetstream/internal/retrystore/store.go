@@ -136,13 +136,15 @@ func upgrade(ctx context.Context, stream *jetstream.Stream, names envelope.Retri
 	return updated, err
 }
 
+const perSubjectObstacle = "MaxMsgsPerSubject, under which one due retry would discard another"
+
 // Obstacle returns the setting, if any, under which a retry stream cannot hold parked retries.
 func Obstacle(cfg *jetstream.StreamConfig) string {
 	switch {
 	case cfg.Discard == jetstream.DiscardNew:
 		return "DiscardNew, under which the server allows no schedules"
 	case cfg.MaxMsgsPerSubject > 0:
-		return "MaxMsgsPerSubject, under which one due retry would discard another"
+		return perSubjectObstacle
 	}
 	return ""
 }

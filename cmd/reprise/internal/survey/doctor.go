@@ -20,7 +20,7 @@ const (
 )
 
 // kindOverdue is a kind that worker.Diagnose leaves out if it may not read the retry stream's messages.
-const kindOverdue = "overdue"
+const kindOverdue = string(worker.ProblemOverdue)
 
 // recounts is how often a recount is tried in the hope of a quiet moment.
 const recounts = 3
