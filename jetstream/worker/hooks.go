@@ -17,6 +17,7 @@ type Hook struct {
 	// A panic here is the attempt's failure.
 	Started func(ctx context.Context, m *jetstream.Msg, a Attempt) context.Context
 	// Finished is called once for each Started, when the message's fate is decided.
+	// After a short delay, the next attempt may be under way by then, or even over.
 	Finished func(ctx context.Context, m *jetstream.Msg, r Result)
 }
 

@@ -227,7 +227,7 @@ type running struct {
 	*worker.Worker
 	f        *fixture
 	calls    record[call]
-	results  record[worker.Result]
+	results  resultLog
 	problems record[worker.Problem]
 	cancel   context.CancelFunc
 	done     chan struct{}
@@ -239,10 +239,12 @@ func (f *fixture) run(cfg worker.Config, h worker.Handler) *running {
 	f.t.Helper()
 	r := &running{f: f, done: make(chan struct{})}
 	cfg.Logger, cfg.OnProblem = cmp.Or(cfg.Logger, silent), r.problems.add
-	cfg.Hooks = append([]worker.Hook{{Finished: func(_ context.Context, _ *jetstream.Msg, result worker.Result) { r.results.add(result) }}}, cfg.Hooks...)
+	cfg.Hooks = append([]worker.Hook{r.results.hook()}, cfg.Hooks...)
 	var err error
 	r.Worker, err = worker.New(func(ctx context.Context, m *jetstream.Msg) error {
 		r.calls.add(call{m, time.Now()})
+		r.results.update(m, func(a *loggedAttempt) { a.inHandler = true })
+		defer r.results.update(m, func(a *loggedAttempt) { a.inHandler = false })
 		return h(ctx, m)
 	}, cfg)
 	require.NoError(f.t, err)
