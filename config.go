@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/conn"
-	"github.com/reprise-go/reprise/internal/pace"
 	"github.com/reprise-go/reprise/internal/version"
 	"github.com/reprise-go/reprise/internal/wire"
 )
@@ -19,8 +19,14 @@ import (
 type Config struct {
 	// NakPacing is the period of the bursts in which delayed NAKs are sent, so that
 	// the server finds time to redeliver. All clients of a consumer should share
-	// one period. 0 means 50 ms; a negative value sends each NAK at once.
+	// one period. 0 means 50 ms; a negative value sends each NAK at once, with its
+	// exact delay, as nats.zig does.
 	NakPacing time.Duration
+	// ServerTimedNaks leaves every delay to the server's timer, which other clients' NAKs can
+	// hold up for seconds. By default the connection keeps the time of a delay that ends within
+	// the message's lease: it sends a delayed NAK with 2 s added, as a fallback, and a plain NAK
+	// when the retry is due. The server then publishes two NAK advisories for the retry.
+	ServerTimedNaks bool
 
 	// Name identifies the client in the server's monitoring.
 	Name string
@@ -120,7 +126,7 @@ func (c *Config) resolve() (*conn.Config, error) {
 		WriteBuffer:       cmp.Or(c.WriteBuffer, 256<<10),
 		ReconnectBuffer:   cmp.Or(c.ReconnectBuffer, 8<<20),
 		InboxPrefix:       cmp.Or(c.InboxPrefix, "_INBOX"),
-		NakPacing:         pace.Period(c.NakPacing),
+		NewHolder:         acking.Settings{Pacing: c.NakPacing, ServerTimed: c.ServerTimedNaks}.Attach,
 		OnEvent:           func(e conn.Event) { notify(logger, onEvent, e) },
 	}
 	if c.ReconnectDelay != nil {

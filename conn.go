@@ -51,15 +51,20 @@ func (c *Conn) PublishMsg(ctx context.Context, m *msg.Msg) error {
 	return c.engine().Publish(ctx, &p)
 }
 
-// Flush returns once a server has handled all that was queued, delayed NAKs that
-// wait for their burst included. It waits out a reconnect, and cannot vouch for
-// what was written to the link that broke.
+// Flush returns once a server has handled all that was queued. That includes the exact
+// delay of each NAK that waits for its burst or that the connection is timing; see
+// [Config.ServerTimedNaks]. It waits out a reconnect, and cannot vouch for what was
+// written to the link that broke.
 func (c *Conn) Flush(ctx context.Context) error { return c.engine().Flush(ctx) }
 
 // Drain closes the connection without dropping work. Subscriptions and JetStream
 // loops stop taking messages and finish those that they have; then Drain flushes
 // and closes. If ctx ends first, or 30 s pass when it has no deadline, Drain closes
 // at once and returns the context's error. Cut short by Close, it returns ErrClosed.
+//
+// It also waits for fetched messages to be settled. For one that is renewed, or whose
+// Fetch the drain has ended, it waits as long as the lease lasts. For any other it gives
+// up once none has been settled for 2 s.
 //
 // From inside the body of a receive loop, Drain cannot wait for that loop. It then
 // returns at once and finishes in the background; see Done.

@@ -6,9 +6,22 @@ import (
 	"math"
 )
 
+// A series is one line of the chart, with a p99 for each rate from the first.
+type series struct {
+	name, color string
+	p99         []float64
+}
+
+// add ignores the outcome of a flow that has not run.
+func (s *series) add(out outcome) {
+	if out.lateness != nil {
+		s.p99 = append(s.p99, out.p99())
+	}
+}
+
 // drawChart returns an SVG of p99 lateness in milliseconds against NAK rate, on logarithmic axes.
-func drawChart(rates []int, ours, peer []float64) []byte {
-	const left, right, top, bottom, decades = 80.0, 640.0, 60.0, 340.0, 4
+func drawChart(rates []int, lines ...series) []byte {
+	const left, right, top, bottom, decades = 80.0, 680.0, 60.0, 340.0, 4
 	x := func(rate int) float64 {
 		return left + (right-left)*math.Log(float64(rate)/float64(rates[0]))/math.Log(float64(rates[len(rates)-1])/float64(rates[0]))
 	}
@@ -17,8 +30,8 @@ func drawChart(rates []int, ours, peer []float64) []byte {
 	text := func(x, y float64, anchor, color, s string) {
 		fmt.Fprintf(&b, `<text x="%.1f" y="%.1f" text-anchor="%s" fill="%s">%s</text>`+"\n", x, y, anchor, color, s)
 	}
-	b.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 400" font-family="sans-serif" font-size="13">` + "\n")
-	b.WriteString(`<rect width="720" height="400" fill="white"/>` + "\n")
+	b.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 460" font-family="sans-serif" font-size="13">` + "\n")
+	b.WriteString(`<rect width="720" height="460" fill="white"/>` + "\n")
 	text(360, 30, "middle", "#111", "How late a retry comes back (p99, 500 ms delay, 3-second flows)")
 	for i, label := range []string{"1 ms", "10 ms", "100 ms", "1 s", "10 s"} {
 		at := y(math.Pow10(i))
@@ -33,17 +46,20 @@ func drawChart(rates []int, ours, peer []float64) []byte {
 		text(x(rate), bottom+20, "middle", "#555", label)
 	}
 	text(360, bottom+45, "middle", "#555", "Delayed NAKs a second")
-	line := func(name, color string, values []float64, labelShift float64) {
-		points := ""
-		for i, v := range values {
-			points += fmt.Sprintf("%.1f,%.1f ", x(rates[i]), y(v))
-			fmt.Fprintf(&b, `<circle cx="%.1f" cy="%.1f" r="3.5" fill="%s"/>`+"\n", x(rates[i]), y(v), color)
+	for n, line := range lines {
+		dot := func(x, y float64) {
+			fmt.Fprintf(&b, `<circle cx="%.1f" cy="%.1f" r="3.5" fill="%s"/>`+"\n", x, y, line.color)
 		}
-		fmt.Fprintf(&b, `<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`+"\n", points, color)
-		text(right+10, y(values[len(values)-1])+labelShift, "start", color, name)
+		points := ""
+		for i, v := range line.p99 {
+			points += fmt.Sprintf("%.1f,%.1f ", x(rates[i]), y(v))
+			dot(x(rates[i]), y(v))
+		}
+		fmt.Fprintf(&b, `<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`+"\n", points, line.color)
+		legend := bottom + 70 + 18*float64(n)
+		dot(left, legend-4)
+		text(left+10, legend, "start", line.color, line.name)
 	}
-	line("nats.go", "#c2410c", peer, -4)
-	line("Reprise", "#1d4ed8", ours, 12)
 	b.WriteString("</svg>\n")
 	return b.Bytes()
 }

@@ -40,10 +40,15 @@ const (
 	justAck handling = iota
 	readAndAck
 	nakForLater
+	// nakOnce asks for the message again after shortDelay, and acks it then.
+	nakOnce
 )
 
 // longDelay keeps a retry away for the rest of the run.
 const longDelay = 10 * time.Minute
+
+// shortDelay outlasts the wait for a burst, so that Reprise sends both a fallback and a plain NAK.
+const shortDelay = 200 * time.Millisecond
 
 // The headers that readAndAck reads. Each has headerValue.
 var headerNames = [...]string{"Trace-Id", "Tenant", "Content-Type"}
@@ -104,11 +109,22 @@ type delivery interface {
 	NakWithDelay(time.Duration) error
 }
 
+// at returns the handling of a message's n-th delivery.
+func (h handling) at(n uint64) handling {
+	if h == nakOnce && n > 1 {
+		return justAck
+	}
+	return h
+}
+
 // settle ends a message and counts it. A failed ack shows in the server's counts, which every run checks.
 func (h handling) settle(m delivery, read int, t *tally) {
-	if h == nakForLater {
+	switch h {
+	case nakForLater:
 		_ = m.NakWithDelay(longDelay)
-	} else {
+	case nakOnce:
+		_ = m.NakWithDelay(shortDelay)
+	case justAck, readAndAck:
 		_ = m.Ack()
 	}
 	t.add(len(m.Data()) + read)

@@ -35,10 +35,13 @@ func (w workload) with(suffix string, change func(*workload)) workload {
 func runTargets(ctx context.Context, o *options) error {
 	nakLoad := consumeLoad
 	nakLoad.name, nakLoad.handling = "Consume and delayed NAK", nakForLater
+	retryLoad := consumeLoad
+	retryLoad.name, retryLoad.handling, retryLoad.messages = "Consume, short delayed NAK, and ack of the retry", nakOnce, 40_000
 	return compare(ctx, o, "Costs, 128-byte messages", []goal{
 		{consumeLoad, 1.5, 0.25, 0.95},
 		{consumeLoad.with("reading headers and metadata", func(w *workload) { w.handling = readAndAck }), 2, 0.25, 0.95},
 		{nakLoad, 2, 0.25, 0.95},
+		{retryLoad, 1, 0.25, math.NaN()},
 		{asyncLoad, 3.5, 1, 1.2},
 		{publishLoad.with("1 goroutine", func(*workload) {}), 1.3, 0, 1},
 		{publishLoad.with("8 goroutines", func(w *workload) { w.width = 8 }), 1.3, 0, 1},
@@ -73,6 +76,9 @@ func compare(ctx context.Context, o *options, title string, goals []goal) error 
 			continue
 		}
 		all := o.contenders(g.workload, repriseName, natsName, floorName)
+		if g.handling == nakOnce { // The floor reads no metadata, so it cannot tell a retry.
+			all = o.contenders(g.workload, repriseName, natsName)
+		}
 		if err := measure(ctx, o, all); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,10 @@ type flow struct {
 	length      time.Duration
 	connections int
 	replicas    int
+	// unpaced adds a nats.go worker to the consumer, and as many retries again for it.
+	unpaced bool
+	// lease is the consumer's AckWait, or 0 for the default. A longer delay stays on the server's timer.
+	lease time.Duration
 }
 
 // The first byte of a payload says what becomes of the message, and the next four number a retry.
@@ -42,10 +47,11 @@ type flowLog struct {
 	delay                    time.Duration
 	naked                    []atomic.Int64 // Since start; 0 before the NAK.
 	lateness                 []atomic.Int64
+	foreign                  []atomic.Bool // The unpaced worker has NAKed it, so it is not measured.
 	waiting, acked, returned *tally
 }
 
-func (l *flowLog) handle(m delivery) {
+func (l *flowLog) handle(m delivery, foreign bool) {
 	now, data := time.Since(l.start), m.Data()
 	switch id := binary.BigEndian.Uint32(data[1:]); {
 	case data[0] == fateWait:
@@ -53,6 +59,7 @@ func (l *flowLog) handle(m delivery) {
 	case data[0] == fateAck:
 		justAck.settle(m, 0, l.acked)
 	case l.naked[id].CompareAndSwap(0, int64(max(now, 1))):
+		l.foreign[id].Store(foreign)
 		_ = m.NakWithDelay(l.delay) // A failure shows as a missing retry.
 	default:
 		l.lateness[id].Store(int64(now-l.delay) - l.naked[id].Load())
@@ -70,6 +77,9 @@ type outcome struct {
 func (l *flowLog) outcome() (out outcome) {
 	first, last := l.naked[0].Load(), int64(0)
 	for i := range l.lateness {
+		if l.foreign[i].Load() {
+			continue
+		}
 		late := l.lateness[i].Load()
 		if late < 0 {
 			out.early++
@@ -77,7 +87,7 @@ func (l *flowLog) outcome() (out outcome) {
 		out.lateness = append(out.lateness, float64(late)/1e6)
 		first, last = min(first, l.naked[i].Load()), max(last, l.naked[i].Load())
 	}
-	out.rate = float64(len(l.naked)-1) / time.Duration(last-first).Seconds()
+	out.rate = float64(len(out.lateness)-1) / time.Duration(last-first).Seconds()
 	return out
 }
 
@@ -92,24 +102,28 @@ func (f flow) run(ctx context.Context, o *options, s *server, name string) (outc
 	if _, err := s.resetStream(ctx, natsjs.MemoryStorage, f.replicas); err != nil {
 		return outcome{}, err
 	}
-	consumer, err := s.resetConsumer(ctx)
+	consumer, err := s.resetConsumer(ctx, f.lease)
 	if err != nil {
 		return outcome{}, err
 	}
+	clients, rate := slices.Repeat([]string{name}, f.connections), f.naks
+	if f.unpaced {
+		clients, rate = append(clients, natsName), 2*rate
+	}
 	count := func(rate int) int { return o.scaled(int(float64(rate) * f.length.Seconds())) }
-	retries, acks, waiting := count(f.naks), count(f.acks), o.scaled(f.waiting)
+	retries, acks, waiting := count(rate), count(f.acks), o.scaled(f.waiting)
 	log := &flowLog{
 		start: time.Now(), delay: f.delay, naked: make([]atomic.Int64, retries), lateness: make([]atomic.Int64, retries),
-		waiting: newTally(waiting), acked: newTally(acks), returned: newTally(retries),
+		foreign: make([]atomic.Bool, retries), waiting: newTally(waiting), acked: newTally(acks), returned: newTally(retries),
 	}
-	for range f.connections {
+	for i, name := range clients {
 		c, err := dialRetrier(ctx, name, s.endpoint)
 		if err != nil {
 			return outcome{}, err
 		}
 		wg.Go(func() {
 			defer c.close()
-			if err := c.each(ctx, log.handle); err != nil {
+			if err := c.each(ctx, func(m delivery) { log.handle(m, i == f.connections) }); err != nil {
 				fail(err)
 			}
 		})
@@ -125,7 +139,7 @@ func (f flow) run(ctx context.Context, o *options, s *server, name string) (outc
 	}
 	fed := make(chan error, 1)
 	go func() { fed <- feed(ctx, s, fateAck, acks, max(1, f.acks)) }()
-	err = errors.Join(feed(ctx, s, fateRetry, retries, f.naks), <-fed, log.returned.wait(ctx), log.acked.wait(ctx), stopProfile())
+	err = errors.Join(feed(ctx, s, fateRetry, retries, rate), <-fed, log.returned.wait(ctx), log.acked.wait(ctx), stopProfile())
 	if err != nil {
 		return outcome{}, err
 	}

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"time"
 )
 
-// onTime is the p99 lateness, in milliseconds, up to which pacing counts as working under heavy load.
+// onTime is the p99 lateness, in milliseconds, up to which retries count as on time under heavy load.
 const onTime = 50
 
 func steady(naks int) flow {
@@ -24,8 +25,17 @@ func (f flow) String() string {
 	if f.replicas > 1 {
 		name += fmt.Sprintf(", %d replicas", f.replicas)
 	}
+	if f.unpaced {
+		name += ", beside an unpaced worker"
+	}
+	if f.lease > 0 {
+		name += fmt.Sprintf(", %v lease", f.lease)
+	}
 	if f.waiting > 0 {
-		name += fmt.Sprintf(", %d waiting, %d acks/s", f.waiting, f.acks)
+		name += fmt.Sprintf(", %d waiting", f.waiting)
+	}
+	if f.acks > 0 {
+		name += fmt.Sprintf(", %d acks/s", f.acks)
 	}
 	return name
 }
@@ -77,25 +87,34 @@ func (out outcome) earlyCell() string {
 	return "0"
 }
 
+// with returns a changed copy.
+func (f flow) with(change func(*flow)) flow {
+	change(&f)
+	return f
+}
+
 func runLateness(ctx context.Context, o *options) error {
-	var flows []flow
-	for _, delay := range []time.Duration{500 * time.Millisecond, 20 * time.Millisecond} {
-		for _, connections := range []int{1, 4, 16} {
-			f := steady(1000)
-			f.delay, f.connections = delay, connections
-			flows = append(flows, f)
-		}
-	}
-	slow, fast, crowded := steady(200), steady(1000), steady(100)
-	slow.replicas, fast.replicas = 3, 3
-	crowded.waiting, crowded.acks = 20_000, 5000
+	onServer := func(f *flow) { f.delay, f.lease = 2500*time.Millisecond, 2*time.Second }
+	crowded := steady(100).with(func(f *flow) { f.waiting, f.acks = 20_000, 5000 })
 	t := latenessTable("Retry lateness")
-	for _, f := range append(flows, steady(200), steady(5000), slow, fast, crowded) {
-		target := 25.0
-		if f.naks+f.acks >= 5000 {
-			target = onTime
-		}
-		if _, err := f.report(ctx, o, t, target); err != nil {
+	for _, row := range []struct {
+		flow
+		target float64
+	}{
+		{steady(200), 6},
+		{steady(1000), 6},
+		{steady(1000).with(func(f *flow) { f.replicas = 3 }), 6},
+		{steady(1000).with(func(f *flow) { f.unpaced = true }), 10},
+		{steady(1000).with(func(f *flow) { f.waiting = 200_000 }), 10},
+		{steady(1000).with(func(f *flow) { f.connections = 16 }), 10},
+		{steady(1000).with(func(f *flow) { f.delay = 20 * time.Millisecond }), 10},
+		{steady(5000), 30},
+		{steady(20_000), 30},
+		{crowded, 25},
+		{steady(1000).with(onServer), math.NaN()},
+		{crowded.with(onServer), math.NaN()},
+	} {
+		if _, err := row.report(ctx, o, t, row.target); err != nil {
 			return err
 		}
 	}
@@ -103,10 +122,11 @@ func runLateness(ctx context.Context, o *options) error {
 }
 
 func runSweep(ctx context.Context, o *options) error {
-	rates := []int{20, 200, 1000, 5000, 10_000, 20_000, 40_000, 80_000}
+	rates := []int{20, 200, 1000, 5000, 10_000, 20_000, 40_000}
 	t := latenessTable("Retry lateness against NAK rate, 3-second flows")
-	p99 := map[string][]float64{}
-	failsAt := 0
+	peer := series{name: "nats.go", color: "#c2410c"}
+	alone := series{name: "Reprise", color: "#1d4ed8"}
+	beside := series{name: "Reprise, beside an unpaced worker with as many NAKs", color: "#047857"}
 	for _, rate := range rates {
 		f := steady(rate)
 		f.length = 3 * time.Second
@@ -114,19 +134,19 @@ func runSweep(ctx context.Context, o *options) error {
 		if err != nil {
 			return err
 		}
-		for name, out := range outcomes {
-			p99[name] = append(p99[name], out.p99())
+		alone.add(outcomes[repriseName])
+		peer.add(outcomes[natsName])
+		if f.unpaced = true; 2*rate > rates[len(rates)-1] {
+			continue
 		}
-		if failsAt == 0 && outcomes[repriseName].p99() > onTime {
-			failsAt = rate
+		if outcomes, err = f.report(ctx, o, t, onTime); err != nil {
+			return err
 		}
-	}
-	if failsAt > 0 {
-		fmt.Printf("\nReprise's p99 first exceeds %d ms at %d NAKs a second.\n", onTime, failsAt)
+		beside.add(outcomes[repriseName])
 	}
 	// A partial or shortened sweep leaves the published chart alone.
-	if o.scale < 1 || len(p99[repriseName]) < len(rates) || len(p99[natsName]) < len(rates) {
+	if o.scale < 1 || len(alone.p99) < len(rates) || len(peer.p99) < len(rates) || len(beside.p99) < len(rates)-1 {
 		return nil
 	}
-	return os.WriteFile(o.chart, drawChart(rates, p99[repriseName], p99[natsName]), 0o600)
+	return os.WriteFile(o.chart, drawChart(rates, peer, beside, alone), 0o600)
 }

@@ -140,9 +140,11 @@ func natsHeaderBytes(h nats.Header) (n int) {
 
 func (c *natsClient) consume(ctx context.Context, h handling, buffer int, t *tally) error {
 	handle := func(m natsjs.Msg) {
-		read := 0
-		if h == readAndAck {
-			if meta, err := m.Metadata(); err == nil {
+		h, read := h, 0
+		if h == readAndAck || h == nakOnce {
+			if meta, err := m.Metadata(); err == nil && h == nakOnce {
+				h = h.at(meta.NumDelivered)
+			} else if err == nil {
 				read = natsHeaderBytes(m.Headers()) + int(meta.NumDelivered)
 			}
 		}
@@ -190,9 +192,11 @@ func (c *natsClient) pullSubscribe(ctx context.Context, h handling, batch int, t
 			return err
 		}
 		for _, m := range messages {
-			read := 0
-			if h == readAndAck {
-				if meta, err := m.Metadata(); err == nil {
+			h, read := h, 0
+			if h == readAndAck || h == nakOnce {
+				if meta, err := m.Metadata(); err == nil && h == nakOnce {
+					h = h.at(meta.NumDelivered)
+				} else if err == nil {
 					read = natsHeaderBytes(m.Header) + int(meta.NumDelivered)
 				}
 			}

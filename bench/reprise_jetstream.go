@@ -23,7 +23,10 @@ func (c *repriseClient) consume(ctx context.Context, h handling, buffer int, t *
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	return c.consumer.Consume(ctx, func(m *jetstream.Msg) {
-		read := 0
+		h, read := h, 0
+		if h == nakOnce {
+			h = h.at(m.Metadata().NumDelivered)
+		}
 		if h == readAndAck {
 			header := m.Header()
 			for _, name := range headerNames {

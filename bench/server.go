@@ -122,12 +122,12 @@ func (s *server) resetStream(ctx context.Context, storage natsjs.StorageType, re
 	})
 }
 
-// resetConsumer replaces the consumer with one at the start of the stream.
-func (s *server) resetConsumer(ctx context.Context) (natsjs.Consumer, error) {
+// resetConsumer replaces the consumer with one at the start of the stream. A lease of 0 is the default.
+func (s *server) resetConsumer(ctx context.Context, lease time.Duration) (natsjs.Consumer, error) {
 	if err := s.admin.js.DeleteConsumer(ctx, streamName, consumerName); err != nil && !errors.Is(err, natsjs.ErrConsumerNotFound) {
 		return nil, err
 	}
-	return s.admin.js.CreateConsumer(ctx, streamName, natsjs.ConsumerConfig{Durable: consumerName, MaxAckPending: -1})
+	return s.admin.js.CreateConsumer(ctx, streamName, natsjs.ConsumerConfig{Durable: consumerName, AckWait: lease, MaxAckPending: -1})
 }
 
 // awaitConsumer waits until the server has made exactly so many deliveries, and holds so many as unacknowledged.

@@ -140,11 +140,15 @@ func (w workload) drain(ctx context.Context, s *server, c client, receive func(*
 	if err := w.fill(ctx, s); err != nil {
 		return trial{}, err
 	}
-	consumer, err := s.resetConsumer(ctx)
+	consumer, err := s.resetConsumer(ctx, 0)
 	if err != nil {
 		return trial{}, err
 	}
-	t, size, unacked := newTally(w.messages), w.size, 0
+	deliveries, size, unacked := w.messages, w.size, 0
+	if w.handling == nakOnce {
+		deliveries *= 2
+	}
+	t := newTally(deliveries)
 	if w.handling == readAndAck {
 		size += readBytes
 	}
@@ -159,7 +163,7 @@ func (w workload) drain(ctx context.Context, s *server, c client, receive func(*
 			if err := errors.Join(err, t.check(size), expect("read", min(sent, w.messages), w.messages)); err != nil {
 				return err
 			}
-			return awaitConsumer(ctx, consumer, w.messages, unacked)
+			return awaitConsumer(ctx, consumer, deliveries, unacked)
 		},
 	}, c.bind(ctx)
 }

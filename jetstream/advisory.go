@@ -121,7 +121,7 @@ func (c *Client) WatchAdvisories(ctx context.Context, f *AdvisoryFilter) (*Advis
 	w := &AdvisoryWatcher{sub: sub, kinds: slices.Clone(f.Kinds)}
 	ctx, cancel := c.bound(ctx)
 	defer cancel()
-	if err := c.nc.Flush(ctx); err != nil {
+	if err := c.engine().Sync(ctx); err != nil {
 		w.Close()
 		return nil, err
 	}

@@ -25,6 +25,7 @@ func newConsumer(client *Client, info *ConsumerInfo) *Consumer {
 		Stream: c.stream, Name: c.name, PullSubject: c.apiSubject("MSG.NEXT"), InfoSubject: c.apiSubject("INFO"),
 	}, (*consumerHandle)(c), client.timeout)
 	c.remember(info)
+	c.source.SetSnapshot(info.Config.DeliverPolicy == DeliverLastPerSubject && info.NumPending > 0, nil)
 	return c
 }
 
@@ -62,5 +63,5 @@ func (c *Consumer) remember(info *ConsumerInfo) {
 	if old := c.info.Swap(info); old != nil && info.Created.After(old.Created) && info.Created.After(old.Timestamp) {
 		c.source.Invalidate()
 	}
-	c.source.Update(deliveryLimits(&info.Config, info.NumAckPending))
+	c.source.Update(deliveryLimits(&info.Config, info.NumAckPending), info.Timestamp)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/receive"
 )
@@ -42,11 +43,11 @@ func isGone(err error) bool {
 
 func deliveryLimits(cfg *ConsumerConfig, ackPending int) *receive.Limits {
 	l := &receive.Limits{
-		MaxDeliver: cfg.MaxDeliver, MaxAckPending: cfg.MaxAckPending, AckPending: ackPending,
-		Push: cfg.DeliverSubject != "",
+		Limits: acking.Limits{MaxDeliver: cfg.MaxDeliver, MaxAckPending: cfg.MaxAckPending, AckPending: ackPending, AckAll: cfg.AckPolicy == AckAll},
+		Push:   cfg.DeliverSubject != "",
 		Pull: pull.Limits{
 			Batch: cfg.MaxRequestBatch, Bytes: cfg.MaxRequestMaxBytes, Expiry: cfg.MaxRequestExpires, Waiting: cfg.MaxWaiting,
-			Pinned: cfg.PriorityPolicy == PriorityPinnedClient, PinTTL: cfg.PinnedTTL,
+			Pinned: cfg.PriorityPolicy == PriorityPinnedClient, PinTTL: cfg.PinnedTTL, Inactive: cfg.InactiveThreshold,
 		},
 	}
 	if first := cfg.Lease(1); first != 0 {

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"errors"
 
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/receive"
 )
@@ -11,9 +12,9 @@ import (
 var (
 	// ErrNoAckSubject reports an ack of a message that has no reply subject, and so
 	// was not delivered by a consumer.
-	ErrNoAckSubject = receive.ErrNoAckSubject
+	ErrNoAckSubject = acking.ErrNoAckSubject
 	// ErrAckNone reports a NAK on a consumer that takes no acks, and never redelivers.
-	ErrAckNone = receive.ErrAckNone
+	ErrAckNone = acking.ErrAckNone
 )
 
 // Errors of receiving.
@@ -22,6 +23,9 @@ var (
 	ErrPushConsumer = pull.ErrPushConsumer
 	// ErrPullConsumer reports [Consumer.Subscribe] on a consumer without a DeliverSubject.
 	ErrPullConsumer = errors.New("jetstream: a pull consumer cannot be subscribed to")
+	// ErrAlreadySubscribed is the error of an event. It reports a second subscriber to a push
+	// consumer without a DeliverGroup: each of them gets every message.
+	ErrAlreadySubscribed = receive.ErrAlreadySubscribed
 	// ErrPullRejected reports a pull that the server refuses, with the server's reason.
 	ErrPullRejected = pull.ErrRejected
 	// ErrExceedsMaxBytes reports a message that no pull within MaxBytes can bring.

@@ -22,7 +22,9 @@ const (
 // error: if ctx ends, it returns those that have arrived, or else the context's error.
 //
 // Fetch rides out a reconnect or a leader change, during which it may come back empty.
-// It fails once the consumer has not answered for 15 s on a link that is up.
+// It fails once the consumer has not answered for 15 s on a link that is up; see [IsTransient].
+//
+// A drain of the connection ends a Fetch, and waits for its batch to be settled.
 func (c *Consumer) Fetch(ctx context.Context, n int, o *FetchOptions) ([]*Msg, error) {
 	if o == nil {
 		o = &FetchOptions{}
@@ -34,7 +36,7 @@ func (c *Consumer) Fetch(ctx context.Context, n int, o *FetchOptions) ([]*Msg, e
 		return nil, err
 	}
 	cfg := pull.Config{MaxBytes: o.MaxBytes, Priority: pull.Priority(o.Priority), Eager: o.Eager, NoWait: o.NoWait}
-	return receive.Fetch(ctx, c.source, n, o.wait(n), cfg, asMsg)
+	return receive.Fetch(ctx, c.source, n, receive.FetchConfig{Config: cfg, Wait: o.wait(n), Renew: o.Renew}, asMsg)
 }
 
 func (o *FetchOptions) wait(n int) time.Duration {

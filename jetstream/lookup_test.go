@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/receive"
 )
 
 // infoServer answers the requests for a consumer's info, and says that nobody listens to pulls.
@@ -113,7 +114,7 @@ var waysToNotice = map[string]func(context.Context, *Consumer) error{
 	},
 	"WaitIdle": func(ctx context.Context, c *Consumer) error { return c.WaitIdle(ctx) },
 	"AckConfirmed": func(ctx context.Context, c *Consumer) error {
-		return asMsg(c.source.Acker().Wrap("s", "$JS.ACK.S.C.1.1.1.1.0", "", nil)).AckConfirmed(ctx)
+		return asMsg(receive.Wrap(c.source.Acker(), "s", "$JS.ACK.S.C.1.1.1.1.0", "", nil)).AckConfirmed(ctx)
 	},
 }
 

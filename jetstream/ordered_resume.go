@@ -73,6 +73,11 @@ func (o *OrderedConsumer) open(ctx context.Context, cfg ConsumerConfig) (*Consum
 		return nil, err
 	}
 	info := c.CachedInfo()
+	var earlier *receive.Source
+	if o.consumer != nil {
+		earlier = o.consumer.source
+	}
+	c.source.SetSnapshot(cfg.DeliverPolicy == DeliverLastPerSubject && o.cursor.inSnapshot() && info.NumPending > 0, earlier)
 	r, err := c.newReceiver(&PullOptions{MaxMessages: o.cfg.MaxMessages, MaxBytes: o.cfg.MaxBytes, Heartbeat: o.cfg.Heartbeat}, true)
 	if err != nil {
 		return nil, err

@@ -22,6 +22,10 @@ type FetchOptions struct {
 	MaxBytes int
 	// Priority is the caller's place in a priority group, if the consumer has those.
 	Priority Priority
+	// Renew keeps the lease of each message of the batch until it is settled or abandoned, or
+	// the context of the Fetch ends. Meanwhile it also keeps a temporary consumer and a pin.
+	// Bound the wait with MaxWait, since a deadline on the context would end the renewal.
+	Renew bool
 }
 
 // PullOptions adjust [Consumer.Messages], [Consumer.Consume] and [Consumer.Receiver].
@@ -42,6 +46,9 @@ type PullOptions struct {
 	Heartbeat time.Duration
 	// Priority is the caller's place in a priority group, if the consumer has those.
 	Priority Priority
+	// Renew keeps the lease of each message that is handed out until it is settled or abandoned,
+	// or the context ends: that of the loop, or of the call of Next or NextBatch that took it.
+	Renew bool
 }
 
 // Priority places a client in one of a consumer's PriorityGroups. Under

@@ -22,8 +22,10 @@ type PushOptions struct {
 //
 // A consumer with neither FlowControl nor a MaxAckPending can outrun its reader.
 // Messages beyond 64 MiB are then dropped, which the connection reports as an event.
+// So it does a second subscriber without a DeliverGroup; see [ErrAlreadySubscribed].
 func (c *Consumer) Subscribe(o *PushOptions) (*Receiver, error) {
-	cfg := &c.CachedInfo().Config
+	info := c.CachedInfo()
+	cfg := &info.Config
 	if cfg.DeliverSubject == "" {
 		return nil, fmt.Errorf("%w: %s has no DeliverSubject", ErrPullConsumer, c.name)
 	}
@@ -35,7 +37,7 @@ func (c *Consumer) Subscribe(o *PushOptions) (*Receiver, error) {
 		return nil, err
 	}
 	r, err := c.source.Subscribe(&receive.Push{
-		Subject: subject, Group: cfg.DeliverGroup, Heartbeat: cfg.IdleHeartbeat,
+		Subject: subject, Group: cfg.DeliverGroup, Heartbeat: cfg.IdleHeartbeat, Bound: info.PushBound,
 		Unbounded: !cfg.FlowControl && (cfg.MaxAckPending <= 0 || cfg.Lease(1) == 0),
 	})
 	return (*Receiver)(r), err

@@ -31,8 +31,10 @@ func (c *Consumer) newReceiver(o *PullOptions, strict bool) (*Receiver, error) {
 	if err := c.checkPull(&o.Priority, o.MaxMessages < 0 || o.MaxBytes < 0 || o.Expiry < 0 || o.Heartbeat < 0); err != nil {
 		return nil, err
 	}
-	cfg := pull.Config{MaxBytes: o.MaxBytes, Expiry: o.Expiry, Heartbeat: o.Heartbeat, Priority: pull.Priority(o.Priority)}
-	r, err := c.source.Open(&cfg, o.MaxMessages, strict)
+	r, err := c.source.Open(&receive.ReceiverConfig{
+		Config:      pull.Config{MaxBytes: o.MaxBytes, Expiry: o.Expiry, Heartbeat: o.Heartbeat, Priority: pull.Priority(o.Priority)},
+		MaxMessages: o.MaxMessages, Strict: strict, Renew: o.Renew,
+	})
 	return (*Receiver)(r), err
 }
 
@@ -67,7 +69,8 @@ func (r *Receiver) Done() <-chan struct{} { return r.flow().Done() }
 func (r *Receiver) Err() error { return r.flow().Err() }
 
 // StopPulling ends pulling, and returns the messages that were buffered or on their way, for
-// the caller to handle or to hand back with Nak. The receiver must still be closed.
+// the caller to handle or to hand back with Nak. Their leases are not renewed. The receiver
+// must still be closed.
 func (r *Receiver) StopPulling() []*Msg { return receive.StopPulling(r.flow(), asMsg) }
 
 // Close ends pulling, and hands back the messages that were buffered or on their way,

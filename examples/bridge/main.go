@@ -1,5 +1,5 @@
 // Bridge keeps nats.go for the connection and the fetching, and takes Reprise's final-ack
-// guard, pacing and backoff policies for the acks. It starts a server of its own:
+// guard, pacing, timing and backoff policies for the acks. It starts a server of its own:
 //
 //	go run ./examples/bridge
 package main
@@ -48,7 +48,9 @@ func run(ctx context.Context, out io.Writer) error {
 	// The bridge works out leases and delays from the consumer's settings.
 	settings := consumer.CachedInfo().Config
 	bridge, err := jetstream.NewBridge(nc, &jetstream.BridgeConfig{
-		Consumer: jetstream.ConsumerConfig{AckWait: settings.AckWait, BackOff: settings.BackOff, MaxAckPending: settings.MaxAckPending},
+		Consumer: jetstream.ConsumerConfig{
+			AckWait: settings.AckWait, BackOff: settings.BackOff, MaxDeliver: settings.MaxDeliver, MaxAckPending: settings.MaxAckPending,
+		},
 	})
 	if err != nil {
 		return err

@@ -1,5 +1,3 @@
-// Package acking holds what sending an ack takes: its body on the wire, and the
-// guard that lets one final ack through. It does no I/O.
 package acking
 
 import (
@@ -9,26 +7,53 @@ import (
 	"unicode/utf8"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
 )
 
-// AppendDelayedNak appends the body of a NAK with a delay. The delay goes out as
-// it is, even at zero or below: the server adds a consumer's BackOff to it.
-func AppendDelayedNak(dst []byte, delay time.Duration) []byte {
-	dst = append(dst, `-NAK {"delay": `...)
-	dst = strconv.AppendInt(dst, int64(delay), 10)
-	return append(dst, '}')
+// Ack is an ack on its way out. Its body is built when it is sent.
+type Ack struct {
+	kind ack.Kind
+	// due is when a delayed NAK's message is to come back, and 0 for any other ack.
+	due clock.Instant
+	// offset is added to a NAK's delay, to make up for the consumer's BackOff.
+	offset time.Duration
+	reason string
+	// confirmID names the request that waits for the server's answer, or is 0.
+	confirmID uint64
 }
 
-// AppendTerm appends the body of a TERM. The reason, which may be empty, becomes
-// one line of valid UTF-8 of at most 1024 bytes.
-func AppendTerm(dst []byte, reason string) []byte {
+// Kind returns the kind of the ack.
+func (a *Ack) Kind() ack.Kind { return a.kind }
+
+// frame is an ack with its address.
+type frame struct {
+	subject string
+	Ack
+}
+
+// appendBody appends the body to send at the instant now. A delayed NAK carries what
+// remains of its delay, and is a plain one if nothing does. With its offset the delay
+// can be zero or less, since the server adds the consumer's BackOff to it.
+func (a *Ack) appendBody(dst []byte, now clock.Instant) []byte {
+	dst = append(dst, a.kind.String()...)
+	switch {
+	case a.due > now:
+		delay := ack.MaxDelay
+		if a.due != clock.Never {
+			delay = a.due.Sub(now)
+		}
+		dst = strconv.AppendInt(append(dst, ` {"delay": `...), int64(clock.Sum(delay, a.offset)), 10)
+		return append(dst, '}')
+	case a.reason != "":
+		return appendReason(append(dst, ' '), a.reason)
+	}
+	return dst
+}
+
+// appendReason makes one line of valid UTF-8 of a TERM's reason, of at most 1024 bytes.
+func appendReason(dst []byte, reason string) []byte {
 	const maxReason = 1024
 
-	dst = append(dst, ack.Term.String()...)
-	if reason == "" {
-		return dst
-	}
-	dst = append(dst, ' ')
 	limit := len(dst) + maxReason
 	for _, r := range reason {
 		if unicode.IsControl(r) {

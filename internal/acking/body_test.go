@@ -1,6 +1,7 @@
-package acking_test
+package acking
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -11,14 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/acking"
+	"github.com/reprise-go/reprise/internal/clock"
 )
 
 func TestBodies(t *testing.T) {
 	t.Parallel()
 	assert.Equal(t, "Kind(9)", ack.Kind(9).String())
-	assert.Equal(t, `>-NAK {"delay": 0}`, string(acking.AppendDelayedNak([]byte(">"), 0)))
-	assert.Equal(t, `-NAK {"delay": -2500000000}`, string(acking.AppendDelayedNak(nil, -2500*time.Millisecond)))
 
 	full := strings.Repeat("x", 1024)
 	for reason, want := range map[string]string{
@@ -29,23 +28,28 @@ func TestBodies(t *testing.T) {
 		full + "x":      "+TERM " + full,
 		full[1:] + "é":  "+TERM " + full[1:],
 	} {
-		assert.Equal(t, ">"+want, string(acking.AppendTerm([]byte(">"), reason)))
+		assert.Equal(t, ">"+want, string((&Ack{kind: ack.Term, reason: reason}).appendBody([]byte(">"), 0)))
 	}
 }
 
-func TestAckingDoesNotAllocate(t *testing.T) {
-	buf := make([]byte, 0, 128)
-	var guard acking.Guard
-	assert.Zero(t, testing.AllocsPerRun(100, func() {
-		guard = acking.Guard{}
-		_ = guard.Do(ack.Nak, func() error {
-			buf = append(buf[:0], ack.Ack.String()...)
-			buf = acking.AppendTerm(buf, "é")
-			buf = acking.AppendDelayedNak(buf, ack.Clamp(ack.Millis(time.Second)))
-			return nil
-		})
-	}))
-	assert.Equal(t, `+ACK+TERM é-NAK {"delay": 1000000000}`, string(buf))
+func TestBodyCarriesWhatRemains(t *testing.T) {
+	t.Parallel()
+	const now = 1000
+	for nak, want := range map[Ack]string{
+		{}:                                    "-NAK",
+		{due: now - 1, offset: 5}:             "-NAK",
+		{due: now, offset: -5}:                "-NAK",
+		{due: now + 1}:                        `-NAK {"delay": 1}`,
+		{due: now + 5, offset: -5}:            `-NAK {"delay": 0}`,
+		{due: now + 5, offset: -7}:            `-NAK {"delay": -2}`,
+		{due: clock.Never}:                    `-NAK {"delay": 9223372036854000000}`,
+		{due: clock.Never, offset: -ms}:       `-NAK {"delay": 9223372036853000000}`,
+		{due: clock.Never, offset: time.Hour}: `-NAK {"delay": 9223372036854775807}`,
+		{due: now + 1, offset: math.MaxInt64}: `-NAK {"delay": 9223372036854775807}`,
+	} {
+		nak.kind = ack.Nak
+		assert.Equal(t, want, string(nak.appendBody(nil, now)), "%+v", nak)
+	}
 }
 
 func FuzzAppendTerm(f *testing.F) {
@@ -53,7 +57,7 @@ func FuzzAppendTerm(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, reason string) {
-		body := string(acking.AppendTerm(nil, reason))
+		body := string((&Ack{kind: ack.Term, reason: reason}).appendBody(nil, 0))
 		require.True(t, utf8.ValidString(body))
 		require.False(t, strings.ContainsFunc(body, unicode.IsControl))
 		require.LessOrEqual(t, len(body), len("+TERM ")+1024)

@@ -15,17 +15,17 @@ const (
 	revoked
 )
 
-// Guard lets one final ack through for a delivery, and no progress ack after it:
+// guard lets one final ack through for a delivery, and no progress ack after it:
 // that would replace a NAK's delay with the consumer's AckWait. The zero value is
-// open. A Guard is safe for concurrent use.
-type Guard struct {
+// open. It is safe for concurrent use.
+type guard struct {
 	mu    sync.Mutex // Makes the check and the send one step.
 	state atomic.Uint32
 }
 
-// Do calls send if an ack of this kind may go out, and returns its error. A final
+// do calls send if an ack of this kind may go out, and returns its error. A final
 // ack closes the guard only if send succeeds, so a failed one can be tried again.
-func (g *Guard) Do(kind ack.Kind, send func() error) error {
+func (g *guard) do(kind ack.Kind, send func() error) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 
@@ -44,20 +44,23 @@ func (g *Guard) Do(kind ack.Kind, send func() error) error {
 	return err
 }
 
-// Acked reports whether a final ack has gone.
-func (g *Guard) Acked() bool { return g.state.Load()&settled != 0 }
+// acked reports whether a final ack has gone.
+func (g *guard) acked() bool { return g.state.Load()&settled != 0 }
 
-// Retract takes back a final ack that the server did not confirm, so that another
+// closed reports whether a final ack has gone, or none can go.
+func (g *guard) closed() bool { return g.state.Load()&(settled|revoked) != 0 }
+
+// retract takes back a final ack that the server did not confirm, so that another
 // may be sent. Progress acks stay refused, since the first may yet arrive.
-func (g *Guard) Retract() {
+func (g *guard) retract() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.state.And(^settled)
 }
 
-// Revoke makes every later ack fail with ErrLeaseLost, unless a final one has
+// revoke makes every later ack fail with ErrLeaseLost, unless a final one has
 // gone and is not retracted.
-func (g *Guard) Revoke() {
+func (g *guard) revoke() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.state.Or(revoked)

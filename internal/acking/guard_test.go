@@ -1,4 +1,4 @@
-package acking_test
+package acking
 
 import (
 	"errors"
@@ -11,7 +11,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/acking"
 )
 
 var allKinds = []ack.Kind{ack.Ack, ack.Nak, ack.Term, ack.Progress}
@@ -20,7 +19,7 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 	t.Parallel()
 	errSend := errors.New("the send failed")
 	rapid.Check(t, func(t *rapid.T) {
-		var guard acking.Guard
+		var g guard
 		// standing: a final ack has gone and was not retracted. everFinal: one may have arrived.
 		var standing, everFinal, revoked bool
 		t.Repeat(map[string]func(*rapid.T){
@@ -28,7 +27,7 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 				kind := rapid.SampledFrom(allKinds).Draw(t, "kind")
 				outcome := rapid.SampledFrom([]error{nil, errSend}).Draw(t, "outcome")
 				called := false
-				err := guard.Do(kind, func() error {
+				err := g.do(kind, func() error {
 					called = true
 					return outcome
 				})
@@ -51,43 +50,43 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 				}
 			},
 			"retract": func(*rapid.T) {
-				guard.Retract()
+				g.retract()
 				standing = false
 			},
 			"revoke": func(*rapid.T) {
-				guard.Revoke()
+				g.revoke()
 				revoked = true
 			},
 			"next delivery": func(*rapid.T) {
-				guard, standing, everFinal, revoked = acking.Guard{}, false, false, false
+				g, standing, everFinal, revoked = guard{}, false, false, false
 			},
-			"": func(t *rapid.T) { require.Equal(t, standing, guard.Acked()) },
+			"": func(t *rapid.T) { require.Equal(t, standing, g.acked()) },
 		})
 	})
 }
 
 func TestRetractDoesNotUndoARevoke(t *testing.T) {
 	t.Parallel()
-	var guard acking.Guard
+	var g guard
 	send := func() error { return nil }
-	require.NoError(t, guard.Do(ack.Nak, send))
-	guard.Revoke()
-	require.True(t, guard.Acked())
-	guard.Retract()
-	require.ErrorIs(t, guard.Do(ack.Nak, send), ack.ErrLeaseLost)
+	require.NoError(t, g.do(ack.Nak, send))
+	g.revoke()
+	require.True(t, g.acked())
+	g.retract()
+	require.ErrorIs(t, g.do(ack.Nak, send), ack.ErrLeaseLost)
 }
 
 func TestOneOfRacingFinalAcksWinsAndNothingFollowsIt(t *testing.T) {
 	t.Parallel()
 	for range 100 {
 		var (
-			guard acking.Guard
-			wg    sync.WaitGroup
-			sent  []ack.Kind // The guard is its only lock.
+			g    guard
+			wg   sync.WaitGroup
+			sent []ack.Kind // The guard is its only lock.
 		)
 		for _, kind := range slices.Concat(allKinds, allKinds) {
 			wg.Go(func() {
-				_ = guard.Do(kind, func() error {
+				_ = g.do(kind, func() error {
 					runtime.Gosched()
 					sent = append(sent, kind)
 					return nil

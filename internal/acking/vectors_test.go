@@ -1,4 +1,4 @@
-package acking_test
+package acking
 
 import (
 	"encoding/json"
@@ -6,12 +6,12 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/internal/acking"
 )
 
 // vectors are bytes recorded from nats.zig.
@@ -46,25 +46,21 @@ func TestAckVectors(t *testing.T) {
 			// An intended difference: progress after a final ack is refused.
 			v.Results[1], v.Payloads = "AlreadyAcked", v.Payloads[:1]
 		}
-		var guard acking.Guard
-		var sent []string
+		r := newRig(Settings{Pacing: -1}, time.Minute)
+		ticket := r.deliver(1)
 		for i, call := range v.Calls {
 			kind, plain := kinds[call]
-			body := kind.String()
+			var ms int64
 			if !plain {
-				var ms int64
 				_, err := fmt.Sscanf(call, "nakWithDelay(%d ms)", &ms)
 				require.NoError(t, err)
-				kind, body = ack.Nak, string(acking.AppendDelayedNak(nil, ack.Clamp(ms)))
+				kind = ack.Nak
 			}
-			err := guard.Do(kind, func() error {
-				sent = append(sent, body)
-				return nil
-			})
-			assert.ErrorIs(t, err, results[v.Results[i]], "%s: %s", v.ID, call)
+			assert.ErrorIs(t, ticket.Send(kind, ms, ""), results[v.Results[i]], "%s: %s", v.ID, call)
 		}
+		sent := bodies(r.take())
 		assert.Equal(t, v.Payloads, sent, v.ID)
-		assert.Equal(t, v.Acked, guard.Acked(), v.ID)
+		assert.Equal(t, v.Acked, ticket.Acked(), v.ID)
 	}
 }
 
@@ -79,10 +75,8 @@ func TestDelayVectors(t *testing.T) {
 			// An intended difference: the recorded bytes make a server redeliver at once.
 			v.Payload = `-NAK {"delay": 9223372036854000000}`
 		}
-		body := ack.Nak.String()
-		if delay := ack.Clamp(ms); delay > 0 {
-			body = string(acking.AppendDelayedNak(nil, delay))
-		}
-		assert.Equal(t, v.Payload, body, "%s ms", v.Millis)
+		r := newRig(Settings{Pacing: -1}, time.Minute)
+		require.NoError(t, r.deliver(1).Send(ack.Nak, ms, ""))
+		assert.Equal(t, []string{v.Payload}, bodies(r.take()), "%s ms", v.Millis)
 	}
 }

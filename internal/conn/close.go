@@ -1,9 +1,12 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
 )
 
 const (
@@ -80,12 +83,12 @@ func (c *Conn) shutdown(cause error) (first bool) {
 	for _, m := range members {
 		m.Close(c.endErr)
 	}
-	c.pacer.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	c.holder.Close(ctx)
 
 	// The first round trip brings in the last deliveries, which are handed back.
 	// The second sees those NAKs to the server.
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
 	err := c.roundTrip(ctx)
 	c.advance(phaseClosed, nil)
 	if err == nil {
@@ -115,6 +118,7 @@ func (c *Conn) Drain(ctx context.Context) error {
 		}
 		return c.Cause()
 	}
+	c.noteDrainEnd(ctx)
 	members, _ := c.advance(phaseDraining, nil)
 	for _, m := range members {
 		m.Drain()
@@ -124,6 +128,23 @@ func (c *Conn) Drain(ctx context.Context) error {
 		return nil
 	}
 	return c.finishDrain(ctx)
+}
+
+func (c *Conn) noteDrainEnd(ctx context.Context) {
+	end := c.clock.Now().Add(drainTimeout)
+	if deadline, bounded := ctx.Deadline(); bounded {
+		end = c.clock.At(deadline)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.drainEnd = cmp.Or(c.drainEnd, end)
+}
+
+// DrainEnd returns when the drain gives up, or 0 if none has begun.
+func (c *Conn) DrainEnd() clock.Instant {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.drainEnd
 }
 
 func (c *Conn) finishDrain(ctx context.Context) error {

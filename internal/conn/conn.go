@@ -10,12 +10,12 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
-	"github.com/reprise-go/reprise/internal/pace"
 	"github.com/reprise-go/reprise/internal/slab"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/internal/wire"
@@ -51,8 +51,8 @@ type Config struct {
 	// ReconnectBuffer is below 0 if publishes are refused while there is no link.
 	WriteBuffer, ReconnectBuffer int
 	InboxPrefix                  string
-	// NakPacing is 0 for none.
-	NakPacing time.Duration
+	// NewHolder makes the connection's Holder, before the first dial.
+	NewHolder func(*Conn) Holder
 
 	// OnEvent is called in order, on a goroutine that does nothing else.
 	OnEvent func(Event)
@@ -91,7 +91,7 @@ type Conn struct {
 	cfg    Config
 	clock  clock.Clock
 	pool   *pool
-	pacer  *pace.Pacer
+	holder Holder
 	events events
 
 	stop    context.CancelFunc // Ends the supervisor.
@@ -110,10 +110,12 @@ type Conn struct {
 	slab     slab.Slab[msg.Msg] // The reader's own.
 
 	idleCalls sync.Pool // Of *Call.
+	shared    sync.Map  // From a type to a pointer to its one value.
 
 	mu       sync.Mutex
 	phase    phase
-	link     *link // Nil while there is none.
+	drainEnd clock.Instant // When the first drain gives up.
+	link     *link         // Nil while there is none.
 	links    uint64
 	out      outbox
 	writable sync.Cond
@@ -151,7 +153,7 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	c.writable.L = &c.mu
 	c.linger = clock.NewAlarm(c.clock, c.endLinger)
 	c.events.deliver = cfg.OnEvent
-	c.pacer = pace.New(cfg.NakPacing, c.clock, (*pacerSink)(c))
+	c.holder = cfg.NewHolder(c)
 	c.requests.prefix = c.NewInbox() + "."
 	c.info.Store(&wire.Info{})
 
@@ -173,8 +175,13 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 // Clock returns the clock of every Instant that the connection takes or gives.
 func (c *Conn) Clock() clock.Clock { return c.clock }
 
-// Pacer returns the pacer of the connection's delayed NAKs.
-func (c *Conn) Pacer() *pace.Pacer { return c.pacer }
+// Shared returns the connection's one value of type T, which is zero at first. It is for
+// state that the layers above keep for each connection.
+func Shared[T any](c *Conn) *T {
+	value, _ := c.shared.LoadOrStore(reflect.TypeFor[T](), new(T))
+	typed, _ := value.(*T)
+	return typed
+}
 
 // Info returns what the current or last server said of itself. It is not to be changed.
 func (c *Conn) Info() *wire.Info { return c.info.Load() }
@@ -219,6 +226,16 @@ func (c *Conn) Online() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.link != nil
+}
+
+// LinkedAt returns when the link came up, which is before anything arrived on it, or 0 between links.
+func (c *Conn) LinkedAt() clock.Instant {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.link == nil {
+		return 0
+	}
+	return c.link.upAt
 }
 
 // Status returns the connection's state.

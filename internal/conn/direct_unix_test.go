@@ -47,6 +47,7 @@ func attachLoopback(t *testing.T, c *Conn) (*link, net.Conn) {
 
 	l := newLink(nil, near)
 	l.info, l.direct = new(wire.Info), newDirectWriter(near)
+	c.holder = emptyHolder{}
 	c.attach(l)
 	return l, far
 }
@@ -133,3 +134,8 @@ func TestTheNextLinkGetsTheWholeFramesBehindATornDirectWrite(t *testing.T) {
 		})
 	}
 }
+
+// emptyHolder is as much of a Holder as attach needs.
+type emptyHolder struct{ Holder }
+
+func (emptyHolder) LinkUp() {}

@@ -43,12 +43,14 @@ func (c *Conn) ponged() {
 	}
 }
 
-// ping empties the pacer and makes one round trip on the current link.
+// ping empties the holder and makes one round trip on the current link.
 func (c *Conn) ping(ctx context.Context) error {
 	if !c.Online() {
 		return ErrDisconnected
 	}
-	c.pacer.Flush()
+	if err := c.holder.Flush(ctx); err != nil {
+		return err
+	}
 	return c.roundTrip(ctx)
 }
 
@@ -70,12 +72,18 @@ func (c *Conn) roundTrip(ctx context.Context) error {
 
 // Flush returns once a server has answered a PING that follows all that was
 // queued or held. It waits out a reconnect.
-func (c *Conn) Flush(ctx context.Context) error {
+func (c *Conn) Flush(ctx context.Context) error { return c.onAnyLink(ctx, c.ping) }
+
+// Sync is Flush that leaves the holder alone.
+func (c *Conn) Sync(ctx context.Context) error { return c.onAnyLink(ctx, c.roundTrip) }
+
+// onAnyLink repeats a call until its link lasts to the end of it.
+func (c *Conn) onAnyLink(ctx context.Context, call func(context.Context) error) error {
 	for {
 		if err := c.awaitLink(ctx, nil); err != nil {
 			return err
 		}
-		if err := c.ping(ctx); !errors.Is(err, ErrDisconnected) {
+		if err := call(ctx); !errors.Is(err, ErrDisconnected) {
 			return err
 		}
 	}
@@ -93,9 +101,9 @@ func (c *Conn) RTT(ctx context.Context) (time.Duration, error) {
 	return c.clock.Now().Sub(began), nil
 }
 
-// HoldsFor reports whether the pacer holds an ack, or a publish under a subject prefix may wait for the writer.
+// HoldsFor reports whether the holder has a frame, or a publish under a subject prefix may wait for the writer.
 func (c *Conn) HoldsFor(prefix string) bool {
-	if c.pacer.Holds() {
+	if c.holder.Holds() {
 		return true
 	}
 	c.mu.Lock()

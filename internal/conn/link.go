@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -22,6 +23,7 @@ type link struct {
 	secure bool
 	info   *wire.Info
 	parser wire.Parser
+	upAt   clock.Instant
 
 	records  *recordSource // Nil without TLS.
 	caughtUp bool          // The last read took all that had arrived.

@@ -21,10 +21,16 @@ type Member interface {
 }
 
 // Join adds a member. A drain waits until every member has left.
-func (c *Conn) Join(m Member) error {
+func (c *Conn) Join(m Member) error { return c.join(m, phaseDraining) }
+
+// Adopt is Join for a member that takes over work from another, which it may do during a
+// drain. Its Drain is then not called. Adopt reports false if the connection is closing.
+func (c *Conn) Adopt(m Member) bool { return c.join(m, phaseClosing) == nil }
+
+func (c *Conn) join(m Member, before phase) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.refusal(phaseDraining); err != nil {
+	if err := c.refusal(before); err != nil {
 		return err
 	}
 	c.members[m] = struct{}{}

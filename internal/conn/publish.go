@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/reprise-go/reprise/internal/clock"
-	"github.com/reprise-go/reprise/internal/pace"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
@@ -120,23 +118,4 @@ func (c *Conn) reserveSpent() bool {
 	}
 	publishers := int64(max(c.cfg.WriteBuffer, c.cfg.ReconnectBuffer))
 	return int64(len(c.out.frames)-reservedRoom)-min(c.Info().MaxPayload, wire.MaxBody) >= publishers
-}
-
-// pacerSink is a Conn as its pacer sees it.
-type pacerSink Conn
-
-func (s *pacerSink) Online() bool { return (*Conn)(s).Online() }
-
-// Release ignores the outbox's limits: these acks were promised to be queued.
-func (s *pacerSink) Release(acks []pace.Held, now clock.Instant) {
-	c := (*Conn)(s)
-	var scratch [64]byte
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for i := range acks {
-		p := wire.Pub{Subject: acks[i].Subject, Data: acks[i].AppendBody(scratch[:0], now)}
-		c.requests.address(&p, acks[i].ConfirmID)
-		c.enqueue(&p)
-	}
-	c.wakeWriter()
 }

@@ -156,7 +156,7 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, handling Handling, w Waiter
 	return id, nil
 }
 
-// Expect opens a request that the caller sends later, by SendTo or through the pacer.
+// Expect opens a request that the caller sends later, by SendTo or in a Burst.
 func (c *Conn) Expect(subject string, w Waiter) (uint64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -112,7 +112,7 @@ func (c *Conn) keepAlive(ctx context.Context, l *link) {
 }
 
 func (c *Conn) shrinkBuffers() {
-	c.pacer.Shrink()
+	c.holder.Shrink()
 	c.requests.shrink()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -149,7 +149,7 @@ func (c *Conn) attach(l *link) {
 	c.info.Store(l.info)
 	c.mu.Lock()
 	c.out.prepend(&batch{frames: c.subs.appendAll(nil)})
-	c.link, c.writeDue = l, true
+	c.link, c.writeDue, l.upAt = l, true, c.clock.Now()
 	c.links++
 	kind := EventReconnected
 	if c.links == 1 {
@@ -159,6 +159,7 @@ func (c *Conn) attach(l *link) {
 	members := c.listMembers()
 	c.mu.Unlock()
 
+	c.holder.LinkUp()
 	for _, m := range members {
 		m.LinkUp()
 	}

@@ -5,11 +5,9 @@ package pull
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
-	"github.com/reprise-go/reprise/internal/wire"
 )
 
 const (
@@ -18,20 +16,13 @@ const (
 	// Grace is how late the server's answer may be before a pull counts as lost.
 	Grace = 500 * time.Millisecond
 
-	// Without a byte limit from the user, these keep a run of large messages from
-	// filling the memory, or the 64 MiB at which a server drops a client.
-	bufferBytes = 16 << 20
-	// A pull whose bytes run out exactly ends without a status. A prime keeps a run of
-	// equal messages from doing that to pulls that overlap.
-	pullBytes = 16<<20 - 3
-	// smallBatch is safe without a byte limit, which would cost it a status.
-	smallBatch = 8
+	// Without a byte limit from the user, bufferBytes keeps a run of large messages from
+	// filling the memory. It leaves room for smallBatch of any size.
+	bufferBytes, smallBatch = 16 << 20, 8
 
 	// roomyWaiting is the MaxWaiting from which pulls overlap. A server drops one
 	// that does not fit without a word.
 	roomyWaiting = 16
-	// maxRemembered bounds the record of pulls that may still be open.
-	maxRemembered = 32
 )
 
 // Mode is a way to receive.
@@ -54,13 +45,17 @@ type Limits struct {
 	Pinned bool
 	// PinTTL is how long the pin lasts without a pull.
 	PinTTL time.Duration
+	// Inactive is how long the consumer lasts without a pull.
+	Inactive time.Duration
 }
 
 // Config describes one run of a Machine.
 type Config struct {
 	Mode Mode
+	// Claim is the machine's part of the connection's budget. Push needs none.
+	Claim *Claim
 	// MaxBytes limits what is requested and buffered together. With 0 the machine
-	// keeps to a budget of its own, and lets any one message through.
+	// keeps to a limit of its own, and lets any one message through.
 	MaxBytes int
 	// Expiry and Heartbeat are those of each pull; 0 means the default. For Push,
 	// Heartbeat is the consumer's, and 0 means none.
@@ -74,40 +69,37 @@ type Config struct {
 	Eager, NoWait bool
 }
 
-// openPull is a pull that the server may still hold.
-type openPull struct {
-	id           uint64
-	batch, bytes int
-	heartbeat    time.Duration
-	deadline     clock.Instant
-	last         bool // It lasts to the end of a Once run.
-}
-
-// Machine keeps requested plus buffered messages within a limit. A delivery does
-// not say which pull it answers, so the counts are totals.
+// Machine keeps requested plus buffered messages within a limit, and the bytes on their
+// way within the connection's budget.
 type Machine struct {
 	cfg   Config
 	limit int
 	pinID string
 
-	requested, requestedBytes int
-	buffered, bufferedBytes   int
-	averageSize               int
+	openPulls
+	firstID uint64 // Statuses for lower ids are of an inbox that is no more.
 
-	open            []openPull
-	lastID, firstID uint64 // Statuses for ids below firstID are stale.
+	buffered, bufferedBytes int
+	averageSize             int
+	// largestPossible bounds the size of a delivery. See SetSnapshot for the others.
+	largestPossible, largestSeen int
+	snapshot                     bool
 
 	heard     clock.Instant // The last sign of life, or when the wait for one began.
 	pulledAt  clock.Instant
 	notBefore clock.Instant
 	failures  int
-	oversize  bool // The next message did not fit an untouched pull.
+	cramped   bool // A pull has run out of the bytes that the budget gave it, so the next is brief.
+	oversize  bool // The next message did not fit a pull that had all the bytes that it could get.
+	oneMore   bool // One message may be asked for beyond the limit.
 	finished  bool
 }
 
 // Start begins a run. The ids carry over from the last one, as the inbox does.
 func (m *Machine) Start(cfg *Config, now clock.Instant) {
-	*m = Machine{cfg: *cfg, open: m.open[:0], lastID: m.lastID, firstID: m.lastID + 1, heard: now}
+	*m = Machine{cfg: *cfg, openPulls: m.openPulls, pulledAt: now}
+	m.SetMaxPayload(0)
+	m.Reset(now)
 }
 
 // SetLimit sets how many messages may be requested and buffered together. Pulls
@@ -117,6 +109,9 @@ func (m *Machine) SetLimit(n int) { m.limit = n }
 // Requested returns how many messages the server may still send.
 func (m *Machine) Requested() int { return m.requested }
 
+// PulledAt returns when the last pull was sent.
+func (m *Machine) PulledAt() clock.Instant { return m.pulledAt }
+
 // BufferedBytes returns the size of the messages that have arrived and are not taken.
 func (m *Machine) BufferedBytes() int { return m.bufferedBytes }
 
@@ -125,12 +120,8 @@ func (m *Machine) Finished() bool { return m.finished }
 
 // Reset forgets the open pulls, when the inbox that they answer to is no more.
 func (m *Machine) Reset(now clock.Instant) {
-	m.forgetPulls()
+	m.forget()
 	m.firstID, m.heard = m.lastID+1, now
-}
-
-func (m *Machine) forgetPulls() {
-	m.requested, m.requestedBytes, m.open = 0, 0, m.open[:0]
 }
 
 // Arrived counts a delivery of the given size, as wire.Frame.Size has it, and with that header block.
@@ -139,20 +130,18 @@ func (m *Machine) Arrived(size int, header string, now clock.Instant) {
 	m.bufferedBytes += size
 	m.averageSize += (size - m.averageSize) / 8
 	m.heard, m.failures, m.oversize = now, 0, false
+	counted := size
 	if m.cfg.Priority.Group != "" {
-		if id, _ := wire.Field(header, "Nats-Pin-Id"); IsWord(id) && id != m.pinID {
-			m.pinID = string([]byte(id)) // A copy, which pins no message.
-		}
+		counted -= m.takePin(header)
 	}
+	m.subtract(1, counted)
 
-	// A pull whose bytes run out exactly ends without a status.
-	spent := m.requestedBytes > 0 && size >= m.requestedBytes
-	m.requestedBytes = max(m.requestedBytes-size, 0)
-	if m.requested--; m.requested <= 0 || spent {
-		m.forgetPulls()
-	}
-	if m.cfg.Mode == Once && (m.buffered >= m.limit || m.cfg.MaxBytes > 0 && m.bufferedBytes >= m.cfg.MaxBytes) {
-		m.finished = true
+	if m.cfg.Mode == Once {
+		var next int
+		if m.snapshot && m.requested == 0 {
+			next = max(m.largestSeen, size) // The server cannot be asked whether another fits.
+		}
+		m.finished = m.finished || m.buffered >= m.limit || m.cfg.MaxBytes > 0 && m.bufferedBytes+next >= m.cfg.MaxBytes
 	}
 }
 
@@ -174,76 +163,62 @@ func (m *Machine) room() int {
 	}
 	free := limit - m.requested - m.buffered
 	switch {
+	case m.oneMore && m.requested == 0:
+		return max(free, 1)
 	case free <= 0, m.finished, m.cfg.Mode == Push:
 		return 0
 	case m.requested > 0 && m.takesTurns():
 		return 0
 	case m.cfg.Mode == Once, m.requested+m.buffered == 0:
 		return free
-	case free < limit/2, m.oversize, m.bufferedBytes > cmp.Or(m.cfg.MaxBytes/2, bufferBytes), len(m.open) >= maxRemembered && m.allOpen():
+	case free < limit/2, m.oversize, m.bufferedBytes > cmp.Or(m.cfg.MaxBytes/2, bufferBytes), m.full():
 		return 0
 	}
 	return free
 }
 
-// takesTurns reports whether a pull must wait for the last to end. Only then do its bytes count exactly.
+// takesTurns reports whether a pull must wait for the last to end.
 func (m *Machine) takesTurns() bool {
 	if m.cfg.Limits.Pinned && m.pinID == "" {
 		return true // Once one pull has won the pin, the others would idle to their expiry.
 	}
 	waiting, countsBytes := m.cfg.Limits.Waiting, m.cfg.MaxBytes > 0 || m.cfg.Limits.Bytes > 0
-	return m.cfg.Mode == Once || countsBytes || m.failures > 0 || waiting > 0 && waiting < roomyWaiting
+	brief := m.cramped || m.oversize || m.open[0].brief
+	return m.cfg.Mode == Once || countsBytes || brief || m.failures > 0 || waiting > 0 && waiting < roomyWaiting
 }
 
-// allOpen reports whether even the oldest remembered pull is needed to explain the count.
-func (m *Machine) allOpen() bool { return batchSum(m.open[1:]) < m.requested }
-
-func batchSum(pulls []openPull) (sum int) {
-	for i := range pulls {
-		sum += pulls[i].batch
-	}
-	return sum
-}
-
-// Next returns the pull to send now, if there is one, and counts it as open.
+// Next returns the pull to send now, if there is one, and counts it as open. It takes
+// from the budget, so the driver must then call [Claim.Hold], whatever the result.
 func (m *Machine) Next(now clock.Instant, r *Request) bool {
-	batch := m.room()
+	cfg, batch := &m.cfg, m.room()
 	if batch == 0 || now < m.notBefore {
 		return false
 	}
-	cfg := &m.cfg
+	size, ready := m.nextSize(atMost(batch, cfg.Limits.Batch))
+	if !ready {
+		return false
+	}
 	expiry, last := atMost(cmp.Or(cfg.Expiry, defaultExpiry), cfg.Limits.Expiry), false
 	if left := cfg.Until.Sub(now); cfg.Mode == Once && left <= expiry {
 		expiry, last = max(left, min(expiry, time.Millisecond)), true
 	}
-	m.lastID++
-	m.pulledAt = now
-	*r = Request{
-		ID: m.lastID, Batch: atMost(batch, cfg.Limits.Batch), Expiry: expiry, Heartbeat: m.heartbeat(expiry),
-		NoWait: cfg.NoWait || cfg.Eager, Priority: cfg.Priority, PinID: m.pinID,
+	heartbeat, patience := m.heartbeat(expiry), expiry
+	// A pull that expires under a message of a snapshot would skip that too.
+	if size.brief && !m.snapshot && expiry > briefExpiry {
+		// Its answer may be queued behind the whole budget, and so gets as long as two heartbeats.
+		patience = min(expiry, 2*cmp.Or(cfg.Heartbeat, defaultHeartbeat))
+		expiry, heartbeat, last = briefExpiry, 0, false
 	}
-	switch {
-	case cfg.MaxBytes > 0:
-		r.MaxBytes = atMost(cfg.MaxBytes-m.bufferedBytes, cfg.Limits.Bytes)
-	case cfg.Mode == Once:
-	case m.oversize:
-		r.Batch = 1
-	case r.Batch > smallBatch:
-		r.MaxBytes = atMost(pullBytes, cfg.Limits.Bytes)
-	}
-
 	if m.requested == 0 {
 		m.heard = now
 	}
-	// Bytes count only while one pull is open, since a delivery does not say whose they are.
-	if m.requestedBytes = 0; m.requested == 0 {
-		m.requestedBytes = r.MaxBytes
+	m.lastID++
+	m.pulledAt, m.cramped, m.oneMore = now, false, false
+	m.add(&openPull{size, m.lastID, heartbeat, now.Add(patience).Add(Grace), last})
+	*r = Request{
+		ID: m.lastID, Batch: size.batch, MaxBytes: size.bytes, Expiry: expiry, Heartbeat: heartbeat,
+		NoWait: cfg.NoWait || cfg.Eager, Priority: cfg.Priority, PinID: m.pinID,
 	}
-	if len(m.open) >= maxRemembered {
-		m.open = slices.Delete(m.open, 0, 1)
-	}
-	m.requested += r.Batch
-	m.open = append(m.open, openPull{r.ID, r.Batch, r.MaxBytes, r.Heartbeat, now.Add(expiry).Add(Grace), last})
 	return true
 }
 
@@ -258,17 +233,9 @@ func (m *Machine) heartbeat(expiry time.Duration) time.Duration {
 
 // Unsent takes back the pull that Next has just returned, and puts the next one off.
 func (m *Machine) Unsent(now clock.Instant) {
-	m.closePull(len(m.open)-1, m.open[len(m.open)-1].batch)
+	newest := len(m.open) - 1
+	m.close(newest, m.open[newest].batch, m.open[newest].bytes)
 	m.backOff(now)
-}
-
-func (m *Machine) closePull(i, undelivered int) {
-	if i >= 0 {
-		m.open = slices.Delete(m.open, i, i+1)
-	}
-	if m.requested = min(m.requested-undelivered, batchSum(m.open)); m.requested <= 0 {
-		m.forgetPulls()
-	}
 }
 
 func (m *Machine) backOff(now clock.Instant) {

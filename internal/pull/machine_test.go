@@ -1,7 +1,6 @@
 package pull
 
 import (
-	"math/big"
 	"strconv"
 	"strings"
 	"testing"
@@ -28,7 +27,7 @@ func countedBlock(line string, msgs, bytes int) string {
 func pulling(t *testing.T, cfg Config, limit int) (*Machine, Request) {
 	t.Helper()
 	m := new(Machine)
-	cfg.Until = began.Add(time.Second)
+	cfg.Until, cfg.Claim = began.Add(time.Second), new(Budget).NewClaim(nil)
 	m.Start(&cfg, began)
 	m.SetLimit(limit)
 	var r Request
@@ -59,8 +58,8 @@ func TestStatuses(t *testing.T) {
 		{statusBlock("408 Requests Pending"), served, pullsLater},
 		{countedBlock("409 Message Size Exceeds MaxBytes", 10, 5), served, pullsAgain},
 		{countedBlock("409 Batch Completed", 10, 5), served, pullsAgain},
-		{countedBlock("409 Server Shutdown", 10, 0), Outcome{}, pullsLater},
-		{statusBlock("409 Leadership Change"), Outcome{}, pullsLater},
+		{countedBlock("409 Server Shutdown", 10, 0), Outcome{LeaderLost: true}, pullsLater},
+		{statusBlock("409 Leadership Change"), Outcome{LeaderLost: true}, pullsLater},
 		{statusBlock("409 Exceeded MaxRequestBatch of 5"), served, pullsAgain},
 		{statusBlock("409 Exceeded MaxRequestExpires of 1.5s"), served, pullsAgain},
 		{statusBlock("409 Exceeded MaxRequestMaxBytes of 100"), served, pullsAgain},
@@ -72,7 +71,7 @@ func TestStatuses(t *testing.T) {
 		{statusBlock("412 Required Api Level"), Outcome{Fatal: ErrRejected}, ends},
 		{countedBlock("423 Nats-Wrong-Pin-Id", 10, 0), served, pullsLater},
 		{statusBlock("423 Nats-Pin-Id mismatch"), served, pullsLater},
-		{statusBlock("503"), Outcome{Trouble: ErrNoLeader}, pullsLater},
+		{statusBlock("503"), Outcome{Trouble: ErrNoLeader, LeaderLost: true}, pullsLater},
 	} {
 		line, _, _ := strings.Cut(strings.TrimPrefix(row.block, "NATS/1.0 "), "\r")
 		t.Run(line, func(t *testing.T) {
@@ -142,7 +141,7 @@ func TestPushFollowsFlowControlAndHeartbeats(t *testing.T) {
 	deadline := m.Deadline(heard)
 	assert.Equal(t, 2*time.Second+Grace, deadline.Sub(heard))
 	assert.Zero(t, m.Tick(deadline-1))
-	assert.Equal(t, Outcome{Trouble: ErrNoHeartbeat}, m.Tick(deadline))
+	assert.Equal(t, Outcome{Trouble: ErrNoHeartbeat, LeaderLost: true}, m.Tick(deadline))
 }
 
 func TestPinIsTakenFromDeliveriesUntilItIsRefused(t *testing.T) {
@@ -188,9 +187,4 @@ func TestChangeOfLeaderFencesAPullThatMayHaveReachedTheNext(t *testing.T) {
 	require.True(t, m.Next(began, new(Request)))
 	// The status has no count, and the whole batch of the first pull hides the second.
 	assert.True(t, m.Status(first.ID, "", statusBlock("409 Leadership Change"), began).Fence)
-}
-
-func TestEqualMessagesCannotUseUpOverlappingPullsExactly(t *testing.T) {
-	_, r := pulling(t, Config{}, 100)
-	assert.True(t, big.NewInt(int64(r.MaxBytes)).ProbablyPrime(0), "the server would end the pull without a status")
 }

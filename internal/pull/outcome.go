@@ -15,6 +15,8 @@ type Outcome struct {
 	// Trouble is a fault from which the machine goes on to recover. The consumer
 	// may be gone, which only its info can tell.
 	Trouble error
+	// LeaderLost says that the consumer's leader has stepped down, or does not answer.
+	LeaderLost bool
 	// Served says that the consumer has answered as it should, which ends any trouble.
 	Served bool
 	// Fence says that open pulls may or may not be alive. The driver ends the inbox,
@@ -53,11 +55,18 @@ func (m *Machine) Status(id uint64, reply, header string, now clock.Instant) Out
 		ended = m.open[i]
 	}
 	undelivered, counted := s.number("Nats-Pending-Messages")
+	unusedBytes, _ := s.number("Nats-Pending-Bytes")
 	if !counted {
-		undelivered = ended.batch
+		undelivered, unusedBytes = ended.batch, ended.bytes
 	}
 	others := len(m.open) > 1 || i < 0 && len(m.open) > 0
-	m.closePull(i, undelivered)
+	switch {
+	case id <= m.forgottenID:
+	case counted && (meaning == completed || meaning == outOfBytes):
+		m.closeAhead(i, undelivered, unusedBytes)
+	default:
+		m.close(i, undelivered, unusedBytes)
+	}
 	o := m.react(meaning, s, &ended, now)
 	o.Fence = meaning == leaderGone && others // They may have reached either leader.
 	return o
@@ -68,7 +77,7 @@ func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.In
 	switch meaning {
 	case completed:
 	case expired:
-		m.failures = 0
+		m.failures, m.oversize = 0, false
 		m.finished = m.finished || once && (ended.last || m.cfg.NoWait || m.cfg.Eager && m.buffered > 0)
 	case exhausted:
 		if once && (m.cfg.NoWait || m.buffered > 0) {
@@ -95,10 +104,10 @@ func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.In
 		return Outcome{Trouble: ErrMaxWaiting}
 	case leaderless:
 		m.backOff(now)
-		return Outcome{Trouble: ErrNoLeader}
+		return Outcome{Trouble: ErrNoLeader, LeaderLost: true}
 	case leaderGone:
 		m.backOff(now)
-		return Outcome{}
+		return Outcome{LeaderLost: true}
 	case pushBased:
 		return Outcome{Fatal: ErrPushConsumer}
 	case rejected, alive, deleted:
@@ -111,9 +120,11 @@ func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {
 	left, _ := s.number("Nats-Pending-Bytes")
 	untouched := ended.bytes > 0 && left >= ended.bytes
 	switch {
+	case !ended.usersLimit:
+		m.cramped, m.oversize = true, untouched && ended.brief
 	case m.cfg.Mode == Once && m.buffered > 0:
-		m.finished = true
-	case untouched && m.cfg.MaxBytes > 0 && ended.bytes >= atMost(m.cfg.MaxBytes, m.cfg.Limits.Bytes):
+		m.finished = m.requested == 0
+	case untouched && ended.bytes >= atMost(m.cfg.MaxBytes, m.cfg.Limits.Bytes):
 		return Outcome{Fatal: ErrExceedsMaxBytes}
 	default:
 		m.oversize = untouched
@@ -128,7 +139,7 @@ func (m *Machine) Tick(now clock.Instant) Outcome {
 	}
 	// An old pull whose end we never heard of must not hold its share for ever.
 	for len(m.open) > 1 && m.open[0].deadline <= now {
-		m.closePull(0, 0)
+		m.close(0, 0, 0)
 	}
 	silent := now >= m.silenceEnd()
 	if m.cfg.Mode == Once && now >= m.cfg.Until && (m.requested == 0 || silent) {
@@ -139,10 +150,10 @@ func (m *Machine) Tick(now clock.Instant) Outcome {
 	}
 	m.heard = now
 	if m.cfg.Mode == Push {
-		return Outcome{Trouble: ErrNoHeartbeat}
+		return Outcome{Trouble: ErrNoHeartbeat, LeaderLost: true}
 	}
 	m.backOff(now)
-	return Outcome{Trouble: ErrNoHeartbeat, Fence: true}
+	return Outcome{Trouble: ErrNoHeartbeat, LeaderLost: true, Fence: true}
 }
 
 // silenceEnd returns the instant by which the server must be heard from.

@@ -41,7 +41,7 @@ func drawLimits(t *rapid.T) Limits {
 func newWorld(t *rapid.T, mode Mode) *world {
 	w := &world{t: t, now: began, limit: oneOf(t, "limit", 1, 2, 5, 20, 40)}
 	w.server.limits = drawLimits(t)
-	w.cfg = Config{Mode: mode, Limits: w.server.limits, MaxBytes: oneOf(t, "max bytes", 0, 0, largestModelMessage, 333)}
+	w.cfg = Config{Mode: mode, Claim: new(Budget).NewClaim(nil), Limits: w.server.limits, MaxBytes: oneOf(t, "max bytes", 0, 0, largestModelMessage, 333)}
 	if mode == Once {
 		w.cfg.Until = began.Add(oneOf(t, "max wait", 1, time.Second, 40*time.Second))
 		w.cfg.Eager, w.cfg.NoWait = rapid.Bool().Draw(t, "eager"), oneOf(t, "no wait", false, false, true)
@@ -61,6 +61,7 @@ func (w *world) pump() {
 	for r := (Request{}); w.machine.Next(w.now, &r); {
 		w.server.inbound = append(w.server.inbound, r)
 	}
+	w.cfg.Claim.Hold(w.machine.Reserved())
 }
 
 func (w *world) act(o Outcome) {

@@ -7,6 +7,7 @@
 package receive
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 
@@ -16,25 +17,17 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// Package jetstream documents these errors.
-var (
-	ErrNoAckSubject = errors.New("jetstream: the message has no reply subject to ack")
-	ErrAckNone      = errors.New("jetstream: a consumer with AckNone takes no NAK")
-	ErrClosed       = errors.New("jetstream: the receiver is closed")
-)
+// ErrClosed is documented in package jetstream.
+var ErrClosed = errors.New("jetstream: the receiver is closed")
 
 // Delivery is one delivery of a stored message. It is safe for many goroutines.
 type Delivery struct {
-	subject, reply, header string
-	data                   []byte
+	subject, header string
+	data            []byte
 
-	acker   *Acker
 	view    *view
-	gate    *identityGate // nil unless a Flow has brought it.
-	arrived clock.Instant
-	renewed atomic.Int64 // The clock.Instant of the last progress ack, or 0.
+	ticket  acking.Ticket
 	renewal atomic.Pointer[renewal]
-	guard   acking.Guard
 }
 
 // view makes a Delivery stand for another.
@@ -48,7 +41,7 @@ type view struct {
 func (d *Delivery) Subject() string { return d.subject }
 
 // Reply returns the subject of the acks.
-func (d *Delivery) Reply() string { return d.reply }
+func (d *Delivery) Reply() string { return d.original().ticket.Subject() }
 
 // Data returns the payload.
 func (d *Delivery) Data() []byte { return d.data }
@@ -66,25 +59,26 @@ func (d *Delivery) Metadata() msg.Metadata {
 	if d.view != nil {
 		return d.view.metadata
 	}
-	metadata, _ := msg.ParseMetadata(d.reply)
-	return metadata
+	return d.ticket.Metadata()
 }
 
 // Size returns what the server counts against a pull's byte limit.
-func (d *Delivery) Size() int { return len(d.subject) + len(d.reply) + len(d.header) + len(d.data) }
+func (d *Delivery) Size() int {
+	return len(d.subject) + len(d.ticket.Subject()) + len(d.header) + len(d.data)
+}
 
 // Arrived returns when the delivery was read from the link.
-func (d *Delivery) Arrived() clock.Instant { return d.arrived }
+func (d *Delivery) Arrived() clock.Instant { return d.ticket.Arrived() }
 
 // With returns the same delivery with another content and metadata.
 func (d *Delivery) With(content *msg.Msg, metadata msg.Metadata) *Delivery {
 	return &Delivery{
-		subject: content.Subject, reply: d.reply, data: content.Data,
+		subject: content.Subject, data: content.Data,
 		view: &view{original: d.original(), header: content.Header, metadata: metadata},
 	}
 }
 
-// original returns the Delivery that holds the guard and the lease.
+// original returns the Delivery that holds the ticket.
 func (d *Delivery) original() *Delivery {
 	if d.view != nil {
 		return d.view.original
@@ -93,41 +87,27 @@ func (d *Delivery) original() *Delivery {
 }
 
 // Acked reports whether a final ack has been queued.
-func (d *Delivery) Acked() bool { return d.original().guard.Acked() }
+func (d *Delivery) Acked() bool { return d.original().ticket.Acked() }
 
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
-func (d *Delivery) Abandon() { d.original().guard.Revoke() }
+func (d *Delivery) Abandon() { d.original().ticket.Abandon() }
 
-// Send is the one way out for the plain acks: clamp, guard, compensate, pace.
+// Send queues a plain ack.
 func (d *Delivery) Send(kind ack.Kind, delayMs int64) error {
-	d = d.original()
-	a := d.newAck(kind, delayMs)
-	if err := d.queueAck(&a); err != nil || kind != ack.Progress {
-		return err
-	}
-	d.extendLease(d.acker.clock.Now())
-	return nil
+	return d.original().ticket.Send(kind, delayMs, "")
 }
 
-// Term sends a TERM with a reason.
-func (d *Delivery) Term(reason string) error {
-	return d.original().queueAck(&outgoingAck{kind: ack.Term, reason: reason})
+// Term queues a TERM with a reason.
+func (d *Delivery) Term(reason string) error { return d.original().ticket.Send(ack.Term, 0, reason) }
+
+// Confirm sends an ack and waits until the server has handled it.
+func (d *Delivery) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, reason string) error {
+	return d.original().ticket.Confirm(ctx, kind, delayMs, reason)
 }
 
-func (d *Delivery) newAck(kind ack.Kind, delayMs int64) outgoingAck {
-	a := outgoingAck{kind: kind}
-	if delay := ack.Clamp(delayMs); kind == ack.Nak && delay > 0 && d.acker != nil {
-		a.asked = d.acker.clock.Now()
-		if a.due = a.asked.Add(delay); delay == ack.MaxDelay {
-			a.due = clock.Never
-		}
-	}
-	return a
-}
-
-func (d *Delivery) queueAck(a *outgoingAck) error {
-	if d.reply == "" {
-		return ErrNoAckSubject
-	}
-	return d.guard.Do(a.kind, func() error { return d.acker.send(d, a) })
+// Wrap returns a delivery whose lease counts from now. header is a whole block, or empty.
+func Wrap(s *acking.Acker, subject, reply, header string, data []byte) *Delivery {
+	d := &Delivery{subject: subject, header: header, data: data}
+	s.IssueNow(&d.ticket, reply)
+	return d
 }

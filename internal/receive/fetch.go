@@ -21,16 +21,25 @@ const (
 	idleInboxLife = time.Minute
 )
 
-// Fetch makes one run of up to n messages, which lasts for wait at most. It returns them
-// in the caller's type. jetstream.Consumer.Fetch describes the results.
-func Fetch[M any](ctx context.Context, c *Source, n int, wait time.Duration, cfg pull.Config, convert func(*Delivery) M) ([]M, error) {
+// FetchConfig describes one Fetch.
+type FetchConfig struct {
+	pull.Config
+	// Wait is how long it lasts at most.
+	Wait time.Duration
+	// Renew has the leases of its messages renewed until its context ends.
+	Renew bool
+}
+
+// Fetch makes one run of up to n messages, and returns them in the caller's type.
+// jetstream.Consumer.Fetch describes the results.
+func Fetch[M any](ctx context.Context, c *Source, n int, cfg FetchConfig, convert func(*Delivery) M) ([]M, error) {
 	s, err := c.lockFetchSession()
 	if err != nil {
 		return nil, err
 	}
 
 	now := s.clock.Now()
-	cfg.Mode, cfg.Until = pull.Once, now.Add(wait)
+	cfg.Mode, cfg.Until = pull.Once, now.Add(cfg.Wait)
 	// A pull that ends just before the context does leaves its inbox fit for the next.
 	cutShort := false
 	if deadline, ok := ctx.Deadline(); ok {
@@ -38,7 +47,7 @@ func Fetch[M any](ctx context.Context, c *Source, n int, wait time.Duration, cfg
 			cfg.Until, cutShort = end.Add(-min(end.Sub(now)/10, 50*time.Millisecond)), !cfg.NoWait
 		}
 	}
-	s.start(&cfg, now)
+	s.start(&cfg.Config, now)
 	s.machine.SetLimit(n)
 	pin := c.fetchPin.Load()
 	if pin != nil {
@@ -49,8 +58,15 @@ func Fetch[M any](ctx context.Context, c *Source, n int, wait time.Duration, cfg
 		s.wait(ctx.Done())
 	}
 	var msgs []M
-	result := s.finishFetch(func() { msgs = popAll(s, convert) })
-	c.keepPin(pin, s.machine.Pin())
+	result := s.finishFetch(func() {
+		c.keepPin(pin, s.machine.Pin())
+		var renewal context.Context
+		if cfg.Renew {
+			renewal = ctx
+		}
+		c.handouts.add(s, s.buffer.Len(), renewal)
+		msgs = popAll(s, convert)
+	})
 	s.mu.Unlock()
 
 	if result.reusable {
@@ -152,12 +168,12 @@ func (c *Source) explainEmpty(ctx context.Context, r *fetchResult, began clock.I
 		c.troubledAt.Store(0)
 		return nil
 	case r.responsive:
-		if gone := c.confirmGone(ctx); gone != nil {
+		if gone := c.ConfirmGone(ctx); gone != nil {
 			return gone
 		}
 	}
 	c.troubledAt.CompareAndSwap(0, int64(began))
-	if since := clock.Instant(c.troubledAt.Load()); since != 0 && c.acker.clock.Now().Sub(since) >= patience {
+	if since := clock.Instant(c.troubledAt.Load()); since != 0 && c.clock.Now().Sub(since) >= patience {
 		return fmt.Errorf("%w (consumer %s on stream %s, for %v)", r.trouble, c.address.Name, c.address.Stream, patience)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
@@ -62,7 +63,8 @@ func (f *Flow) Take(to []*Delivery) ([]*Delivery, error) {
 	}
 	for ; s.buffer.Len() > 0; f.taken++ {
 		d := s.pop()
-		d.gate, to = s.gate, append(to, d)
+		d.ticket.SetGate(s.gate)
+		to = append(to, d)
 	}
 	f.applyAllowance()
 	if s.machine.Hungry() {
@@ -89,7 +91,10 @@ func (f *Flow) LookUp() { f.session.lookUpAgain() }
 func (f *Flow) Limits() *Limits { return f.session.limits() }
 
 // Waiting returns how many messages this client has NAKed with a delay that has not passed.
-func (f *Flow) Waiting() int { return f.session.source.Acker().waiting.Count(f.session.clock.Now()) }
+func (f *Flow) Waiting() int { return f.session.source.acker.Waiting() }
+
+// ServerTimedUntil returns when the last of those falls due that is left to the server's timer, or 0.
+func (f *Flow) ServerTimedUntil() clock.Instant { return f.session.source.acker.ServerTimedUntil() }
 
 // Pin returns the id under which the consumer has pinned this flow, or "".
 func (f *Flow) Pin() string {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/denial"
 )
@@ -36,19 +37,19 @@ type identityGate struct {
 }
 
 type heldAck struct {
-	delivery *Delivery
-	ack      outgoingAck
+	ticket *acking.Ticket
+	ack    acking.Ack
 }
 
-// hold reports whether it has taken the ack, to send it once the consumer's info has been read.
-func (g *identityGate) hold(d *Delivery, a *outgoingAck) bool {
-	known := max(d.arrived, clock.Instant(g.source.confirmedAt.Load()))
-	if !g.watch.gapAfter(known, g.source.acker.clock.Now()) || g.source.acker.engine.Ended() != nil {
+// Hold reports whether it has taken the ack, to send it once the consumer's info has been read.
+func (g *identityGate) Hold(t *acking.Ticket, a acking.Ack) bool {
+	known := max(t.Arrived(), clock.Instant(g.source.confirmedAt.Load()))
+	if !g.watch.gapAfter(known, g.source.clock.Now()) || g.source.engine.Ended() != nil {
 		return false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.held = append(g.held, heldAck{d, *a}); g.emptied == nil {
+	if g.held = append(g.held, heldAck{t, a}); g.emptied == nil {
 		g.emptied = make(chan struct{})
 		go g.confirm()
 	}
@@ -65,10 +66,10 @@ func (g *identityGate) confirm() {
 		if n == 0 {
 			return
 		}
-		limits, sinceInfo := c.Limits(), c.acker.clock.Now().Sub(readAt)
-		gathering := limits.MaxAckPending >= roomyAckPending && n < enoughHeld && !g.hurried.Load() && sinceInfo < min(confirmEvery, limits.CheckInterval())
+		limits, sinceInfo := c.Limits(), c.clock.Now().Sub(readAt)
+		gathering := limits.MaxAckPending >= acking.RoomyAckPending && n < enoughHeld && !g.hurried.Load() && sinceInfo < min(confirmEvery, limits.CheckInterval())
 		pause := confirmPoll
-		switch engine := c.acker.engine; {
+		switch engine := c.engine; {
 		case engine.Ended() != nil:
 			g.take(n)
 			continue
@@ -76,7 +77,7 @@ func (g *identityGate) confirm() {
 			pause = 5 * confirmPoll
 		case gathering:
 		case g.identified():
-			readAt = c.acker.clock.Now()
+			readAt = c.clock.Now()
 			g.release(g.take(n))
 			continue
 		default:
@@ -84,7 +85,7 @@ func (g *identityGate) confirm() {
 		}
 		select {
 		case <-time.After(pause):
-		case <-c.acker.engine.Done():
+		case <-c.engine.Done():
 		}
 	}
 }
@@ -93,7 +94,7 @@ func (g *identityGate) confirm() {
 // matter. If the consumer is another or is gone, the held acks are stale from then on.
 func (g *identityGate) identified() bool {
 	c, asked := g.source, time.Now()
-	ctx, cancel := context.WithTimeout(context.Background(), max(min(c.timeout, 2*confirmSilence), confirmSilence))
+	ctx, cancel := context.WithTimeout(context.Background(), max(min(c.timeout, 2*acking.ConfirmSilence), acking.ConfirmSilence))
 	defer cancel()
 	denied, err := c.handle.ReadInfo(ctx)
 	if denied && c.noteDenial(asked) {
@@ -105,13 +106,10 @@ func (g *identityGate) identified() bool {
 
 func (g *identityGate) release(acks []heldAck) {
 	for i := range acks {
-		d, a := acks[i].delivery, &acks[i].ack
-		if a.due != 0 {
-			a.asked = d.acker.clock.Now() // What is sent is what remains of the delay.
-		}
+		t, a := acks[i].ticket, &acks[i].ack
 		// After the lease, only an ack still says something true.
-		if a.kind == ack.Ack || !d.Lapsed() {
-			_ = d.acker.sendNow(d, a) // If this fails, the lease brings the message back.
+		if a.Kind() == ack.Ack || !t.Lapsed() {
+			_ = t.Resume(a) // If this fails, the lease brings the message back.
 		}
 	}
 }

@@ -5,33 +5,26 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
 // Lease returns when the lease began, at the arrival or the last progress ack, and its length.
 func (d *Delivery) Lease() (start time.Time, length time.Duration) {
-	if d = d.original(); d.acker == nil {
+	t := &d.original().ticket
+	if t.Acker() == nil {
 		return time.Time{}, 0
 	}
-	return d.acker.clock.Time(d.leasedAt()), d.acker.limits.Load().lease(d)
-}
-
-func (d *Delivery) leasedAt() clock.Instant { return max(d.arrived, clock.Instant(d.renewed.Load())) }
-
-func (d *Delivery) extendLease(from clock.Instant) {
-	if from > d.leasedAt() {
-		d.renewed.Store(int64(from))
-	}
+	from, length := t.Lease()
+	return t.Acker().Clock().Time(from), length
 }
 
 // Lapsed reports whether the server may have given the message to another client.
-func (d *Delivery) Lapsed() bool {
-	return d.acker.clock.Now().Sub(d.leasedAt()) >= d.acker.limits.Load().lease(d) || d.acker.isStale(d)
-}
+func (d *Delivery) Lapsed() bool { return d.ticket.Lapsed() }
 
 // ComesBack reports whether the server would deliver the message again.
-func (d *Delivery) ComesBack() bool { return d.acker.limits.Load().comesBack(d) }
+func (d *Delivery) ComesBack() bool { return d.ticket.ComesBack() }
 
 // HandBack asks for the message again after a delay, which may be 0. Once the lease has
 // lapsed it fails with [ack.ErrLeaseLost], since a NAK would act on another's delivery.
@@ -48,17 +41,18 @@ func (d *Delivery) HandBack(delay time.Duration) error {
 // Only a renewal that the server has confirmed counts: on a stalled link, a lease would
 // otherwise seem to last for ever.
 func (d *Delivery) KeepLease(now clock.Instant) (next clock.Instant, held bool) {
-	if d.Acked() || d.acker.source == nil {
+	if d.Acked() || d.ticket.Acker().Engine() == nil {
 		return clock.Never, true
 	}
-	lease, start, underWay := d.acker.limits.Load().lease(d), d.arrived, false
+	_, lease := d.ticket.Lease()
+	start, underWay := d.Arrived(), false
 	if last := d.renewal.Load(); last != nil {
 		underWay = !last.over.Load()
 		start = clock.Instant(last.leaseStart.Load())
 	}
 	// The server began to count before the message arrived, and an ack needs time to reach it.
 	end := start.Add(lease - min(lease/16, time.Second))
-	if now >= end || d.acker.isStale(d) {
+	if now >= end || d.ticket.Stale() {
 		return clock.Never, false
 	}
 	if now.Sub(start) >= lease/4 && !underWay {
@@ -79,25 +73,25 @@ type renewal struct {
 }
 
 func (d *Delivery) renew(leaseStart, now clock.Instant) {
-	r, engine := &renewal{delivery: d, sent: now}, d.acker.engine
+	r, engine := &renewal{delivery: d, sent: now}, d.ticket.Acker().Engine()
 	r.leaseStart.Store(int64(leaseStart))
-	id, err := engine.Expect(d.reply, r)
+	id, err := engine.Expect(d.Reply(), r)
 	if err != nil {
 		return
 	}
-	if d.queueAck(&outgoingAck{kind: ack.Progress, confirmID: id}) != nil {
+	if d.ticket.SendProgress(id) != nil {
 		engine.Forget(id) // The next check tries again.
 		return
 	}
 	d.renewal.Store(r)
-	time.AfterFunc(confirmSilence, func() {
+	time.AfterFunc(acking.ConfirmSilence, func() {
 		engine.Forget(id)
 		r.over.Store(true)
 	})
 }
 
 func (r *renewal) Answer(*wire.Frame) {
-	r.delivery.extendLease(r.sent)
+	r.delivery.ticket.ExtendLease(r.sent)
 	r.leaseStart.Store(int64(r.sent))
 	r.over.Store(true)
 }

@@ -18,9 +18,9 @@ const (
 	LookupTimeout = time.Second
 )
 
-// confirmGone tells a deleted consumer, for which it returns an error, from one
+// ConfirmGone tells a deleted consumer, for which it returns an error, from one
 // that is between leaders. Neither answers a pull or an ack.
-func (c *Source) confirmGone(ctx context.Context) error {
+func (c *Source) ConfirmGone(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, LookupTimeout)
 	defer cancel()
 	for {

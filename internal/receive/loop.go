@@ -71,6 +71,9 @@ func (r *Receiver) take(ctx context.Context, timer *loopTimer) (*Delivery, error
 	if dry {
 		timer.since = s.clock.Now()
 	}
+	if r.renews {
+		s.source.handouts.add(s, 1, ctx)
+	}
 	d := s.pop()
 	if s.machine.Hungry() {
 		s.pump(r.adapt(timer))

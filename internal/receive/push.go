@@ -1,8 +1,11 @@
 package receive
 
 import (
+	"errors"
+	"sync"
 	"time"
 
+	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/wire"
@@ -17,6 +20,8 @@ type Push struct {
 	Heartbeat      time.Duration
 	// Unbounded says that the server does not hold deliveries back for a slow reader.
 	Unbounded bool
+	// Bound says that the consumer had a subscriber when its info was read.
+	Bound bool
 }
 
 // Subscribe starts to receive from a push consumer.
@@ -34,8 +39,54 @@ func (c *Source) Subscribe(p *Push) (*Receiver, error) {
 		s.release()
 		return nil, err
 	}
+	s.joinPush(p, now)
 	s.pump(now)
 	return &Receiver{session: s}, nil
+}
+
+// ErrAlreadySubscribed is documented in package jetstream.
+var ErrAlreadySubscribed = errors.New("jetstream: a push consumer without a DeliverGroup has another subscriber, and each gets every message")
+
+// pushSubscribers counts a connection's subscribers to each subject of a push consumer without a group.
+type pushSubscribers struct {
+	mu     sync.Mutex
+	counts map[string]int
+	leftAt clock.Instant // When one last left.
+}
+
+// joinPush reports a second subscriber. For one on another connection it has only the info's
+// word, which counts while that is recent and cannot be about a subscriber of ours.
+func (s *session) joinPush(p *Push, now clock.Instant) {
+	const recent = time.Second
+	if p.Group != "" {
+		return
+	}
+	all := conn.Shared[pushSubscribers](s.engine)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	readAt := clock.Instant(s.source.confirmedAt.Load())
+	elsewhere := p.Bound && now.Sub(readAt) < recent && (all.leftAt == 0 || readAt.Sub(all.leftAt) > recent)
+	if all.counts[p.Subject] > 0 || elsewhere {
+		s.source.report(ErrAlreadySubscribed)
+	}
+	if all.counts == nil {
+		all.counts = make(map[string]int)
+	}
+	all.counts[p.Subject]++
+	s.flow.counted = true
+}
+
+func (s *session) leavePush() {
+	if !s.flow.counted {
+		return
+	}
+	all := conn.Shared[pushSubscribers](s.engine)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.counts[s.subject]--; all.counts[s.subject] == 0 {
+		delete(all.counts, s.subject)
+	}
+	all.leftAt = s.clock.Now()
 }
 
 // flowControl is the state with which a session holds a push consumer back.
@@ -47,6 +98,7 @@ type flowControl struct {
 	shared              bool // Other members of a queue group take part of what is sent.
 	unbounded, dropping bool
 	dropped             uint64
+	counted             bool // The session is one of the connection's pushSubscribers.
 }
 
 func (s *session) answerFlowControl() {

@@ -9,6 +9,7 @@ import (
 // Receiver is a session for callers who wait for messages. jetstream.Receiver describes its methods.
 type Receiver struct {
 	session *session
+	renews  bool
 
 	// The session's lock guards these.
 	ahead  int // What may be requested or buffered while nobody waits.
@@ -16,19 +17,29 @@ type Receiver struct {
 	demand int // What the callers who wait have room for.
 }
 
-// Open starts to receive from a pull consumer. With maxMessages of 0 it asks only for what
-// is waited for. A strict receiver ends with ErrInterrupted wherever a delivery may have been missed.
-func (c *Source) Open(cfg *pull.Config, maxMessages int, strict bool) (*Receiver, error) {
+// ReceiverConfig describes a receiver of a pull consumer.
+type ReceiverConfig struct {
+	pull.Config
+	// MaxMessages of 0 asks only for what is waited for.
+	MaxMessages int
+	// Strict ends the receiver with ErrInterrupted wherever a delivery may have been missed.
+	Strict bool
+	// Renew has the lease of each message renewed until the context ends of the call that took it.
+	Renew bool
+}
+
+// Open starts to receive from a pull consumer.
+func (c *Source) Open(cfg *ReceiverConfig) (*Receiver, error) {
 	s, err := newLockedSession(c)
 	if err != nil {
 		return nil, err
 	}
 	defer s.mu.Unlock()
 	now := s.clock.Now()
-	s.start(cfg, now)
-	s.strict, s.leases.guessed = strict, maxMessages == 0
+	s.start(&cfg.Config, now)
+	s.strict, s.leases.guessed = cfg.Strict, cfg.MaxMessages == 0
 
-	r := &Receiver{session: s, ahead: maxMessages, fixed: maxMessages > 0}
+	r := &Receiver{session: s, renews: cfg.Renew, ahead: cfg.MaxMessages, fixed: cfg.MaxMessages > 0}
 	r.applyLimit()
 	s.pump(now)
 	return r, nil
@@ -64,6 +75,9 @@ func NextBatch[M any](ctx context.Context, r *Receiver, batch []M, convert func(
 		return 0, err
 	}
 	n := min(len(batch), s.buffer.Len())
+	if r.renews {
+		s.source.handouts.add(s, n, ctx)
+	}
 	for i := range batch[:n] {
 		batch[i] = convert(s.pop())
 	}
@@ -153,4 +167,4 @@ func (r *Receiver) HasBuffered() bool {
 }
 
 // Report emits an error about the receiver's consumer as an event of the connection.
-func (r *Receiver) Report(err error) { r.session.report(err) }
+func (r *Receiver) Report(err error) { r.session.source.report(err) }

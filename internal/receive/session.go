@@ -2,7 +2,6 @@ package receive
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/reprise-go/reprise/internal/clock"
@@ -10,7 +9,6 @@ import (
 	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/queue"
 	"github.com/reprise-go/reprise/internal/slab"
-	"github.com/reprise-go/reprise/internal/wire"
 )
 
 // ErrInterrupted ends a strict session that may have missed a delivery.
@@ -28,10 +26,12 @@ type session struct {
 	slab     slab.Slab[Delivery]
 	incoming []*Delivery
 
-	mu      sync.Mutex
-	machine pull.Machine
-	mode    pull.Mode
-	alarm   clock.Alarm
+	mu       sync.Mutex
+	machine  pull.Machine
+	claim    *pull.Claim
+	mode     pull.Mode
+	priority pull.Priority
+	alarm    clock.Alarm
 
 	inbox   string // For pulls, up to and with the dot before their id.
 	subject string // What is subscribed to.
@@ -63,8 +63,8 @@ type session struct {
 // newLockedSession returns a session with its lock held, so that the connection
 // tells it nothing before the caller has started it.
 func newLockedSession(c *Source) (*session, error) {
-	s := &session{source: c, engine: c.acker.engine, clock: c.acker.clock, ready: make(chan struct{}, 1)}
-	s.alarm = clock.NewAlarm(s.clock, s.ring)
+	s := &session{source: c, engine: c.engine, clock: c.clock, ready: make(chan struct{}, 1)}
+	s.alarm, s.claim = clock.NewAlarm(s.clock, s.ring), c.budget.NewClaim(s.takeTurn)
 	s.mu.Lock()
 	if err := s.engine.Join(s); err != nil {
 		s.mu.Unlock()
@@ -76,62 +76,12 @@ func newLockedSession(c *Source) (*session, error) {
 func (s *session) limits() *Limits { return s.source.Limits() }
 
 func (s *session) start(cfg *pull.Config, now clock.Instant) {
-	cfg.Limits = s.limits().Pull
+	cfg.Limits, cfg.Claim = s.limits().Pull, s.claim
 	s.machine.Start(cfg, now)
-	s.mode, s.trouble, s.idleEnd = cfg.Mode, nil, 0
+	s.mode, s.priority, s.trouble, s.idleEnd = cfg.Mode, cfg.Priority, nil, 0
 }
 
 func (s *session) active() bool { return s.err == nil && s.idleEnd == 0 }
-
-// pump sends the pulls that the machine asks for, and sets the alarm for its next deadline.
-func (s *session) pump(now clock.Instant) {
-	if !s.active() || s.fencing || s.afterAcks {
-		return
-	}
-	defer s.noteWatching(now)
-	var r pull.Request
-	for s.machine.Hungry() && s.subscribe() && s.machine.Next(now, &r) {
-		if s.sendPull(&r) != nil {
-			s.machine.Unsent(now)
-		}
-	}
-	if s.route != nil && !s.strict && s.source.claimRefresh(now) {
-		s.lookUp()
-	}
-	s.alarm.Set(min(s.machine.Deadline(now), s.machine.PinDeadline()))
-	if s.mode == pull.Push {
-		s.alarm.Set(s.source.nextRefresh()) // Without heartbeats, nothing else tells of a deletion.
-	}
-}
-
-func (s *session) sendPull(r *pull.Request) error {
-	var scratch [192]byte
-	p := wire.Pub{Subject: s.source.address.PullSubject, Reply: s.inbox, ReplyID: r.ID, Data: r.AppendJSON(scratch[:0])}
-	return s.engine.Send(&p, conn.Perishable)
-}
-
-// keepPin goes on after a stop, until the release: messages are still being handled.
-func (s *session) keepPin(now clock.Instant) {
-	if s.released {
-		return
-	}
-	var r pull.Request
-	if s.machine.KeepPin(now, &r) {
-		_ = s.sendPull(&r) // Without a link the pin cannot be kept.
-	}
-	s.alarm.Set(s.machine.PinDeadline())
-}
-
-// subscribe makes sure of an inbox. Each link gets a new one, so that pulls that
-// the server still holds from the last link cannot add to those of this one.
-func (s *session) subscribe() bool {
-	if s.route == nil {
-		s.inbox = s.engine.NewInbox() + "."
-		s.subject = s.inbox + "*"
-		s.route, _ = s.engine.Subscribe(s.subject, "", conn.Perishable, s) // LinkUp or Close follows a failure.
-	}
-	return s.route != nil
-}
 
 // ring is the alarm's function.
 func (s *session) ring() {
@@ -144,7 +94,7 @@ func (s *session) ring() {
 		return
 	}
 	s.keepLeases(now)
-	s.keepPin(now)
+	s.keepAlive(now)
 	if s.active() && (!s.fencing || s.mode == pull.Once) {
 		s.act(s.machine.Tick(now))
 		s.alarm.Set(s.machine.Deadline(now))
@@ -155,6 +105,9 @@ func (s *session) ring() {
 
 // act carries out what the machine has decided.
 func (s *session) act(o pull.Outcome) {
+	if o.LeaderLost && !s.flow.shared {
+		s.source.acker.LeaderLost()
+	}
 	switch {
 	case !s.active():
 	case errors.Is(o.Fatal, pull.ErrConsumerDeleted):
@@ -187,16 +140,11 @@ func (s *session) recover(trouble error) {
 		s.engine.Probe()
 	}
 	if s.trouble == nil && s.engine.Online() {
-		s.report(trouble)
+		s.source.report(trouble)
 	}
 	s.trouble = trouble
 	s.watch.interrupt()
 	s.lookUp()
-}
-
-func (s *session) report(err error) {
-	a := &s.source.address
-	s.engine.Emit(conn.Event{Kind: conn.EventError, Err: fmt.Errorf("%w (consumer %s on stream %s)", err, a.Name, a.Stream)})
 }
 
 // fence ends the inbox. Pulling resumes on a new one when the old can deliver no more.
@@ -215,6 +163,7 @@ func (s *session) fence() {
 		s.pump(s.clock.Now())
 		s.nudge()
 	})
+	s.holdBudget()
 }
 
 // stop ends pulling for good. The first reason stands.
@@ -245,6 +194,7 @@ func (s *session) release() {
 		return
 	}
 	s.released = true
+	s.leavePush()
 	for s.buffer.Len() > 0 {
 		handBack(s.pop())
 	}

@@ -10,8 +10,9 @@ import (
 func (s *session) Deliver(f *wire.Frame, now clock.Instant) {
 	if !pull.IsStatus(f) {
 		d, text, data := s.slab.Cut(f)
-		d.subject, d.reply, d.header = text.Split(f)
-		d.data, d.acker, d.arrived = data, s.source.Acker(), now
+		subject, reply, header := text.Split(f)
+		d.subject, d.header, d.data = subject, header, data
+		s.source.acker.Issue(&d.ticket, reply, now)
 		s.incoming = append(s.incoming, d)
 		return
 	}
@@ -27,7 +28,9 @@ func (s *session) Commit() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.admitIncoming()
-	if !s.machine.Finished() {
+	if s.machine.Finished() {
+		s.holdBudget()
+	} else {
 		s.pump(s.clock.Now())
 	}
 	s.nudge()
@@ -44,9 +47,12 @@ func (s *session) admitIncoming() {
 			s.arrived++
 			s.trouble = nil
 			s.buffer.Push(d)
-			s.machine.Arrived(d.Size(), d.header, d.arrived)
+			if s.source.snapshot.Load() {
+				s.source.followSnapshot(d)
+			}
+			s.machine.Arrived(d.Size(), d.header, d.Arrived())
 			if s.buffer.Len() == 1 {
-				s.watchLeases(d.arrived)
+				s.watchLeases(d.Arrived())
 			}
 		}
 	}

@@ -12,7 +12,7 @@ type bufferedLeases struct {
 
 // watchLeases sets the alarm for a buffer that is no longer empty.
 func (s *session) watchLeases(now clock.Instant) {
-	if l := s.limits(); l.takesAcks() {
+	if l := s.limits(); l.TakesAcks() {
 		s.leases.nextCheck = now.Add(l.CheckInterval())
 		s.alarm.Set(s.leases.nextCheck)
 	}
@@ -23,14 +23,14 @@ func (s *session) watchLeases(now clock.Instant) {
 func (s *session) keepLeases(now clock.Instant) {
 	l := s.limits()
 	switch {
-	case s.buffer.Len() == 0 || !l.takesAcks():
+	case s.buffer.Len() == 0 || !l.TakesAcks():
 		return
 	case now < s.leases.nextCheck:
 		s.alarm.Set(s.leases.nextCheck)
 		return
 	}
 	// A hand-back counts as a delivery, so it is not done where those are limited.
-	surplus := s.leases.guessed && l.MaxDeliver <= 0 && now.Sub((*s.buffer.At(0)).arrived) >= l.ShortestLease()
+	surplus := s.leases.guessed && l.MaxDeliver <= 0 && now.Sub((*s.buffer.At(0)).Arrived()) >= l.ShortestLease()
 	if surplus {
 		s.machine.SetLimit(0)
 		s.fence() // An open pull would bring them straight back.
@@ -39,7 +39,7 @@ func (s *session) keepLeases(now clock.Instant) {
 		d := s.buffer.Pop()
 		if surplus {
 			handBack(d)
-		} else if _, held := d.KeepLease(now); held || !l.comesBack(d) {
+		} else if _, held := d.KeepLease(now); held || !d.ComesBack() {
 			s.buffer.Push(d)
 			continue
 		}

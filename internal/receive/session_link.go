@@ -31,7 +31,7 @@ func (s *session) pullAfterAcks() {
 	ctx, cancel := context.WithTimeout(context.Background(), LookupTimeout)
 	defer cancel()
 	if s.gate.await(ctx) == nil {
-		_ = s.engine.Flush(ctx) // The server takes acks and pulls from different queues.
+		_ = s.engine.Sync(ctx) // The server takes acks and pulls from different queues.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,6 +50,7 @@ func (s *session) LinkDown() {
 	s.route, s.trouble = nil, nil
 	s.watch.interrupt()
 	s.machine.Reset(now)
+	s.holdBudget()
 	if s.strict {
 		s.stop(ErrInterrupted)
 	} else if s.active() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
@@ -15,7 +16,8 @@ import (
 // Diagnose reads a consumer, its stream and its retry stream, and returns what would delay
 // or lose retries under a worker with this config. A nil cfg means the zero config. It
 // changes nothing, and leaves out what it has no permission to read. It reads up to 5000
-// parked retries to find overdue ones, for five seconds at most.
+// parked retries to find overdue ones, for five seconds at most. If messages are unacked,
+// it listens to the consumer's NAKs for up to 1.5 s.
 func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Problem, error) {
 	if cfg == nil {
 		cfg = new(Config)
@@ -31,6 +33,13 @@ func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Proble
 	problems := settingsProblems(&info.Config, stream, cfg)
 	if isFull(info) {
 		problems = append(problems, stallProblem(info))
+	}
+	if info.NumAckPending >= starvingUnacked {
+		if p, found, err := findStarvation(ctx, c); found {
+			problems = append(problems, p)
+		} else if err != nil && !errors.Is(err, reprise.ErrPermission) {
+			return nil, err
+		}
 	}
 
 	store, err := retrystore.Find(ctx, c.Client(), retriesOf(c))

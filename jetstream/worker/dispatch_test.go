@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
@@ -28,7 +29,8 @@ func TestAReadOfTheControlsThatIsOvertakenChangesNothing(t *testing.T) {
 func TestAHandBackWhoseLeaseHasLapsedNeedsNoRetryStream(t *testing.T) {
 	r := offlineRun(t)
 	for lease, done := range map[time.Duration]bool{0: true, time.Hour: false} {
-		delivery := receive.NewAcker(nil, r.clock, nil, &receive.Limits{Leases: []time.Duration{lease}}).Wrap("s", "$JS.ACK.S.C.1.1.1.1.0", "", nil)
+		relay := acking.NewRelay(nil, nil, 0, acking.Settings{}, &acking.Limits{Leases: []time.Duration{lease}})
+		delivery := receive.Wrap(relay.Acker(), "s", "$JS.ACK.S.C.1.1.1.1.0", "", nil)
 		assert.Equal(t, done, r.requeue(work{delivery: delivery}, new(atomic.Bool)), "a lease of %v", lease)
 	}
 }

@@ -54,6 +54,8 @@ const (
 	ProblemMaxAge ProblemKind = "max-age"
 	// ProblemStall is a full MaxAckPending with messages behind it.
 	ProblemStall ProblemKind = "max-ack-pending"
+	// ProblemUnpaced is a client whose delayed NAKs keep the consumer's redelivery timer from firing.
+	ProblemUnpaced ProblemKind = "unpaced"
 	// ProblemOrder is a ParkAfter on a consumer whose MaxAckPending of 1 is meant to keep its order.
 	ProblemOrder ProblemKind = "order"
 	// ProblemOverdue is a parked retry that the server has not released at its time.

@@ -126,6 +126,7 @@ func (r *run) serve(ctx context.Context, retries *retryStream) error {
 	feeding.Go(func() { r.stop(cmp.Or(r.source.run(ctx, r.dispatch), errStopAsked)) })
 	feeding.Go(func() { r.stop(cmp.Or(r.serveRetries(ctx, retries), errStopAsked)) })
 	feeding.Go(func() { r.monitor.watch(ctx) })
+	feeding.Go(func() { r.watchStarvation(ctx) })
 
 	<-ctx.Done()
 	r.state.Store(new(fmt.Errorf("%w: it is stopping", ErrNotRunning)))

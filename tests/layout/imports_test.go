@@ -42,8 +42,9 @@ var layers = [][]string{
 	{"jetstream"},
 	{"."},
 	{"internal/receive"},
-	{"internal/conn", "internal/pull", "internal/pace"},
-	{"internal/acking", "jetstream/internal/envelope", "jetstream/worker/internal/sched"},
+	{"internal/acking"},
+	{"internal/conn", "internal/pull"},
+	{"jetstream/internal/envelope", "jetstream/worker/internal/sched"},
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
@@ -55,7 +56,7 @@ var (
 	forAll = []string{"github.com/nats-io/nuid", "github.com/nats-io/nkeys"}
 	forOne = map[string][]string{"telemetry": {"go.opentelemetry.io/otel/..."}, "natstest": {server}}
 
-	withoutIO = []string{"internal/wire", "ack", "msg", "internal/acking", "internal/pull", "jetstream/internal/envelope", "jetstream/worker/internal/sched"}
+	withoutIO = []string{"internal/wire", "ack", "msg", "internal/pull", "jetstream/internal/envelope", "jetstream/worker/internal/sched"}
 	inputs    = []string{"net/...", "os/...", "syscall", "crypto/tls", "log/..."}
 )
 

@@ -19,8 +19,11 @@ const (
 	kindOrphan = "orphan"
 )
 
-// kindOverdue is a kind that worker.Diagnose leaves out if it may not read the retry stream's messages.
-const kindOverdue = string(worker.ProblemOverdue)
+// The kinds that worker.Diagnose leaves out for want of a permission.
+const (
+	kindOverdue = string(worker.ProblemOverdue)
+	kindUnpaced = string(worker.ProblemUnpaced)
+)
 
 // recounts is how often a recount is tried in the hope of a quiet moment.
 const recounts = 3
@@ -143,6 +146,9 @@ func (d *Diagnosis) checkSettings(ctx context.Context, c *jetstream.Consumer, qu
 	if !ignore[kindOverdue] && hidesItsRetries(ctx, retries) {
 		d.Unchecked = append(d.Unchecked, Unchecked{kindOverdue, "it needs the permission to get messages of the stream " + retries.Name()})
 	}
+	if acks := "$JS.ACK." + c.Stream() + "." + c.Name() + ".>"; !ignore[kindUnpaced] && hidesItsAcks(ctx, c, acks) {
+		d.Unchecked = append(d.Unchecked, Unchecked{kindUnpaced, "it needs the permission to subscribe to " + acks})
+	}
 	if info := c.CachedInfo(); info.Paused {
 		problems = append(problems, worker.Problem{
 			Kind:   kindPaused,
@@ -170,6 +176,25 @@ func hidesItsRetries(ctx context.Context, retries *jetstream.Stream) bool {
 	}
 	_, err := retries.GetMsg(ctx, info.State.FirstSeq, &jetstream.GetOptions{Leader: true})
 	return refused(err)
+}
+
+// hidesItsAcks reports a consumer with unacked messages to whose acks the user may not subscribe.
+func hidesItsAcks(ctx context.Context, c *jetstream.Consumer, acks string) bool {
+	if c.CachedInfo().NumAckPending == 0 {
+		return false
+	}
+	nc := c.Client().Conn()
+	sub, err := nc.Subscribe(acks, nil)
+	if err != nil {
+		return false
+	}
+	defer sub.Unsubscribe()
+	ctx, cancel := context.WithTimeout(ctx, c.Client().Timeout())
+	defer cancel()
+	if err = nc.Flush(ctx); err == nil {
+		_, err = sub.TryNext()
+	}
+	return errors.Is(err, reprise.ErrPermission)
 }
 
 // likelyConfig infers a worker's config from the streams that it has made, either of which

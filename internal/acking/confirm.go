@@ -1,4 +1,4 @@
-package receive
+package acking
 
 import (
 	"context"
@@ -7,58 +7,60 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
-// confirmSilence is how long a confirmation may take before the ack is sent again.
+// ConfirmSilence is how long a confirmation may take before the ack is sent again.
 // A leader that steps down can swallow one.
-const confirmSilence = 2 * time.Second
+const ConfirmSilence = 2 * time.Second
 
 // Confirm sends an ack and waits until the server has handled it.
-func (d *Delivery) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, reason string) error {
-	if d = d.original(); d.reply == "" {
+func (t *Ticket) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, reason string) error {
+	if t.subject == "" {
 		return ErrNoAckSubject
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c := confirmation{delivery: d, ack: d.newAck(kind, delayMs)}
-	c.ack.reason = reason
-	if !d.acker.limits.Load().takesAcks() {
-		return d.queueAck(&c.ack)
+	c := confirmation{ticket: t}
+	c.ack, c.asked = t.newAck(kind, delayMs, reason)
+	if !t.acker.Limits().TakesAcks() {
+		return t.queue(&c.ack, c.asked)
+	}
+	t.confirming.Add(1)
+	defer t.confirming.Add(-1)
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.acker.timeout)
+		defer cancel()
 	}
 
-	began := d.acker.clock.Now()
+	began := t.acker.clock.Now()
 	run := c.run
-	if d.acker.relay != nil {
+	if t.acker.relay != nil {
 		run = c.runRelayed
 	}
 	err := run(ctx)
 	switch {
 	case err != nil && c.claimed:
-		d.guard.Retract()
+		t.guard.retract()
 	case err == nil && kind == ack.Progress:
-		d.extendLease(began)
+		t.ExtendLease(began)
 	}
 	return err
 }
 
 // confirmation is the state of one confirmed ack across its tries.
 type confirmation struct {
-	delivery *Delivery
-	ack      outgoingAck
-	claimed  bool // The guard is closed on our behalf, so later tries go around it.
+	ticket  *Ticket
+	ack     Ack
+	asked   clock.Instant // From when a NAK's delay is counted.
+	claimed bool          // The guard is closed on our behalf, so later tries go around it.
 }
 
 func (c *confirmation) run(ctx context.Context) error {
-	source := c.delivery.acker.source
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, source.timeout)
-		defer cancel()
-	}
-
 	pauses := ack.Exponential{Base: 20 * time.Millisecond, Max: 500 * time.Millisecond, Jitter: 0.5}
 	for try := 1; ; try++ {
 		err := c.try(ctx)
@@ -71,7 +73,7 @@ func (c *confirmation) run(ctx context.Context) error {
 			return fmt.Errorf("jetstream: %v was not confirmed: %w", c.ack.kind, err)
 		}
 		if !errors.Is(err, conn.ErrDisconnected) {
-			if gone := source.confirmGone(ctx); gone != nil {
+			if gone := c.ticket.acker.consumer.ConfirmGone(ctx); gone != nil {
 				return gone
 			}
 		}
@@ -82,19 +84,16 @@ func (c *confirmation) run(ctx context.Context) error {
 }
 
 func (c *confirmation) try(ctx context.Context) error {
-	d, a, s := c.delivery, &c.ack, c.delivery.acker
+	t, a, s := c.ticket, &c.ack, c.ticket.acker
 	call := s.engine.NewCall()
 	var err error
-	if a.confirmID, err = s.engine.Expect(d.reply, call); err != nil {
+	if a.confirmID, err = s.engine.Expect(t.subject, call); err != nil {
 		return err
 	}
 	if c.claimed {
-		if a.due != 0 {
-			a.asked = s.clock.Now() // What is sent is what remains of the delay.
-		}
-		err = s.send(d, a)
+		err = t.forward(a, s.clock.Now()) // What is sent is what remains of the delay.
 	} else {
-		err = d.queueAck(a)
+		err = t.queue(a, c.asked)
 		c.claimed = err == nil && a.kind.Final()
 	}
 	if err != nil {
@@ -102,8 +101,8 @@ func (c *confirmation) try(ctx context.Context) error {
 		return err
 	}
 	var silence time.Duration
-	if c.repeatableFor(2 * confirmSilence) {
-		silence = confirmSilence
+	if c.repeatableFor(2 * ConfirmSilence) {
+		silence = ConfirmSilence
 	}
 	_, err = call.Wait(ctx, s.engine, a.confirmID, silence)
 	return err
@@ -112,21 +111,24 @@ func (c *confirmation) try(ctx context.Context) error {
 // repeatableFor reports whether an ack that may have arrived can be sent again for
 // some time yet. A second NAK is safe only until the first brings the message back.
 func (c *confirmation) repeatableFor(d time.Duration) bool {
-	return c.ack.kind != ack.Nak || c.delivery.acker.clock.Now().Add(d) < c.ack.due
+	return c.ack.kind != ack.Nak || c.ticket.acker.clock.Now().Add(d) < c.ack.due
 }
 
 // runRelayed tries once, and is not paced.
 func (c *confirmation) runRelayed(ctx context.Context) error {
-	d, a, relay := c.delivery, &c.ack, c.delivery.acker.relay
-	if err := relay.CanRequest(); err != nil {
-		return err
+	t, a, relay := c.ticket, &c.ack, c.ticket.acker.relay
+	switch {
+	case relay.request == nil:
+		return fmt.Errorf("%w: a confirmed ack needs BridgeConfig.Request", conn.ErrInvalidConfig)
+	case relay.closed.Load():
+		return conn.ErrClosed
 	}
-	body := d.acker.appendBody(nil, d, a)
-	request := func() error { return relay.Request(ctx, d.reply, body) }
+	t.acker.Limits().compensate(t, a)
+	request := func() error { return relay.request(ctx, t.subject, a.appendBody(nil, c.asked)) }
 	if a.kind == ack.Progress {
-		return d.guard.Do(a.kind, request) // Under the guard, so that no NAK overtakes it.
+		return t.guard.do(a.kind, request) // Under the guard, so that no NAK overtakes it.
 	}
-	if err := d.guard.Do(a.kind, func() error { return nil }); err != nil {
+	if err := t.guard.do(a.kind, func() error { return nil }); err != nil {
 		return err
 	}
 	c.claimed = true

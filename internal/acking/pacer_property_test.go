@@ -1,12 +1,13 @@
-package pace
+package acking
 
 import (
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/reprise-go/reprise/ack"
 )
 
 // promise is an ack that the pacer took. Its times run from the rig's start.
@@ -20,14 +21,12 @@ type promise struct {
 type model struct {
 	*rig
 	period time.Duration
-	owed   map[string]promise
+	owed   map[uint64]promise
 	taken  int
 	closed bool
 	// onlineSince is when the link came up, and jumped when the wall clock last did.
 	onlineSince, jumped time.Duration
 }
-
-func (m *model) now() time.Duration { return m.clock.Now().Sub(m.start) }
 
 // span draws a positive time, mostly within a few periods and often on a boundary.
 func (m *model) span(t *rapid.T, label string) time.Duration {
@@ -42,36 +41,37 @@ func (m *model) hold(t *rapid.T) {
 	m.taken++
 	now, lease := m.now(), m.span(t, "lease")
 	p := promise{held: now, latest: now + lease}
-	h := Held{Subject: strconv.Itoa(m.taken), Latest: m.start.Add(p.latest)}
+	seq := uint64(m.taken)
+	h := heldAck{m.deliver(seq), Ack{kind: ack.Ack}, m.start.Add(p.latest)}
 	var held bool
 	if rapid.Bool().Draw(t, "nak") {
 		p.due, p.offset = now+m.span(t, "delay"), time.Duration(rapid.Int32().Draw(t, "offset"))
-		h.Due, h.Offset = m.start.Add(p.due), p.offset
-		held = m.HoldNak(&h, m.clock.Now())
+		h.kind, h.due, h.offset = ack.Nak, m.start.Add(p.due), p.offset
+		held = m.pacer.holdNak(&h, m.clock.Now())
 	} else {
-		held = m.HoldAck(&h, m.clock.Now(), m.taken)
+		held = m.pacer.holdAck(&h, m.clock.Now(), m.taken)
 	}
 	if m.closed || lease >= m.period {
 		require.Equal(t, !m.closed, held, "an open pacer takes whatever has the lease for it")
 	}
 	if held {
-		m.owed[h.Subject] = p
+		m.owed[seq] = p
 	}
 }
 
 // settle checks what was sent: by a flush, or else by the pacer's own timer.
 func (m *model) settle(t *rapid.T, all []sent, flushed bool) {
 	for _, s := range all {
-		p, ok := m.owed[s.Subject]
+		p, ok := m.owed[s.Seq]
 		require.True(t, ok, "%v was sent twice, or declined and then sent", s)
-		delete(m.owed, s.Subject)
+		delete(m.owed, s.Seq)
 
 		require.LessOrEqual(t, s.At, p.latest, "%v outlived its lease", s)
 		switch {
 		case p.due == 0:
 			require.Equal(t, "+ACK", s.Body)
 		case s.At >= p.due:
-			require.Equal(t, sent{s.Subject, "-NAK", p.due}, s)
+			require.Equal(t, sent{s.Seq, "-NAK", p.due}, s)
 			continue
 		default:
 			require.Equal(t, delayed(p.due-s.At+p.offset), s.Body, "the retry is neither early nor late")
@@ -83,17 +83,15 @@ func (m *model) settle(t *rapid.T, all []sent, flushed bool) {
 		}
 	}
 	now := m.now()
-	for subject, p := range m.owed {
-		require.False(t, flushed, "%s stayed behind", subject)
-		require.Less(t, now, p.latest, "%s is held past its lease", subject)
-		require.True(t, p.due == 0 || now < p.due, "%s is held past its time", subject)
-		if m.Online() {
-			require.Less(t, now, max(p.held, m.onlineSince)+m.period, "%s is held for over a period", subject)
+	for seq, p := range m.owed {
+		require.False(t, flushed, "%d stayed behind", seq)
+		require.Less(t, now, p.latest, "%d is held past its lease", seq)
+		require.True(t, p.due == 0 || now < p.due, "%d is held past its time", seq)
+		if m.current() != 0 {
+			require.Less(t, now, max(p.held, m.onlineSince)+m.period, "%d is held for over a period", seq)
 		}
 	}
-	m.Pacer.mu.Lock()
-	defer m.Pacer.mu.Unlock()
-	require.Equal(t, len(m.owed) > 0, m.alarm.IsSet(), "the timer runs while something is held, and only then")
+	require.Equal(t, len(m.owed) == 0, m.idle(), "the timer runs while something is held, and only then")
 }
 
 func TestPacerOverAnyOrderOfEvents(t *testing.T) {
@@ -103,9 +101,9 @@ func TestPacerOverAnyOrderOfEvents(t *testing.T) {
 	skews := rapid.OneOf(rapid.Int64Range(-century, century), rapid.Int64Range(-2*century, -century))
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			period := rapid.SampledFrom([]time.Duration{DefaultPeriod, 7 * ms, time.Second}).Draw(t, "period")
-			m := &model{rig: newRig(period), period: period, owed: map[string]promise{}, jumped: -period}
-			defer m.Close()
+			period := rapid.SampledFrom([]time.Duration{defaultPeriod, 7 * ms, time.Second}).Draw(t, "period")
+			m := &model{rig: newRig(Settings{Pacing: period, ServerTimed: true}, time.Hour), period: period, owed: map[uint64]promise{}, jumped: -period}
+			defer m.pacer.Close(t.Context())
 			t.Repeat(map[string]func(*rapid.T){
 				"hold": m.hold,
 				"hold several": func(t *rapid.T) {
@@ -119,16 +117,20 @@ func TestPacerOverAnyOrderOfEvents(t *testing.T) {
 					m.jumped = m.now()
 				},
 				"link": func(*rapid.T) {
-					m.offline.Store(m.Online())
+					if m.current() == 0 {
+						m.reconnect()
+					} else {
+						m.cut()
+					}
 					m.onlineSince = m.now()
 				},
-				"shrink": func(*rapid.T) { m.Shrink() },
+				"shrink": func(*rapid.T) { m.pacer.Shrink() },
 				"flush": func(t *rapid.T) {
 					if m.taken > 40 {
-						m.Close()
+						m.pacer.Close(t.Context())
 						m.closed = true
 					} else {
-						m.Flush()
+						require.NoError(t, m.pacer.Flush(t.Context()))
 					}
 					m.settle(t, m.after(0), true)
 				},

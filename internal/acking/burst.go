@@ -1,0 +1,158 @@
+package acking
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+)
+
+// heldAck is an ack that waits for its burst: a delayed NAK, or a plain ack that
+// would disturb the server's search for due retries.
+type heldAck struct {
+	ticket *Ticket
+	Ack
+	// latest is the last safe moment of the message's lease.
+	latest clock.Instant
+}
+
+// burstQueue has the acks that wait for the next burst.
+//
+// Each delayed NAK resets a consumer's one redelivery timer to 10 ms, so under a steady flow
+// of them the timer never fires. Bursts leave gaps for it. They fall on multiples of the wall
+// clock, so that the gaps of separate connections and hosts line up.
+type burstQueue struct {
+	period time.Duration
+	wall   func() time.Time
+
+	tick    clock.Instant // When the next burst goes.
+	acks    []heldAck
+	naks    []heldAck
+	early   []heldAck         // NAKs that fall due before the burst, soonest first.
+	crowded []*waitingRetries // The consumers for which the burst ends with a NAK.
+}
+
+// holdNak keeps a delayed NAK for the next burst, or until it falls due if that is sooner.
+// It declines one whose lease would end first.
+func (q *burstQueue) holdNak(h *heldAck, now clock.Instant) (until clock.Instant, held bool) {
+	until = min(q.nextTick(now), h.due)
+	switch {
+	case until > h.latest:
+		return 0, false
+	case until == q.tick:
+		q.naks = push(q.naks, h)
+	default:
+		i, _ := slices.BinarySearchFunc(q.early, h.due+1, func(h heldAck, due clock.Instant) int { return cmp.Compare(h.due, due) })
+		q.early = slices.Insert(q.early, i, *h)
+	}
+	return until, true
+}
+
+// holdAck keeps a plain ack for the next burst, unless room acks are held already.
+func (q *burstQueue) holdAck(h *heldAck, now clock.Instant, room int) bool {
+	if len(q.acks) >= room || q.nextTick(now) > h.latest {
+		return false
+	}
+	q.acks = push(q.acks, h)
+	return true
+}
+
+// takeDue passes on the acks whose time has come.
+func (q *burstQueue) takeDue(now clock.Instant, online bool, send func(*heldAck)) {
+	q.takeEarly(now, send)
+	switch {
+	case now < q.tick:
+	case online:
+		for _, w := range q.crowded {
+			if nak, needed := w.repeat(q.tick.Add(-q.period), now); needed {
+				q.naks = append(q.naks, nak)
+			}
+		}
+		q.takeBurst(clock.Never, send)
+	default:
+		// A delay would not run down in the write buffer, so it goes on doing so here.
+		q.tick = q.tickAfter(now)
+		q.takeBurst(q.tick, send)
+	}
+}
+
+func (q *burstQueue) takeAll(send func(*heldAck)) {
+	q.takeEarly(clock.Never, send)
+	q.takeBurst(clock.Never, send)
+}
+
+func (q *burstQueue) takeEarly(dueBy clock.Instant, send func(*heldAck)) {
+	n := 0
+	for ; n < len(q.early) && q.early[n].due <= dueBy; n++ {
+		send(&q.early[n])
+	}
+	q.early = slices.Delete(q.early, 0, n)
+}
+
+// takeBurst takes the acks that cannot wait until next. NAKs go last, so that
+// the timer that they set fires when the server has worked through the burst.
+func (q *burstQueue) takeBurst(next clock.Instant, send func(*heldAck)) {
+	take := func(held []heldAck) []heldAck {
+		kept := held[:0]
+		for i := range held {
+			if h := &held[i]; min(h.due, h.latest) > next {
+				kept = append(kept, *h)
+			} else {
+				send(h)
+			}
+		}
+		clear(held[len(kept):])
+		return kept
+	}
+	q.acks = take(q.acks)
+	if q.naks = take(q.naks); !q.hasBurst() {
+		q.crowded = nil
+	}
+}
+
+func (q *burstQueue) hasBurst() bool { return len(q.acks)+len(q.naks) > 0 }
+
+// wake returns when takeDue has next something to do.
+func (q *burstQueue) wake() clock.Instant {
+	at := clock.Never
+	if q.hasBurst() {
+		at = q.tick
+	}
+	if len(q.early) > 0 {
+		at = min(at, q.early[0].due)
+	}
+	return at
+}
+
+// nextTick returns when an ack that is held now would go.
+func (q *burstQueue) nextTick(now clock.Instant) clock.Instant {
+	if q.tick <= now && !q.hasBurst() {
+		q.tick = q.tickAfter(now)
+	}
+	return q.tick
+}
+
+// tickAfter reads the wall clock for the phase alone. The wait is monotonic, so a
+// clock that jumps can shift a burst but cannot put it off by more than a period.
+func (q *burstQueue) tickAfter(now clock.Instant) clock.Instant {
+	phase := time.Duration(q.wall().UnixNano()) % q.period
+	if phase < 0 {
+		phase += q.period
+	}
+	return now.Add(q.period - phase)
+}
+
+func (q *burstQueue) shrink() {
+	if q.wake() == clock.Never {
+		q.acks, q.naks, q.early = nil, nil, nil
+	}
+}
+
+// push doubles a full slice. Append grows a large one by a quarter, and would copy a burst over and over.
+func push[S ~[]E, E heldAck | timer | frame](s S, e *E) S {
+	if len(s) == cap(s) {
+		s = slices.Grow(s, len(s))
+	}
+	return append(s, *e)
+}

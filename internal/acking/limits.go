@@ -1,0 +1,60 @@
+package acking
+
+import (
+	"slices"
+	"time"
+)
+
+// Limits are the parts of a consumer's info that acks depend on, in the form in which
+// they are read for each message. They never change: a new info brings new Limits.
+type Limits struct {
+	// Leases has the lease of each delivery, and the last entry repeats. It is
+	// empty if the consumer takes no acks.
+	Leases []time.Duration
+	// MaxDeliver of 0 or less is no limit. MaxAckPending is always above 0.
+	MaxDeliver, MaxAckPending int
+	// AckPending is the count of unacked messages when the info was read.
+	AckPending int
+	// AckAll says that an ack settles every earlier message too.
+	AckAll bool
+	// ServerEpoch is what the server's wall clock read when ours read 0. It is zero if unknown.
+	ServerEpoch time.Time
+}
+
+// TakesAcks reports whether the consumer waits for acks, and redelivers without them.
+func (l *Limits) TakesAcks() bool { return len(l.Leases) > 0 }
+
+// ShortestLease returns 0 if the consumer takes no acks.
+func (l *Limits) ShortestLease() time.Duration {
+	if !l.TakesAcks() {
+		return 0
+	}
+	return slices.Min(l.Leases)
+}
+
+func (l *Limits) lease(t *Ticket) time.Duration {
+	switch len(l.Leases) {
+	case 0:
+		return 0
+	case 1:
+		return l.Leases[0]
+	}
+	return l.Leases[min(max(t.Metadata().NumDelivered, 1), uint64(len(l.Leases)))-1]
+}
+
+func (l *Limits) comesBack(t *Ticket) bool {
+	return l.TakesAcks() && t.subject != "" && (l.MaxDeliver <= 0 || t.Metadata().NumDelivered < uint64(l.MaxDeliver))
+}
+
+// endsLeasesSoonerThan reports whether any delivery has a shorter lease than under old.
+func (l *Limits) endsLeasesSoonerThan(old *Limits) bool {
+	if !l.TakesAcks() || !old.TakesAcks() {
+		return false
+	}
+	for n := range max(len(l.Leases), len(old.Leases)) {
+		if l.Leases[min(n, len(l.Leases)-1)] < old.Leases[min(n, len(old.Leases)-1)] {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,145 @@
+package acking
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// Package jetstream documents these errors.
+var (
+	ErrNoAckSubject = errors.New("jetstream: the message has no reply subject to ack")
+	ErrAckNone      = errors.New("jetstream: a consumer with AckNone takes no NAK")
+)
+
+// Ticket is the right to ack one delivery, and the lease that comes with it. The zero
+// value belongs to no delivery, and refuses every ack. It is safe for many goroutines.
+type Ticket struct {
+	subject    string
+	acker      *Acker
+	gate       Gate
+	arrived    clock.Instant
+	renewed    atomic.Int64 // The clock.Instant of the last progress ack, or 0.
+	guard      guard
+	confirming atomic.Int32 // The calls that wait for a confirmation.
+}
+
+// Gate can hold the final ack of a delivery back.
+type Gate interface {
+	// Hold reports whether it has taken the ack, to pass it to [Ticket.Resume] later.
+	Hold(t *Ticket, a Ack) bool
+}
+
+// SetGate must be called before the delivery is passed on.
+func (t *Ticket) SetGate(g Gate) { t.gate = g }
+
+// Subject returns the subject of the acks.
+func (t *Ticket) Subject() string { return t.subject }
+
+// Acker returns nil for the zero Ticket.
+func (t *Ticket) Acker() *Acker { return t.acker }
+
+// Metadata is zero for a message that no consumer delivered.
+func (t *Ticket) Metadata() msg.Metadata {
+	metadata, _ := msg.ParseMetadata(t.subject)
+	return metadata
+}
+
+// Arrived returns when the delivery was read from the link.
+func (t *Ticket) Arrived() clock.Instant { return t.arrived }
+
+// Acked reports whether a final ack has been queued.
+func (t *Ticket) Acked() bool { return t.guard.acked() }
+
+// Finished reports whether the holder has acked or abandoned the delivery, and waits for no confirmation.
+func (t *Ticket) Finished() bool {
+	if t.guard.closed() {
+		return t.confirming.Load() == 0
+	}
+	floor := t.acker.ackFloor.load()
+	return floor > 0 && t.Metadata().StreamSeq <= floor
+}
+
+// Abandon makes every later ack fail with [ack.ErrLeaseLost].
+func (t *Ticket) Abandon() { t.guard.revoke() }
+
+// Send is the one way out for the plain acks. Only a NAK has a delay, and only a TERM a reason.
+func (t *Ticket) Send(kind ack.Kind, delayMs int64, reason string) error {
+	a, now := t.newAck(kind, delayMs, reason)
+	if err := t.queue(&a, now); err != nil || kind != ack.Progress {
+		return err
+	}
+	t.ExtendLease(t.acker.clock.Now())
+	return nil
+}
+
+// SendProgress sends a progress ack as the request of that id. The lease is left as it is.
+func (t *Ticket) SendProgress(confirmID uint64) error {
+	return t.queue(&Ack{kind: ack.Progress, confirmID: confirmID}, 0)
+}
+
+// Resume sends an ack that the gate has held.
+func (t *Ticket) Resume(a *Ack) error { return t.acker.send(t, a, t.acker.clock.Now()) }
+
+// newAck reads the clock only for a delayed NAK. Otherwise now is 0.
+func (t *Ticket) newAck(kind ack.Kind, delayMs int64, reason string) (a Ack, now clock.Instant) {
+	a = Ack{kind: kind, reason: reason}
+	if delay := ack.Clamp(delayMs); kind == ack.Nak && delay > 0 && t.acker != nil {
+		now = t.acker.clock.Now()
+		if a.due = now.Add(delay); delay == ack.MaxDelay {
+			a.due = clock.Never
+		}
+	}
+	return a, now
+}
+
+func (t *Ticket) queue(a *Ack, now clock.Instant) error {
+	if t.subject == "" {
+		return ErrNoAckSubject
+	}
+	return t.guard.do(a.kind, func() error { return t.forward(a, now) })
+}
+
+// forward takes an ack that the guard has let through.
+func (t *Ticket) forward(a *Ack, now clock.Instant) error {
+	if t.gate != nil && a.kind.Final() && !t.Stale() && t.gate.Hold(t, *a) {
+		return nil
+	}
+	return t.acker.send(t, a, now)
+}
+
+// Lease returns when the lease began, at the arrival or the last progress ack, and its length.
+func (t *Ticket) Lease() (start clock.Instant, length time.Duration) {
+	return t.leasedAt(), t.acker.Limits().lease(t)
+}
+
+func (t *Ticket) leasedAt() clock.Instant { return max(t.arrived, clock.Instant(t.renewed.Load())) }
+
+// ExtendLease has the lease count from the given instant, unless it does from a later one.
+func (t *Ticket) ExtendLease(from clock.Instant) {
+	if from > t.leasedAt() {
+		t.renewed.Store(int64(from))
+	}
+}
+
+// safeUntil leaves a margin before the end of a lease, for the ways there and back.
+func (t *Ticket) safeUntil(lease time.Duration) clock.Instant {
+	return t.leasedAt().Add(lease - min(lease/4, time.Second))
+}
+
+// Stale reports whether the delivery came from a consumer that is no more. Its ack
+// would act on a message of that consumer's successor.
+func (t *Ticket) Stale() bool { return t.arrived <= t.acker.deletedAt.load() }
+
+// Lapsed reports whether the server may have given the message to another client.
+func (t *Ticket) Lapsed() bool {
+	start, length := t.Lease()
+	return t.acker.clock.Now().Sub(start) >= length || t.Stale()
+}
+
+// ComesBack reports whether the server would deliver the message again.
+func (t *Ticket) ComesBack() bool { return t.acker.Limits().comesBack(t) }

@@ -1,0 +1,183 @@
+package acking
+
+import (
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+)
+
+const (
+	// FallbackMargin is how much later than its retry a timed NAK's fallback ends.
+	FallbackMargin = 2 * time.Second
+	// lateLimit is how long after its time a plain NAK may reach the server. A restart of the
+	// consumer's server can take a second off the margin, and the rest is to spare.
+	lateLimit = 750 * time.Millisecond
+	// leaseRoom is how long before the last safe moment of its lease a retry must fall due, to be timed.
+	leaseRoom = 100 * time.Millisecond
+	// timerGrain is the least time between two writes of plain NAKs.
+	timerGrain = time.Millisecond
+	// clockDoubt allows for a server that stores whole seconds, and for the clocks of its peers.
+	clockDoubt = 2 * time.Second
+)
+
+// timer is a retry whose time we keep. The server has a delayed NAK for it, the fallback,
+// which ends FallbackMargin later. At the due time a plain NAK brings the message back,
+// for which the server needs no timer of its own.
+//
+// The server applies a NAK to whichever delivery of the message is the latest. So the plain NAK
+// is sent only while no later delivery can exist, even if the fallback has been lost.
+type timer struct {
+	key     timerKey
+	subject string
+	offset  time.Duration
+	arrived clock.Instant
+	due     clock.Instant
+	// deadline is when the NAK must have reached the server: within the lease, and well before the fallback ends.
+	deadline clock.Instant
+	// young says that the message was published less than a lease before the deadline. A new
+	// leader that has no NAK for a message counts its lease from the publish.
+	young bool
+}
+
+type timerKey struct {
+	acker     *Acker
+	streamSeq uint64
+}
+
+// inDoubt reports whether something is known that may have brought the message back.
+func (t *timer) inDoubt() bool {
+	s := t.key.acker
+	return t.arrived <= max(s.deletedAt.load(), s.shortenedAt.load()) || !t.young && t.arrived <= s.leaderLostAt.load()
+}
+
+func (t *timer) nak() frame {
+	return frame{t.subject, Ack{kind: ack.Nak, due: t.due, offset: t.offset}}
+}
+
+// timerSet has the timers of one link. It does no I/O and reads no clock.
+type timerSet struct {
+	link  linkID
+	probe linkProbe
+	queue timerQueue
+	// running has the due time of each timer that has not been cancelled.
+	running map[timerKey]clock.Instant
+	firedAt clock.Instant
+	// subjects is the block that the next subject is copied to. The ticket's would pin the message.
+	subjects strings.Builder
+}
+
+// start reports whether it has started a timer for a NAK that is about to go out on the set's link.
+func (s *timerSet) start(nak *heldAck, now clock.Instant) bool {
+	ticket := nak.ticket
+	if nak.due <= now || ticket.arrived < s.link {
+		return false
+	}
+	limits, metadata := ticket.acker.Limits(), ticket.Metadata()
+	if !s.probe.isQuick(now) || metadata.StreamSeq == 0 || !limits.comesBack(ticket) {
+		return false
+	}
+	t := timer{
+		key: timerKey{ticket.acker, metadata.StreamSeq}, offset: nak.offset,
+		arrived: ticket.arrived, due: nak.due, deadline: min(nak.due.Add(lateLimit), nak.latest),
+	}
+	if !limits.ServerEpoch.IsZero() {
+		age := limits.ServerEpoch.Add(time.Duration(t.deadline)).Sub(metadata.Timestamp)
+		t.young = age < limits.ShortestLease()-clockDoubt
+	}
+	if t.inDoubt() {
+		return false
+	}
+	if s.running == nil {
+		s.running = make(map[timerKey]clock.Instant)
+	}
+	t.subject, s.running[t.key] = s.copySubject(ticket.subject), t.due
+	ticket.acker.timers.Add(1)
+	s.queue.push(&t)
+	return true
+}
+
+func (s *timerSet) copySubject(subject string) string {
+	const blockSize = 4 << 10
+	if s.subjects.Cap()-s.subjects.Len() < len(subject) {
+		s.subjects.Reset()
+		s.subjects.Grow(max(blockSize, len(subject)))
+	}
+	start := s.subjects.Len()
+	s.subjects.WriteString(subject)
+	return s.subjects.String()[start:]
+}
+
+func (s *timerSet) cancel(key timerKey) { delete(s.running, key) }
+
+// pop removes the soonest timer, and reports whether a NAK for it that is sent now is safe.
+func (s *timerSet) pop(now clock.Instant) (t timer, safe bool) {
+	t = s.queue.pop()
+	t.key.acker.timers.Add(-1)
+	if s.running[t.key] != t.due {
+		return t, false
+	}
+	s.cancel(t.key)
+	return t, now.Add(s.probe.lastTrip) <= t.deadline && !t.inDoubt()
+}
+
+// appendDue appends the plain NAKs of the retries that are due, if the link has just answered.
+// Those that it is too late for are left to their fallbacks.
+func (s *timerSet) appendDue(to []frame, now clock.Instant) []frame {
+	for alive := s.probe.isAlive(now); len(s.queue) > 0 && s.queue[0].due <= now && (alive || s.queue[0].deadline < now); {
+		if t, safe := s.pop(now); safe {
+			to, s.firedAt = append(to, t.nak()), now
+		}
+	}
+	return to
+}
+
+// appendAll ends every timer, and appends the NAKs that leave the exact delays to the server.
+func (s *timerSet) appendAll(to []frame, now clock.Instant) []frame {
+	for len(s.queue) > 0 {
+		if t, safe := s.pop(now); safe {
+			to = append(to, t.nak())
+		}
+	}
+	return to
+}
+
+// follow moves the set to the link that is up, if that is a new one. The old link's timers end,
+// since their fallbacks may have gone down with it, and its server may have restarted. Where
+// even so the message cannot have come back, it appends a NAK with the exact delay.
+func (s *timerSet) follow(to []frame, link linkID, now clock.Instant) []frame {
+	if link == s.link || link == 0 {
+		return to
+	}
+	s.link, s.probe = link, linkProbe{}
+	for len(s.queue) > 0 {
+		if t, safe := s.pop(now); safe && t.young && t.due > now {
+			to = append(to, t.nak())
+		}
+	}
+	return to
+}
+
+func (s *timerSet) soonest() clock.Instant {
+	if len(s.queue) == 0 {
+		return clock.Never
+	}
+	return s.queue[0].due
+}
+
+// wake returns when there is next something to do: a ping, a plain NAK or giving one up.
+func (s *timerSet) wake(now clock.Instant) clock.Instant {
+	due := s.soonest()
+	if due <= now {
+		return s.probe.nextPing(due) // The answer wakes the pacer too.
+	}
+	return min(max(due, s.firedAt.Add(timerGrain)), s.probe.nextPing(due))
+}
+
+func (s *timerSet) shrink() {
+	if len(s.queue) == 0 {
+		s.queue, s.running = nil, nil
+		s.subjects.Reset()
+	}
+}

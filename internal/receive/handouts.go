@@ -1,0 +1,202 @@
+package receive
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/pull"
+)
+
+const (
+	// sweepEvery bounds how long a settled message is kept. drainPoll takes its place during a drain.
+	sweepEvery, drainPoll = time.Second, 5 * time.Millisecond
+	// drainQuiet is how long a drain waits for a message that its holder may never mean to
+	// settle. The time starts afresh whenever another is settled.
+	drainQuiet = 2 * time.Second
+	// sweepSlack is how many handouts may be added beyond twice those of the last sweep.
+	sweepSlack = 64
+)
+
+// handout is a delivery that a caller has, and has not been seen to settle.
+type handout struct {
+	delivery *Delivery
+	// renewal is the context until whose end the lease is renewed, or nil.
+	renewal context.Context
+	// inDrain says that it was handed out during a drain.
+	inDrain bool
+}
+
+// handouts looks after the batches of Fetch, and all that is handed out with Renew. It
+// renews leases, and keeps a drain waiting. It is a conn.Member while it has any.
+type handouts struct {
+	source *Source
+
+	mu      sync.Mutex
+	alarm   clock.Alarm
+	all     []handout
+	sweepAt int // The length at which add sweeps.
+	joined  bool
+	// quietEnd is when a drain stops waiting for messages that may be forgotten, or 0 before a drain.
+	quietEnd clock.Instant
+
+	// While a Fetch's batch is renewed, no pull is open. These are for the ones that keep the consumer and its pin.
+	fetched  bool
+	priority pull.Priority
+	pulledAt clock.Instant
+}
+
+// add takes over the first n deliveries of a session's buffer. The session's lock is held, and
+// it is still a member of the connection, so that a drain cannot end in between.
+func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:revive // The context is kept, and bounds no call.
+	c, takesAcks := h.source, s.limits().TakesAcks()
+	if n == 0 || !takesAcks && (renewal == nil || s.mode != pull.Once) {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := c.clock.Now()
+	if !h.joined {
+		if h.joined = c.engine.Adopt(h); !h.joined {
+			return
+		}
+	}
+	inDrain := s.err != nil && c.engine.Status() == conn.Draining
+	if inDrain && h.quietEnd == 0 {
+		h.beginDrain(now)
+	}
+	if renewal != nil && s.mode == pull.Once {
+		h.fetched, h.priority = true, s.priority
+		h.pulledAt = s.machine.PulledAt()
+	}
+	switch {
+	case !takesAcks:
+		// Nobody settles these. One stands for the batch until the next Fetch, to keep the consumer.
+		h.all, n = h.all[:0], 1
+	case len(h.all) >= h.sweepAt || s.mode == pull.Once && len(h.all) <= 2*n:
+		h.dropFinished(now)
+	}
+	for i := range n {
+		h.all = append(h.all, handout{*s.buffer.At(i), renewal, inDrain})
+	}
+	h.alarm.Set(h.nextSweep(now))
+}
+
+func (h *handouts) dropFinished(now clock.Instant) {
+	before := len(h.all)
+	h.all = slices.DeleteFunc(h.all, func(o handout) bool { return o.delivery.ticket.Finished() })
+	if h.sweepAt = 2*len(h.all) + sweepSlack; h.quietEnd != 0 && len(h.all) < before {
+		h.restartQuiet(now)
+	}
+}
+
+func (h *handouts) nextSweep(now clock.Instant) clock.Instant {
+	if h.quietEnd != 0 {
+		return now.Add(drainPoll)
+	}
+	at := now.Add(sweepEvery)
+	if l := h.source.Limits(); l.TakesAcks() {
+		at = min(at, now.Add(l.CheckInterval()))
+	}
+	return min(at, h.keepAliveDeadline())
+}
+
+// sweep is the alarm's function.
+func (h *handouts) sweep() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.alarm.Clear()
+	c, now := h.source, h.source.clock.Now()
+	h.dropFinished(now)
+
+	takesAcks := c.Limits().TakesAcks()
+	var renewing, lost int
+	h.all = slices.DeleteFunc(h.all, func(o handout) bool {
+		switch {
+		case o.renewal == nil || o.renewal.Err() != nil:
+			return o.delivery.Lapsed() || !o.inDrain && h.quietEnd != 0 && now >= h.quietEnd
+		case !takesAcks:
+			renewing++
+			return h.quietEnd != 0
+		}
+		_, held := o.delivery.KeepLease(now)
+		if held {
+			renewing++
+		} else {
+			lost++
+		}
+		return !held
+	})
+	if lost > 0 {
+		c.report(fmt.Errorf("%w for %d messages whose renewal the server did not confirm, so they may be delivered again", ack.ErrLeaseLost, lost))
+	}
+	if h.fetched = h.fetched && renewing > 0; now >= h.keepAliveDeadline() {
+		h.keepAlive(now)
+	}
+	if len(h.all) > 0 {
+		h.alarm.Set(h.nextSweep(now))
+	} else {
+		h.leave()
+	}
+}
+
+func (h *handouts) keepAliveDeadline() clock.Instant {
+	c := h.source
+	if !h.fetched {
+		return clock.Never
+	}
+	interval := c.Limits().Pull.KeepAliveInterval(c.fetchPin.Load() != nil)
+	if interval <= 0 || c.snapshot.Load() {
+		return clock.Never
+	}
+	return h.pulledAt.Add(interval)
+}
+
+func (h *handouts) keepAlive(now clock.Instant) {
+	var pin string
+	if p := h.source.fetchPin.Load(); p != nil {
+		pin = *p
+	}
+	h.pulledAt = now
+	r := pull.KeepAliveRequest(h.priority, pin)
+	_ = h.source.sendPull(&r, h.source.engine.NewInbox()+".") // Without a link, nothing can be kept.
+}
+
+func (h *handouts) leave() {
+	h.all, h.sweepAt, h.joined, h.fetched = nil, 0, false, false
+	h.alarm.Clear()
+	h.source.engine.Leave(h)
+}
+
+func (h *handouts) beginDrain(now clock.Instant) {
+	h.restartQuiet(now)
+	h.alarm.Set(now)
+}
+
+// restartQuiet leaves a short drain half of its time for the rest.
+func (h *handouts) restartQuiet(now clock.Instant) {
+	h.quietEnd = now.Add(min(drainQuiet, h.source.engine.DrainEnd().Sub(now)/2))
+}
+
+// Drain implements conn.Member.
+func (h *handouts) Drain() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.beginDrain(h.source.clock.Now())
+}
+
+// Close implements conn.Member.
+func (h *handouts) Close(error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.leave()
+}
+
+func (*handouts) LinkUp()                       {}
+func (*handouts) LinkDown()                     {}
+func (*handouts) Refused(*conn.PermissionError) {}
