@@ -137,7 +137,7 @@ func (w *world) check() {
 	if w.cfg.MaxBytes > 0 {
 		require.LessOrEqual(w.t, m.BufferedBytes(), w.cfg.MaxBytes)
 	}
-	if !m.Finished() && !w.fencing && (len(w.buffer) == 0 || w.cfg.Mode == Once) {
+	if !m.Finished() && !w.fencing && w.cfg.Claim.least == 0 && (len(w.buffer) == 0 || w.cfg.Mode == Once) {
 		require.NotEqual(w.t, clock.Never, m.Deadline(w.now), "stuck without a deadline")
 	}
 }

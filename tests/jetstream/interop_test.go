@@ -16,9 +16,9 @@ import (
 )
 
 // natsGo opens the consumer "C" with nats.go.
-func natsGo(f *flow) (*nats.Conn, natsjs.JetStream, natsjs.Consumer) {
+func natsGo(f *flow, options ...nats.Option) (*nats.Conn, natsjs.JetStream, natsjs.Consumer) {
 	f.t.Helper()
-	nc, err := nats.Connect(f.proxy.URL(), nats.Timeout(patience))
+	nc, err := nats.Connect(f.proxy.URL(), append(options, nats.Timeout(patience))...)
 	require.NoError(f.t, err)
 	f.t.Cleanup(nc.Close)
 	js, err := natsjs.New(nc, natsjs.WithDefaultTimeout(patience))

@@ -1,7 +1,9 @@
 package cli_test
 
 import (
+	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -103,4 +105,29 @@ func TestDoctorSaysWhatAReaderMayNotCheck(t *testing.T) {
 	must(s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ORDERS"}))
 	s.consumer(jetstream.ConsumerConfig{Durable: "billing"})
 	assert.Contains(t, s.ok("doctor", "ORDERS", "--server", fmt.Sprint("reader:r@", s.server.Addr())), "not checked for drift")
+}
+
+func TestDoctorFindsAnUnpacedClientIfItMayListen(t *testing.T) {
+	o := newOperator(t, `no_auth_user: app
+		authorization { users: [{user: app, password: a}, {user: reader, password: r, permissions: {subscribe: "_INBOX.>"}}] }`)
+	s := &shop{o, o.client()}
+	must(s.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}}))
+	billing := s.consumer(jetstream.ConsumerConfig{Durable: "billing", AckWait: time.Hour})
+	var ackSubject string
+	for range 20 {
+		s.publish("orders.new", "a")
+		ackSubject = s.take(billing).Clone().Reply
+	}
+	assert.Equal(t, map[string]string{"billing": ""}, s.findings(0))
+
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	go func() {
+		for s.js.Conn().Publish(ctx, ackSubject, []byte(`-NAK {"delay": 3600000000000}`)) == nil {
+			time.Sleep(time.Millisecond)
+		}
+	}()
+	// On a busy machine the flow has gaps.
+	require.Eventually(t, func() bool { return strings.Contains(s.run("doctor", "ORDERS").out, "warning unpaced") }, time.Minute, time.Millisecond)
+	assert.Contains(t, s.ok("doctor", "ORDERS", "--server", fmt.Sprint("reader:r@", s.server.Addr())), "not checked for unpaced")
 }

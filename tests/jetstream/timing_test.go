@@ -1,0 +1,248 @@
+package jetstream_test
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
+)
+
+// margin is what the fallback of a timed retry adds to its delay.
+const margin = 2 * time.Second
+
+// retrier is a way to receive the next message of a flow, and to end the client that acks it.
+type retrier struct {
+	next  func() *jetstream.Msg
+	close func() error
+}
+
+var retriers = map[string]func(f *flow, serverTimed bool) retrier{
+	"our connection": func(f *flow, serverTimed bool) retrier {
+		own := connectTo(f.t, f.proxy.URL(), &reprise.Config{ServerTimedNaks: serverTimed}, nil)
+		c := own.open()
+		return retrier{func() *jetstream.Msg { return fetchOne(f.t, c) }, own.nc.Close}
+	},
+	"the bridge": func(f *flow, serverTimed bool) retrier {
+		nc, _, c := natsGo(f, nats.ReconnectWait(tick), nats.ReconnectJitter(0, 0))
+		bridge, err := jetstream.NewBridge(nc, &jetstream.BridgeConfig{Consumer: f.c.CachedInfo().Config, ServerTimedNaks: serverTimed})
+		require.NoError(f.t, err)
+		f.t.Cleanup(func() { _ = bridge.Close() })
+		next := func() *jetstream.Msg {
+			received, err := c.Next(natsjs.FetchMaxWait(patience))
+			require.NoError(f.t, err)
+			m, err := bridge.Wrap(received.Subject(), received.Reply(), received.Headers(), received.Data())
+			require.NoError(f.t, err)
+			return m
+		}
+		return retrier{next, func() error { _ = bridge.Close(); return nc.Flush() }}
+	},
+}
+
+func forEachRetrier(t *testing.T, serverTimed bool, test func(*testing.T, *flow, retrier)) {
+	t.Parallel()
+	for name, open := range retriers {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 1)
+			test(t, f, open(f, serverTimed))
+		})
+	}
+}
+
+// nakAndAwait sends a delayed NAK, and returns when it was asked for and the delay that reaches the server.
+func (f *flow) nakAndAwait(m *jetstream.Msg, delay time.Duration) (asked time.Time, sent time.Duration) {
+	f.t.Helper()
+	asked, before := time.Now(), len(f.proxy.Acks())
+	require.NoError(f.t, m.NakWithDelay(delay))
+	require.Eventually(f.t, func() bool { return len(f.proxy.Acks()) > before }, patience, time.Millisecond)
+	return asked, delayOf(f.t, f.proxy.AckBodies()[before])
+}
+
+// expectOneRetry has another client take the retry, and hold it while after runs.
+func (f *flow) expectOneRetry(notBefore time.Time, after func()) {
+	f.t.Helper()
+	other := f.other()
+	assert.EqualValues(f.t, 2, fetchOne(f.t, other).Metadata().NumDelivered)
+	assert.False(f.t, time.Now().Before(notBefore), "it is early")
+	after()
+	expectNoDelivery(f.t, other)
+}
+
+func TestTimedRetryHasAFallbackAndAPlainNak(t *testing.T) {
+	forEachRetrier(t, false, func(t *testing.T, f *flow, r retrier) {
+		const delay = time.Second
+		asked, sent := f.nakAndAwait(r.next(), delay)
+		assert.LessOrEqual(t, sent, delay+margin)
+		assert.GreaterOrEqual(t, sent, delay+margin-time.Since(asked))
+		f.expectOneRetry(asked.Add(delay), func() { time.Sleep(time.Until(asked.Add(delay + margin))) })
+		assert.Equal(t, []string{"-NAK"}, f.proxy.AckBodies()[1:])
+	})
+}
+
+func TestServerTimedNaksHaveOneFrame(t *testing.T) {
+	forEachRetrier(t, true, func(t *testing.T, f *flow, r retrier) {
+		asked, sent := f.nakAndAwait(r.next(), time.Second)
+		assert.LessOrEqual(t, sent, time.Second)
+		f.expectOneRetry(asked.Add(time.Second), func() {})
+		assert.Len(t, f.proxy.Acks(), 1)
+	})
+}
+
+func TestCloseLeavesTheExactDelayToTheServer(t *testing.T) {
+	forEachRetrier(t, false, func(t *testing.T, f *flow, r retrier) {
+		asked, _ := f.nakAndAwait(r.next(), time.Minute)
+		require.NoError(t, r.close())
+		f.expectExactDelay(asked, time.Minute)
+	})
+}
+
+func (f *flow) expectExactDelay(asked time.Time, delay time.Duration) {
+	f.t.Helper()
+	require.Eventually(f.t, func() bool { return len(f.proxy.Acks()) > 1 }, patience, tick)
+	bodies := f.proxy.AckBodies()
+	require.Len(f.t, bodies, 2)
+	assert.Less(f.t, delayOf(f.t, bodies[1]), delay)
+	assert.GreaterOrEqual(f.t, delayOf(f.t, bodies[1]), delay-time.Since(asked))
+}
+
+func TestWhatLeavesTheExactDelayToTheServer(t *testing.T) {
+	t.Parallel()
+	for name, event := range map[string]func(*flow) error{
+		"Flush":         func(f *flow) error { return f.nc.Flush(f.t.Context()) },
+		"Drain":         func(f *flow) error { return f.nc.Drain(f.t.Context()) },
+		"Reconnect":     func(f *flow) error { return f.nc.Reconnect(f.t.Context()) },
+		"a broken link": func(f *flow) error { f.proxy.Cut(); return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 1)
+			asked, _ := f.nakAndAwait(fetchOne(t, f.c), time.Minute)
+			watcher, err := f.js.WatchAdvisories(t.Context(), nil)
+			require.NoError(t, err)
+			watcher.Close()
+			require.Len(t, f.proxy.Acks(), 1, "the library's own round trips leave the timer running")
+			require.NoError(t, event(f))
+			f.expectExactDelay(asked, time.Minute)
+		})
+	}
+}
+
+func TestConfirmedNakHasTheExactDelay(t *testing.T) {
+	t.Parallel()
+	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 1)
+	require.NoError(t, fetchOne(t, f.c).NakWithDelayConfirmed(t.Context(), time.Minute))
+	require.Len(t, f.acks(), 1)
+	assert.LessOrEqual(t, delayOf(t, f.acks()[0]), time.Minute)
+}
+
+func TestNoPlainNakFollowsTheFallbackOverALinkThatFailed(t *testing.T) {
+	t.Parallel()
+	for name, fail := range map[string]func(*testkit.Proxy){
+		"a stall":   (*testkit.Proxy).Stall,
+		"an outage": func(p *testkit.Proxy) { p.Refuse(); p.Cut() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			forEachRetrier(t, false, func(t *testing.T, f *flow, r retrier) {
+				const delay = 2 * time.Second
+				m := r.next()
+				asked, _ := f.nakAndAwait(m, delay)
+				time.Sleep(quiet) // The proxy passes the fallback on.
+				fail(f.proxy)
+				f.expectOneRetry(asked.Add(delay), func() {
+					f.proxy.Resume()
+					time.Sleep(quiet)
+					_ = r.close()
+				})
+				assert.Len(t, f.proxy.Acks(), 1)
+			})
+		})
+	}
+}
+
+func TestRetryThatComesBackEarlyIsNotNakedAgain(t *testing.T) {
+	t.Parallel()
+	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 1)
+	m := fetchOne(t, f.c)
+	f.nakAndAwait(m, time.Minute)
+	stranger := connectTo(t, f.server.URL(), nil, nil)
+	require.Eventually(t, func() bool {
+		require.NoError(t, stranger.nc.Publish(t.Context(), m.Clone().Reply, []byte("-NAK")))
+		batch, err := f.c.Fetch(t.Context(), 1, &jetstream.FetchOptions{MaxWait: time.Second})
+		return err == nil && len(batch) == 1
+	}, patience, tick)
+	assert.Len(t, f.acks(), 1, "the flush finds no timer")
+}
+
+func TestOnlyTheTimerOfAYoungMessageOutlastsItsLeader(t *testing.T) {
+	t.Parallel()
+	cluster := natstest.StartCluster(t, nil)
+	for name, row := range map[string]struct {
+		backOff []time.Duration
+		frames  int
+	}{
+		"young": {[]time.Duration{time.Hour}, 2},
+		"old":   {[]time.Duration{time.Hour, time.Second}, 1}, // The shortest lease decides.
+	} {
+		f := &flow{proxy: testkit.NewProxy(t, cluster.Servers()[0].URL())}
+		f.fixture = connectTo(t, f.proxy.URL(), &reprise.Config{NoDiscovery: true}, nil)
+		f.stream(jetstream.StreamConfig{Replicas: 3})
+		f.c = f.consumer(jetstream.ConsumerConfig{Durable: name, FilterSubject: "s." + name, BackOff: row.backOff})
+		f.store("s." + name)
+		f.nakAndAwait(nextMsg(t, receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 1})), 10*time.Minute)
+		awaitPulls(t, f.c, 1)
+		pulls := len(f.pulls())
+		require.NoError(t, cluster.StepDownConsumer(t.Context(), "S", name))
+		require.Eventually(t, func() bool { return len(f.pulls()) > pulls }, patience, tick)
+		assert.Len(t, f.acks(), row.frames, "%s: a flush sends the exact delay if the timer still runs", name)
+	}
+}
+
+func TestRetriesComeBackWhileAnUnpacedClientStarvesTheTimer(t *testing.T) {
+	forEachRetrier(t, false, func(t *testing.T, f *flow, r retrier) {
+		const n, delay = 20, 300 * time.Millisecond
+		theirs := fetchOne(t, f.other())
+		defer testkit.StarveTimer(t, f.server.URL(), theirs.Clone().Reply)()
+		f.fill(n)
+		var asked [n + 2]time.Time
+		var ours []*jetstream.Msg
+		for range n {
+			ours = append(ours, r.next())
+		}
+		for _, m := range ours {
+			asked[m.Metadata().StreamSeq] = time.Now()
+			require.NoError(t, m.NakWithDelay(delay))
+		}
+		for range n {
+			back := r.next().Metadata()
+			assert.EqualValues(t, 2, back.NumDelivered)
+			assert.GreaterOrEqual(t, time.Since(asked[back.StreamSeq]), delay)
+		}
+		assert.True(t, slices.Contains(f.proxy.AckBodies(), "-NAK"))
+	})
+}
+
+func TestPublisherThatCannotBeWatchedGetsExactDelays(t *testing.T) {
+	t.Parallel()
+	var body atomic.Pointer[string]
+	bridge, err := jetstream.NewBridge(publishFunc(func(_ string, data []byte) error { body.Store(new(string(data))); return nil }), nil)
+	require.NoError(t, err)
+	m, err := bridge.Wrap("s", "$JS.ACK.S.C.1.1.1.1.0", nil, nil)
+	require.NoError(t, err)
+	require.NoError(t, m.NakWithDelay(10*time.Second))
+	require.Eventually(t, func() bool { return body.Load() != nil }, patience, tick)
+	assert.LessOrEqual(t, delayOf(t, *body.Load()), 10*time.Second)
+}
+
+type publishFunc func(subject string, data []byte) error
+
+func (p publishFunc) Publish(subject string, data []byte) error { return p(subject, data) }
