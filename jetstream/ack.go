@@ -15,7 +15,8 @@ func (m *Msg) Nak() error { return m.sendAck(ack.Nak, 0) }
 
 // NakWithDelay asks for the message again after d, rounded up to whole milliseconds
 // and counted from this call, whatever the consumer's BackOff. With zero or less it
-// is Nak. The NAK waits for the connection's next burst; see reprise.Config.NakPacing.
+// is Nak. The NAK waits for the connection's next burst, and the connection may keep the
+// time itself; see NakPacing and ServerTimedNaks in reprise.Config.
 func (m *Msg) NakWithDelay(d time.Duration) error { return m.sendAck(ack.Nak, ack.Millis(d)) }
 
 // NakWithDelayMillis is NakWithDelay in milliseconds. A delay above [ack.MaxDelay] becomes that.
@@ -35,6 +36,8 @@ func (m *Msg) InProgress() error { return m.sendAck(ack.Progress, 0) }
 // Settle sends the ack that a handler's result calls for, as [ack.Decide] has it: Ack
 // for nil, TermWithReason for an [ack.Permanent] error, and otherwise a NAK with the
 // delay of [ack.RetryAfter] or of the policy. A nil policy means [ack.DefaultPolicy].
+//
+// A TERM keeps no copy of the message. The Settle of a deadletter.Queue stores one first.
 func (m *Msg) Settle(policy ack.Policy, result error) error {
 	if result == nil {
 		return m.Ack()

@@ -19,7 +19,8 @@ func (m *Msg) AckConfirmed(ctx context.Context) error { return m.confirm(ctx, ac
 func (m *Msg) NakConfirmed(ctx context.Context) error { return m.confirm(ctx, ack.Nak, 0, "") }
 
 // NakWithDelayConfirmed is NakWithDelay that waits for its burst and then for the
-// server. The server may still lose the delay if it crashes. See [Msg.AckConfirmed].
+// server, whose timer gets the exact delay. The server may still lose that if it crashes.
+// See [Msg.AckConfirmed].
 func (m *Msg) NakWithDelayConfirmed(ctx context.Context, d time.Duration) error {
 	return m.confirm(ctx, ack.Nak, ack.Millis(d), "")
 }

@@ -70,7 +70,7 @@ func ExampleConsumer_Fetch() {
 	defer stop()
 
 	consumer := orExit(js.CreateConsumer(ctx, "ORDERS", jetstream.ConsumerConfig{Durable: "billing"}))
-	for _, m := range orExit(consumer.Fetch(ctx, 10, &jetstream.FetchOptions{Eager: true})) {
+	for _, m := range orExit(consumer.Fetch(ctx, 10, &jetstream.FetchOptions{Eager: true, Renew: true})) {
 		fmt.Println(m.Subject())
 		exitOn(m.Ack())
 	}

@@ -1,5 +1,6 @@
 // Bridge keeps nats.go for the connection and the fetching, and takes Reprise's final-ack
-// guard, pacing, timing and backoff policies for the acks. It starts a server of its own:
+// guard, pacing, timing and backoff policies for the acks. It starts a server of its own,
+// and ends when its order is shipped:
 //
 //	go run ./examples/bridge
 package main
@@ -11,6 +12,8 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -24,7 +27,9 @@ import (
 var policy = ack.Schedule{100 * time.Millisecond, 200 * time.Millisecond}
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Stdout)
+	if stop(); err != nil && !errors.Is(err, context.Canceled) {
 		log.Fatal(err)
 	}
 }
@@ -56,12 +61,18 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	// The bridge hands its last acks to the connection, so it closes first.
-	return errors.Join(shipOrder(out, consumer, bridge), bridge.Close(), nc.Flush())
+	return errors.Join(shipOrder(ctx, out, consumer, bridge), bridge.Close(), nc.Flush())
 }
 
-func shipOrder(out io.Writer, consumer natsjs.Consumer, bridge *jetstream.Bridge) error {
+func shipOrder(ctx context.Context, out io.Writer, consumer natsjs.Consumer, bridge *jetstream.Bridge) error {
+	// A bridge renews no lease, so no message waits in a buffer. The iterator lasts through outages.
+	messages, err := consumer.Messages(natsjs.PullMaxMessages(1), natsjs.WithMessagesErrOnMissingHeartbeat(false))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
 	for {
-		received, err := consumer.Next()
+		received, err := messages.Next(natsjs.NextContext(ctx))
 		if err != nil {
 			return err
 		}
@@ -69,14 +80,18 @@ func shipOrder(out io.Writer, consumer natsjs.Consumer, bridge *jetstream.Bridge
 		if err != nil {
 			return err
 		}
-		result := ship(out, m)
-		if err := m.Settle(policy, result); err != nil {
+		// Every failure is retried. To give a message up, store a copy first: a TERM keeps none.
+		if result := ship(out, m); result != nil {
+			if err := m.NakWithDelay(policy.Delay(ack.Attempt{N: int(m.Metadata().NumDelivered), Err: result})); err != nil {
+				log.Print(err) // The message comes back when its lease ends.
+			}
+			continue
+		}
+		if err := m.Ack(); err != nil {
 			return err
 		}
-		if result == nil {
-			fmt.Fprintln(out, "a late NAK is refused:", m.Nak())
-			return nil
-		}
+		fmt.Fprintln(out, "a late NAK is refused:", m.Nak())
+		return nil
 	}
 }
 

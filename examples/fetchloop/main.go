@@ -1,5 +1,5 @@
 // Fetchloop retries with a backoff policy in a plain fetch loop, and dead-letters what
-// cannot succeed. It starts a server of its own:
+// cannot succeed. It starts a server of its own, and ends when its orders are done:
 //
 //	go run ./examples/fetchloop
 package main
@@ -11,6 +11,8 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/reprise-go/reprise"
@@ -25,7 +27,9 @@ const maxAttempts = 3
 var policy = ack.Exponential{Base: 100 * time.Millisecond, Max: time.Minute, Factor: 2}
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Stdout)
+	if stop(); err != nil && !errors.Is(err, context.Canceled) {
 		log.Fatal(err)
 	}
 }
@@ -54,22 +58,15 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	// A service would loop until ctx ends.
-	for left := uint64(1); left > 0; {
-		batch, err := consumer.Fetch(ctx, 10, &jetstream.FetchOptions{Eager: true, MaxWait: 500 * time.Millisecond})
-		if err != nil {
-			return err
-		}
-		for _, m := range batch {
-			if err := settle(ctx, m, ship(out, m), dead); err != nil {
-				return err
-			}
-		}
-		backlog, err := consumer.Backlog(ctx)
-		if err != nil {
-			return err
-		}
-		left = backlog.Total()
+	// A service would pass ctx itself.
+	untilIdle, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		_ = consumer.WaitIdle(untilIdle)
+		stop()
+	}()
+	if err := loop(untilIdle, consumer, dead, func(m *jetstream.Msg) error { return ship(out, m) }); err != nil {
+		return err
 	}
 
 	for letter, err := range dead.List(ctx, nil) {
@@ -81,17 +78,34 @@ func run(ctx context.Context, out io.Writer) error {
 	return nil
 }
 
-// settle acks a success, retries a failure by the policy, and gives up in the end.
-func settle(ctx context.Context, m *jetstream.Msg, result error, dead *deadletter.Queue) error {
-	attempt := ack.Attempt{N: int(m.Metadata().NumDelivered), Err: result}
-	if kind, _ := ack.Decide(policy, attempt); kind == ack.Ack || kind == ack.Nak && attempt.N < maxAttempts {
-		return m.Settle(policy, result)
+// loop returns nil when ctx ends, and an error if the consumer or the connection is gone for good.
+func loop(ctx context.Context, consumer *jetstream.Consumer, dead *deadletter.Queue, handle func(*jetstream.Msg) error) error {
+	for ctx.Err() == nil {
+		// Renew keeps the batch ours, however long it takes.
+		batch, err := consumer.Fetch(ctx, 10, &jetstream.FetchOptions{Eager: true, Renew: true})
+		switch {
+		case err == nil || ctx.Err() != nil:
+		case jetstream.IsTransient(err):
+			log.Print(err) // A lost quorum, say.
+			time.Sleep(time.Second)
+		default:
+			return err
+		}
+		for _, m := range batch {
+			if ctx.Err() != nil {
+				_ = m.Nak() // We are stopping, so another replica may have it.
+				continue
+			}
+			result := handle(m)
+			if result != nil && m.Metadata().NumDelivered >= maxAttempts {
+				result = ack.Permanent(result)
+			}
+			if err := dead.Settle(ctx, m, policy, result); err != nil {
+				log.Print(err) // The message comes back.
+			}
+		}
 	}
-	// The letter comes first: a TERM deletes the message from a work queue.
-	if err := dead.Put(ctx, m, deadletter.Failure{Err: result}); err != nil {
-		return m.Settle(policy, err)
-	}
-	return m.TermWithReason(result.Error())
+	return nil
 }
 
 func ship(out io.Writer, m *jetstream.Msg) error {

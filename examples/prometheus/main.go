@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -30,7 +31,7 @@ import (
 func main() {
 	address := flag.String("listen", "127.0.0.1:9464", "the address of the metrics endpoint")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *address, os.Stdout)
 	stop()
 	if err != nil && !errors.Is(err, context.Canceled) {

@@ -2,18 +2,12 @@ package acking
 
 import (
 	"context"
-	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
-)
-
-var (
-	xServer            = os.Getenv("XSERVER") != ""
-	xNoHeld, xNoRepeat = os.Getenv("XNOHELD") != "", os.Getenv("XNOREPEAT") != ""
 )
 
 const (

@@ -111,7 +111,9 @@ func (q *burstQueue) takeBurst(next clock.Instant, send func(*heldAck)) {
 	}
 }
 
-func (q *burstQueue) hasBurst() bool { return len(q.acks)+len(q.naks) > 0 }
+func (q *burstQueue) size() int { return len(q.acks) + len(q.naks) }
+
+func (q *burstQueue) hasBurst() bool { return q.size() > 0 }
 
 // wake returns when takeDue has next something to do.
 func (q *burstQueue) wake() clock.Instant {
@@ -150,7 +152,7 @@ func (q *burstQueue) shrink() {
 }
 
 // push doubles a full slice. Append grows a large one by a quarter, and would copy a burst over and over.
-func push[S ~[]E, E heldAck | timer | frame](s S, e *E) S {
+func push[S ~[]E, E heldAck | timer](s S, e *E) S {
 	if len(s) == cap(s) {
 		s = slices.Grow(s, len(s))
 	}

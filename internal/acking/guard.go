@@ -13,6 +13,7 @@ const (
 	settled    uint32 = 1 << iota // A final ack has gone and stands.
 	noProgress                    // A final ack may have arrived.
 	revoked
+	tried // A final ack has been tried, whatever came of it.
 )
 
 // guard lets one final ack through for a delivery, and no progress ack after it:
@@ -38,8 +39,12 @@ func (g *guard) do(kind ack.Kind, send func() error) error {
 		return ack.ErrAlreadyAcked
 	}
 	err := send()
-	if err == nil && kind.Final() {
-		g.state.Store(settled | noProgress)
+	switch {
+	case !kind.Final():
+	case err == nil:
+		g.state.Store(settled | noProgress | tried)
+	default:
+		g.state.Or(tried)
 	}
 	return err
 }
@@ -47,8 +52,8 @@ func (g *guard) do(kind ack.Kind, send func() error) error {
 // acked reports whether a final ack has gone.
 func (g *guard) acked() bool { return g.state.Load()&settled != 0 }
 
-// closed reports whether a final ack has gone, or none can go.
-func (g *guard) closed() bool { return g.state.Load()&(settled|revoked) != 0 }
+// finished reports whether a final ack has been tried, or none can go.
+func (g *guard) finished() bool { return g.state.Load()&(tried|revoked) != 0 }
 
 // retract takes back a final ack that the server did not confirm, so that another
 // may be sent. Progress acks stay refused, since the first may yet arrive.

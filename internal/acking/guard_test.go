@@ -21,7 +21,7 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var g guard
 		// standing: a final ack has gone and was not retracted. everFinal: one may have arrived.
-		var standing, everFinal, revoked bool
+		var standing, everFinal, revoked, tried bool
 		t.Repeat(map[string]func(*rapid.T){
 			"ack": func(t *rapid.T) {
 				kind := rapid.SampledFrom(allKinds).Draw(t, "kind")
@@ -45,6 +45,7 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 				}
 				require.ErrorIs(t, err, want)
 				require.Equal(t, wantCall, called)
+				tried = tried || called && kind.Final()
 				if err == nil && kind != ack.Progress {
 					standing, everFinal = true, true
 				}
@@ -58,9 +59,12 @@ func TestGuardOverAnyOrderOfEvents(t *testing.T) {
 				revoked = true
 			},
 			"next delivery": func(*rapid.T) {
-				g, standing, everFinal, revoked = guard{}, false, false, false
+				g, standing, everFinal, revoked, tried = guard{}, false, false, false, false
 			},
-			"": func(t *rapid.T) { require.Equal(t, standing, g.acked()) },
+			"": func(t *rapid.T) {
+				require.Equal(t, standing, g.acked())
+				require.Equal(t, tried || revoked, g.finished())
+			},
 		})
 	})
 }

@@ -43,7 +43,7 @@ func (l *Limits) lease(t *Ticket) time.Duration {
 }
 
 func (l *Limits) comesBack(t *Ticket) bool {
-	return l.TakesAcks() && t.subject != "" && (l.MaxDeliver <= 0 || t.Metadata().NumDelivered < uint64(l.MaxDeliver))
+	return l.TakesAcks() && (l.MaxDeliver <= 0 || t.Metadata().NumDelivered < uint64(l.MaxDeliver))
 }
 
 // endsLeasesSoonerThan reports whether any delivery has a shorter lease than under old.

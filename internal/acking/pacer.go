@@ -107,6 +107,7 @@ func (p *Pacer) LinkUp() { p.release(func(linkID, clock.Instant) {}) }
 func (p *Pacer) Flush(ctx context.Context) error {
 	var timing bool
 	p.release(func(_ linkID, now clock.Instant) {
+		p.lasting = slices.Grow(p.lasting, p.held.size())
 		p.held.takeAll(func(h *heldAck) { p.sendAsAsked(h, now) })
 		timing = p.timers.soonest() != clock.Never
 	})
@@ -167,6 +168,7 @@ func (p *Pacer) ring() {
 			p.timers.probe.answeredAt = 0
 		}
 		p.perishable = p.timers.appendDue(p.perishable, now)
+		p.lasting = slices.Grow(p.lasting, p.held.size())
 		p.held.takeDue(now, link != 0, func(h *heldAck) {
 			if !p.mayTime(h) || link == 0 || !p.timers.start(h, now) {
 				p.sendAsAsked(h, now)
@@ -174,7 +176,7 @@ func (p *Pacer) ring() {
 			}
 			fallback := frame{h.ticket.subject, h.Ack}
 			fallback.due = h.due.Add(FallbackMargin)
-			p.lasting = push(p.lasting, &fallback)
+			p.lasting = append(p.lasting, fallback)
 		})
 		if p.timers.probe.takePing(p.timers.soonest(), now) {
 			toTest = link
@@ -189,7 +191,7 @@ func (p *Pacer) sendAsAsked(h *heldAck, now clock.Instant) {
 	if h.due > now {
 		h.ticket.acker.serverTimedUntil.raise(h.due)
 	}
-	p.lasting = push(p.lasting, &frame{h.ticket.subject, h.Ack})
+	p.lasting = append(p.lasting, frame{h.ticket.subject, h.Ack})
 }
 
 // ping tests a link, and wakes the pacer if a retry waits for the answer.

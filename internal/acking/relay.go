@@ -20,7 +20,7 @@ type Publisher interface {
 
 // watchedPublisher can also say which link it is on, and test that. The *nats.Conn of nats.go is one.
 type watchedPublisher interface {
-	ConnectedServerId() string //nolint:revive // The name is nats.go's.
+	ConnectedServerId() string
 	GetClientID() (uint64, error)
 	FlushTimeout(timeout time.Duration) error
 }

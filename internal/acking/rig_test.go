@@ -83,7 +83,7 @@ func (r *rig) current() linkID {
 	return r.linkedAt
 }
 
-func (r *rig) send(f frame, now clock.Instant, _ conn.Handling) error { //nolint:unparam // It is a link.
+func (r *rig) send(f frame, now clock.Instant, _ conn.Handling) error {
 	r.release([]frame{f}, now, 0)
 	return nil
 }
@@ -113,11 +113,11 @@ func (r *rig) ping(done func(answered bool)) {
 	time.AfterFunc(r.trip, func() { done(link != 0 && link == r.current()) })
 }
 
-// change alters the link, and answers or fails the pings that it has held back.
-func (r *rig) change(stalled, answered bool, alter func()) {
+// change alters the link, ends a stall, and answers or fails the pings that it held back.
+func (r *rig) change(answered bool, alter func()) {
 	r.mu.Lock()
 	pings := r.pings
-	r.pings, r.stalled = nil, stalled
+	r.pings, r.stalled = nil, false
 	alter()
 	r.mu.Unlock()
 	for _, done := range pings {
@@ -131,12 +131,12 @@ func (r *rig) stall() {
 	r.stalled = true
 }
 
-func (r *rig) resume()                    { r.change(false, true, func() {}) }
-func (r *rig) cut()                       { r.change(false, false, func() { r.linkedAt = 0 }) }
-func (r *rig) setTrip(trip time.Duration) { r.change(false, true, func() { r.trip = trip }) }
+func (r *rig) resume()                    { r.change(true, func() {}) }
+func (r *rig) cut()                       { r.change(false, func() { r.linkedAt = 0 }) }
+func (r *rig) setTrip(trip time.Duration) { r.change(true, func() { r.trip = trip }) }
 
 func (r *rig) reconnect() {
-	r.change(false, false, func() { r.linkedAt = r.clock.Now() })
+	r.change(false, func() { r.linkedAt = r.clock.Now() })
 	r.pacer.LinkUp()
 }
 

@@ -55,9 +55,9 @@ func (t *Ticket) Arrived() clock.Instant { return t.arrived }
 // Acked reports whether a final ack has been queued.
 func (t *Ticket) Acked() bool { return t.guard.acked() }
 
-// Finished reports whether the holder has acked or abandoned the delivery, and waits for no confirmation.
+// Finished reports whether the holder has abandoned the delivery or tried to settle it, and waits for no confirmation.
 func (t *Ticket) Finished() bool {
-	if t.guard.closed() {
+	if t.guard.finished() {
 		return t.confirming.Load() == 0
 	}
 	floor := t.acker.ackFloor.load()
@@ -142,4 +142,4 @@ func (t *Ticket) Lapsed() bool {
 }
 
 // ComesBack reports whether the server would deliver the message again.
-func (t *Ticket) ComesBack() bool { return t.acker.Limits().comesBack(t) }
+func (t *Ticket) ComesBack() bool { return t.subject != "" && t.acker.Limits().comesBack(t) }

@@ -145,7 +145,7 @@ func (w *timedWorld) heal(t *rapid.T) {
 		})
 		w.reconnect()
 	}
-	w.change(false, true, func() { w.emptyQueue(func(queuedFrame) bool { return true }) })
+	w.change(true, func() { w.emptyQueue(func(queuedFrame) bool { return true }) })
 }
 
 func (w *timedWorld) actions() map[string]func(*rapid.T) {

@@ -93,7 +93,7 @@ func TestWhatIsLeftToTheServer(t *testing.T) {
 		"the last delivery":    {Settings{}, time.Second, func(r *rig, _ *Ack) { r.Update(&Limits{Leases: []time.Duration{lease}, MaxDeliver: 1}) }},
 		"a lost leader":        {Settings{}, time.Second, func(r *rig, _ *Ack) { r.LeaderLost() }},
 		"a link that is slow":  {Settings{}, time.Second, func(r *rig, _ *Ack) { r.pacer.LinkUp(); r.pacer.timers.probe.usualTrip = 400 * ms }},
-		"a link that is newer": {Settings{}, time.Second, func(r *rig, _ *Ack) { time.Sleep(1); r.reconnect() }},
+		"a link that is newer": {Settings{}, time.Second, func(r *rig, _ *Ack) { time.Sleep(time.Nanosecond); r.reconnect() }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, row.settings, lease, func(t *testing.T, r *rig) {

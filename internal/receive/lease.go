@@ -24,7 +24,7 @@ func (d *Delivery) Lease() (start time.Time, length time.Duration) {
 func (d *Delivery) Lapsed() bool { return d.ticket.Lapsed() }
 
 // ComesBack reports whether the server would deliver the message again.
-func (d *Delivery) ComesBack() bool { return d.ticket.ComesBack() }
+func (d *Delivery) ComesBack() bool { return d.original().ticket.ComesBack() }
 
 // HandBack asks for the message again after a delay, which may be 0. Once the lease has
 // lapsed it fails with [ack.ErrLeaseLost], since a NAK would act on another's delivery.

@@ -2,7 +2,7 @@
 // can be examined, and replayed once the cause is cured.
 //
 // [Open] returns the [Queue] of a source stream. Give it to a worker, or call
-// [Queue.Put] before the TERM in a loop of your own.
+// [Queue.Settle] in a loop of your own.
 package deadletter
 
 import "time"

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/reprise-go/reprise"
@@ -35,7 +36,7 @@ func orders(ctx context.Context) (js *jetstream.Client, closeAll func()) {
 }
 
 func Example() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	js, closeAll := orders(ctx)
 	defer closeAll()

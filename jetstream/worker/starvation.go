@@ -40,13 +40,15 @@ func findStarvation(ctx context.Context, c *jetstream.Consumer) (p Problem, foun
 // timer, and others have messages too. It ends if the user may not listen to acks.
 func (r *run) watchStarvation(ctx context.Context) {
 	defer r.engine.EnterLoop()()
-	flow := r.source.flow
 	for pause := tick; wait.Sleep(ctx, pause) == nil; {
-		until := flow.ServerTimedUntil()
-		elsewhere := r.source.info.good.Load().info.NumAckPending - flow.Waiting() - r.dispatch.held()
-		if until == 0 || r.clock.Now().Sub(until) > overdueFor || elsewhere < starvingUnacked {
+		until := r.source.flow.ServerTimedUntil()
+		if until == 0 || r.clock.Now().Sub(until) > overdueFor || r.unackedElsewhere() < starvingUnacked {
 			pause = tick
 			continue
+		}
+		pause = min(2*pause, longestLookPause)
+		if r.source.info.read(ctx) != nil || r.unackedElsewhere() < starvingUnacked {
+			continue // The last info was old.
 		}
 		switch p, found, err := findStarvation(ctx, r.consumer); {
 		case errors.Is(err, reprise.ErrPermission):
@@ -54,6 +56,10 @@ func (r *run) watchStarvation(ctx context.Context) {
 		case found:
 			r.problems.report(p)
 		}
-		pause = min(2*pause, longestLookPause)
 	}
+}
+
+// unackedElsewhere counts the messages that other clients hold or have NAKed, and our own overdue retries.
+func (r *run) unackedElsewhere() int {
+	return r.source.info.good.Load().info.NumAckPending - r.source.flow.Waiting() - r.dispatch.held()
 }
