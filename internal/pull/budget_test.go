@@ -162,3 +162,42 @@ func TestNoPullOfASnapshotHasAByteLimit(t *testing.T) {
 	pullAndGet(100)
 	assert.Equal(t, []Request{{Batch: 1}, {Batch: 3}, {Batch: 1}}, got)
 }
+
+// A server looks at a pull's expiry after it has loaded the message, which can take long.
+func TestBriefPullLastsUntilASlowServerHasLoadedTheMessage(t *testing.T) {
+	for _, load := range []time.Duration{26 * time.Millisecond, 100 * time.Millisecond, 3 * time.Second} {
+		for _, cfg := range []Config{{}, {Mode: Once}, {Mode: Once, NoWait: true}} {
+			var m Machine
+			cfg.Claim, cfg.Until = new(Budget).NewClaim(nil), began.Add(time.Hour)
+			m.Start(&cfg, began)
+			m.SetLimit(100)
+			var r Request
+			for pulls, now := 1, began; ; pulls++ {
+				require.LessOrEqual(t, pulls, 4, "%v, %+v", load, cfg)
+				require.True(t, m.Next(now, &r), "%v, %+v", load, cfg)
+				now = now.Add(load)
+				require.Zero(t, m.Tick(now))
+				if r.Expiry <= load {
+					m.Status(r.ID, "", countedBlock("408 Request Timeout", r.Batch, r.MaxBytes), now)
+				} else if r.MaxBytes < pullBytes*3/4 {
+					m.Status(r.ID, "", countedBlock("409 Message Size Exceeds MaxBytes", r.Batch, r.MaxBytes), now)
+				} else {
+					break
+				}
+			}
+		}
+	}
+}
+
+func TestBriefPullThatLostItsMessageToAnotherClientStaysBrief(t *testing.T) {
+	m, r := pulling(t, Config{}, 100)
+	for now := began; now < began.Add(time.Minute); {
+		now = now.Add(time.Second)
+		m.Status(r.ID, "", countedBlock("409 Message Size Exceeds MaxBytes", r.Batch, r.MaxBytes), now)
+		require.True(t, m.Next(now, &r))
+		require.Equal(t, briefExpiry, r.Expiry)
+		now = now.Add(r.Expiry)
+		m.Status(r.ID, "", countedBlock("408 Request Timeout", r.Batch, r.MaxBytes), now)
+		require.True(t, m.Next(now, &r))
+	}
+}

@@ -88,6 +88,7 @@ type Machine struct {
 	heard     clock.Instant // The last sign of life, or when the wait for one began.
 	pulledAt  clock.Instant
 	notBefore clock.Instant
+	lag       time.Duration // How late the end of a brief pull came that brought nothing.
 	failures  int
 	cramped   bool // A pull has run out of the bytes that the budget gave it, so the next is brief.
 	oversize  bool // The next message did not fit a pull that had all the bytes that it could get.
@@ -203,18 +204,21 @@ func (m *Machine) Next(now clock.Instant, r *Request) bool {
 		expiry, last = max(left, min(expiry, time.Millisecond)), true
 	}
 	heartbeat, patience := m.heartbeat(expiry), expiry
+	var briefEnd clock.Instant
 	// A pull that expires under a message of a snapshot would skip that too.
-	if size.brief && !m.snapshot && expiry > briefExpiry {
-		// Its answer may be queued behind the whole budget, and so gets as long as two heartbeats.
-		patience = min(expiry, 2*cmp.Or(cfg.Heartbeat, defaultHeartbeat))
-		expiry, heartbeat, last = briefExpiry, 0, false
+	if size.brief && !m.snapshot {
+		if brief := m.nextBriefExpiry(); brief < expiry {
+			// Its answer may be queued behind the whole budget, and so gets two heartbeats more.
+			patience = min(expiry, brief+2*cmp.Or(cfg.Heartbeat, defaultHeartbeat))
+			expiry, heartbeat, last, briefEnd = brief, 0, false, now.Add(brief)
+		}
 	}
 	if m.requested == 0 {
 		m.heard = now
 	}
 	m.lastID++
 	m.pulledAt, m.cramped, m.oneMore = now, false, false
-	m.add(&openPull{size, m.lastID, heartbeat, now.Add(patience).Add(Grace), last})
+	m.add(&openPull{size, m.lastID, heartbeat, now.Add(patience).Add(Grace), briefEnd, last})
 	*r = Request{
 		ID: m.lastID, Batch: size.batch, MaxBytes: size.bytes, Expiry: expiry, Heartbeat: heartbeat,
 		NoWait: cfg.NoWait || cfg.Eager, Priority: cfg.Priority, PinID: m.pinID,

@@ -16,7 +16,8 @@ type openPull struct {
 	id        uint64
 	heartbeat time.Duration
 	deadline  clock.Instant
-	last      bool // It lasts to the end of a Once run.
+	briefEnd  clock.Instant // Its expiry, if that was brought forward because it is brief. Otherwise 0.
+	last      bool          // It lasts to the end of a Once run.
 }
 
 // openPulls counts what the server may still send. A delivery does not say which pull it

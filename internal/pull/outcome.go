@@ -77,8 +77,7 @@ func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.In
 	switch meaning {
 	case completed:
 	case expired:
-		m.failures, m.oversize = 0, false
-		m.finished = m.finished || once && (ended.last || m.cfg.NoWait || m.cfg.Eager && m.buffered > 0)
+		m.expired(s, ended, now)
 	case exhausted:
 		if once && (m.cfg.NoWait || m.buffered > 0) {
 			m.finished = true
@@ -114,6 +113,16 @@ func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.In
 		return Outcome{Fatal: s.rejection()}
 	}
 	return Outcome{Served: true}
+}
+
+func (m *Machine) expired(s status, ended *openPull, now clock.Instant) {
+	m.failures, m.oversize = 0, false
+	left, counted := s.number("Nats-Pending-Messages")
+	if ended.briefEnd != 0 && (!counted || left >= ended.batch) {
+		m.lag = min(max(now.Sub(ended.briefEnd), 0), longestLag) // The message that it was for may still be there.
+	} else if m.cfg.Mode == Once {
+		m.finished = m.finished || ended.last || m.cfg.NoWait || m.cfg.Eager && m.buffered > 0
+	}
 }
 
 func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {

@@ -10,6 +10,8 @@ const (
 	pullBytes = 16 << 20
 	// briefExpiry is that of a pull for messages that are known to be there.
 	briefExpiry = 25 * time.Millisecond
+	// longestLag bounds what a brief pull allows for a slow server, since a pause of our own looks the same.
+	longestLag = 4 * time.Second
 
 	defaultMaxPayload, highestMaxPayload = 1 << 20, 64 << 20
 	// subjectsRoom is for a delivery's subject and reply subject, which max_payload leaves out.
@@ -47,6 +49,15 @@ func (m *Machine) Reserved() int {
 		return min(m.requested, budgetBytes/m.bytesEach+1) * m.bytesEach
 	}
 	return min(m.requestedBytes, budgetBytes)
+}
+
+// nextBriefExpiry allows for the lag, and for less of it each time. A server checks a pull's
+// expiry after it has loaded the message, so a slow one would never fill a pull of briefExpiry.
+func (m *Machine) nextBriefExpiry() time.Duration {
+	if !m.oversize { // Else it is a second try at the same message.
+		m.lag /= 2
+	}
+	return briefExpiry + 4*m.lag
 }
 
 // nextSize takes bytes from the budget for a pull of up to batch messages. It reports
