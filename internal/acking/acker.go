@@ -41,8 +41,10 @@ type Acker struct {
 	deletedAt, leaderLostAt, shortenedAt highest[clock.Instant]
 	// serverTimedUntil is when the last retry falls due that is left to the server's timer.
 	serverTimedUntil highest[clock.Instant]
-	// ackFloor is the stream sequence up to which all is settled, under AckAll.
-	ackFloor highest[uint64]
+	// Under AckAll, all that had arrived by ackFloorAt is settled up to the stream sequence ackFloor.
+	// What arrives later shows that the ack was lost.
+	ackFloor   highest[uint64]
+	ackFloorAt highest[clock.Instant]
 }
 
 // Consumer is what an acker must be able to ask about its consumer.
@@ -110,7 +112,7 @@ func (s *Acker) ServerTimedUntil() clock.Instant { return s.serverTimedUntil.loa
 func (s *Acker) send(t *Ticket, a *Ack, now clock.Instant) error {
 	l := s.Limits()
 	if l.AckAll && (a.kind == ack.Ack || a.kind == ack.Term) && !t.Stale() {
-		s.ackFloor.raise(t.Metadata().StreamSeq)
+		s.raiseAckFloor(t.Metadata().StreamSeq)
 	}
 	handling := conn.Lasting
 	switch {
@@ -132,6 +134,13 @@ func (s *Acker) send(t *Ticket, a *Ack, now clock.Instant) error {
 		handling = conn.Perishable
 	}
 	return s.pacer.link.send(frame{t.subject, *a}, now, handling)
+}
+
+func (s *Acker) raiseAckFloor(streamSeq uint64) {
+	if streamSeq >= s.ackFloor.load() {
+		s.ackFloor.raise(streamSeq)
+		s.ackFloorAt.raise(s.clock.Now())
+	}
 }
 
 // holdNak counts a delayed NAK, and reports whether the pacer has taken it.

@@ -17,6 +17,9 @@ type heldAck struct {
 	latest clock.Instant
 }
 
+// oursUntil is latest, but counts only the renewals that are known to have come in time.
+func (h *heldAck) oursUntil() clock.Instant { return h.latest.Add(-h.ticket.doubtfulTime()) }
+
 // burstQueue has the acks that wait for the next burst.
 //
 // Each delayed NAK resets a consumer's one redelivery timer to 10 ms, so under a steady flow

@@ -47,7 +47,7 @@ func (t *Ticket) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, reas
 	case err != nil && c.claimed:
 		t.guard.retract()
 	case err == nil && kind == ack.Progress:
-		t.ExtendLease(began)
+		t.ConfirmLease(began)
 	}
 	return err
 }

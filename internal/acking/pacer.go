@@ -67,7 +67,7 @@ func (p *Pacer) holdNak(h *heldAck, now clock.Instant) bool {
 // mayTime reports whether a NAK is of the kind whose time the pacer keeps. Even if its fallback
 // is lost, the message stays ours until the lease ends. A confirmed NAK must have the exact delay.
 func (p *Pacer) mayTime(h *heldAck) bool {
-	return !p.serverTimed && h.confirmID == 0 && h.due.Add(leaseRoom) <= h.latest
+	return !p.serverTimed && h.confirmID == 0 && h.due.Add(leaseRoom) <= h.oursUntil()
 }
 
 // holdAck reports false if the caller must send the ack now.

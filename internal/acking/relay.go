@@ -2,6 +2,7 @@ package acking
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,7 +41,7 @@ type Relay struct {
 	failure  error // The first held ack that the publisher refused, since the last Flush.
 	server   string
 	client   uint64
-	linkedAt linkID // When the link with these ids was first seen.
+	linkedAt linkID // From when a delivery is taken to have come on the link with these ids.
 }
 
 // NewRelay returns a relay through p. Without request, acks cannot be confirmed.
@@ -88,7 +89,12 @@ func (r *Relay) current() linkID {
 		return 0
 	}
 	if server != r.server || client != r.client {
-		r.server, r.client, r.linkedAt = server, client, r.acker.clock.Now()
+		// The other client may still hold messages from the last link, and we see each only when it is wrapped.
+		var unsure time.Duration
+		if leases := r.acker.Limits().Leases; r.server != "" && len(leases) > 0 {
+			unsure = slices.Max(leases)
+		}
+		r.server, r.client, r.linkedAt = server, client, r.acker.clock.Now().Add(unsure)
 	}
 	return r.linkedAt
 }
@@ -101,10 +107,10 @@ func (r *Relay) send(f frame, now clock.Instant, _ conn.Handling) error {
 }
 
 func (r *Relay) release(frames []frame, now clock.Instant, only linkID) {
-	if only != 0 && only != r.current() {
-		return
-	}
 	for i := range frames {
+		if only != 0 && only != r.current() {
+			return
+		}
 		if err := r.publisher.Publish(frames[i].subject, frames[i].appendBody(nil, now)); err != nil {
 			r.mu.Lock()
 			if r.failure == nil {

@@ -26,6 +26,7 @@ type Ticket struct {
 	renewed    atomic.Int64 // The clock.Instant of the last progress ack, or 0.
 	guard      guard
 	confirming atomic.Int32 // The calls that wait for a confirmation.
+	doubtful   atomic.Bool  // The lease may have lapsed before a progress ack renewed it.
 }
 
 // Gate can hold the final ack of a delivery back.
@@ -60,8 +61,7 @@ func (t *Ticket) Finished() bool {
 	if t.guard.finished() {
 		return t.confirming.Load() == 0
 	}
-	floor := t.acker.ackFloor.load()
-	return floor > 0 && t.Metadata().StreamSeq <= floor
+	return t.arrived <= t.acker.ackFloorAt.load() && t.Metadata().StreamSeq <= t.acker.ackFloor.load()
 }
 
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
@@ -73,7 +73,8 @@ func (t *Ticket) Send(kind ack.Kind, delayMs int64, reason string) error {
 	if err := t.queue(&a, now); err != nil || kind != ack.Progress {
 		return err
 	}
-	t.ExtendLease(t.acker.clock.Now())
+	t.doubtful.Store(true)
+	t.extendLease(t.acker.clock.Now())
 	return nil
 }
 
@@ -119,8 +120,25 @@ func (t *Ticket) Lease() (start clock.Instant, length time.Duration) {
 
 func (t *Ticket) leasedAt() clock.Instant { return max(t.arrived, clock.Instant(t.renewed.Load())) }
 
-// ExtendLease has the lease count from the given instant, unless it does from a later one.
-func (t *Ticket) ExtendLease(from clock.Instant) {
+// ConfirmLease takes the server's confirmation of a progress ack that was sent at the given instant.
+// The server also confirms one that comes too late, and so renews another's delivery.
+func (t *Ticket) ConfirmLease(sent clock.Instant) {
+	if t.acker.clock.Now() > t.safeUntil(t.acker.Limits().lease(t)) {
+		t.doubtful.Store(true)
+	}
+	t.extendLease(sent)
+}
+
+// doubtfulTime returns how much of the lease rests on progress acks that may not have come in time.
+func (t *Ticket) doubtfulTime() time.Duration {
+	if leasedAt := t.leasedAt(); t.doubtful.Load() {
+		return leasedAt.Sub(t.arrived)
+	}
+	return 0
+}
+
+// extendLease has the lease count from the given instant, unless it does from a later one.
+func (t *Ticket) extendLease(from clock.Instant) {
 	if from > t.leasedAt() {
 		t.renewed.Store(int64(from))
 	}

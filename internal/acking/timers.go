@@ -80,7 +80,7 @@ func (s *timerSet) start(nak *heldAck, now clock.Instant) bool {
 	}
 	t := timer{
 		key: timerKey{ticket.acker, metadata.StreamSeq}, offset: nak.offset,
-		arrived: ticket.arrived, due: nak.due, deadline: min(nak.due.Add(lateLimit), nak.latest),
+		arrived: ticket.arrived, due: nak.due, deadline: min(nak.due.Add(lateLimit), nak.oursUntil()),
 	}
 	if !limits.ServerEpoch.IsZero() {
 		age := limits.ServerEpoch.Add(time.Duration(t.deadline)).Sub(metadata.Timestamp)

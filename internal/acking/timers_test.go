@@ -171,3 +171,37 @@ func TestTimerQueueSorts(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyARenewalThatIsConfirmedInTimeLetsARetryBeTimed(t *testing.T) {
+	t.Parallel()
+	const lease = 4 * time.Second
+	confirmedAfter := func(wait time.Duration) func(*rig, *Ticket) {
+		return func(r *rig, ticket *Ticket) {
+			sent := r.clock.Now()
+			time.Sleep(wait)
+			ticket.ConfirmLease(sent)
+		}
+	}
+	unconfirmed := func(_ *rig, ticket *Ticket) { _ = ticket.Send(ack.Progress, 0, "") }
+	for name, row := range map[string]struct {
+		at, delay time.Duration
+		renew     func(*rig, *Ticket)
+		timed     bool
+	}{
+		"confirmed":                     {2 * time.Second, 2 * time.Second, confirmedAfter(0), true},
+		"confirmed late":                {2 * time.Second, 200 * ms, confirmedAfter(2 * time.Second), false},
+		"sent late":                     {lease, time.Second, confirmedAfter(0), false},
+		"unconfirmed":                   {2 * time.Second, 2 * time.Second, unconfirmed, false},
+		"unconfirmed, but never needed": {time.Second, time.Second, unconfirmed, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, Settings{}, lease, func(t *testing.T, r *rig) {
+				ticket := r.deliver(1)
+				time.Sleep(row.at)
+				row.renew(r, ticket)
+				nak(t, ticket, row.delay)
+				assert.Equal(t, row.timed, slices.Contains(bodies(r.after(time.Minute)), "-NAK"))
+			})
+		})
+	}
+}

@@ -41,7 +41,7 @@ func (w *waitingRetries) add(nak *heldAck, held, forServer bool, now clock.Insta
 	w.heldAt = now
 	// Until both its delay and its lease end, nobody else can have the message, even if
 	// the NAK is lost. So long it does no harm to say the same again.
-	until := min(nak.latest, nak.due.Add(-earlyAfterRestart))
+	until := min(nak.oursUntil(), nak.due.Add(-earlyAfterRestart))
 	if forServer && nak.confirmID == 0 && until > max(w.spare.latest, now) {
 		w.spare = *nak
 		w.spare.latest = until

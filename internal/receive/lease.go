@@ -91,7 +91,7 @@ func (d *Delivery) renew(leaseStart, now clock.Instant) {
 }
 
 func (r *renewal) Answer(*wire.Frame) {
-	r.delivery.ticket.ExtendLease(r.sent)
+	r.delivery.ticket.ConfirmLease(r.sent)
 	r.leaseStart.Store(int64(r.sent))
 	r.over.Store(true)
 }
