@@ -25,7 +25,6 @@ func newConsumer(client *Client, info *ConsumerInfo) *Consumer {
 		Stream: c.stream, Name: c.name, PullSubject: c.apiSubject("MSG.NEXT"), InfoSubject: c.apiSubject("INFO"),
 	}, (*consumerHandle)(c), client.timeout)
 	c.remember(info)
-	c.source.SetSnapshot(info.Config.DeliverPolicy == DeliverLastPerSubject && info.NumPending > 0, nil)
 	return c
 }
 
@@ -60,8 +59,13 @@ func (c *Consumer) CachedInfo() *ConsumerInfo { return c.info.Load() }
 // remember takes every info that is read through the handle.
 func (c *Consumer) remember(info *ConsumerInfo) {
 	// A restart can move the time of creation a little, but not past a time at which the consumer was seen.
-	if old := c.info.Swap(info); old != nil && info.Created.After(old.Created) && info.Created.After(old.Timestamp) {
+	old := c.info.Swap(info)
+	replaced := old != nil && info.Created.After(old.Created) && info.Created.After(old.Timestamp)
+	if replaced {
 		c.source.Invalidate()
+	}
+	if old == nil || replaced || info.NumPending == 0 {
+		c.source.SetSnapshot(info.Config.DeliverPolicy == DeliverLastPerSubject && info.NumPending > 0, nil)
 	}
 	c.source.Update(deliveryLimits(&info.Config, info.NumAckPending), info.Timestamp)
 }

@@ -23,7 +23,8 @@ type FetchOptions struct {
 	// Priority is the caller's place in a priority group, if the consumer has those.
 	Priority Priority
 	// Renew keeps the lease of each message of the batch until it is settled or abandoned, or
-	// the context of the Fetch ends. Meanwhile it also keeps a temporary consumer and a pin.
+	// the context of the Fetch ends. Meanwhile it also keeps a temporary consumer and a pin,
+	// except during the initial messages of DeliverLastPerSubject.
 	// Bound the wait with MaxWait, since a deadline on the context would end the renewal.
 	Renew bool
 }

@@ -38,6 +38,7 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 // IsTransient reports whether a call that failed with err may succeed unchanged, once a
 // server is back or a leader is elected. A deleted consumer, a refused permission and a closed
 // connection are not transient. A deadline is, so a loop must look at its own context as well.
+// So is a subject on which nobody answers, though the cause may be a wrong domain or a missing stream.
 func IsTransient(err error) bool {
 	if errors.Is(err, reprise.ErrClosed) {
 		return false // Its cause may be an outage, which the connection has given up on.
@@ -45,7 +46,7 @@ func IsTransient(err error) bool {
 	for _, cause := range []error{
 		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected, reprise.ErrBufferFull,
 		ErrUnavailable, ErrTooManyRequests, ErrStreamOffline, ErrConsumerOffline,
-		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting,
+		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting, ErrDuplicateInFlight,
 	} {
 		if errors.Is(err, cause) {
 			return true

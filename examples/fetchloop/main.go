@@ -92,12 +92,10 @@ func loop(ctx context.Context, consumer *jetstream.Consumer, dead *deadletter.Qu
 			return err
 		}
 		for _, m := range batch {
+			var result error
 			if ctx.Err() != nil {
-				_ = m.Nak() // We are stopping, so another replica may have it.
-				continue
-			}
-			result := handle(m)
-			if result != nil && m.Metadata().NumDelivered >= maxAttempts {
+				result = ack.RetryAfter(0, ctx.Err()) // We are stopping, so another replica may have it.
+			} else if result = handle(m); result != nil && m.Metadata().NumDelivered >= maxAttempts {
 				result = ack.Permanent(result)
 			}
 			if err := dead.Settle(ctx, m, policy, result); err != nil {

@@ -61,12 +61,14 @@ func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:re
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := c.clock.Now()
-	if !h.joined {
+	joining := !h.joined
+	if joining {
 		if h.joined = c.engine.Adopt(h); !h.joined {
 			return
 		}
 	}
-	inDrain := s.err != nil && c.engine.Status() == conn.Draining
+	// A drain that has begun may not have reached the session yet, and will not reach a new member.
+	inDrain := (s.err != nil || joining) && c.engine.Status() == conn.Draining
 	if inDrain && h.quietEnd == 0 {
 		h.beginDrain(now)
 	}
@@ -76,8 +78,8 @@ func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:re
 	}
 	switch {
 	case !takesAcks:
-		// Nobody settles these. One stands for the batch until the next Fetch, to keep the consumer.
-		h.all, n = h.all[:0], 1
+		clear(h.all) // Nobody need settle these, so a batch keeps the consumer until the next Fetch at most.
+		h.all = h.all[:0]
 	case len(h.all) >= h.sweepAt || s.mode == pull.Once && len(h.all) <= 2*n:
 		h.dropFinished(now)
 	}

@@ -150,6 +150,15 @@ func TestByteLimitsSkipNoInitialMessageOfLastPerSubject(t *testing.T) {
 		assert.Equal(t, n, got, name)
 	}
 
+	handle := f.consumer(jetstream.ConsumerConfig{Durable: "replaced"})
+	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "replaced"))
+	cfg.Durable = "replaced"
+	f.consumer(cfg)
+	require.NoError(t, errOf(handle.Info(t.Context())))
+	batch, err := handle.Fetch(t.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
+	require.NoError(t, err)
+	assert.Len(t, batch, n, "through a handle on the consumer that it replaced")
+
 	reader, err := f.js.OrderedConsumer(t.Context(), "S", &jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject})
 	require.NoError(t, err)
 	defer reader.Close()

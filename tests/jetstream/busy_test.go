@@ -22,7 +22,7 @@ const (
 
 func TestTemporaryConsumerOutlastsABusyClient(t *testing.T) {
 	t.Parallel()
-	const n = 5
+	const n = 6
 	loop := func(t *testing.T, c *jetstream.Consumer, handle func(*jetstream.Msg) bool) {
 		ctx, _ := bounded(t)
 		for m, err := range c.Messages(ctx, nil) {
@@ -33,10 +33,12 @@ func TestTemporaryConsumerOutlastsABusyClient(t *testing.T) {
 	}
 	fetch := func(t *testing.T, c *jetstream.Consumer, handle func(*jetstream.Msg) bool) {
 		for more := true; more; {
-			batch, err := c.Fetch(t.Context(), 1, renewed)
+			batch, err := c.Fetch(t.Context(), 3, renewed)
 			require.NoError(t, err)
-			require.Len(t, batch, 1)
-			more = handle(batch[0])
+			require.NotEmpty(t, batch)
+			for _, m := range batch {
+				more = handle(m)
+			}
 		}
 	}
 	for name, row := range map[string]struct {
@@ -53,11 +55,11 @@ func TestTemporaryConsumerOutlastsABusyClient(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
 			f.stream(jetstream.StreamConfig{})
-			f.store("s.1", "s.2", "s.3", "s.4", "s.5")
+			f.store("s.1", "s.2", "s.3", "s.4", "s.5", "s.6")
 			row.cfg.Name, row.cfg.InactiveThreshold = "C", inactiveThreshold
 			var got []string
 			row.run(t, f.consumer(row.cfg), func(m *jetstream.Msg) bool {
-				if got = append(got, string(m.Data())); len(got) == 1 {
+				if got = append(got, string(m.Data())); len(got) == 2 {
 					time.Sleep(busyFor)
 				}
 				assert.NoError(t, m.Ack())
@@ -199,7 +201,7 @@ func TestSecondSubscriberOfAPushConsumerIsReported(t *testing.T) {
 
 func TestIsTransientTellsAnOutageFromAnEnd(t *testing.T) {
 	t.Parallel()
-	for _, err := range []error{jetstream.ErrNoLeader, jetstream.ErrNoHeartbeat, jetstream.ErrMaxWaiting, reprise.ErrBufferFull} {
+	for _, err := range []error{jetstream.ErrNoLeader, jetstream.ErrNoHeartbeat, jetstream.ErrMaxWaiting, jetstream.ErrDuplicateInFlight, reprise.ErrBufferFull} {
 		assert.True(t, jetstream.IsTransient(fmt.Errorf("fetch: %w", err)), err)
 	}
 	for name, end := range map[string]func(*flow){
