@@ -13,7 +13,8 @@ const (
 	settled    uint32 = 1 << iota // A final ack has gone and stands.
 	noProgress                    // A final ack may have arrived.
 	revoked
-	tried // A final ack has been tried, whatever came of it.
+	tried    // A final ack has been tried, whatever came of it.
+	doubtful // The lease may have lapsed before a progress ack renewed it.
 )
 
 // guard lets one final ack through for a delivery, and no progress ack after it:
@@ -42,7 +43,7 @@ func (g *guard) do(kind ack.Kind, send func() error) error {
 	switch {
 	case !kind.Final():
 	case err == nil:
-		g.state.Store(settled | noProgress | tried)
+		g.state.Or(settled | noProgress | tried)
 	default:
 		g.state.Or(tried)
 	}
@@ -54,6 +55,10 @@ func (g *guard) acked() bool { return g.state.Load()&settled != 0 }
 
 // finished reports whether a final ack has been tried, or none can go.
 func (g *guard) finished() bool { return g.state.Load()&(tried|revoked) != 0 }
+
+func (g *guard) doubt() { g.state.Or(doubtful) }
+
+func (g *guard) inDoubt() bool { return g.state.Load()&doubtful != 0 }
 
 // retract takes back a final ack that the server did not confirm, so that another
 // may be sent. Progress acks stay refused, since the first may yet arrive.

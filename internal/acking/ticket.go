@@ -26,14 +26,11 @@ type Ticket struct {
 	renewed    atomic.Int64 // The clock.Instant of the last progress ack, or 0.
 	guard      guard
 	confirming atomic.Int32 // The calls that wait for a confirmation.
-	doubtful   atomic.Bool  // The lease may have lapsed before a progress ack renewed it.
 }
 
-// Gate can hold the final ack of a delivery back.
-type Gate interface {
-	// Hold reports whether it has taken the ack, to pass it to [Ticket.Resume] later.
-	Hold(t *Ticket, a Ack) bool
-}
+// Gate can hold the final ack of a delivery back. It reports whether it has taken the
+// ack, to pass it to [Ticket.Resume] later.
+type Gate func(t *Ticket, a Ack) bool
 
 // SetGate must be called before the delivery is passed on.
 func (t *Ticket) SetGate(g Gate) { t.gate = g }
@@ -73,7 +70,7 @@ func (t *Ticket) Send(kind ack.Kind, delayMs int64, reason string) error {
 	if err := t.queue(&a, now); err != nil || kind != ack.Progress {
 		return err
 	}
-	t.doubtful.Store(true)
+	t.guard.doubt()
 	t.extendLease(t.acker.clock.Now())
 	return nil
 }
@@ -107,7 +104,7 @@ func (t *Ticket) queue(a *Ack, now clock.Instant) error {
 
 // forward takes an ack that the guard has let through.
 func (t *Ticket) forward(a *Ack, now clock.Instant) error {
-	if t.gate != nil && a.kind.Final() && !t.Stale() && t.gate.Hold(t, *a) {
+	if t.gate != nil && a.kind.Final() && !t.Stale() && t.gate(t, *a) {
 		return nil
 	}
 	return t.acker.send(t, a, now)
@@ -124,14 +121,14 @@ func (t *Ticket) leasedAt() clock.Instant { return max(t.arrived, clock.Instant(
 // The server also confirms one that comes too late, and so renews another's delivery.
 func (t *Ticket) ConfirmLease(sent clock.Instant) {
 	if t.acker.clock.Now() > t.safeUntil(t.acker.Limits().lease(t)) {
-		t.doubtful.Store(true)
+		t.guard.doubt()
 	}
 	t.extendLease(sent)
 }
 
 // doubtfulTime returns how much of the lease rests on progress acks that may not have come in time.
 func (t *Ticket) doubtfulTime() time.Duration {
-	if leasedAt := t.leasedAt(); t.doubtful.Load() {
+	if leasedAt := t.leasedAt(); t.guard.inDoubt() {
 		return leasedAt.Sub(t.arrived)
 	}
 	return 0

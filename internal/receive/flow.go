@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 )
@@ -14,6 +15,7 @@ import (
 // [Delivery.KeepLease] itself.
 type Flow struct {
 	*Receiver
+	hold    acking.Gate // The session's gate. Made once, since a method value allocates.
 	allowed atomic.Uint64
 	taken   uint64 // The session's lock guards it.
 }
@@ -26,7 +28,7 @@ func NewFlow(r *Receiver, replaceTime time.Duration) *Flow {
 	defer s.mu.Unlock()
 	s.leases.guessed, s.watch.tolerance = false, replaceTime
 	s.gate = &identityGate{source: s.source, watch: &s.watch}
-	return &Flow{Receiver: r}
+	return &Flow{Receiver: r, hold: s.gate.hold}
 }
 
 // Allow sets how many messages the flow may bring, counted from its start. As a total it
@@ -63,7 +65,7 @@ func (f *Flow) Take(to []*Delivery) ([]*Delivery, error) {
 	}
 	for ; s.buffer.Len() > 0; f.taken++ {
 		d := s.pop()
-		d.ticket.SetGate(s.gate)
+		d.ticket.SetGate(f.hold)
 		to = append(to, d)
 	}
 	f.applyAllowance()

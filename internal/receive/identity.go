@@ -41,8 +41,8 @@ type heldAck struct {
 	ack    acking.Ack
 }
 
-// Hold reports whether it has taken the ack, to send it once the consumer's info has been read.
-func (g *identityGate) Hold(t *acking.Ticket, a acking.Ack) bool {
+// hold reports whether it has taken the ack, to send it once the consumer's info has been read.
+func (g *identityGate) hold(t *acking.Ticket, a acking.Ack) bool {
 	known := max(t.Arrived(), clock.Instant(g.source.confirmedAt.Load()))
 	if !g.watch.gapAfter(known, g.source.clock.Now()) || g.source.engine.Ended() != nil {
 		return false
