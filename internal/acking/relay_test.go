@@ -41,9 +41,9 @@ func (c *otherClient) GetClientID() (uint64, error) {
 func (*otherClient) ConnectedServerId() string        { return "server" } //nolint:revive // The name is that of nats.go.
 func (*otherClient) FlushTimeout(time.Duration) error { return nil }
 
-// retry has n messages wrapped and retried together, and returns how many of them the relay timed.
-func (c *otherClient) retry(t *testing.T, r *Relay, n int) int {
-	for seq := range n {
+// retry has three messages wrapped and retried together, and returns how many of them the relay timed.
+func (c *otherClient) retry(t *testing.T, r *Relay) int {
+	for seq := range 3 {
 		ticket := new(Ticket)
 		r.Acker().IssueNow(ticket, fmt.Sprintf("$JS.ACK.S.C.1.%d.1.1.0", seq+1))
 		nak(t, ticket, time.Second)
@@ -60,11 +60,11 @@ func TestRelayTimesNothingThatItsClientMayHaveFetchedOnAnEarlierLink(t *testing.
 	synctest.Test(t, func(t *testing.T) {
 		c := new(otherClient)
 		r := NewRelay(c, nil, time.Second, Settings{}, &Limits{Leases: []time.Duration{time.Minute}})
-		require.Equal(t, 3, c.retry(t, r, 3))
+		require.Equal(t, 3, c.retry(t, r))
 		c.id++
-		assert.Zero(t, c.retry(t, r, 3))
+		assert.Zero(t, c.retry(t, r))
 		time.Sleep(time.Minute)
-		assert.Equal(t, 3, c.retry(t, r, 3))
+		assert.Equal(t, 3, c.retry(t, r))
 	})
 }
 
@@ -72,6 +72,6 @@ func TestRelaySendsNoPlainNakOnceItsLinkHasBroken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &otherClient{fragile: true}
 		r := NewRelay(c, nil, time.Second, Settings{}, &Limits{Leases: []time.Duration{time.Minute}})
-		assert.Equal(t, 1, c.retry(t, r, 3))
+		assert.Equal(t, 1, c.retry(t, r))
 	})
 }

@@ -179,11 +179,12 @@ func TestBriefPullLastsUntilASlowServerHasLoadedTheMessage(t *testing.T) {
 				require.Zero(t, m.Tick(now))
 				if r.Expiry <= load {
 					m.Status(r.ID, "", countedBlock("408 Request Timeout", r.Batch, r.MaxBytes), now)
-				} else if r.MaxBytes < pullBytes*3/4 {
-					m.Status(r.ID, "", countedBlock("409 Message Size Exceeds MaxBytes", r.Batch, r.MaxBytes), now)
-				} else {
+					continue
+				}
+				if r.MaxBytes >= pullBytes*3/4 {
 					break
 				}
+				m.Status(r.ID, "", countedBlock("409 Message Size Exceeds MaxBytes", r.Batch, r.MaxBytes), now)
 			}
 		}
 	}
