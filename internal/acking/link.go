@@ -48,11 +48,21 @@ func (l ownLink) release(frames []frame, now clock.Instant, only linkID) {
 		return
 	}
 	defer burst.Close()
+	burst.Grow(usualSize(frames))
 	var scratch [64]byte
 	for i := range frames {
 		f := &frames[i]
 		burst.Add(f.subject, f.confirmID, f.appendBody(scratch[:0], now))
 	}
+}
+
+// usualSize estimates the bytes that frames take on the wire.
+func usualSize(frames []frame) (size int) {
+	const besideSubject = len("PUB  32\r\n" + `-NAK {"delay": 3600000000000000}` + "\r\n")
+	for i := range frames {
+		size += len(frames[i].subject) + besideSubject
+	}
+	return size
 }
 
 func (l ownLink) ping(done func(answered bool)) {

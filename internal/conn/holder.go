@@ -43,6 +43,9 @@ func (c *Conn) OpenBurst(onlyLink clock.Instant) (b Burst, open bool) {
 	return Burst{conn: c, perishable: onlyLink != 0}, true
 }
 
+// Grow makes room for size more bytes at once, so that a large burst is not copied as it grows.
+func (b Burst) Grow(size int) { b.conn.out.makeRoom(size) }
+
 // Add is SendTo within a burst.
 func (b Burst) Add(subject string, requestID uint64, body []byte) {
 	c, p := b.conn, wire.Pub{Subject: subject, Data: body}
