@@ -17,7 +17,9 @@ type Outcome struct {
 	Trouble error
 	// LeaderLost says that the consumer's leader has stepped down, or does not answer.
 	LeaderLost bool
-	// Served says that the consumer has answered as it should, which ends any trouble.
+	// Served says that the consumer has answered as it should, which ends any trouble. The end
+	// of a pull that is used up does not count: a leader without a quorum sends that too, and
+	// holds back the messages.
 	Served bool
 	// Fence says that open pulls may or may not be alive. The driver ends the inbox,
 	// waits until nothing more can arrive on it, and calls Reset.
@@ -76,6 +78,7 @@ func (m *Machine) react(meaning meaning, s status, ended *openPull, now clock.In
 	once := m.cfg.Mode == Once
 	switch meaning {
 	case completed:
+		return Outcome{}
 	case expired:
 		m.expired(s, ended, now)
 	case exhausted:
@@ -138,7 +141,7 @@ func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {
 	default:
 		m.oversize = untouched
 	}
-	return Outcome{Served: true}
+	return Outcome{}
 }
 
 // Tick takes the passing of time. It may be called at any moment.

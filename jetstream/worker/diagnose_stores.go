@@ -22,7 +22,7 @@ func retryProblems(store *retrystore.Store, overdue retrystore.Overdue, stuck er
 	if overdue.Count > 0 {
 		problems = append(problems, Problem{
 			Kind: ProblemOverdue, Err: stuck,
-			Detail: fmt.Sprintf("the server has not released parked retries in %s at their time, as when its storage is full: at least %d are overdue, by up to %v",
+			Detail: fmt.Sprintf("the server has not released parked retries in %s at their time, as when its storage is full: at least %d overdue, by up to %v",
 				store.Name(), overdue.Count, overdue.Longest.Round(time.Second)),
 			Cure: "make room in the account, and keep a worker running, which releases them",
 		})
