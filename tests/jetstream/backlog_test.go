@@ -410,6 +410,8 @@ func TestBacklogOnThreeReplicas(t *testing.T) {
 		require.Equal(t, n+1, b.recount().Undelivered, "no replica that lags is asked")
 	}
 	b.finish(2)
+	// A recount starts at the consumer's position, which moves once the replicas have it.
+	awaitState(t, b.c, func(info *jetstream.ConsumerInfo) bool { return info.Delivered.Stream == 2 })
 	b.expect(10, 0)
 	b.expectBusy()
 	b.finish(10)

@@ -126,9 +126,10 @@ func TestFetchFromAClusterHasNoMoreThanWasAskedFor(t *testing.T) {
 	for range 3 {
 		fetchAll(t, c, 50) // The status that ends the pull comes before its messages.
 	}
-	info, err := c.Info(t.Context())
-	require.NoError(t, err)
-	assert.EqualValues(t, 150, info.Delivered.Consumer)
+	// A replicated consumer's info can lag behind its deliveries, so the next one is asked instead.
+	next := fetchOne(t, c).Metadata()
+	assert.EqualValues(t, 151, next.ConsumerSeq)
+	assert.EqualValues(t, 151, next.StreamSeq)
 }
 
 func TestByteLimitsSkipNoInitialMessageOfLastPerSubject(t *testing.T) {
