@@ -21,13 +21,33 @@ func RetryAfter(d time.Duration, err error) error {
 	if err == nil {
 		err = errors.New("retry after " + d.String())
 	}
-	return &retryAfterError{err, max(d, 0)}
+	return &retryAfterError{cause: err, delay: max(d, 0)}
+}
+
+// Snooze asks for the message again after d, and says that this is no failure, as when
+// an endpoint asks its callers to slow down. A worker does not count the attempt. In a
+// plain loop it is a delayed NAK, which the server counts as a delivery.
+//
+// The mark survives wrapping, and the result matches reason, which may be nil, for errors.Is.
+func Snooze(d time.Duration, reason error) error {
+	if reason == nil {
+		reason = errors.New("snoozed for " + d.String())
+	}
+	return &retryAfterError{cause: reason, delay: max(d, 0), snooze: true}
+}
+
+// IsSnooze reports whether err is marked [Snooze]. [Permanent] overrules that mark,
+// and of Snooze and [RetryAfter] the outer one counts.
+func IsSnooze(err error) bool {
+	_, permanent := errors.AsType[*permanentError](err)
+	after, marked := errors.AsType[*retryAfterError](err)
+	return marked && after.snooze && !permanent
 }
 
 // Decide returns the answer that an attempt's result calls for, and the delay if
 // that is a NAK. No error is an Ack. An error marked Permanent is a Term, even if
 // it is marked RetryAfter too. Any other is a Nak, with the delay of its
-// RetryAfter or else the policy's. A nil policy means DefaultPolicy.
+// RetryAfter or Snooze, or else the policy's. A nil policy means DefaultPolicy.
 func Decide(p Policy, a Attempt) (Kind, time.Duration) {
 	if a.Err == nil {
 		return Ack, 0
@@ -50,8 +70,9 @@ func (e *permanentError) Error() string { return e.cause.Error() }
 func (e *permanentError) Unwrap() error { return e.cause }
 
 type retryAfterError struct {
-	cause error
-	delay time.Duration
+	cause  error
+	delay  time.Duration
+	snooze bool
 }
 
 func (e *retryAfterError) Error() string { return e.cause.Error() }

@@ -25,6 +25,9 @@ type Ack struct {
 // Kind returns the kind of the ack.
 func (a *Ack) Kind() ack.Kind { return a.kind }
 
+// Awaited reports whether someone waits for the server to confirm the ack.
+func (a *Ack) Awaited() bool { return a.confirmID != 0 }
+
 // frame is an ack with its address.
 type frame struct {
 	subject string

@@ -35,6 +35,7 @@ type view struct {
 	original *Delivery
 	header   msg.Header
 	metadata msg.Metadata
+	intent   *Intent
 }
 
 // Subject returns the subject that the message was published to.
@@ -74,7 +75,7 @@ func (d *Delivery) Arrived() clock.Instant { return d.ticket.Arrived() }
 func (d *Delivery) With(content *msg.Msg, metadata msg.Metadata) *Delivery {
 	return &Delivery{
 		subject: content.Subject, data: content.Data,
-		view: &view{original: d.original(), header: content.Header, metadata: metadata},
+		view: &view{original: d.original(), header: content.Header, metadata: metadata, intent: d.intent()},
 	}
 }
 
@@ -87,21 +88,34 @@ func (d *Delivery) original() *Delivery {
 }
 
 // Acked reports whether a final ack has been queued.
-func (d *Delivery) Acked() bool { return d.original().ticket.Acked() }
+func (d *Delivery) Acked() bool {
+	if i := d.intent(); i != nil {
+		return i.final.Load() != nil
+	}
+	return d.original().ticket.Acked()
+}
 
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
 func (d *Delivery) Abandon() { d.original().ticket.Abandon() }
 
 // Send queues a plain ack.
-func (d *Delivery) Send(kind ack.Kind, delayMs int64) error {
-	return d.original().ticket.Send(kind, delayMs, "")
-}
+func (d *Delivery) Send(kind ack.Kind, delayMs int64) error { return d.send(kind, delayMs, "") }
 
 // Term queues a TERM with a reason.
-func (d *Delivery) Term(reason string) error { return d.original().ticket.Send(ack.Term, 0, reason) }
+func (d *Delivery) Term(reason string) error { return d.send(ack.Term, 0, reason) }
+
+func (d *Delivery) send(kind ack.Kind, delayMs int64, reason string) error {
+	if i := d.intent(); i != nil {
+		return i.take(kind, delayMs, reason)
+	}
+	return d.original().ticket.Send(kind, delayMs, reason)
+}
 
 // Confirm sends an ack and waits until the server has handled it.
 func (d *Delivery) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, reason string) error {
+	if i := d.intent(); i != nil {
+		return i.take(kind, delayMs, reason)
+	}
 	return d.original().ticket.Confirm(ctx, kind, delayMs, reason)
 }
 

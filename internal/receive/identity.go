@@ -49,6 +49,9 @@ func (g *identityGate) hold(t *acking.Ticket, a acking.Ack) bool {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if a.Awaited() {
+		g.hurried.Store(true)
+	}
 	if g.held = append(g.held, heldAck{t, a}); g.emptied == nil {
 		g.emptied = make(chan struct{})
 		go g.confirm()

@@ -50,6 +50,8 @@ type head struct {
 	FirstFailed int64  `json:"first_failed_ns"`
 	LastFailed  int64  `json:"last_failed_ns"`
 	Error       string `json:"error"`
+	Snoozes     int    `json:"snoozes,omitempty"`
+	Due         int64  `json:"due_ns,omitempty"`
 	SubjectSize uint32 `json:"subject_size"`
 	HeaderSize  uint32 `json:"header_size"`
 	DataSize    uint32 `json:"data_size"`
@@ -94,7 +96,7 @@ func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
 		Sequence: r.Origin.Sequence, Stored: unixNano(r.Origin.Time),
 		Attempts: max(r.Attempts, 0), Replays: max(r.Replays, 0), Replayed: unixNano(r.Replayed),
 		FirstFailed: unixNano(r.FirstFailed), LastFailed: unixNano(r.LastFailed),
-		Error:       boundText(r.Error, errorText),
+		Error: boundText(r.Error, errorText), Snoozes: max(r.Snoozes, 0), Due: unixNano(r.Due),
 		SubjectSize: uint32(len(r.Subject)), HeaderSize: headerSize, DataSize: dataSize,
 		Parts: p,
 	})
@@ -123,7 +125,7 @@ func Decode(f Format, payload []byte) (*Record, error) {
 		Origin:   Origin{Stream: h.Stream, Consumer: h.Consumer, Domain: h.Domain, Sequence: h.Sequence, Time: fromUnixNano(h.Stored)},
 		Attempts: h.Attempts, Replays: h.Replays, Replayed: fromUnixNano(h.Replayed),
 		FirstFailed: fromUnixNano(h.FirstFailed), LastFailed: fromUnixNano(h.LastFailed),
-		Error: boundText(h.Error, MaxErrorText), Parts: h.Parts,
+		Error: boundText(h.Error, MaxErrorText), Snoozes: h.Snoozes, Due: fromUnixNano(h.Due), Parts: h.Parts,
 	}
 	if r.Parts == nil {
 		r.setContent(rest[h.SubjectSize:], h.HeaderSize)
@@ -144,7 +146,7 @@ func (h *head) check(following int) error {
 	switch {
 	case size != uint64(following):
 		return fmt.Errorf("%d bytes follow its first line, which announces %d", following, size)
-	case h.Attempts < 0 || h.Replays < 0:
+	case h.Attempts < 0 || h.Replays < 0 || h.Snoozes < 0:
 		return errors.New("a count is negative")
 	}
 	return errors.Join(wire.CheckName("stream", h.Stream), wire.CheckName("consumer", h.Consumer))

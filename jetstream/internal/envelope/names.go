@@ -54,7 +54,8 @@ func (r Retries) Set(o Origin, p *Parts) string {
 // OwnerOf returns the subject of the parked retry that a set under WaitingParts was written for.
 func (r Retries) OwnerOf(set string) string { return ownerOf(set, r.Prefix(), "body", "wait") }
 
-// Markers returns the filter of the crash markers and of Turn.
+// Markers returns the filter of all that is kept about the work and is no message: crash
+// markers, Turn, Claims and Limit.
 func (r Retries) Markers() string { return r.Prefix() + "trial.>" }
 
 // Marker returns the subject of an original's crash markers.

@@ -7,6 +7,7 @@
 package envelope
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -45,6 +46,10 @@ type Record struct {
 	FirstFailed, LastFailed time.Time
 	// Error is the text of the last failure. Encoding bounds it.
 	Error string
+	// Snoozes counts the calls that have ended in a snooze, which are no attempts.
+	Snoozes int
+	// Due is the time, on the server's clock, before which a record on a shelf must not run, or zero.
+	Due time.Time
 
 	// Parts is set in a decoded record whose Header and Data are in messages of their own.
 	Parts *Parts
@@ -69,7 +74,15 @@ func (r *Record) Size() int { return len(r.Header.String()) + len(r.Data) }
 
 // Follows reports whether r has more history than an earlier record, which is nil for the original.
 func (r *Record) Follows(earlier *Record) bool {
-	return earlier == nil || r.Replays > earlier.Replays || r.Replays == earlier.Replays && r.Attempts > earlier.Attempts
+	return earlier == nil || cmp.Or(r.Replays-earlier.Replays, r.Attempts-earlier.Attempts, r.Snoozes-earlier.Snoozes) > 0
+}
+
+// Born returns when the message's age began: at its last replay, or else when it was first stored.
+func (r *Record) Born() time.Time {
+	if r.Replayed.IsZero() {
+		return r.Origin.Time
+	}
+	return r.Replayed
 }
 
 // boundText makes s valid UTF-8 of at most n bytes.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
+	"maps"
 	"math"
 	"sync/atomic"
 
@@ -67,15 +69,25 @@ func (s *Stream) CountSubjects(ctx context.Context, filter string) (int, *jetstr
 // SomeSubjects returns the message counts of as many of a filter's subjects as fit in
 // one reply, and how many subjects there are in all.
 func (s *Stream) SomeSubjects(ctx context.Context, filter string) (some map[string]uint64, total int, err error) {
-	// Beyond the filter, a subject has a consumer's name, a key and a set at most.
-	const longestRest = 255 + 80
 	total, _, err = s.CountSubjects(ctx, filter)
 	if total == 0 || err != nil {
 		return nil, 0, err
 	}
-	fit := max(s.maxPayload()/2/(len(filter)+longestRest), 1) // The other half is for those that come meanwhile.
-	page, err := s.subjectsFrom(ctx, filter, max(total-fit, 0))
+	page, err := s.subjectsFrom(ctx, filter, max(total-s.SubjectsInReply(filter), 0))
 	return page.State.Subjects, page.Total, err
+}
+
+// SubjectsInReply returns how many of a filter's subjects SomeSubjects lists at most.
+func (s *Stream) SubjectsInReply(filter string) int {
+	// Beyond the filter, a subject has a consumer's name, a key and a set at most.
+	const longestRest = 255 + 80
+	return max(s.maxPayload()/2/(len(filter)+longestRest), 1) // The other half is for those that come meanwhile.
+}
+
+// Subjects returns all subjects of a filter. There must be no more than SubjectsInReply.
+func (s *Stream) Subjects(ctx context.Context, filter string) (iter.Seq[string], error) {
+	page, err := s.subjectsFrom(ctx, filter, 0)
+	return maps.Keys(page.State.Subjects), err
 }
 
 type subjectsPage struct {

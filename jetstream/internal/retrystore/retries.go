@@ -101,11 +101,11 @@ func (s *Store) waiting(ctx context.Context, subject string) (*envelope.Record, 
 	return envelope.Decode(envelope.Retry, stored.Data)
 }
 
-// Count returns the number of retries that wait, are due or are being handled. It subtracts
+// Count returns the number of retries that wait, are due, are set aside or are being handled. It subtracts
 // the few messages that are no retries, since the server is slow to count a million subjects.
 func (s *Store) Count(ctx context.Context) (uint64, error) {
 	var total, others uint64
-	for _, filter := range []string{s.names.Parts(), s.names.WaitingParts()} {
+	for _, filter := range []string{s.names.Parts(), s.names.WaitingParts(), s.names.ShelfParts()} {
 		parts, info, err := s.stream.CountSubjects(ctx, filter)
 		if err != nil {
 			return 0, err
@@ -128,6 +128,9 @@ func (s *Store) RemoveOrphans(ctx context.Context, age time.Duration) error {
 		return oldest != nil && oldest.Time.Sub(stored) < age, err
 	})
 	if err != nil {
+		return err
+	}
+	if err := s.removeShelfOrphans(ctx, age); err != nil {
 		return err
 	}
 	// The record of a parked retry moves from its own subject to the due one, so it is looked for in that order.

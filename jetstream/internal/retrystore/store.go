@@ -1,6 +1,7 @@
 // Package retrystore is the one owner of a consumer's retry stream. It creates the stream,
 // parks and queues retries, reads and counts them, finds those that are overdue, and keeps
-// the markers that tell a crash from a hand-back.
+// the markers that tell a crash from a hand-back. For keys it has the shelves of messages
+// that are set aside, the claims on those, and the state of shared limits.
 package retrystore
 
 import (
@@ -25,6 +26,8 @@ func (e *UnsafeError) Error() string { return "it must " + e.need }
 type Options struct {
 	// Create makes the stream if it is missing. Park also gives it schedules.
 	Create, Park bool
+	// Keys lets the stream hold shelves and shared limits.
+	Keys bool
 	// MaxBytes is the least size of a stream that has a limit, and the limit of a new one.
 	MaxBytes int64
 }
@@ -101,7 +104,7 @@ func create(ctx context.Context, js *jetstream.Client, names envelope.Retries, o
 		Subjects:    []string{names.Subjects()},
 		Retention:   jetstream.WorkQueuePolicy, MaxBytes: o.MaxBytes,
 		Storage: like.Config.Storage, Replicas: like.Config.Replicas, Placement: like.Config.Placement,
-		AllowMsgSchedules: o.Park, AllowRollup: o.Park, AllowDirect: o.Park,
+		AllowMsgSchedules: o.Park, AllowRollup: o.Park || o.Keys, AllowDirect: o.Park, AllowMsgTTL: o.Keys,
 	}
 	if recordstream.AddDomain(&cfg, names.Prefix(), like) {
 		cfg.FirstSeq = firstSequence(like.Domain)
@@ -126,11 +129,15 @@ func upgrade(ctx context.Context, stream *jetstream.Stream, names envelope.Retri
 	if o.Park && Obstacle(&cfg) == "" && (!cfg.AllowMsgSchedules || !cfg.AllowDirect) {
 		cfg.AllowMsgSchedules, cfg.AllowRollup, cfg.AllowDirect, changed = true, true, true, true
 	}
+	if o.Keys && (!cfg.AllowMsgTTL || !cfg.AllowRollup) {
+		cfg.AllowMsgTTL, cfg.AllowRollup, changed = true, true, true
+	}
 	if !changed {
 		return stream, nil
 	}
 	updated, err := recordstream.Update(ctx, stream.Client(), cfg)
-	if err != nil && cfg.AllowMsgSchedules == info.Config.AllowMsgSchedules && cfg.MaxBytes == info.Config.MaxBytes {
+	if err != nil && cfg.AllowMsgSchedules == info.Config.AllowMsgSchedules && cfg.MaxBytes == info.Config.MaxBytes &&
+		cfg.AllowMsgTTL == info.Config.AllowMsgTTL && cfg.AllowRollup == info.Config.AllowRollup {
 		return stream, nil
 	}
 	return updated, err

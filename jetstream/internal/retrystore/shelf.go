@@ -1,0 +1,153 @@
+package retrystore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
+)
+
+// A shelf holds the messages that one worker has set aside, each on a subject of its own that
+// names its key and its origin. So they can be written in any order, a second write replaces
+// the first, and a list of subjects tells a new owner all that it must know. No consumer
+// delivers them: the owner reads one when its key has room, and removes it when it is done.
+
+// Shelved is a message as its shelf holds it.
+type Shelved struct {
+	*envelope.Record
+	Place envelope.Place
+	// sequence is its place in the retry stream.
+	sequence uint64
+}
+
+// MayHaveShelves reports whether a worker with keys has ever opened the stream.
+func (s *Store) MayHaveShelves() bool { return s.Info().Config.AllowMsgTTL }
+
+// SetAside stores a record of any size, unless its place is taken. A record that is there is of
+// the same message, and knows at least as much of its history.
+func (s *Store) SetAside(ctx context.Context, p envelope.Place, r *envelope.Record) error {
+	_, err := s.put(ctx, r, s.shelfWrite(p, jetstream.PublishOptions{ExpectLastSubjectSeq: new(uint64)}))
+	if !errors.Is(err, jetstream.ErrWrongLastSeq) {
+		return err
+	}
+	// A cluster also refuses for a write that it has not yet agreed on.
+	_, err = s.stream.GetLastMsg(ctx, s.names.Aside(p), recordstream.FromLeader)
+	return err
+}
+
+// Reshelve stores a record of any size in place of an earlier one, which may be nil.
+func (s *Store) Reshelve(ctx context.Context, p envelope.Place, r *envelope.Record, earlier *Shelved) error {
+	_, err := s.put(ctx, r, s.shelfWrite(p, replacing()))
+	if err == nil && earlier != nil {
+		s.removeShelfParts(ctx, earlier)
+	}
+	return err
+}
+
+// replacing returns the options of a message that takes the place of all others on its subject.
+func replacing() (o jetstream.PublishOptions) {
+	o.Header.Set("Nats-Rollup", "sub")
+	return o
+}
+
+func (s *Store) shelfWrite(p envelope.Place, o jetstream.PublishOptions) *recordstream.Write {
+	set := func(_ envelope.Origin, parts *envelope.Parts) string { return s.names.AsideSet(p, parts) }
+	return &recordstream.Write{Format: envelope.Retry, Subject: s.names.Aside(p), Set: set, Options: o}
+}
+
+// ReadBack returns the message at a place, or fails with jetstream.ErrMsgNotFound.
+func (s *Store) ReadBack(ctx context.Context, p envelope.Place) (*Shelved, error) {
+	stored, err := s.stream.GetLastMsg(ctx, s.names.Aside(p), recordstream.FromLeader)
+	if err != nil {
+		return nil, err
+	}
+	r, err := envelope.Decode(envelope.Retry, stored.Data)
+	if err == nil && r.Parts != nil {
+		err = s.stream.Load(ctx, r, s.names.AsideSet(p, r.Parts))
+	}
+	return &Shelved{Record: r, Place: p, sequence: stored.Sequence}, err
+}
+
+// Unshelve removes a message that is finished.
+func (s *Store) Unshelve(ctx context.Context, m *Shelved) error {
+	_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: s.names.Aside(m.Place)})
+	if err == nil {
+		s.removeShelfParts(ctx, m)
+	}
+	return err
+}
+
+func (s *Store) removeShelfParts(ctx context.Context, m *Shelved) {
+	if m.Parts != nil {
+		_ = s.stream.RemoveSet(ctx, s.names.AsideSet(m.Place, m.Parts)) // The sweeper finds what this leaves.
+	}
+}
+
+func (s *Store) removeShelfOrphans(ctx context.Context, age time.Duration) error {
+	return s.stream.RemoveOrphans(ctx, s.names.ShelfParts(), age, func(set string, _ time.Time) (bool, error) {
+		r, err := s.waiting(ctx, s.names.AsideOf(set))
+		return err != nil || r != nil && r.Parts != nil && strings.HasSuffix(set, "."+r.Parts.Set), err
+	})
+}
+
+// IsEmpty reports whether a shelf holds no message.
+func (s *Store) IsEmpty(ctx context.Context, shelf string) (bool, error) {
+	n, _, err := s.stream.CountSubjects(ctx, s.names.Shelf(shelf)+">")
+	return n == 0, err
+}
+
+// ListShelf calls found for each message on a shelf, in no order. The caller must own the
+// shelf. A large one is listed in pieces, each of which fits in a reply.
+func (s *Store) ListShelf(ctx context.Context, shelf string, found func(envelope.Place)) error {
+	return s.listBucket(ctx, s.names.Shelf(shelf), envelope.BucketTokens, found)
+}
+
+func (s *Store) listBucket(ctx context.Context, prefix string, tokensLeft int, found func(envelope.Place)) error {
+	filter := prefix + ">"
+	n, _, err := s.stream.CountSubjects(ctx, filter)
+	if n == 0 || err != nil {
+		return err
+	}
+	if n > s.stream.SubjectsInReply(filter) && tokensLeft > 0 {
+		for digit := range int64(16) {
+			if err := s.listBucket(ctx, prefix+strconv.FormatInt(digit, 16)+".", tokensLeft-1, found); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	subjects, err := s.stream.Subjects(ctx, filter)
+	for subject := range subjects {
+		if p, ours := s.names.PlaceOf(subject); ours {
+			found(p)
+		}
+	}
+	return err
+}
+
+// ClaimedShelves returns the shelves that have a claim, whether or not that still holds.
+func (s *Store) ClaimedShelves(ctx context.Context) (shelves []string, err error) {
+	claims, _, err := s.stream.SomeSubjects(ctx, s.names.Claims())
+	for subject := range claims {
+		shelves = append(shelves, subject[strings.LastIndexByte(subject, '.')+1:])
+	}
+	return shelves, err
+}
+
+// StrayShelves returns some of the shelves that hold messages, for the case that their claims have been
+// purged. It takes the server as long as a count of all messages on shelves.
+func (s *Store) StrayShelves(ctx context.Context) (shelves []string, err error) {
+	some, _, err := s.stream.SomeSubjects(ctx, s.names.Shelves())
+	for subject := range some {
+		if p, ours := s.names.PlaceOf(subject); ours && !slices.Contains(shelves, p.Shelf) {
+			shelves = append(shelves, p.Shelf)
+		}
+	}
+	return shelves, err
+}
