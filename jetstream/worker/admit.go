@@ -10,6 +10,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
@@ -29,36 +30,47 @@ const (
 )
 
 // admit reports whether a job that the scheduler has started is an attempt. If it is
-// not, the job has been dealt with, and ends as the first result says.
-func (r *run) admit(ctx context.Context, a *attempt, solo bool) (howEnded, bool) {
-	if a.delivery.Lapsed() && a.delivery.ComesBack() { // As when the process was suspended.
-		return settled, false
+// not, the job has been dealt with, and ends as a.end says.
+func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
+	if a.lapsed() && a.comesBack() { // As when the process was suspended.
+		return false
 	}
 	if err := a.identify(ctx); ctx.Err() != nil && err != nil {
-		return r.interrupted(ctx)
+		return a.interrupt(ctx)
 	} else if err != nil {
 		r.keepUnread(a, err)
-		return settled, false
+		return false
+	}
+	if j.Repeat {
+		_ = r.release(a, ack.Ack) // If this fails, the message is handled again.
+		return false
 	}
 	if r.passSchedule(ctx, a) || r.ackIfParked(ctx, a) {
-		return settled, false
+		return false
 	}
-	if needsSolo := r.markAttempt(ctx, a, solo); needsSolo {
-		return notCalledSolo, false
+	if needsSolo := r.markAttempt(ctx, a, j.Solo); needsSolo {
+		a.end.how = notCalledSolo
+		return false
 	}
-	if ctx.Err() != nil && a.delivery.ComesBack() {
+	if ctx.Err() != nil && a.comesBack() {
 		r.unmark(a)
-		return r.interrupted(ctx)
+		return a.interrupt(ctx)
 	}
-	return settled, true
+	if a.keyPanic != nil && a.result.Err == nil {
+		a.result.Err = a.keyPanic
+	}
+	if a.shelved != nil || r.keys.Ordered {
+		a.holdAcks()
+	}
+	return true
 }
 
-// interrupted ends a job whose context has ended before its handler was called.
-func (r *run) interrupted(ctx context.Context) (howEnded, bool) {
-	if errors.Is(context.Cause(ctx), ack.ErrLeaseLost) {
-		return settled, false
+// interrupt ends a job whose context has ended before its handler was called. It returns false.
+func (a *attempt) interrupt(ctx context.Context) bool {
+	if !errors.Is(context.Cause(ctx), ack.ErrLeaseLost) {
+		a.end.how = notCalled
 	}
-	return notCalled, false
+	return false
 }
 
 // keepUnread leaves a due message in the retry stream, for a later try or a later release.
@@ -68,16 +80,20 @@ func (r *run) keepUnread(a *attempt, err error) {
 		r.problems.report(r.retryStreamProblem("cannot be read", err))
 		return
 	}
-	r.problems.report(Problem{
+	r.problems.report(unreadableProblem(fmt.Sprint("message ", a.delivery.Metadata().StreamSeq), a.feed.store, err))
+}
+
+func unreadableProblem(which string, store *retrystore.Store, err error) Problem {
+	return Problem{
 		Kind: ProblemUnreadable, Err: err,
-		Detail: fmt.Sprintf("message %d of the retry stream %s cannot be read, and stays there", a.delivery.Metadata().StreamSeq, a.feed.store.Name()),
+		Detail: fmt.Sprintf("%s of the retry stream %s cannot be read, and stays there", which, store.Name()),
 		Cure:   "upgrade this worker if a later release wrote it, or else inspect and delete it",
-	})
+	}
 }
 
 // passSchedule keeps a message schedule from the handler, which gets its copy when that is due.
 func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
-	if a.record != nil || a.view.Header().Get("Nats-Schedule") == "" {
+	if a.earlier != nil || a.view.Header().Get("Nats-Schedule") == "" {
 		return false
 	}
 	stream := r.stream.last.Load()
@@ -106,7 +122,7 @@ func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
 func (r *run) ackIfParked(ctx context.Context, a *attempt) bool {
 	store := r.store.Load()
 	// A rescue is itself the retry that waits.
-	if a.deliveries == 1 || a.feed.source == sched.Rescue || store == nil || !store.Info().Config.AllowMsgSchedules {
+	if a.deliveries == 1 || a.kept != nil || a.feed.source == sched.Rescue || store == nil || !store.Info().Config.AllowMsgSchedules {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
@@ -121,7 +137,7 @@ func (r *run) ackIfParked(ctx context.Context, a *attempt) bool {
 // markAttempt stores a crash marker if the message is suspect, or fails the attempt if it has left
 // too many. If the retry stream is in trouble, the handler runs without a marker.
 func (r *run) markAttempt(ctx context.Context, a *attempt, solo bool) (needsSolo bool) {
-	if a.deliveries == 1 || r.cfg.DeadLetter == nil || a.result.Attempt.N <= cmp.Or(r.cfg.MaxAttempts, suspectAfter) {
+	if r.cfg.DeadLetter == nil || !solo && !r.isSuspect(a) {
 		return false
 	}
 	lookup, cancel := context.WithTimeout(ctx, 2*lookupTime)
@@ -130,7 +146,7 @@ func (r *run) markAttempt(ctx context.Context, a *attempt, solo bool) (needsSolo
 	crashes, err := store.Crashes(lookup, a.origin())
 	switch {
 	case err != nil:
-	case crashes >= maxCrashes, crashes > 0 && !a.delivery.ComesBack():
+	case crashes >= maxCrashes, crashes > 0 && !a.comesBack():
 		a.marker, a.result.Err = store, ack.Permanent(ErrCrashed)
 	case crashes > 0 && !solo:
 		return true
@@ -141,6 +157,13 @@ func (r *run) markAttempt(ctx context.Context, a *attempt, solo bool) (needsSolo
 		r.problems.report(r.retryStreamProblem("takes no crash marker, so crashes are not counted", err))
 	}
 	return false
+}
+
+func (r *run) isSuspect(a *attempt) bool {
+	if a.shelved != nil {
+		return a.feed.shelf.suspects(a.shelved.Place.Key)
+	}
+	return a.deliveries > 1 && a.result.Attempt.N > cmp.Or(r.cfg.MaxAttempts, suspectAfter)
 }
 
 // unmark removes the message's crash markers, if it may have any.

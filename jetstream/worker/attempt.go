@@ -4,18 +4,25 @@ import (
 	"context"
 	"time"
 
+	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/msg"
 )
 
 // attempt is the work on one job, from its start to its fate.
 type attempt struct {
 	work
 	// view is what the handler sees: the delivery itself, or the original that it holds.
-	view *jetstream.Msg
-	// record is nil unless the delivery is from the retry stream.
-	record *envelope.Record
+	view     *jetstream.Msg
+	metadata msg.Metadata
+	// intent takes the handler's own acks, unless it is nil. asked is the final one of those, or nil.
+	intent *receive.Intent
+	asked  *receive.FinalAck
+	// record is nil unless the message is from the retry stream. earlier has all that is known
+	// of its earlier calls: the record, unless it has been kept in memory since.
+	record, earlier *envelope.Record
 	// deliveries counts those of the delivery's own consumer.
 	deliveries uint64
 	// marker is the store that may hold a crash marker of this message, or nil.
@@ -24,40 +31,63 @@ type attempt struct {
 	// ctx is the context that the hooks have made. Only its values are to be trusted.
 	ctx    context.Context
 	result Result
-	// These are set if the attempt has failed.
+	end    ending
+	// These are set if the message needs another call.
 	failedAt time.Time
 	// body is the payload as it was before any hook or handler could change it.
 	body    []byte
 	failure failure
 }
 
-// identify finds out which attempt at which message a delivery is.
-func (a *attempt) identify(ctx context.Context) error {
+// identify finds out which attempt at which message a job is.
+func (a *attempt) identify(ctx context.Context) (err error) {
 	a.view = (*jetstream.Msg)(a.delivery)
-	metadata := a.view.Metadata()
-	a.deliveries = metadata.NumDelivered
-	if store := a.feed.store; store != nil {
-		record, err := store.Load(ctx, a.view.Data())
-		if err != nil {
+	a.metadata = a.view.Metadata()
+	switch a.deliveries = max(a.metadata.NumDelivered, 1); {
+	case a.shelved != nil:
+		a.record, a.metadata.NumDelivered = a.shelved.Record, 1
+	case a.feed.store != nil:
+		if a.record, err = a.feed.store.Load(ctx, a.view.Data()); err != nil {
 			return err
 		}
-		metadata = record.Metadata(metadata)
-		a.record, a.view = record, a.view.With(record.Content(), metadata)
-		a.result.Attempt = Attempt{Replays: record.Replays, Unparked: true}
 	}
-	a.result.Attempt.N = count(metadata.NumDelivered)
+	if a.earlier = a.record; a.kept != nil {
+		a.earlier, a.metadata.NumDelivered = a.kept.Record, 1
+	}
+	if a.earlier != nil {
+		a.metadata = a.earlier.Metadata(a.metadata)
+		a.view, a.result.Attempt.Replays = a.view.With(a.earlier.Content(), a.metadata), a.earlier.Replays
+	}
+	a.result.Attempt.N, a.result.Attempt.Unparked, a.result.Attempt.Key = count(a.metadata.NumDelivered), a.record != nil, a.key
 	return nil
 }
 
-func (a *attempt) origin() envelope.Origin { return envelope.OriginOf(a.view.Metadata()) }
+// holdAcks has the acks of the handler and the hooks go to the attempt's intent.
+func (a *attempt) holdAcks() {
+	content := msg.Msg{Subject: a.view.Subject(), Header: a.view.Header(), Data: a.view.Data()}
+	view, intent := a.delivery.WithIntent(&content, a.metadata)
+	a.view, a.intent = (*jetstream.Msg)(view), intent
+}
+
+func (a *attempt) origin() envelope.Origin { return envelope.OriginOf(a.metadata) }
 
 // history returns the message with what is known of its earlier attempts.
 func (a *attempt) history(body []byte) *envelope.Record {
 	r := &envelope.Record{Subject: a.view.Subject(), Header: a.view.Header(), Origin: a.origin()}
-	if a.record != nil {
-		*r = *a.record
+	if a.earlier != nil {
+		*r = *a.earlier
 	}
 	r.Data, r.Parts, r.Attempts = body, nil, a.result.Attempt.N-1
+	return r
+}
+
+// called returns the message with the history that includes this call, which may have been a snooze.
+func (a *attempt) called() *envelope.Record {
+	if !a.failure.snoozed {
+		return a.failed()
+	}
+	r := a.history(a.body)
+	r.Snoozes, r.Due = r.Snoozes+1, time.Time{}
 	return r
 }
 
@@ -67,16 +97,18 @@ func (a *attempt) failed() *envelope.Record {
 	if r.Attempts == 0 { // Otherwise it stays unknown if an earlier attempt has left no record.
 		r.FirstFailed = a.failedAt
 	}
-	r.Attempts, r.LastFailed, r.Error = a.result.Attempt.N, a.failedAt, a.result.Err.Error()
+	if r.Attempts, r.LastFailed, r.Due = a.result.Attempt.N, a.failedAt, (time.Time{}); a.result.Err != nil { // Or the handler has NAKed it.
+		r.Error = a.result.Err.Error()
+	}
 	return r
 }
 
 // born is when the message's age began, on the server's clock.
 func (a *attempt) born() time.Time {
-	if a.record != nil && !a.record.Replayed.IsZero() {
-		return a.record.Replayed
+	if a.earlier != nil {
+		return a.earlier.Born()
 	}
-	return a.view.Metadata().Timestamp
+	return a.metadata.Timestamp
 }
 
 // count makes an int of a delivery count, on 32 bits too.

@@ -13,7 +13,7 @@ type Backlog struct {
 	// Undelivered and Unacked are the consumer's own counts, as in [jetstream.Backlog].
 	Undelivered, Unacked uint64
 	// Parked counts what the retry stream holds: parked retries, replayed dead letters and
-	// handed-back messages that wait, are due or are being handled.
+	// messages that were set aside or handed back, whether they wait, are due or are being handled.
 	Parked uint64
 }
 

@@ -21,7 +21,8 @@ const (
 
 // Handler does the work for one message. The message's Metadata gives its origin,
 // and NumDelivered the attempt, however often it was parked. A handler may settle
-// the message itself; its result is then only reported.
+// the message itself; its result is then only reported. For a message that is ordered
+// or was set aside, the worker carries that ack out when the handler returns.
 //
 // The context has the values of the one given to Run. It ends with the cause
 // [ack.ErrLeaseLost], [ErrTimeout] or [ErrStopped], and not when the handler returns.
@@ -43,7 +44,8 @@ type Config struct {
 	// Concurrency is how many handlers each Run may have at work. 0 means 10.
 	Concurrency int
 	// MaxAttempts is the attempt whose failure is final. 0 means no limit. An attempt
-	// is a call of the handler, or a delivery whose worker died or lost its lease.
+	// is a call of the handler that does not end in an [ack.Snooze], or a delivery whose
+	// worker died or lost its lease.
 	MaxAttempts int
 	// Backoff gives the delay after a failure. nil means [ack.DefaultPolicy].
 	Backoff ack.Policy
@@ -56,6 +58,14 @@ type Config struct {
 	// a lower limit of one that exists. 0 means no limit, or where the account requires
 	// one, 256 MiB or a quarter of what the account has left.
 	RetryMaxBytes int64
+
+	// Key gives the tenant, account or whatever else a message belongs to: any text, and always the
+	// same for a message. Keys with work take turns for the slots, and what must wait is set aside in
+	// the retry stream. It needs nats-server 2.12. Key must be quick and safe for many goroutines;
+	// its panic is that message's failure. nil gives all messages one key.
+	Key func(*jetstream.Msg) string
+	// PerKey limits each key.
+	PerKey Limits
 
 	// DeadLetter takes a message after its final failure. MaxAttempts and MaxAge need
 	// it, or DropExhausted. With neither, even a Permanent error is retried.
@@ -104,7 +114,9 @@ func (cfg *Config) check() error {
 	case slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }):
 		fault = "a Middleware is nil"
 	default:
-		return nil
+		if fault = cfg.PerKey.fault(); fault == "" {
+			return nil
+		}
 	}
 	return fmt.Errorf("%w for a worker: %s", jetstream.ErrInvalidConfig, fault)
 }
@@ -114,6 +126,7 @@ func (cfg *Config) setDefaults() {
 	cfg.Grace = max(cmp.Or(cfg.Grace, defaultGrace), 0)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.Hooks = slices.Clone(cfg.Hooks)
+	cfg.PerKey.setDefaults()
 	if cfg.Backoff == nil {
 		cfg.Backoff = ack.DefaultPolicy()
 	}
@@ -122,8 +135,10 @@ func (cfg *Config) setDefaults() {
 // givesUp reports whether a failure can be final.
 func (cfg *Config) givesUp() bool { return cfg.DeadLetter != nil || cfg.DropExhausted }
 
-// needsRetryStream reports whether parked retries or replays must have a place to go.
-func (cfg *Config) needsRetryStream() bool { return cfg.ParkAfter > 0 || cfg.DeadLetter != nil }
+// needsRetryStream reports whether parked retries, replays or keys must have a place to go.
+func (cfg *Config) needsRetryStream() bool {
+	return cfg.ParkAfter > 0 || cfg.DeadLetter != nil || cfg.storesKeys()
+}
 
 // concludesWithUserCode reports whether settling calls code that may count on running on the handler's goroutine.
 func (cfg *Config) concludesWithUserCode() bool {

@@ -17,7 +17,7 @@ func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 	c := sched.Control{
 		MaxRunning: cfg.MaxAckPending,
 		// With one slot, the ack of a stored message would let the next overtake it.
-		CanStore:        m.store.Load() != nil && cfg.MaxAckPending != 1,
+		CanStore:        m.store.Load() != nil && (cfg.MaxAckPending != 1 || m.keys.Ordered),
 		AttemptsLimited: m.cfg.MaxAttempts > 0 || cfg.MaxDeliver > 0,
 		Lease:           cfg.Lease(1),
 	}

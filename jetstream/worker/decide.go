@@ -4,7 +4,7 @@ import "time"
 
 // failure is what a failed attempt's error, the policy and the slot's context say.
 type failure struct {
-	permanent bool
+	permanent, snoozed bool
 	// delay is the time until the next attempt. asked is the same if the error has asked for it, and 0 if not.
 	delay, asked time.Duration
 	// stopped and leaseLost say why the handler's context has ended, if it has.
@@ -23,6 +23,9 @@ type facts struct {
 	expires bool
 	// slotsLow says that retries are about to fill the consumer's MaxAckPending.
 	slotsLow bool
+	// canPark says that the retry stream takes schedules. staysHere says that the message is
+	// ordered or on a shelf, so that it can be neither NAKed nor parked.
+	canPark, staysHere bool
 }
 
 // action is a way to settle a failed attempt.
@@ -34,6 +37,8 @@ const (
 	handBack
 	retry
 	park
+	// keep has the message wait with this worker.
+	keep
 	deadLetter
 	drop
 )
@@ -46,22 +51,31 @@ type fate struct {
 	unparked action
 }
 
+// shortSnooze is the longest snooze that is not worth a park, which can be 250 ms late.
+const shortSnooze = time.Second
+
 // decide returns the fate of a failed attempt. It does no I/O, and calls none of the user's code.
 func decide(cfg *Config, f *facts) fate {
 	giveUp := drop
 	if cfg.DeadLetter != nil {
 		giveUp = deadLetter
 	}
-	exhausted := cfg.MaxAttempts > 0 && f.attempt >= cfg.MaxAttempts || cfg.MaxAge > 0 && f.delay > cfg.MaxAge-max(f.age, 0)
+	exhausted := cfg.MaxAttempts > 0 && f.attempt >= cfg.MaxAttempts && !f.snoozed || cfg.MaxAge > 0 && f.delay > cfg.MaxAge-max(f.age, 0)
 	// A NAK of such a message is its end.
 	doomed := f.last || f.expires
 	switch {
 	case f.leaseLost && !f.last:
 		return fate{action: abandon}
-	case f.stopped && !doomed:
+	case f.stopped && !doomed && !f.snoozed:
 		return fate{action: handBack, delay: f.asked} // The stop is the likely cause, so the policy has no say.
 	case cfg.givesUp() && (f.permanent || exhausted):
 		return fate{action: giveUp}
+	case f.staysHere:
+		return fate{action: keep, delay: f.delay}
+	case f.snoozed && f.canPark && (f.delay > shortSnooze || cfg.Key == nil && (f.slotsLow || doomed)):
+		return fate{action: park, delay: f.delay, unparked: keep}
+	case f.snoozed, cfg.Key != nil && cfg.ParkAfter == 0 && (f.slotsLow || doomed):
+		return fate{action: keep, delay: f.delay}
 	}
 
 	unparked := retry

@@ -80,7 +80,7 @@ func maxAgeProblem(stream *jetstream.StreamInfo, cfg *Config) (Problem, bool) {
 // outlives reports whether a stream keeps a failing message until the worker has moved it or given up.
 func outlives(streamAge time.Duration, cfg *Config) bool {
 	defer func() { _ = recover() }() // A policy may expect the handler's own errors. One that panics promises nothing.
-	if cfg.MaxAge > 0 && cfg.MaxAge < streamAge {
+	if cfg.MaxAge > 0 && cfg.MaxAge < streamAge || cfg.setsAside() {
 		return true
 	}
 	const mostAttempts = 10_000
@@ -129,7 +129,15 @@ func consumerProblems(c *jetstream.ConsumerConfig, cfg *Config) (problems []Prob
 		add(ProblemTemporary, false, fmt.Sprintf("the server deletes the consumer, with its waiting retries, once it is unused for %v", c.InactiveThreshold),
 			"create it as Durable, without an InactiveThreshold")
 	}
-	if c.MaxAckPending == 1 && cfg.ParkAfter > 0 {
+	switch {
+	case cfg.PerKey.Ordered && c.PriorityPolicy != jetstream.PriorityNone:
+		add(ProblemOrder, true, "PerKey.Ordered chooses the active worker itself, and priority groups would choose another",
+			"create the consumer without priority groups")
+	case cfg.PerKey.Ordered || c.MaxAckPending != 1:
+	case cfg.Key != nil:
+		add(ProblemOrder, false, "under MaxAckPending 1 nothing is set aside, so a key that waits holds up all others",
+			"raise MaxAckPending, and set PerKey.Ordered if the order matters")
+	case cfg.ParkAfter > 0:
 		add(ProblemOrder, false, "MaxAckPending 1 keeps the stream's order, which is given up whenever a retry is parked",
 			"remove the worker's ParkAfter if the order matters, or else raise MaxAckPending")
 	}

@@ -22,6 +22,8 @@ type dispatcher struct {
 	handling context.Context
 	// done is closed when the run has stopped and holds nothing.
 	done chan struct{}
+	// doubted wakes whoever brings an ordered run into step with its consumer.
+	doubted chan struct{}
 
 	mu        sync.Mutex
 	sched     *sched.Scheduler[work]
@@ -32,6 +34,7 @@ type dispatcher struct {
 	reading   bool          // The controls have been asked for, and not read since.
 	controlAt clock.Instant // When they were last read.
 	settledAt clock.Instant
+	breaks    uint64 // The run's count of broken links, as the scheduler last heard of it.
 	closed    bool
 }
 
@@ -42,9 +45,9 @@ type followUp struct {
 }
 
 func newDispatcher(handling context.Context, r *run, control sched.Control) *dispatcher {
-	d := &dispatcher{run: r, handling: handling, done: make(chan struct{})}
+	d := &dispatcher{run: r, handling: handling, done: make(chan struct{}), doubted: make(chan struct{}, 1)}
 	d.sched = sched.New[work](sched.Config{
-		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0),
+		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0), Keys: r.keys,
 	}, control, r.checkedAt)
 	d.alarm = clock.NewAlarm(r.clock, d.ring)
 	d.slots.init(&d.mu, r.serveSlot)
@@ -88,6 +91,19 @@ func (d *dispatcher) react(now clock.Instant) (next followUp) {
 	if !d.reading && d.sched.NeedsControl(now) {
 		d.reading, next.readControl = true, true
 	}
+	for d.sched.HasChores() {
+		chore, found := d.sched.NextChore(now)
+		if !found {
+			break
+		}
+		go d.run.doChore(chore)
+	}
+	if d.sched.OutOfStep() {
+		select {
+		case d.doubted <- struct{}{}:
+		default:
+		}
+	}
 	d.alarm.Set(d.sched.Deadline(now))
 	return next
 }
@@ -119,11 +135,29 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 	if f.flow != nil {
 		checkAfter = f.flow.Limits().CheckInterval()
 	}
+	arrive := func(w work, a sched.Arrival, now clock.Instant) {
+		a.Source, a.Size, a.Last, a.RenewBy = f.source, w.delivery.Size(), !w.delivery.ComesBack(), now.Add(checkAfter)
+		d.sched.Arrived(w, a, now)
+	}
+	if !d.run.keys.InUse() {
+		d.event(func(now clock.Instant) {
+			f.arrived += uint64(len(batch))
+			for _, delivery := range batch {
+				arrive(work{delivery: delivery, feed: f}, sched.Arrival{}, now)
+			}
+		})
+		return
+	}
+	keyed := f.findKeys(d.run, batch)
+	defer clear(keyed)
 	d.event(func(now clock.Instant) {
+		if breaks := d.run.linkBreaks.Load(); breaks != d.breaks {
+			d.breaks = breaks
+			d.sched.Doubt(now) // A server that has restarted can use a delivery's sequence again.
+		}
 		f.arrived += uint64(len(batch))
-		for _, delivery := range batch {
-			a := sched.Arrival{Source: f.source, Size: delivery.Size(), Last: !delivery.ComesBack(), RenewBy: now.Add(checkAfter)}
-			d.sched.Arrived(work{delivery, f}, a, now)
+		for i := range keyed {
+			arrive(keyed[i].work, keyed[i].Arrival, now)
 		}
 	})
 }
@@ -142,15 +176,17 @@ func (d *dispatcher) controlRead(read *reading, control sched.Control) {
 	})
 }
 
-// settled ends a job outside its slot.
-func (d *dispatcher) settled(j job) {
-	d.event(func(now clock.Instant) {
-		d.sched.Settled(j, now)
-		d.settledAt = now
-	})
+func (d *dispatcher) notStored(j job) {
+	d.event(func(now clock.Instant) { d.sched.NotStored(j, now) })
 }
 
-func (d *dispatcher) notStored(j job) { d.event(func(clock.Instant) { d.sched.NotStored(j) }) }
+// forget ends the work on the messages of a shelf that the run no longer owns.
+func (d *dispatcher) forget(s *shelf) {
+	d.event(func(now clock.Instant) {
+		d.sched.Forget(s.number, now)
+		d.slots.cancelFunc(ack.ErrLeaseLost, func(w *work) bool { return w.feed.shelf == s })
+	})
+}
 
 // ring is the alarm's function.
 func (d *dispatcher) ring() {
@@ -158,6 +194,7 @@ func (d *dispatcher) ring() {
 	d.event(func(now clock.Instant) {
 		d.alarm.Clear()
 		d.sched.Tick(now, &plan)
+		d.slots.cancel(plan.Lapsed, ack.ErrLeaseLost)
 		for source, slowed := range plan.Slowed {
 			if slowed {
 				d.prefetch[source] = prefetchSizer{}
@@ -168,8 +205,8 @@ func (d *dispatcher) ring() {
 		d.keepLeases(plan.Renew)
 	}
 	for _, j := range plan.Nak {
-		_ = j.Msg.delivery.HandBack(0) // If this fails, the lease brings the message back.
-		d.settled(j)
+		d.run.nak(&j.Msg)
+		d.ended(j, new(ending))
 	}
 	d.run.requeueAll(plan.Store)
 }
@@ -192,7 +229,7 @@ func (d *dispatcher) keepLeases(held []job) {
 }
 
 func (d *dispatcher) stop()       { d.event(func(clock.Instant) { d.sched.Stop() }) }
-func (d *dispatcher) pullsEnded() { d.event(func(clock.Instant) { d.sched.PullsEnded() }) }
+func (d *dispatcher) pullsEnded() { d.event(d.sched.PullsEnded) }
 
 // abort ends the run. It returns what was not settled, and how many of those had a slot.
 func (d *dispatcher) abort() (unsettled []job, running int) {
@@ -201,39 +238,4 @@ func (d *dispatcher) abort() (unsettled []job, running int) {
 		unsettled, d.settledAt = d.sched.Abort(), now
 	})
 	return unsettled, running
-}
-
-// held returns the number of deliveries in hand.
-func (d *dispatcher) held() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.sched.Held()
-}
-
-// lastSettled returns when the last final ack was queued, or 0.
-func (d *dispatcher) lastSettled() clock.Instant {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.settledAt
-}
-
-// lastDelivered returns when the worker's own consumer last delivered, or 0.
-func (d *dispatcher) lastDelivered() clock.Instant {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.sched.DeliveredAt()
-}
-
-// wantsRescue reports whether a rescued retry could start soon.
-func (d *dispatcher) wantsRescue() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.sched.WantsRescue(d.run.clock.Now())
-}
-
-// retryFeed returns nil while no retry stream is read.
-func (d *dispatcher) retryFeed() *feed {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.feeds[sched.Due]
 }

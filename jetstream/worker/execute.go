@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/reprise-go/reprise/ack"
 )
@@ -47,22 +48,22 @@ func (r *run) resumeSlot(s *slot, last ending) {
 			x.result.Err = r.panicked(&x.attempt, "runtime.Goexit was called")
 			go r.resumeSlot(s, r.leave(&x))
 		case inConclusion:
-			go r.resumeSlot(s, ending{})
+			go r.resumeSlot(s, x.end)
 		case inWorker:
 		}
 	}()
 	for {
 		x = execution{slot: s} // An idle slot keeps no message alive.
-		j, ok := r.dispatch.next(s, last)
+		j, ok := r.dispatch.next(s, &last)
 		if !ok {
 			return
 		}
 		x.work, x.ctx = j.Msg, s.ctx
-		if how, admitted := r.admit(s.ctx, &x.attempt, j.Solo); admitted {
+		if r.admit(s.ctx, &x.attempt, &j) {
 			r.execute(&x)
 			last = r.leave(&x)
 		} else {
-			last = ending{how: how}
+			last = x.end
 		}
 	}
 }
@@ -70,10 +71,8 @@ func (r *run) resumeSlot(s *slot, last ending) {
 // execute runs the Started hooks and the handler. A panic of either is the attempt's failure.
 func (r *run) execute(x *execution) {
 	r.counters.started.Add(1)
-	if r.cfg.needsRetryStream() {
-		x.original = bodyBuffers.Get().(*[]byte)
-		*x.original = append((*x.original)[:0], x.view.Data()...)
-	}
+	x.original = bodyBuffers.Get().(*[]byte)
+	*x.original = append((*x.original)[:0], x.view.Data()...)
 	x.step = inHandler
 	for i := range r.cfg.Hooks {
 		if started := r.cfg.Hooks[i].Started; started != nil {
@@ -125,28 +124,32 @@ func withCause(ctx context.Context, err error) error {
 // code has a part in it, another goroutine does so while the slot goes on.
 func (r *run) leave(x *execution) ending {
 	x.step = inConclusion
+	if x.intent != nil {
+		x.asked = x.intent.Seal()
+	}
 	if x.result.Err != nil {
 		r.examineFailure(&x.attempt, context.Cause(x.slot.ctx))
-		if x.original != nil {
-			x.body = bytes.Clone(*x.original)
-		}
 	}
-	if x.original != nil {
-		bodyBuffers.Put(x.original)
+	if x.result.Err != nil || x.asked != nil {
+		x.failedAt, x.body = time.Now(), bytes.Clone(*x.original)
 	}
-	e := ending{handlerTime: x.result.HandlerTime}
+	bodyBuffers.Put(x.original)
+	if x.end.handlerTime = x.result.HandlerTime; r.keys.InUse() || x.shelved != nil {
+		x.end.called, x.end.verdict = true, r.verdict(&x.attempt, x.slot.job.Probe)
+	}
 	if r.concludesOffSlot && r.mustWait(&x.attempt) {
 		a, j := x.attempt, x.slot.job
-		go func() {
+		a.end = ending{}
+		// The scheduler must know that the job has left its slot before it hears of its end.
+		x.end.how, x.end.conclude = stillSettling, func() {
 			r.conclude(&a)
-			r.dispatch.settled(j)
-		}()
-		e.how = stillSettling
+			r.dispatch.ended(j, &a.end)
+		}
 	} else {
 		r.conclude(&x.attempt)
 	}
 	x.step = inWorker
-	return e
+	return x.end
 }
 
 // conclude settles the message, and tells the counters and the hooks.
@@ -172,10 +175,10 @@ func (r *run) protect(a *attempt, call func()) (err error) {
 	return nil
 }
 
-func (r *run) panicked(a *attempt, value any) error {
+func (r *run) panicked(a *attempt, value any) *PanicError {
 	err := &PanicError{Value: value, Stack: string(debug.Stack())}
 	r.cfg.Logger.ErrorContext(a.ctx, "reprise: a handler panicked",
-		"stream", r.consumer.Stream(), "consumer", r.consumer.Name(), "sequence", a.view.Metadata().StreamSeq,
+		"stream", r.consumer.Stream(), "consumer", r.consumer.Name(), "sequence", a.metadata.StreamSeq,
 		"panic", value, "stack", err.Stack)
 	return err
 }

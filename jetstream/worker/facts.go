@@ -20,9 +20,9 @@ const (
 
 // examineFailure asks the error and the policy what they want. cause is that of the slot's context.
 func (r *run) examineFailure(a *attempt, cause error) {
-	a.failedAt = time.Now()
 	f, try := &a.failure, ack.Attempt{N: a.result.Attempt.N, Err: a.result.Err}
 	f.stopped, f.leaseLost = errors.Is(cause, ErrStopped), errors.Is(cause, ack.ErrLeaseLost)
+	f.snoozed = ack.IsSnooze(try.Err)
 	kind, asked := ack.Decide(ack.Schedule{}, try)
 	if f.permanent, f.asked = kind == ack.Term, asked; f.permanent && r.cfg.givesUp() {
 		return
@@ -50,13 +50,16 @@ func (r *run) gatherFacts(a *attempt) facts {
 		_ = a.feed.info.read(ctx) // Without an answer, the last info serves.
 		cancel()
 	}
-	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.delivery.ComesBack()}
-	f.leaseLost = f.leaseLost || a.delivery.Lapsed()
+	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.comesBack(), staysHere: r.staysHere(a)}
+	f.leaseLost = f.leaseLost || a.lapsed()
+	if store := r.store.Load(); store != nil {
+		f.canPark = store.Info().Config.AllowMsgSchedules && r.dispatch.canSetAside()
+	}
 	f.age = r.serverClock.At(time.Now()).Sub(a.born())
 	if f.expires = r.expiresWithin(a, f.delay); f.stopped && !r.expiresWithin(a, f.asked) {
 		f.expires = false // A hand-back does not wait for the policy.
 	}
-	if r.cfg.ParkAfter > 0 && f.delay <= r.cfg.ParkAfter && a.feed.flow != nil {
+	if (f.delay <= r.cfg.ParkAfter && r.cfg.ParkAfter > 0 || r.cfg.Key != nil || f.snoozed) && a.feed.flow != nil {
 		info := a.feed.info.good.Load().info
 		f.slotsLow = occupancy{
 			limit: info.Config.MaxAckPending, ownWaiting: a.feed.flow.Waiting(),
@@ -64,6 +67,12 @@ func (r *run) gatherFacts(a *attempt) facts {
 		}.isLow() || a.feed.source == sched.Due && info.Config.MaxAckPending == 1 // Retries have no order to keep.
 	}
 	return f
+}
+
+// staysHere reports whether a message must wait for its next call with this worker: on its
+// shelf, or before the later messages of its key.
+func (r *run) staysHere(a *attempt) bool {
+	return a.shelved != nil || r.keys.Ordered && a.feed.source != sched.Rescue
 }
 
 // expiresWithin reports whether the stream would remove the message during a delay.

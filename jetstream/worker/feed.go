@@ -19,28 +19,24 @@ import (
 // messages. Workers do that to a retry stream by themselves, and people to a source.
 var replaceTime = [sched.Sources]time.Duration{sched.Consumer: 100 * time.Millisecond, sched.Due: 10 * time.Millisecond}
 
-// feed is one source of work: the worker's consumer, that of the retry stream, or rescues.
+// feed is one source of work: the worker's consumer, that of the retry stream, rescues, or a shelf.
 type feed struct {
 	source sched.Source
 	// store is nil for the worker's own consumer.
 	store *retrystore.Store
-	// flow and info are nil for rescues.
-	flow *receive.Flow
-	info *infoReader
+	// shelf is nil unless it is one. flow and info are nil for that, and for rescues.
+	shelf *shelf
+	flow  *receive.Flow
+	info  *infoReader
 	// firstAckSubject is that of the first delivery.
 	firstAckSubject atomic.Pointer[string]
+
+	// keyed is the buffer of whoever passes the feed's deliveries on.
+	keyed []keyedDelivery
 
 	// The dispatcher's lock guards these totals.
 	arrived, allowed uint64
 }
-
-// work is a delivery with the feed that brought it.
-type work struct {
-	delivery *receive.Delivery
-	feed     *feed
-}
-
-type job = sched.Job[work]
 
 func (r *run) openFeed(source sched.Source, c *jetstream.Consumer, store *retrystore.Store) (*feed, error) {
 	var o jetstream.PullOptions
@@ -76,6 +72,28 @@ func (f *feed) run(ctx context.Context, d *dispatcher) error {
 		d.arrived(f, batch)
 		clear(batch)
 	}
+}
+
+// keyedDelivery is a delivery with all that the scheduler must know of it under keys.
+type keyedDelivery struct {
+	work
+	sched.Arrival
+}
+
+// findKeys leaves out the deliveries that cannot be read, and hands those back.
+func (f *feed) findKeys(r *run, batch []*receive.Delivery) []keyedDelivery {
+	f.keyed = f.keyed[:0]
+	for _, delivery := range batch {
+		a := attempt{work: work{delivery: delivery, feed: f}}
+		if err := r.findKey(r.settling, &a); err != nil {
+			r.keepUnread(&a, err)
+			continue
+		}
+		f.keyed = append(f.keyed, keyedDelivery{a.work, sched.Arrival{
+			Key: a.keyToken(), ID: a.id(), Delivery: a.metadata.ConsumerSeq, Pending: a.metadata.NumPending,
+		}})
+	}
+	return f.keyed
 }
 
 // flowSet has the flows that may hold acks back: the open ones, and those that were closed with some.

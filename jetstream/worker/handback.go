@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/reprise-go/reprise/ack"
 )
@@ -20,7 +21,7 @@ func (r *run) requeueAll(jobs []job) {
 		all.Go(func() {
 			for i := next.Add(1); i <= int64(len(jobs)); i = next.Add(1) {
 				if j := jobs[i-1]; !refused.Load() && r.requeue(j.Msg, &refused) {
-					r.dispatch.settled(j)
+					r.dispatch.ended(j, new(ending))
 				} else {
 					r.dispatch.notStored(j)
 				}
@@ -37,18 +38,46 @@ func (r *run) requeue(w work, refused *atomic.Bool) bool {
 	defer cancel()
 	a, store := attempt{work: w}, r.store.Load()
 	switch {
-	case w.delivery.Lapsed() && w.delivery.ComesBack():
+	case w.lapsed() && w.comesBack():
 		return true
 	case store == nil || !r.engine.Online() || a.identify(ctx) != nil:
 		return false
 	case r.passSchedule(ctx, &a), r.ackIfParked(ctx, &a):
 		return true
 	}
-	if err := store.Enqueue(ctx, a.history(a.view.Data()), ""); err != nil {
+	var err error
+	switch record, delay := a.history(a.view.Data()), r.delayLeft(&w); {
+	case delay == 0:
+		err = store.Enqueue(ctx, record, "")
+	case store.Info().Config.AllowMsgSchedules:
+		err = store.Park(ctx, record, time.Now(), delay)
+	default:
+		return false
+	}
+	if err != nil {
 		refused.Store(true)
 		r.problems.report(r.retryStreamProblem("takes no message that is handed back, which may cost it an attempt", err))
 		return false
 	}
 	_ = r.release(&a, ack.Ack) // If this fails, the message is handled twice.
 	return true
+}
+
+// nak hands a delivery back to its consumer. If that fails, the lease brings it back.
+func (r *run) nak(w *work) {
+	switch {
+	case w.shelved != nil:
+	case r.keys.Ordered:
+		_ = w.delivery.HandBack(0) // Until it is back, the next active worker could start no key.
+	default:
+		_ = w.delivery.HandBack(r.delayLeft(w))
+	}
+}
+
+// delayLeft returns how long a message that waits in memory has still to wait.
+func (r *run) delayLeft(w *work) time.Duration {
+	if w.kept == nil {
+		return 0
+	}
+	return max(w.kept.due.Sub(r.clock.Now()), 0)
 }

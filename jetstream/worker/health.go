@@ -8,7 +8,7 @@ import (
 
 // Health returns nil only while the worker runs and its pulls are answered, so it can serve a
 // readiness probe. It sends nothing. A paused consumer is healthy, and so is a worker whose
-// slots are all busy.
+// slots are all busy, or that stands by for the active one of an ordered consumer.
 //
 // It fails with [ErrNotRunning] before Run has started and once it stops. Otherwise the error is
 // the cause: reprise.ErrDisconnected, say, or [jetstream.ErrNoLeader]. Of several runs, each must be healthy.
@@ -28,6 +28,9 @@ func (w *Worker) Health() error {
 }
 
 func (r *run) health() error {
+	if r.standby.Load() {
+		return nil
+	}
 	if err := r.state.Load(); err != nil {
 		return *err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Hook follows attempts. Either function may be nil. Both run on the handler's
+// Hook follows attempts. Any function may be nil. Started and Finished run on the handler's
 // goroutine and get the message as the handler sees it, with its original header.
 type Hook struct {
 	// Started is called when the worker takes up a message. It returns ctx, or a child
@@ -19,6 +19,9 @@ type Hook struct {
 	// Finished is called once for each Started, when the message's fate is decided.
 	// After a short delay, the next attempt may be under way by then, or even over.
 	Finished func(ctx context.Context, m *jetstream.Msg, r Result)
+	// BreakerChanged is called for each change of a key's [Breaker], in order and on a
+	// goroutine of the worker's. It must not block.
+	BreakerChanged func(ctx context.Context, c BreakerChange)
 }
 
 // Attempt says how a message came to the handler.
@@ -27,18 +30,20 @@ type Attempt struct {
 	N int
 	// Replays is how often the message has been replayed as a dead letter.
 	Replays int
-	// Unparked says that the message came from the retry stream: it was parked, replayed or handed back.
+	// Unparked says that the message came from the retry stream: it was parked, replayed, set aside or handed back.
 	Unparked bool
+	// Key is what [Config.Key] has returned for the message.
+	Key string
 }
 
 // Result says how an attempt ended.
 type Result struct {
 	Attempt Attempt
 	Outcome Outcome
-	// Err is the failure: what the handler returned, a [*PanicError] or [ErrCrashed].
+	// Err is the failure or the snooze: what the handler returned, a [*PanicError] or [ErrCrashed].
 	// If the worker had ended the handler's context, it also matches the cause.
 	Err error
-	// Delay is the time until the next attempt, for Retried and Parked.
+	// Delay is the time until the next attempt, for Retried, Parked and Snoozed.
 	Delay time.Duration
 	// HandlerTime is the time in the handler and its middleware.
 	HandlerTime time.Duration
@@ -64,11 +69,13 @@ const (
 	HandedBack
 	// Settled means that the handler sent a final ack itself.
 	Settled
+	// Snoozed means that the handler returned an [ack.Snooze], and that the attempt does not count.
+	Snoozed
 )
 
 var outcomeNames = [...]string{
 	Acked: "acked", Retried: "retried", Parked: "parked", DeadLettered: "dead-lettered", Dropped: "dropped",
-	LeaseLost: "lease lost", HandedBack: "handed back", Settled: "settled",
+	LeaseLost: "lease lost", HandedBack: "handed back", Settled: "settled", Snoozed: "snoozed",
 }
 
 // String returns the outcome's name in lower case.
@@ -87,6 +94,8 @@ type Stats struct {
 	Acked, Retried, Parked, DeadLettered, Dropped, LeaseLost, HandedBack, Settled uint64
 	// HandlerTime is the total time of the handlers that have returned.
 	HandlerTime time.Duration
+	// Snoozed is the count for that outcome.
+	Snoozed uint64
 }
 
 type counters struct {
@@ -101,7 +110,7 @@ func (w *Worker) Stats() Stats {
 	return Stats{
 		Acked: of[Acked].Load(), Retried: of[Retried].Load(), Parked: of[Parked].Load(),
 		DeadLettered: of[DeadLettered].Load(), Dropped: of[Dropped].Load(), LeaseLost: of[LeaseLost].Load(),
-		HandedBack: of[HandedBack].Load(), Settled: of[Settled].Load(),
+		HandedBack: of[HandedBack].Load(), Settled: of[Settled].Load(), Snoozed: of[Snoozed].Load(),
 		HandlerTime: time.Duration(w.counters.handlerTime.Load()),
 		Started:     w.counters.started.Load(), // Last, so that it is never below the sum.
 	}

@@ -56,7 +56,8 @@ const (
 	ProblemStall ProblemKind = "max-ack-pending"
 	// ProblemUnpaced is a client whose delayed NAKs keep the consumer's redelivery timer from firing.
 	ProblemUnpaced ProblemKind = "unpaced"
-	// ProblemOrder is a ParkAfter on a consumer whose MaxAckPending of 1 is meant to keep its order.
+	// ProblemOrder is a setting that does not go with an order that is meant to be kept, or an
+	// ordered worker that waits for messages which another client holds.
 	ProblemOrder ProblemKind = "order"
 	// ProblemOverdue is a parked retry that the server has not released at its time.
 	ProblemOverdue ProblemKind = "overdue"
@@ -88,6 +89,10 @@ const (
 	ProblemLost ProblemKind = "lost"
 	// ProblemSharedAcks is a consumer of the same name in another domain, which gets this one's acks.
 	ProblemSharedAcks ProblemKind = "shared-acks"
+	// ProblemBreaker is a key whose circuit breaker is open.
+	ProblemBreaker ProblemKind = "breaker"
+	// ProblemSharedLimits is shared limits that cannot be read or updated. They are kept, so messages wait.
+	ProblemSharedLimits ProblemKind = "shared-limits"
 )
 
 // refuse returns an error that explains the unsafe ones of the problems, if there are any.

@@ -47,9 +47,11 @@ type retryStream struct {
 func (r *run) openRetries(ctx context.Context) (*retryStream, error) {
 	names := retriesOf(r.consumer)
 	store, err := retrystore.Open(ctx, r.js, names, retrystore.Options{
-		Create: r.cfg.needsRetryStream(), Park: r.cfg.ParkAfter > 0, MaxBytes: r.cfg.RetryMaxBytes,
+		Create: r.cfg.needsRetryStream(), Park: r.cfg.ParkAfter > 0 || r.cfg.storesKeys(), Keys: r.cfg.storesKeys(), MaxBytes: r.cfg.RetryMaxBytes,
 	})
-	if errors.Is(err, jetstream.ErrUnsupported) {
+	if errors.Is(err, jetstream.ErrUnsupported) && r.cfg.storesKeys() {
+		return nil, fmt.Errorf("worker: Key, PerKey.Shared and PerKey.Ordered need nats-server 2.12 or later: %w", err)
+	} else if errors.Is(err, jetstream.ErrUnsupported) {
 		return nil, fmt.Errorf("worker: ParkAfter needs message schedules: %w", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("worker: open the retry stream %s: %w", names.Name(), markUnsafe(err))
@@ -189,11 +191,13 @@ func (r *run) sweep(ctx context.Context, s *retryStream, due *feed) error {
 	return ctx.Err()
 }
 
+const retryStreamCure = "check that it has a leader and room, and that the worker has the permissions for it"
+
 func (r *run) retryStreamProblem(what string, err error) Problem {
 	p := Problem{
 		Kind: ProblemRetryStream, Err: err,
 		Detail: fmt.Sprintf("the retry stream %s %s", retriesOf(r.consumer).Name(), what),
-		Cure:   "check that it has a leader and room, and that the worker has the permissions for it",
+		Cure:   retryStreamCure,
 	}
 	if errors.Is(err, retrystore.ErrNoRoom) {
 		p.Cure = "raise its limits, or the worker's RetryMaxBytes"

@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
@@ -29,9 +30,13 @@ const (
 // errStopAsked is the cause of a stop that is no failure.
 var errStopAsked = errors.New("worker: asked to stop")
 
-// run is the state of one call of Run. docs/architecture.md lists its goroutines.
+// run is the state of one call of Run, or under Ordered of one turn as the active worker.
+// docs/architecture.md lists its goroutines.
 type run struct {
 	*Worker
+	// id names the call of Run in the retry stream.
+	id       string
+	keys     sched.Keys
 	consumer *jetstream.Consumer
 	js       *jetstream.Client
 	engine   *conn.Conn
@@ -39,6 +44,8 @@ type run struct {
 	problems *reporter
 	// stop begins the stop. Its cause is the result of Run, unless it is errStopAsked.
 	stop context.CancelCauseFunc
+	// stopHandling ends the contexts of all handlers.
+	stopHandling context.CancelCauseFunc
 	// settling is the context of the worker's own requests about a message. No hook or
 	// handler can end it, and it outlasts those of the handlers.
 	settling context.Context
@@ -49,19 +56,27 @@ type run struct {
 	stream      sourceStream
 	flows       flowSet
 	// store is nil while there is no retry stream.
-	store atomic.Pointer[retrystore.Store]
+	store      atomic.Pointer[retrystore.Store]
+	breakers   breakerNews
+	linkBreaks atomic.Uint64
+	// warned says that the start has reported the problems of the settings.
+	warned bool
+	// standby says that another run of an ordered consumer is the active one.
+	standby atomic.Bool
 
 	// These are set before state becomes nil.
 	source   *feed
 	dispatch *dispatcher
 	monitor  *monitor
+	shelves  *shelves
 	// state is why the run is not at work, or nil. retryState is why its retries do not flow, or nil.
 	state, retryState atomic.Pointer[error]
 }
 
-func newRun(w *Worker, c *jetstream.Consumer) *run {
-	r := &run{Worker: w, consumer: c, js: c.Client(), engine: (*conn.Conn)(c.Client().Conn()), problems: newReporter(&w.cfg, c)}
-	r.clock, r.stream.consumer = r.engine.Clock(), c
+func newRun(w *Worker, id string, problems *reporter) *run {
+	c := problems.consumer
+	r := &run{Worker: w, id: id, keys: w.cfg.keys(), consumer: c, js: c.Client(), engine: (*conn.Conn)(c.Client().Conn()), problems: problems}
+	r.clock, r.stream.consumer, r.breakers.run = r.engine.Clock(), c, r
 	r.state.Store(new(fmt.Errorf("%w: it is starting", ErrNotRunning)))
 	return r
 }
@@ -75,7 +90,7 @@ func (r *run) run(parent context.Context) error {
 	if parent.Err() != nil {
 		return nil
 	}
-	observer := &linkObserver{stop}
+	observer := &linkObserver{r}
 	if err := r.engine.Join(observer); errors.Is(err, reprise.ErrDraining) || r.engine.Drained() {
 		return nil
 	} else if err != nil {
@@ -84,10 +99,17 @@ func (r *run) run(parent context.Context) error {
 	defer r.engine.Leave(observer)
 	defer r.engine.EnterLoop()() // OnProblem may drain the connection.
 
-	retries, err := r.start(ctx)
+	var retries *retryStream
+	var active *retrystore.Claim
+	var err error
+	if r.keys.Ordered {
+		retries, active, err = r.standBy(ctx)
+	} else {
+		retries, err = r.start(ctx)
+	}
 	switch {
 	case err == nil:
-		err = r.serve(ctx, retries)
+		err = r.serve(ctx, retries, active)
 	case ctx.Err() == nil && !errors.Is(err, reprise.ErrDraining):
 		return err
 	default:
@@ -100,13 +122,13 @@ func (r *run) run(parent context.Context) error {
 	return err
 }
 
-// serve works until ctx ends, and then stops in order.
-func (r *run) serve(ctx context.Context, retries *retryStream) error {
+// serve works until ctx ends, and then stops in order. active is nil unless the run is ordered.
+func (r *run) serve(ctx context.Context, retries *retryStream, active *retrystore.Claim) error {
 	detached := context.WithoutCancel(ctx)
 	handling, stopHandling := context.WithCancelCause(detached)
 	defer stopHandling(ErrStopped)
 	settling, stopSettling := context.WithCancel(detached)
-	r.settling = settling
+	r.settling, r.stopHandling = settling, stopHandling
 
 	var err error
 	if r.source, err = r.openFeed(sched.Consumer, r.consumer, nil); err != nil {
@@ -120,9 +142,18 @@ func (r *run) serve(ctx context.Context, retries *retryStream) error {
 	r.monitor = newMonitor(r)
 	r.source.info.observer = r.monitor
 	r.dispatch = newDispatcher(handling, r, r.monitor.control(r.consumer.CachedInfo()))
+	r.shelves = newShelves(r)
 	r.state.Store(nil)
+	r.standby.Store(false)
 
 	var feeding sync.WaitGroup
+	if active != nil {
+		own := r.shelves.add(retries.store, envelope.OrderedShelf, active)
+		r.shelves.makeOwn(own)
+		feeding.Go(func() { r.keepOrder(ctx, own) })
+	} else {
+		feeding.Go(func() { r.shelves.watch(ctx) })
+	}
 	feeding.Go(func() { r.stop(cmp.Or(r.source.run(ctx, r.dispatch), errStopAsked)) })
 	feeding.Go(func() { r.stop(cmp.Or(r.serveRetries(ctx, retries), errStopAsked)) })
 	feeding.Go(func() { r.monitor.watch(ctx) })
@@ -133,22 +164,25 @@ func (r *run) serve(ctx context.Context, retries *retryStream) error {
 	r.dispatch.stop()
 	feeding.Wait()
 	r.dispatch.pullsEnded()
-	stuck := r.finish(stopHandling, stopSettling)
+	stuck := r.finish(stopSettling)
+	r.breakers.telling.Wait()
 	stopSettling()
 	r.monitor.endTurn(detached)
 	r.source.flow.Close()
+	defer r.shelves.close(errors.Is(stuck, ErrHandlersStuck)) // Last, so that the next owner finds the acks sent.
 	return errors.Join(stuck, r.flush(detached))
 }
 
 // finish waits for the jobs in hand, and ends the handlers' contexts when the grace period is over.
-func (r *run) finish(stopHandling context.CancelCauseFunc, stopSettling context.CancelFunc) error {
+func (r *run) finish(stopSettling context.CancelFunc) error {
 	select {
 	case <-r.dispatch.done:
 		return nil
 	case <-r.engine.Done(): // No ack can be sent any more.
+	case <-r.dispatch.handling.Done(): // The run is no longer the active one.
 	case <-time.After(r.cfg.Grace):
 	}
-	stopHandling(ErrStopped)
+	r.stopHandling(ErrStopped)
 	select {
 	case <-r.dispatch.done:
 		return nil
@@ -163,11 +197,14 @@ func (r *run) finish(stopHandling context.CancelCauseFunc, stopSettling context.
 	unsettled, running := r.dispatch.abort()
 	var last int
 	for _, j := range unsettled {
-		d := j.Msg.delivery
-		if !d.Acked() && !d.ComesBack() {
+		w := &j.Msg
+		if w.delivery == nil { // It was being read back.
+			continue
+		}
+		if !w.delivery.Acked() && !w.comesBack() {
 			last++
 		}
-		_ = d.HandBack(0) // If this fails, the lease brings the message back.
+		r.nak(w)
 	}
 	var stuck, lost error
 	if running > 0 {
@@ -207,10 +244,10 @@ func (r *run) flush(ctx context.Context) error {
 }
 
 // linkObserver stops a run when its connection drains or closes. It is a conn.Member.
-type linkObserver struct{ stop context.CancelCauseFunc }
+type linkObserver struct{ run *run }
 
 func (*linkObserver) LinkUp()                       {}
-func (*linkObserver) LinkDown()                     {}
+func (o *linkObserver) LinkDown()                   { o.run.linkBreaks.Add(1) }
 func (*linkObserver) Refused(*conn.PermissionError) {}
-func (o *linkObserver) Drain()                      { o.stop(errStopAsked) }
-func (o *linkObserver) Close(err error)             { o.stop(err) }
+func (o *linkObserver) Drain()                      { o.run.stop(errStopAsked) }
+func (o *linkObserver) Close(err error)             { o.run.stop(err) }

@@ -17,7 +17,7 @@ var afterTrouble = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minut
 
 // mustWait reports whether settling an attempt is likely to wait for the server.
 func (r *run) mustWait(a *attempt) bool {
-	return a.result.Err != nil && (r.cfg.needsRetryStream() || r.needsFacts(a))
+	return r.staysHere(a) || a.result.Err != nil && (r.cfg.needsRetryStream() || r.needsFacts(a))
 }
 
 // settle carries out a message's fate. Wherever it moves a message, the new copy is
@@ -29,6 +29,8 @@ func (r *run) settle(a *attempt) Outcome {
 	switch {
 	case a.delivery.Acked():
 		return Settled
+	case a.asked != nil:
+		return r.settleAsAsked(a)
 	case a.result.Err == nil:
 		return outcomeOf(r.release(a, ack.Ack), Acked)
 	}
@@ -38,7 +40,7 @@ func (r *run) settle(a *attempt) Outcome {
 	if f.action == park {
 		if a.result.Delay = f.delay; r.park(a, f.delay) {
 			_ = r.release(a, ack.Ack) // If this fails, the next delivery finds the message parked.
-			return Parked
+			return a.unlessSnoozed(Parked)
 		}
 		f.action, a.result.Delay = f.unparked, 0
 	}
@@ -47,7 +49,12 @@ func (r *run) settle(a *attempt) Outcome {
 		a.delivery.Abandon()
 		return LeaseLost
 	case handBack:
-		return outcomeOf(a.delivery.HandBack(f.delay), HandedBack)
+		return outcomeOf(r.tryAgain(a, f.delay), HandedBack)
+	case keep:
+		if a.result.Delay = f.delay; r.keep(a, f.delay) {
+			return a.unlessSnoozed(Parked)
+		}
+		return a.unlessSnoozed(Retried)
 	case deadLetter:
 		return r.deadLetter(a)
 	case drop:
@@ -57,6 +64,33 @@ func (r *run) settle(a *attempt) Outcome {
 	r.reportRetry(a, &known)
 	a.result.Delay = f.delay
 	return outcomeOf(a.delivery.HandBack(f.delay-time.Since(a.failedAt)), Retried)
+}
+
+func (a *attempt) unlessSnoozed(o Outcome) Outcome {
+	if a.failure.snoozed {
+		return Snoozed
+	}
+	return o
+}
+
+// settleAsAsked carries out the handler's own ack.
+func (r *run) settleAsAsked(a *attempt) Outcome {
+	if a.asked.Kind != ack.Nak {
+		return outcomeOf(r.release(a, a.asked.Kind), Settled)
+	}
+	return outcomeOf(r.tryAgain(a, a.asked.Delay), Settled)
+}
+
+// tryAgain has the message come back after a delay, whatever the policy says.
+func (r *run) tryAgain(a *attempt, delay time.Duration) error {
+	switch {
+	case !r.staysHere(a):
+		return a.delivery.HandBack(delay)
+	case a.lapsed():
+		return ack.ErrLeaseLost
+	}
+	r.keep(a, delay)
+	return nil
 }
 
 // reportRetry reports a retry in the consumer that is not what the message needed.
@@ -83,7 +117,7 @@ func (r *run) reportRetry(a *attempt, f *facts) {
 
 // park reports whether the retry stream has confirmed a retry of the message.
 func (r *run) park(a *attempt, delay time.Duration) bool {
-	err := r.store.Load().Park(r.settling, a.failed(), a.failedAt, delay)
+	err := r.store.Load().Park(r.settling, a.called(), a.failedAt, delay)
 	if err != nil && r.settling.Err() == nil {
 		r.problems.report(r.retryStreamProblem("takes no retry, so retries wait in the consumer", err))
 	}
@@ -101,7 +135,7 @@ func (r *run) deadLetter(a *attempt) Outcome {
 		tries -= limit - 1
 	}
 	a.result.Delay = afterTrouble.Delay(ack.Attempt{N: tries})
-	return outcomeOf(a.delivery.HandBack(a.result.Delay), Retried)
+	return outcomeOf(r.tryAgain(a, a.result.Delay), Retried)
 }
 
 // putLetter insists for as long as it may if the server would not deliver the message again.
@@ -112,7 +146,7 @@ func (r *run) putLetter(a *attempt) bool {
 	defer context.AfterFunc(r.settling, cancel)()
 
 	record := a.failed()
-	m := a.view.With(record.Content(), a.view.Metadata())
+	m := a.view.With(record.Content(), a.metadata)
 	failure := deadletter.Failure{Err: a.result.Err, Attempts: record.Attempts, FirstFailed: record.FirstFailed, Replays: record.Replays}
 	for try := 1; ; try++ {
 		var err error
@@ -126,32 +160,9 @@ func (r *run) putLetter(a *attempt) bool {
 			Cure:   "check that the dead-letter stream has a leader and room, and that the worker may publish to it",
 		})
 		pause := afterTrouble.Delay(ack.Attempt{N: try})
-		if a.delivery.ComesBack() && !r.expiresWithin(a, pause) || wait.Sleep(ctx, pause) != nil {
+		if a.comesBack() && !r.expiresWithin(a, pause) || wait.Sleep(ctx, pause) != nil {
 			return false
 		}
-	}
-}
-
-// release lets go of the delivery for good, with an Ack or a Term.
-func (r *run) release(a *attempt, kind ack.Kind) error {
-	var reason string
-	if kind == ack.Term {
-		reason = a.result.Err.Error()
-	}
-	switch d := a.delivery; {
-	case kind == ack.Term && d.Lapsed():
-		return ack.ErrLeaseLost
-	case a.record != nil && a.record.Parts != nil:
-		// The parts may go only when no delivery can need them.
-		if err := d.Confirm(r.settling, kind, 0, reason); err != nil {
-			return err
-		}
-		_ = a.feed.store.RemoveParts(r.settling, a.record) // The sweeper finds what this leaves.
-		return nil
-	case kind == ack.Term:
-		return d.Term(reason)
-	default:
-		return d.Send(ack.Ack, 0)
 	}
 }
 

@@ -3,9 +3,8 @@ package worker
 import (
 	"context"
 	"sync"
-	"time"
 
-	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/receive"
 )
 
 // slot is the state of one handler goroutine. Its context serves one job after
@@ -65,31 +64,37 @@ func (p *slotPool) cancel(jobs []job, cause error) {
 	if len(jobs) == 0 {
 		return
 	}
-	chosen := make(map[work]bool, len(jobs))
+	chosen := make(map[*receive.Delivery]bool, len(jobs))
 	for _, j := range jobs {
-		chosen[j.Msg] = true
+		chosen[j.Msg.delivery] = true
 	}
+	p.cancelFunc(cause, func(w *work) bool { return chosen[w.delivery] })
+}
+
+func (p *slotPool) cancelFunc(cause error, chosen func(*work) bool) {
 	for _, s := range p.all {
-		if chosen[s.job.Msg] {
+		if s.job.Msg.delivery != nil && chosen(&s.job.Msg) {
 			s.cancel(cause)
 		}
 	}
 }
 
 // next ends the slot's last job, and waits for another. It reports false when there will be none.
-func (d *dispatcher) next(s *slot, last ending) (job, bool) {
+func (d *dispatcher) next(s *slot, last *ending) (job, bool) {
 	d.mu.Lock()
 	now := d.run.clock.Now()
 	if s.job.Msg.delivery == nil {
 		d.slots.waking = false
 	} else {
-		d.end(s.job, last, now)
-		s.job = job{}
+		d.leftSlot(s.job, last, now)
+		s.job, *last = job{}, ending{}
 	}
 	for {
 		j, started := d.sched.Start(now)
 		if started {
-			s.take(d.handling, j)
+			if s.take(d.handling, j); j.Probe > 0 {
+				d.run.breakers.add(BreakerChange{Key: j.Msg.key, State: BreakerHalfOpen})
+			}
 		}
 		next := d.react(now)
 		if !started && !d.closed && next == (followUp{}) {
@@ -103,39 +108,5 @@ func (d *dispatcher) next(s *slot, last ending) (job, bool) {
 			d.mu.Lock()
 		}
 		now = d.run.clock.Now()
-	}
-}
-
-// ending says how a job has left its slot.
-type ending struct {
-	how         howEnded
-	handlerTime time.Duration
-}
-
-type howEnded uint8
-
-const (
-	settled howEnded = iota
-	// stillSettling says that another goroutine carries out its fate, and then calls dispatcher.settled.
-	stillSettling
-	notCalled
-	notCalledSolo
-)
-
-func (d *dispatcher) end(j job, e ending, now clock.Instant) {
-	switch e.how {
-	case settled:
-		d.sched.Settled(j, now)
-		d.settledAt = now
-	case stillSettling:
-		d.sched.LeftSlot(j, now)
-	case notCalled, notCalledSolo:
-		d.sched.NotCalled(j, e.how == notCalledSolo, now)
-		return
-	}
-	if f := j.Msg.feed; f.flow != nil && d.run.cfg.Prefetch >= 0 {
-		if size, changed := d.prefetch[f.source].observe(e.handlerTime, f.flow); changed {
-			d.sched.SetPrefetch(f.source, size)
-		}
 	}
 }

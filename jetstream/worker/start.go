@@ -29,6 +29,7 @@ func (r *run) start(ctx context.Context) (*retryStream, error) {
 		if !jetstream.IsTransient(err) || ctx.Err() != nil || errors.As(err, new(*unreachableRetriesError)) {
 			return retries, err
 		}
+		r.standby.Store(false)
 		r.state.Store(new(fmt.Errorf("%w: it waits for the server: %w", ErrNotRunning, err)))
 		r.problems.report(unreachableProblem("the worker cannot start yet", err))
 		if err := wait.Sleep(ctx, startPause); err != nil {
@@ -64,9 +65,11 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 		return nil, err
 	}
 	for _, p := range problems {
-		r.problems.report(p)
+		if !r.warned {
+			r.problems.report(p)
+		}
 	}
-	if !r.cfg.needsRetryStream() {
+	if r.warned = true; !r.cfg.needsRetryStream() {
 		return nil, nil
 	}
 	retries, err := r.openRetries(ctx)

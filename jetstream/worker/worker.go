@@ -2,10 +2,12 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
+	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -47,11 +49,22 @@ func New(h Handler, cfg Config) (*Worker, error) {
 // When ctx ends or the connection drains, Run stops pulling, hands back what has not
 // started, gives handlers their [Config.Grace], and returns nil once the server has
 // every ack.
+//
+// Under [Limits.Ordered], Run stands by for as long as another is the active one.
 func (w *Worker) Run(ctx context.Context, c *jetstream.Consumer) error {
 	if c == nil {
 		return fmt.Errorf("%w for a worker: the consumer is nil", jetstream.ErrInvalidConfig)
 	}
-	r := newRun(w, c)
+	id, problems := reprise.NewID(), newReporter(&w.cfg, c)
+	for {
+		if err := w.track(ctx, newRun(w, id, problems)); !errors.Is(err, errDeposed) {
+			return err
+		}
+	}
+}
+
+// track runs r, and has Health look at it meanwhile.
+func (w *Worker) track(ctx context.Context, r *run) error {
 	w.mu.Lock()
 	w.runs[r] = struct{}{}
 	w.mu.Unlock()

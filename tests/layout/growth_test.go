@@ -51,6 +51,8 @@ func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 		deadletter.Config{},
 		deadletter.ReplayOptions{},
 		worker.Config{},
+		worker.Limits{},
+		worker.Breaker{},
 		natstest.Config{},
 		telemetry.Config{},
 	} {

@@ -45,6 +45,7 @@ var layers = [][]string{
 	{"internal/acking"},
 	{"internal/conn", "internal/pull"},
 	{"jetstream/internal/envelope", "jetstream/worker/internal/sched"},
+	{"jetstream/worker/internal/limit"},
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},

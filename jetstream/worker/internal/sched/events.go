@@ -1,6 +1,9 @@
 package sched
 
-import "github.com/reprise-go/reprise/internal/clock"
+import (
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/queue"
+)
 
 // Arrival describes a delivery.
 type Arrival struct {
@@ -10,14 +13,25 @@ type Arrival struct {
 	Last bool
 	// RenewBy is when its lease first needs attention.
 	RenewBy clock.Instant
+
+	// The rest is needed only with keys.
+	Key string
+	ID  ID
+	// Delivery is the consumer's own sequence, and Pending its count of the messages that follow.
+	Delivery, Pending uint64
 }
 
 // Arrived queues a delivery.
 func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	d := &s.sources[a.Source]
 	spare := d.forSlots == 0 && a.Source != Rescue && !s.hasFixedPrefetch(a.Source)
-	d.forSlots, d.ahead = max(d.forSlots-1, 0), max(d.ahead-1, 0)
-	s.move(s.add(entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, last: a.Last, spare: spare}), queued)
+	e := entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, last: a.Last, spare: spare}
+	if s.cfg.Keys.InUse() {
+		d.arrived(s.joinLane(&e, &a, now), a.Pending)
+	} else {
+		s.move(s.add(e), queued)
+		d.arrived(true, 0)
+	}
 
 	s.renewAt = min(s.renewAt, a.RenewBy)
 	if a.Source == Consumer {
@@ -30,18 +44,63 @@ func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	}
 }
 
+// joinLane queues a delivery with its key. It reports whether that is work of a kind that the
+// worker did not have, since only such a delivery meets the demand of a free slot.
+func (s *Scheduler[M]) joinLane(e *entry[M], a *Arrival, now clock.Instant) (isNew bool) {
+	if s.cfg.Keys.Ordered && a.Source == Consumer {
+		s.followDelivery(a.Delivery, now)
+	}
+	l, d := s.laneOf(a.Key, now), &s.sources[a.Source]
+	if isNew = l.backlog()+l.running == 0; isNew {
+		l.newcomerOf = d
+		d.newcomers++
+	}
+	e.lane, e.id, e.rank = l, a.ID, s.nextRank(a.ID)
+	s.move(s.add(*e), queued)
+	s.advance(l, now)
+	if isNew = isNew && l.newcomerOf != nil; !isNew && s.maySetAside(now) {
+		s.setAsideFrom(l, len(l.waiting)-1, now)
+	}
+	s.shelves.reviewAt = min(s.shelves.reviewAt, now.Add(shortWait))
+	return isNew || !s.cfg.Keys.Distinct
+}
+
 // LeftSlot frees the slot of a running job whose fate is still being carried out.
 func (s *Scheduler[M]) LeftSlot(j Job[M], now clock.Instant) {
-	if s.entryOf(j) != nil {
+	if e := s.entryOf(j); e != nil {
 		s.move(j.id, settling)
+		s.advance(e.lane, now)
 		s.offerSlots(now)
 	}
 }
 
-// Settled ends a job that was started or handed back, whatever has become of it.
+// Finished ends a job whose message is gone from its source. If it is ordered, the server has confirmed that.
+func (s *Scheduler[M]) Finished(j Job[M], now clock.Instant) {
+	if e := s.entryOf(j); e != nil && e.lane != nil {
+		e.lane.order.finished = e.id
+	}
+	s.end(j, now)
+}
+
+// Settled ends a job that was started or handed back, and whose message may come again.
 func (s *Scheduler[M]) Settled(j Job[M], now clock.Instant) {
-	if s.entryOf(j) != nil {
+	switch e := s.entryOf(j); {
+	case e == nil:
+	case e.source == Shelf:
+		s.Shelved(j, e.ref, now.Add(storeRest), now)
+	case e.source == Consumer:
+		s.Doubt(now)
+		fallthrough
+	default:
+		s.end(j, now)
+	}
+}
+
+func (s *Scheduler[M]) end(j Job[M], now clock.Instant) {
+	if e := s.entryOf(j); e != nil {
+		l := e.lane
 		s.remove(j.id)
+		s.advance(l, now)
 		s.offerSlots(now)
 	}
 }
@@ -52,16 +111,16 @@ func (s *Scheduler[M]) NotCalled(j Job[M], solo bool, now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		s.move(j.id, returning)
 		e.solo, s.reviewAt = e.solo || solo, 0
-		s.move(j.id, queued)
+		s.queueAgain(j.id, now)
 		s.offerSlots(now)
 	}
 }
 
 // NotStored queues a job again that the retry stream has not taken.
-func (s *Scheduler[M]) NotStored(j Job[M]) {
+func (s *Scheduler[M]) NotStored(j Job[M], now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		e.unstorable, s.reviewAt = true, 0
-		s.move(j.id, queued)
+		s.queueAgain(j.id, now)
 	}
 }
 
@@ -76,8 +135,11 @@ func (s *Scheduler[M]) Renewed(lost []Job[M], next, now clock.Instant) {
 	for _, j := range lost {
 		e := s.entryOf(j)
 		dropped[j.id] = dropped[j.id] || e != nil && !e.last
+		if e != nil && e.source == Consumer {
+			s.Doubt(now)
+		}
 	}
-	s.keepQueued(func(id int32) bool {
+	s.keepWaiting(now, func(id int32) bool {
 		if dropped[id] {
 			s.remove(id)
 		}
@@ -106,12 +168,19 @@ func (s *Scheduler[M]) ControlUnreadable() { s.unreadable = true }
 func (s *Scheduler[M]) Stop() { s.phase = max(s.phase, stopping) }
 
 // PullsEnded says that nothing more arrives after a Stop, so that the queued jobs can be handed back.
-func (s *Scheduler[M]) PullsEnded() { s.phase, s.reviewAt = max(s.phase, stopped), 0 }
+func (s *Scheduler[M]) PullsEnded(now clock.Instant) {
+	s.phase, s.reviewAt = max(s.phase, stopped), 0
+	if s.cfg.Keys.Shared {
+		for _, l := range s.keys.byKey {
+			s.advance(l, now) // It gives back its permits.
+		}
+	}
+}
 
 // Abort ends the run. It returns the jobs that were not settled, of which later events are ignored.
 func (s *Scheduler[M]) Abort() (unsettled []Job[M]) {
 	s.phase = aborted
-	s.keepQueued(func(int32) bool { return false })
+	s.lanes = [lanes]queue.Queue[int32]{}
 	for id := range int32(len(s.entries)) {
 		if s.entries[id].state != unused {
 			unsettled = append(unsettled, s.job(id))

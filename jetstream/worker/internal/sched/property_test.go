@@ -187,7 +187,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		},
 		"not stored": func(t *rapid.T) {
 			d := m.pick(t, toStore)
-			m.s.NotStored(d.job)
+			m.s.NotStored(d.job, m.now)
 			d.place, d.refused = inQueue, true
 		},
 		"control": func(t *rapid.T) {
@@ -215,7 +215,7 @@ func (m *model) stopActions() map[string]func(*rapid.T) {
 			m.s.Stop()
 		case !m.pullsEnded:
 			m.pullsEnded = true
-			m.s.PullsEnded()
+			m.s.PullsEnded(m.now)
 		case rapid.IntRange(0, 3).Draw(t, "abort") == 0:
 			m.ended = true
 			for _, j := range m.s.Abort() {
@@ -250,7 +250,7 @@ func (m *model) check(t *rapid.T) {
 func (m *model) finish(t *rapid.T) {
 	if m.stopped && !m.pullsEnded {
 		m.pullsEnded = true
-		m.s.PullsEnded()
+		m.s.PullsEnded(m.now)
 	}
 	healthy := Control{CanStore: m.control.CanStore, Lease: 4 * time.Second}
 	m.readControl(healthy)

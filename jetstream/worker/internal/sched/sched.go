@@ -2,7 +2,13 @@
 // source of work, so no source can bypass a pause, a pin, a limit or a stop.
 //
 // It does no I/O and reads no clock. Its driver tells it of events (events.go), and asks it
-// what to start (start.go), how much to pull (demand.go) and what else is due (plan.go).
+// what to start (start.go), how much to pull (demand.go), what to ask of the retry stream
+// (chore.go) and what else is due (plan.go).
+//
+// With keys, each key that has work has a lane (keys.go). What waits there is set aside
+// (aside.go) and read back (readback.go), in order if need be (order.go), within limits that
+// may be shared with other workers (share.go).
+//
 // It is not safe for concurrent use.
 package sched
 
@@ -23,6 +29,8 @@ const (
 	Due
 	// Rescue is an overdue retry that was read from the retry stream. Nothing is pulled for it.
 	Rescue
+	// Shelf is a message that was set aside. It is read when its key has room, and has no lease of its own.
+	Shelf
 	// Sources is the number of sources.
 	Sources
 )
@@ -34,6 +42,7 @@ type Config struct {
 	// Prefetch is how many jobs of the Consumer may be requested or queued. With 0 the driver
 	// sets that for each source, and the scheduler hands back what then waits for too long.
 	Prefetch int
+	Keys     Keys
 }
 
 // Control is the state of the consumer's controls, as read from its info.
@@ -61,7 +70,11 @@ type Job[M comparable] struct {
 	Msg M
 	// Solo says that no other solo job runs at the same time.
 	Solo bool
-	id   int32
+	// Repeat says that it is a second copy of the ordered message that has just been finished.
+	Repeat bool
+	// Probe counts the probes of its key's open breaker, this one included, or is 0.
+	Probe int32
+	id    int32
 }
 
 type state uint8
@@ -72,6 +85,9 @@ const (
 	running
 	settling  // It has left its slot, and its fate is being carried out.
 	returning // It is being handed back.
+	asleep    // It waits for its time.
+	writing   // It is being set aside.
+	reading   // It is being read back, and has no message yet.
 )
 
 type entry[M comparable] struct {
@@ -87,6 +103,15 @@ type entry[M comparable] struct {
 	// unstorable says that the retry stream has refused it.
 	unstorable bool
 	solo       bool
+	due        clock.Instant
+
+	// lane is nil unless the job has a key.
+	lane      *keyLane
+	id        ID
+	rank      uint64
+	ref       Ref // Of a job from a shelf.
+	startedAt clock.Instant
+	probe     int
 }
 
 type phase uint8
@@ -98,7 +123,8 @@ const (
 	aborted
 )
 
-// Jobs wait in lanes, which take turns for the slots: one for each source, and one for solo jobs.
+// Jobs without a key wait in lanes, which take turns for the slots: one for each source, and one
+// for solo jobs. The keys whose first job is of a source take turns within that source's turn.
 const soloLane, lanes = int(Sources), int(Sources) + 1
 
 // Scheduler holds the jobs of one run.
@@ -117,9 +143,17 @@ type Scheduler[M comparable] struct {
 	turn    int // The lane that is asked first.
 	sources [Sources]demand
 
-	held, running, settling int
-	settlingBytes           int
-	soloRunning             bool
+	keys     keyLanes
+	shelves  shelving
+	order    consumerOrder
+	sleepers queue.Heap[clock.Instant, sleeper]
+	// unsynced has the lanes that need a sync, and syncing counts those under way.
+	unsynced queue.Queue[*keyLane]
+	syncing  int
+
+	held, running, settling, sleeping int
+	settlingBytes, sleepingBytes      int
+	soloRunning                       bool
 
 	// renewAt is when leases need attention, and reviewAt when queued jobs may have to be handed back.
 	renewAt, reviewAt clock.Instant
@@ -129,6 +163,8 @@ type Scheduler[M comparable] struct {
 func New[M comparable](cfg Config, c Control, now clock.Instant) *Scheduler[M] {
 	s := &Scheduler[M]{cfg: cfg, renewAt: clock.Never, reviewAt: clock.Never}
 	s.sources[Consumer].prefetch = cfg.Prefetch
+	s.keys.byKey, s.keys.idle, s.shelves.reviewAt = make(map[string]*keyLane), newIdleKeys(), clock.Never
+	s.Doubt(now)
 	s.ControlRead(c, now)
 	return s
 }
@@ -143,7 +179,15 @@ func (s *Scheduler[M]) Running() int { return s.running }
 func (s *Scheduler[M]) DeliveredAt() clock.Instant { return s.deliveredAt }
 
 // Done reports whether the run has stopped, and holds nothing.
-func (s *Scheduler[M]) Done() bool { return s.phase >= stopped && s.held == 0 }
+func (s *Scheduler[M]) Done() bool {
+	return s.phase == aborted || s.phase == stopped && s.held+s.syncing+s.unsynced.Len() == 0
+}
+
+// Sleeping returns the number of jobs that wait in memory for their time.
+func (s *Scheduler[M]) Sleeping() int { return s.sleeping }
+
+// Control returns the controls as they were last read.
+func (s *Scheduler[M]) Control() Control { return s.control }
 
 // entryOf returns nil for a job that has been settled.
 func (s *Scheduler[M]) entryOf(j Job[M]) *entry[M] {
@@ -155,11 +199,12 @@ func (s *Scheduler[M]) entryOf(j Job[M]) *entry[M] {
 
 func (s *Scheduler[M]) job(id int32) Job[M] {
 	e := &s.entries[id]
-	return Job[M]{Msg: e.msg, Solo: e.solo, id: id}
+	repeat := s.cfg.Keys.Ordered && e.lane.order.finished == e.id
+	return Job[M]{Msg: e.msg, Solo: e.solo, Repeat: repeat, Probe: int32(e.probe), id: id}
 }
 
 func (s *Scheduler[M]) add(e entry[M]) int32 {
-	s.held++
+	s.countJob(&e, 1)
 	if last := len(s.free) - 1; last >= 0 {
 		id := s.free[last]
 		s.free, s.entries[id] = s.free[:last], e
@@ -171,18 +216,33 @@ func (s *Scheduler[M]) add(e entry[M]) int32 {
 
 func (s *Scheduler[M]) remove(id int32) {
 	s.move(id, unused)
+	s.countJob(&s.entries[id], -1)
 	s.entries[id] = entry[M]{}
 	s.free = append(s.free, id)
-	s.held--
 }
 
-// move changes a job's state, and keeps the counts. Whoever moves a job out of queued takes it out of its lane.
+func (s *Scheduler[M]) countJob(e *entry[M], n int) {
+	if s.held += n; e.lane != nil {
+		e.lane.jobs += n
+	}
+	if e.source == Shelf {
+		s.shelves.messages += n
+	}
+}
+
+// move changes a job's state, and keeps the counts. Whoever moves a job without a key out of
+// queued takes it out of its lane. Whoever moves one with a key advances its lane.
 func (s *Scheduler[M]) move(id int32, to state) {
 	e := &s.entries[id]
+	from := e.state
 	s.count(e, -1)
 	e.state = to
 	s.count(e, 1)
 	switch {
+	case e.lane != nil:
+		if in := s.waitsInLane(to); in != s.waitsInLane(from) {
+			s.line(id, in)
+		}
 	case to != queued:
 	case e.solo:
 		s.lanes[soloLane].Push(id)
@@ -191,29 +251,52 @@ func (s *Scheduler[M]) move(id int32, to state) {
 	}
 }
 
+func (s *Scheduler[M]) waitsInLane(st state) bool {
+	return st == queued || st == writing || st == reading || st == asleep && s.cfg.Keys.Ordered
+}
+
 func (s *Scheduler[M]) count(e *entry[M], n int) {
-	switch e.state {
-	case queued:
-		s.sources[e.source].queuedBytes += n * e.size
+	switch l := e.lane; e.state {
+	case writing:
+		s.shelves.messages += n
+		fallthrough
+	case queued, reading:
+		d := &s.sources[e.source]
+		d.queued, d.queuedBytes = d.queued+n, d.queuedBytes+n*e.size
 	case running:
 		if s.running += n; e.solo {
 			s.soloRunning = n > 0
 		}
+		if l != nil {
+			if l.running += n; e.probe > 0 {
+				l.probing, e.probe = false, 0
+			}
+		}
 	case settling:
-		s.settling += n
-		s.settlingBytes += n * e.size
+		s.settling, s.settlingBytes = s.settling+n, s.settlingBytes+n*e.size
+		if l != nil {
+			l.settling += n
+		}
+	case asleep:
+		s.sleeping, s.sleepingBytes = s.sleeping+n, s.sleepingBytes+n*e.size
 	case unused, returning:
 	}
 }
 
-// keepQueued offers each queued job to keep, which moves those that it does not keep.
-func (s *Scheduler[M]) keepQueued(keep func(id int32) bool) {
+// keepWaiting offers each job that is queued or asleep to keep, which moves those that it does not keep.
+func (s *Scheduler[M]) keepWaiting(now clock.Instant, keep func(id int32) bool) {
 	for i := range s.lanes {
 		lane := &s.lanes[i]
 		for range lane.Len() {
 			if id := lane.Pop(); keep(id) {
 				lane.Push(id)
 			}
+		}
+	}
+	for id := range int32(len(s.entries)) {
+		e := &s.entries[id]
+		if l := e.lane; (e.state == asleep || e.state == queued && l != nil) && !keep(id) {
+			s.advance(l, now)
 		}
 	}
 }

@@ -21,8 +21,10 @@ func (s *Scheduler[M]) Start(now clock.Instant) (Job[M], bool) {
 	if lane < 0 {
 		return Job[M]{}, false
 	}
+	if s.turn = lane + 1; s.lanes[lane].Len() == 0 {
+		return s.job(s.startKeyed(Source(lane), now)), true
+	}
 	id := s.lanes[lane].Pop()
-	s.turn = lane + 1
 	s.move(id, running)
 	return s.job(id), true
 }
@@ -36,6 +38,7 @@ func (s *Scheduler[M]) NeedsControl(now clock.Instant) bool {
 	if s.phase != working || s.unreadable || s.paused(now) || now.Sub(s.controlAt) <= ControlLife/2 {
 		return false // The driver reads them at its own pace while they are unreadable or paused.
 	}
+	s.tidyReady(now)
 	for i := range s.lanes {
 		if e := s.head(i); e != nil && now.Sub(s.vouchedAt(e)) > ControlLife/2 && s.freeSlots() > 0 && (!e.solo || !s.soloRunning) {
 			return true
@@ -46,9 +49,10 @@ func (s *Scheduler[M]) NeedsControl(now clock.Instant) bool {
 
 // nextLane returns the lane whose first job starts next, or -1.
 func (s *Scheduler[M]) nextLane(now clock.Instant) int {
-	if s.freeSlots() <= 0 || s.paused(now) || s.settling >= maxSettling || s.settlingBytes >= maxSettlingBytes {
+	if s.freeSlots() <= 0 || s.paused(now) || s.settling >= maxSettling || s.settlingBytes >= maxSettlingBytes || !s.inOrder(now) {
 		return -1
 	}
+	s.tidyReady(now)
 	for i := range lanes {
 		lane := (s.turn + i) % lanes
 		if e := s.head(lane); e != nil && s.mayStart(e, now) {
@@ -59,10 +63,13 @@ func (s *Scheduler[M]) nextLane(now clock.Instant) int {
 }
 
 func (s *Scheduler[M]) head(lane int) *entry[M] {
-	if s.lanes[lane].Len() == 0 {
-		return nil
+	switch {
+	case s.lanes[lane].Len() > 0:
+		return &s.entries[*s.lanes[lane].At(0)]
+	case lane != soloLane && s.keys.ready[lane].Len() > 0:
+		return s.first(*s.keys.ready[lane].At(0))
 	}
-	return &s.entries[*s.lanes[lane].At(0)]
+	return nil
 }
 
 func (s *Scheduler[M]) mayStart(e *entry[M], now clock.Instant) bool {
@@ -95,7 +102,7 @@ func (s *Scheduler[M]) displaced(e *entry[M]) bool {
 func (s *Scheduler[M]) paused(now clock.Instant) bool { return now < s.control.PausedUntil }
 
 func (s *Scheduler[M]) canStore(e *entry[M]) bool {
-	return s.control.CanStore && !e.unstorable && e.source != Rescue
+	return s.control.CanStore && !e.unstorable && e.isDelivery()
 }
 
 func (s *Scheduler[M]) freeSlots() int {

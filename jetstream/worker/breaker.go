@@ -1,0 +1,162 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
+)
+
+// Breaker is a circuit breaker for each key. It opens after failures in a row, and then lets one
+// message through after each cooldown, as a probe. When a probe succeeds it closes, and the
+// key's backlog runs within its limits. [ack.Permanent] errors and snoozes are not counted.
+type Breaker struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
+	// Failures is how many in a row open it. 0 means 5.
+	Failures int
+	// Cooldown gives the time until the next probe. Its attempt is 1 when the breaker opens, and
+	// one more for each probe that has failed. nil means 5 s, doubling up to 5 minutes.
+	Cooldown ack.Policy
+}
+
+// BreakerState is the state of a key's breaker.
+type BreakerState uint8
+
+const (
+	// BreakerClosed lets the key's messages run.
+	BreakerClosed BreakerState = iota + 1
+	// BreakerOpen has them wait.
+	BreakerOpen
+	// BreakerHalfOpen means that a probe runs.
+	BreakerHalfOpen
+)
+
+// String returns "closed", "open" or "half-open".
+func (s BreakerState) String() string {
+	switch s {
+	case BreakerClosed:
+		return "closed"
+	case BreakerOpen:
+		return "open"
+	case BreakerHalfOpen:
+		return "half-open"
+	}
+	return "BreakerState(" + strconv.Itoa(int(s)) + ")"
+}
+
+// BreakerChange says that a key's breaker has entered a state. Of a shared breaker, only the
+// worker that has changed it is told.
+type BreakerChange struct {
+	Stream, Consumer, Key string
+	State                 BreakerState
+	// For BreakerOpen, Cooldown is the time until the next probe, and Err the error that has led to it.
+	Cooldown time.Duration
+	Err      error
+}
+
+// verdict says what an attempt that has been examined means to the breaker of its key.
+func (r *run) verdict(a *attempt, probe int32) limit.Verdict {
+	v, f := limit.Verdict{Key: a.key, Err: a.result.Err}, &a.failure
+	switch {
+	case r.cfg.PerKey.Breaker == nil:
+		return v
+	case v.Err == nil:
+		v.Result = limit.Succeeded
+		return v
+	case f.permanent, f.stopped, f.leaseLost:
+		return v
+	case f.snoozed:
+		v.Result = limit.Snoozed
+	default:
+		v.Result = limit.Failed
+	}
+	try := ack.Attempt{N: int(probe) + 1, Err: v.Err}
+	if r.protect(a, func() { v.Cooldown = r.cfg.PerKey.Breaker.Cooldown.Delay(try) }) != nil {
+		v.Cooldown = defaultCooldown.Delay(try)
+	}
+	return v
+}
+
+// breakerNews tells the log, OnProblem and the hooks of changes, in order and on a goroutine of its own.
+type breakerNews struct {
+	run     *run
+	telling sync.WaitGroup
+
+	mu     sync.Mutex
+	queued []BreakerChange
+	busy   bool
+}
+
+// changed takes a verdict that has changed a breaker.
+func (n *breakerNews) changed(v *limit.Verdict) {
+	if v.Result == limit.Succeeded {
+		n.add(BreakerChange{Key: v.Key, State: BreakerClosed})
+	} else {
+		n.add(BreakerChange{Key: v.Key, State: BreakerOpen, Cooldown: max(v.Cooldown, 0), Err: v.Err})
+	}
+}
+
+func (n *breakerNews) add(c BreakerChange) {
+	c.Stream, c.Consumer = n.run.consumer.Stream(), n.run.consumer.Name()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.queued = append(n.queued, c); !n.busy {
+		n.busy = true
+		n.telling.Go(n.tellAll)
+	}
+}
+
+func (n *breakerNews) tellAll() {
+	defer n.run.engine.EnterLoop()()
+	for {
+		n.mu.Lock()
+		changes := n.queued
+		n.queued, n.busy = nil, len(changes) > 0
+		n.mu.Unlock()
+		if len(changes) == 0 {
+			return
+		}
+		for _, c := range changes {
+			n.tell(c)
+		}
+	}
+}
+
+func (n *breakerNews) tell(c BreakerChange) {
+	r, level, key := n.run, slog.LevelInfo, shortKey(c.Key)
+	attrs := []slog.Attr{slog.String("stream", c.Stream), slog.String("consumer", c.Consumer), slog.String("key", key)}
+	if c.State == BreakerOpen {
+		level, attrs = slog.LevelWarn, append(attrs, slog.Duration("cooldown", c.Cooldown), slog.String("error", c.Err.Error()))
+	}
+	r.cfg.Logger.LogAttrs(context.Background(), level, "reprise: the breaker of a key is "+c.State.String(), attrs...)
+	if c.State == BreakerOpen && r.cfg.OnProblem != nil && r.problems.claim(ProblemBreaker) {
+		r.cfg.OnProblem(Problem{
+			Kind: ProblemBreaker, Err: c.Err,
+			Detail: fmt.Sprintf("the breaker of the key %q is open, and its messages wait", key),
+			Cure:   "repair what its handler calls; the breaker closes when a probe succeeds",
+		})
+	}
+	for i := range r.cfg.Hooks {
+		if changed := r.cfg.Hooks[i].BreakerChanged; changed != nil {
+			n.callHook(changed, c)
+		}
+	}
+}
+
+func (n *breakerNews) callHook(changed func(context.Context, BreakerChange), c BreakerChange) {
+	defer func() {
+		if value := recover(); value != nil {
+			n.run.cfg.Logger.Error("reprise: a hook panicked", "stream", c.Stream, "consumer", c.Consumer, "panic", value)
+		}
+	}()
+	changed(n.run.settling, c)
+}
+
+// shortKey cuts a key to a length that suits a line of text.
+func shortKey(key string) string { return fmt.Sprintf("%.200s", key) }

@@ -1,0 +1,152 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/receive"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+// answer tells the scheduler of a chore's result. It is called under the dispatcher's lock.
+type answer func(s *sched.Scheduler[work], now clock.Instant)
+
+// doChore makes one request of the retry stream for the scheduler.
+func (r *run) doChore(c sched.Chore[work]) {
+	var result answer
+	switch c.Kind {
+	case sched.Write:
+		result = r.setAside(c.Job)
+	case sched.Read:
+		result = r.readBack(c.Job, c.Ref)
+	case sched.Share:
+		result = r.syncLimits(c.Sync)
+	}
+	r.dispatch.event(func(now clock.Instant) {
+		r.dispatch.sched.ChoreEnded(c.Kind)
+		result(r.dispatch.sched, now)
+	})
+}
+
+// setAside moves a delivery that has not started to a shelf, with the attempts that it has had.
+func (r *run) setAside(j job) answer {
+	a := &attempt{work: j.Msg}
+	ended := func(_ *sched.Scheduler[work], now clock.Instant) { r.dispatch.end(j, &a.end, now) }
+	if a.lapsed() && a.comesBack() {
+		return ended
+	}
+	err := a.identify(r.settling)
+	if err == nil && (r.passSchedule(r.settling, a) || r.ackIfParked(r.settling, a)) {
+		return ended
+	}
+	var maybe sched.Ref
+	if err == nil {
+		if a.kept != nil {
+			a.end.due = a.kept.due
+		}
+		if maybe, err = r.shelve(a, a.history(a.view.Data())); err == nil {
+			return ended
+		}
+	}
+	r.reportShelves("takes no message that is set aside, so those wait in the consumer and can hold up other keys", err)
+	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotShelved(j, maybe, now) }
+}
+
+// shelve stores a delivery's message on the worker's own shelf, and lets go of the delivery.
+// If the write has failed and may have been stored all the same, the result is its ref.
+func (r *run) shelve(a *attempt, record *envelope.Record) (maybe sched.Ref, err error) {
+	shelf, err := r.shelves.beginWrite(r.settling)
+	if err != nil {
+		return maybe, err
+	}
+	id := a.id()
+	place := envelope.Place{Shelf: shelf.name, Key: a.keyToken(), Sequence: id.Sequence, Born: id.Born}
+	if record.Due.IsZero() {
+		err = shelf.store.SetAside(r.settling, place, record)
+	} else {
+		err = shelf.store.Reshelve(r.settling, place, record, nil)
+	}
+	switch {
+	case !shelf.isHeld(): // Its next owner may have listed it before this write.
+		err = cmp.Or(err, errShelfLost)
+	case err == nil:
+		doubtful := r.release(a, ack.Ack) != nil // The delivery then comes again, as a second copy.
+		a.end.how, a.end.ref, a.end.doubtful = shelved, shelf.refOf(place), doubtful
+		return maybe, nil
+	case jetstream.IsTransient(err):
+		return shelf.refOf(place), err
+	}
+	shelf.messages.Add(-1)
+	return maybe, err
+}
+
+// readBack reads a message from its shelf.
+func (r *run) readBack(j job, ref sched.Ref) answer {
+	missing := func(s *sched.Scheduler[work], now clock.Instant) { s.Missing(j, now) }
+	later := func(due clock.Instant) answer {
+		return func(s *sched.Scheduler[work], now clock.Instant) { s.Shelved(j, ref, due, now) }
+	}
+	shelf := r.shelves.numbered(ref.Queue.Value().Shelf)
+	if shelf == nil {
+		return missing
+	}
+	asked := r.clock.Now()
+	message, err := shelf.store.ReadBack(r.settling, shelf.placeOf(ref))
+	switch {
+	case errors.Is(err, jetstream.ErrMsgNotFound):
+		shelf.messages.Add(-1)
+		return missing
+	case errors.Is(err, envelope.ErrUnknownVersion), errors.Is(err, envelope.ErrDamaged):
+		r.problems.report(unreadableProblem(fmt.Sprintf("the message on %s", retriesOf(r.consumer).Aside(shelf.placeOf(ref))), shelf.store, err))
+		return later(asked.Add(lookEvery))
+	case err != nil:
+		r.reportShelves("cannot be read, so what is set aside waits", err)
+		return later(r.clock.Now().Add(startPause))
+	}
+	if wait := message.Due.Sub(r.serverClock.At(r.clock.Time(asked))); wait > 0 {
+		return later(asked.Add(wait))
+	}
+	a := &attempt{work: work{delivery: new(receive.Delivery), feed: &shelf.feed, shelved: message}}
+	_ = r.findKey(r.settling, a) // It has nothing to load, and so cannot fail.
+	return func(s *sched.Scheduler[work], now clock.Instant) { s.ReadBack(j, a.work, message.Size(), now) }
+}
+
+// keep has a message wait with this worker for its next call: on a shelf if it can, and
+// otherwise in memory, under its lease. It returns whether the message is on a shelf.
+func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
+	const longest = 100 * 365 * 24 * time.Hour // A later time would overflow in its stored form.
+	record := a.called()
+	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, longest))
+	a.end.due = r.clock.At(a.failedAt).Add(delay)
+
+	var err error
+	switch {
+	case a.shelved != nil:
+		shelf := a.feed.shelf
+		if err = shelf.store.Reshelve(r.settling, a.shelved.Place, record, a.shelved); err == nil {
+			a.end.how, a.end.ref = shelved, shelf.refOf(a.shelved.Place)
+		}
+	case r.cfg.setsAside() && r.dispatch.canSetAside() && a.feed.source != sched.Rescue:
+		a.end.ref, err = r.shelve(a, record)
+	}
+	if a.end.how == shelved {
+		return true
+	}
+	if err != nil {
+		r.reportShelves("takes no message that must wait, so those wait in this worker's memory", err)
+	}
+	a.end.how, a.end.kept = kept, &keptMessage{record, a.end.due}
+	return false
+}
+
+func (r *run) reportShelves(what string, err error) {
+	if r.settling.Err() == nil && r.engine.Online() { // The connection reports its own outage.
+		r.problems.report(r.retryStreamProblem(what, err))
+	}
+}

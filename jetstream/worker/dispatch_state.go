@@ -1,0 +1,62 @@
+package worker
+
+import (
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+// held returns the number of messages in hand, less those that wait for their time.
+func (d *dispatcher) held() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.Held() - d.sched.Sleeping()
+}
+
+// lastSettled returns when the last final ack was queued, or 0.
+func (d *dispatcher) lastSettled() clock.Instant {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.settledAt
+}
+
+// lastDelivered returns when the worker's own consumer last delivered, or 0.
+func (d *dispatcher) lastDelivered() clock.Instant {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.DeliveredAt()
+}
+
+// wantsRescue reports whether a rescued retry could start soon.
+func (d *dispatcher) wantsRescue() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.WantsRescue(d.run.clock.Now())
+}
+
+// retryFeed returns nil while no retry stream is read.
+func (d *dispatcher) retryFeed() *feed {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.feeds[sched.Due]
+}
+
+// canSetAside reports whether a message may leave its consumer for the retry stream unfinished.
+func (d *dispatcher) canSetAside() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.Control().CanStore
+}
+
+// isIdleStandby reports whether the worker's priority group would not serve it, and it runs nothing.
+func (d *dispatcher) isIdleStandby() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.Control().Standby && d.sched.Running() == 0
+}
+
+// isQuiet reports whether no message is on a shelf, or can be on its way to one.
+func (d *dispatcher) isQuiet() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.SetAside()+d.sched.Held() == 0
+}

@@ -1,0 +1,307 @@
+package sched
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/queue"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
+)
+
+// Keys says how the jobs of one key are limited.
+type Keys struct {
+	// Distinct says that there are many keys. Without it, all jobs have one.
+	Distinct bool
+	limit.Rules
+	// Shared says that the rules hold across workers. It does not go with Ordered, which has one worker.
+	Shared  bool
+	Ordered bool
+}
+
+// InUse reports whether deliveries wait in the lanes of their keys.
+func (k *Keys) InUse() bool { return k.Distinct || k.Ordered || k.Any() }
+
+// keyLane is the state of one key. It exists only while the key has work.
+type keyLane struct {
+	key string
+	// waiting has the jobs in memory that have not started, by rank. One that is on its way to or
+	// from a shelf keeps its place. refs are the messages that are only on a shelf.
+	waiting []int32
+	refs    queue.Heap[uint64, Ref]
+	// jobs counts all its jobs in memory, and readBack those in waiting that are from a shelf.
+	jobs, readBack, running, settling int
+
+	pace    limit.Pace
+	breaker limit.Breaker
+	probing bool
+	share   share
+	order   keyOrder
+
+	// callTime is the shorter of its last two calls, so that one stall of the process does not count.
+	callTime, lastCallTime time.Duration
+	// movedAt is when a call last began or ended, or when the lane last ceased to be empty.
+	movedAt, reviewedAt clock.Instant
+
+	// newcomerOf is the source whose demand the lane's first job has met, or nil.
+	newcomerOf *demand
+	// These say which of the scheduler's lists have the lane. Those are not searched: a lane
+	// that has changed is found out when it reaches the front.
+	inReady, inUnread, inSolo bool
+	timers                    int
+	wakeAt                    clock.Instant
+	retired                   bool
+}
+
+func (l *keyLane) backlog() int { return len(l.waiting) + l.refs.Len() }
+
+// keyLanes are the lanes of all keys, and the lists in which they wait for their turn.
+type keyLanes struct {
+	byKey map[string]*keyLane
+	// ready has the lanes whose first job needs only a slot, by that job's source.
+	ready [Sources]queue.Queue[*keyLane]
+	// behindSolo has those whose first job waits for the solo job that runs.
+	behindSolo []*keyLane
+	timers     queue.Heap[clock.Instant, *keyLane]
+	spare      []*keyLane
+	idle       idleKeys
+	// arrivals ranks the jobs unless they are ordered.
+	arrivals uint64
+}
+
+// laneOf returns the lane of a key. The caller adds to it, and then calls advance.
+func (s *Scheduler[M]) laneOf(key string, now clock.Instant) *keyLane {
+	if !s.cfg.Keys.Distinct && s.cfg.Keys.InUse() {
+		key = "" // What an earlier config has set aside is limited with the rest.
+	}
+	l := s.keys.byKey[key]
+	if l == nil {
+		if last := len(s.keys.spare) - 1; last >= 0 {
+			l, s.keys.spare = s.keys.spare[last], s.keys.spare[:last]
+		} else {
+			l = new(keyLane)
+		}
+		*l = keyLane{key: strings.Clone(key), waiting: l.waiting, wakeAt: clock.Never} // The key may be part of a message.
+		l.pace, l.breaker = s.keys.idle.recall(key, now)
+		s.keys.byKey[l.key] = l
+	}
+	if l.backlog() == 0 {
+		l.movedAt, l.pace = now, l.pace.From(now)
+	}
+	return l
+}
+
+func (s *Scheduler[M]) retire(l *keyLane, now clock.Instant) {
+	const mostSpare, longestSpare = 4096, 64
+	if !s.cfg.Keys.Shared {
+		s.keys.idle.remember(l, &s.cfg.Keys.Rules, now)
+	}
+	delete(s.keys.byKey, l.key)
+	if l.retired = true; !l.inReady && !l.inUnread && !l.inSolo && l.timers == 0 && len(s.keys.spare) < mostSpare && cap(l.waiting) <= longestSpare {
+		s.keys.spare = append(s.keys.spare, l)
+	}
+}
+
+// nextRank returns the place in its lane of a message that joins it now.
+func (s *Scheduler[M]) nextRank(id ID) uint64 {
+	if s.cfg.Keys.Ordered {
+		return id.Sequence
+	}
+	s.keys.arrivals++
+	return s.keys.arrivals
+}
+
+// line puts a job into its lane, or takes it out. Of two copies of a message, the one
+// from a shelf goes first, since it knows more of the message's history.
+func (s *Scheduler[M]) line(id int32, in bool) {
+	e, step := &s.entries[id], 1
+	l := e.lane
+	if in {
+		i := len(l.waiting)
+		for ; i > 0; i-- {
+			if ahead := s.entries[l.waiting[i-1]].rank; ahead < e.rank || ahead == e.rank && e.source != Shelf {
+				break
+			}
+		}
+		l.waiting = slices.Insert(l.waiting, i, id)
+	} else {
+		i := slices.Index(l.waiting, id)
+		l.waiting, step = slices.Delete(l.waiting, i, i+1), -1
+	}
+	if e.source == Shelf {
+		l.readBack += step
+	}
+}
+
+// first returns the job that is next in a lane, or nil if there is none or it is still on a shelf.
+func (s *Scheduler[M]) first(l *keyLane) *entry[M] {
+	if len(l.waiting) == 0 {
+		return nil
+	}
+	e := &s.entries[l.waiting[0]]
+	if l.refs.Len() > 0 {
+		if rank, _ := l.refs.First(); rank <= e.rank {
+			return nil
+		}
+	}
+	return e
+}
+
+// gate is what a key's limits say of its next start.
+type gate struct {
+	// at is the earliest instant for it, and shut says that it must also wait for a call to end, or for a permit.
+	at   clock.Instant
+	shut bool
+}
+
+func (g gate) isOpen(now clock.Instant) bool { return !g.shut && g.at <= now }
+
+func (s *Scheduler[M]) gateOf(l *keyLane, now clock.Instant) (g gate) {
+	k := &s.cfg.Keys
+	g.at, g.shut = l.breaker.OpenUntil, l.probing || k.Concurrency > 0 && l.running >= k.Concurrency
+	if k.Interval > 0 {
+		g.at = max(g.at, l.pace.Allows(&k.Rules))
+	}
+	switch {
+	case k.Ordered:
+		g.at, g.shut = max(g.at, s.firstDue(l)), g.shut || l.running+l.settling > 0
+	case k.Shared:
+		g.shut = g.shut || !l.hasPermit(&k.Rules, now)
+	}
+	return g
+}
+
+// isReady reports whether the first job of a lane needs only a slot.
+func (s *Scheduler[M]) isReady(l *keyLane, g gate, now clock.Instant) bool {
+	e := s.first(l)
+	return e != nil && e.state == queued && g.isOpen(now) && (!e.solo || !s.soloRunning)
+}
+
+// advance puts a lane that has changed into the lists that it belongs in, or retires it. l may be nil.
+func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
+	if l == nil || l.retired {
+		return
+	}
+	if s.cfg.Keys.Shared {
+		s.planSync(l, now)
+	}
+	if l.backlog() == 0 {
+		if l.endNewcomer(); l.jobs == 0 && l.share.isIdle() {
+			s.retire(l, now)
+		}
+		return
+	}
+	g := s.gateOf(l, now)
+	s.planReadBack(l, g, now)
+	switch e := s.first(l); {
+	case s.isReady(l, g, now):
+		if !l.inReady {
+			l.inReady = true
+			s.keys.ready[e.source].Push(l)
+		}
+		return
+	case g.at > now:
+		s.wake(l, g.at)
+	case e != nil && e.solo && s.soloRunning && !l.inSolo:
+		l.inSolo, s.keys.behindSolo = true, append(s.keys.behindSolo, l)
+	}
+	if !s.cfg.Keys.Shared || l.share.until != 0 { // A lane that awaits its first grant is not known to be held up.
+		l.endNewcomer()
+	}
+}
+
+func (l *keyLane) endNewcomer() {
+	if l.newcomerOf != nil {
+		l.newcomerOf.newcomers--
+		l.newcomerOf = nil
+	}
+}
+
+// wake has the lane advanced by the given instant.
+func (s *Scheduler[M]) wake(l *keyLane, at clock.Instant) {
+	if at < l.wakeAt {
+		l.wakeAt = at
+		l.timers++
+		s.keys.timers.Push(at, l)
+	}
+}
+
+func (s *Scheduler[M]) ringTimers(now clock.Instant, p *Plan[M]) {
+	for timers := &s.keys.timers; firstOf(timers) <= now; {
+		at, l := timers.Pop()
+		if l.timers--; at == l.wakeAt && !l.retired {
+			l.wakeAt = clock.Never
+			s.endLapsedCalls(l, now, p)
+			s.advance(l, now)
+		}
+	}
+}
+
+func firstOf[T any](timers *queue.Heap[clock.Instant, T]) clock.Instant {
+	if timers.Len() == 0 {
+		return clock.Never
+	}
+	at, _ := timers.First()
+	return at
+}
+
+// tidyReady leaves a lane that is ready at the front of each list that has one.
+func (s *Scheduler[M]) tidyReady(now clock.Instant) {
+	if len(s.keys.behindSolo) > 0 && !s.soloRunning {
+		for _, l := range s.keys.behindSolo {
+			l.inSolo = false
+			s.advance(l, now)
+		}
+		s.keys.behindSolo = nil
+	}
+	for source := range Sources {
+		for ready := &s.keys.ready[source]; ready.Len() > 0; {
+			l := *ready.At(0)
+			if s.isReady(l, s.gateOf(l, now), now) && s.first(l).source == source {
+				break
+			}
+			ready.Pop().inReady = false
+			s.advance(l, now)
+			s.offerSlots(now)
+		}
+	}
+}
+
+// startKeyed starts the first job of the next ready lane, which then goes to the back of the list.
+func (s *Scheduler[M]) startKeyed(source Source, now clock.Instant) int32 {
+	l, k := s.keys.ready[source].Pop(), &s.cfg.Keys
+	id := l.waiting[0]
+	s.move(id, running)
+	e := &s.entries[id]
+	l.inReady, l.movedAt, e.startedAt = false, now, now
+	l.endNewcomer()
+	if k.Interval > 0 {
+		l.pace = l.pace.After(&k.Rules, now)
+		l.share.starts = max(l.share.starts-1, 0)
+	}
+	if l.breaker.IsOpen() {
+		l.probing, l.share.mayProbe, e.probe = true, false, l.breaker.Probes+1
+	}
+	s.advance(l, now)
+	return id
+}
+
+// Called takes the verdict on a running job whose handler has returned, before the job leaves its
+// slot. It reports whether that has changed the key's breaker. A shared one changes in a sync.
+func (s *Scheduler[M]) Called(j Job[M], v *limit.Verdict, now clock.Instant) (changed bool) {
+	e, k := s.entryOf(j), &s.cfg.Keys
+	if e == nil || e.lane == nil {
+		return false
+	}
+	l, took := e.lane, now.Sub(e.startedAt)
+	l.callTime, l.lastCallTime, l.movedAt = min(took, l.lastCallTime), took, now
+	switch v.Probe = e.probe > 0; {
+	case k.Failures == 0:
+		return false
+	case k.Shared:
+		l.noteVerdict(v)
+		return false
+	}
+	return l.breaker.Record(&k.Rules, v, now)
+}

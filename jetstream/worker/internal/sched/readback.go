@@ -1,0 +1,95 @@
+package sched
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/clock"
+)
+
+const (
+	// maxReading keeps the answers, of up to max_payload each, far below what a server buffers for a connection.
+	maxReading = 16
+	// A key reads ahead what it could start within shortWait, up to maxDepth, unless its gate stays
+	// closed for readAheadTime. All keys together read ahead so many messages and bytes.
+	maxDepth, readAheadTime         = 32, 250 * time.Millisecond
+	maxReadAhead, maxReadAheadBytes = 1024, 8 << 20
+)
+
+// planReadBack has a lane wait for a read if it needs one. If it must wait long, it gives up what it has read ahead.
+func (s *Scheduler[M]) planReadBack(l *keyLane, g gate, now clock.Instant) {
+	if l.readBack > 0 && g.at.Sub(now) >= 2*readAheadTime {
+		for _, id := range slices.Clone(l.waiting) {
+			if e := &s.entries[id]; e.source == Shelf && e.state == queued && !e.unstorable && !e.solo {
+				s.leaveRef(id, e.ref, 0, now)
+			}
+		}
+	}
+	if !l.inUnread && s.needsRead(l, g, now) {
+		l.inUnread = true
+		s.shelves.unread.Push(l)
+	}
+}
+
+func (s *Scheduler[M]) needsRead(l *keyLane, g gate, now clock.Instant) bool {
+	switch d := &s.sources[Shelf]; {
+	case l.refs.Len() == 0:
+		return false
+	case s.first(l) == nil && g.isOpen(now):
+		return true
+	case g.at.Sub(now) >= readAheadTime || g.shut && l.running+l.settling == 0 || l.order.due > now:
+		return false
+	case d.queued >= maxReadAhead || d.queuedBytes >= maxReadAheadBytes:
+		return false
+	}
+	soon := int(shortWait / max(s.paceOf(l, g, now), shelfPace))
+	if l.lastCallTime == 0 {
+		soon = 0 // Nothing is known of it, and thousands of keys may wake at once.
+	}
+	return l.readBack < min(s.room(l)+soon, maxDepth)
+}
+
+// nextRead takes the next ref of the lane whose turn it is, and holds its place with a job that has no message yet.
+func (s *Scheduler[M]) nextRead(now clock.Instant) (id int32, found bool) {
+	// What is read back waits behind few others, and so does what comes after it.
+	enough := s.keys.ready[Shelf].Len() >= max(min(s.cfg.Slots, maxReadAhead), maxReading)
+	if s.phase != working || s.shelves.reading >= maxReading || enough || s.sleepersFull() {
+		return 0, false
+	}
+	for s.shelves.unread.Len() > 0 {
+		l := s.shelves.unread.Pop()
+		if l.inUnread = false; l.retired || !s.needsRead(l, s.gateOf(l, now), now) {
+			s.advance(l, now)
+			continue
+		}
+		rank, ref := s.takeRef(l)
+		id = s.add(entry[M]{source: Shelf, lane: l, rank: rank, id: ref.ID, ref: ref, arrived: now})
+		s.move(id, reading)
+		s.advance(l, now)
+		return id, true
+	}
+	return 0, false
+}
+
+// takeRef removes the first ref of a lane, and its copies from writes that were repeated.
+func (s *Scheduler[M]) takeRef(l *keyLane) (rank uint64, ref Ref) {
+	rank, ref = l.refs.First()
+	for next := ref; next == ref; _, next = l.refs.First() {
+		l.refs.Pop()
+		if s.shelves.messages--; l.refs.Len() == 0 {
+			break
+		}
+	}
+	return rank, ref
+}
+
+// ReadBack answers a Read with the message. For one that is not due, or cannot be read, the answer is Shelved.
+func (s *Scheduler[M]) ReadBack(j Job[M], m M, size int, now clock.Instant) {
+	if e := s.entryOf(j); e != nil {
+		e.msg, e.size = m, size
+		s.queueAgain(j.id, now)
+	}
+}
+
+// Missing ends a job from a shelf whose message is not there, or whose shelf is lost.
+func (s *Scheduler[M]) Missing(j Job[M], now clock.Instant) { s.end(j, now) }

@@ -1,0 +1,71 @@
+package sched
+
+import "github.com/reprise-go/reprise/internal/clock"
+
+// Nothing more is pulled or read back while so much sleeps in memory.
+const maxSleeping, maxSleepingBytes = 1 << 16, 32 << 20
+
+// sleeper is a message that waits for its time: a ref, or else a job in memory.
+type sleeper struct {
+	ref Ref
+	job int32
+}
+
+// Keep has a started job wait in memory until due, under its lease, as m from now on.
+// A write that has failed may have left a copy on a shelf, at maybe, unless that is zero.
+func (s *Scheduler[M]) Keep(j Job[M], m M, maybe Ref, due, now clock.Instant) {
+	e := s.entryOf(j)
+	if e == nil {
+		return
+	}
+	s.move(j.id, returning)
+	// The shelf's copy of a message that is kept has an older history.
+	e.msg, e.due, e.spare, e.unstorable = m, due, false, e.source == Shelf
+	s.rejoin(j.id, now)
+	if maybe != (Ref{}) {
+		s.addRef(e.lane, e.rank, maybe)
+		s.advance(e.lane, now)
+	}
+	s.offerSlots(now)
+}
+
+// rejoin sends a job to the back of its lane, unless the lane is ordered.
+func (s *Scheduler[M]) rejoin(id int32, now clock.Instant) {
+	if e := &s.entries[id]; e.lane != nil {
+		e.rank = s.nextRank(e.id)
+	}
+	s.queueAgain(id, now)
+}
+
+// queueAgain queues a job that has left the queue, or has it sleep until it is due.
+func (s *Scheduler[M]) queueAgain(id int32, now clock.Instant) {
+	e := &s.entries[id]
+	if e.due > now {
+		s.move(id, asleep)
+		s.sleepers.Push(e.due, sleeper{job: id})
+	} else {
+		s.move(id, queued)
+	}
+	if s.phase >= stopped || s.control.Standby {
+		s.reviewAt = 0
+	}
+	if e.isDelivery() && e.lane != nil {
+		s.shelves.reviewAt = min(s.shelves.reviewAt, now.Add(shortWait))
+	}
+	s.advance(e.lane, now)
+}
+
+func (s *Scheduler[M]) wakeSleepers(now clock.Instant) {
+	for firstOf(&s.sleepers) <= now {
+		if _, z := s.sleepers.Pop(); z.ref != (Ref{}) {
+			s.shelves.messages--
+			s.Adopt(z.ref, now)
+		} else if e := &s.entries[z.job]; e.state == asleep && e.due <= now { // It may have gone since.
+			s.rejoin(z.job, now)
+		}
+	}
+}
+
+func (s *Scheduler[M]) sleepersFull() bool {
+	return s.sleeping >= maxSleeping || s.sleepingBytes >= maxSleepingBytes
+}

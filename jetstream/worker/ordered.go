@@ -1,0 +1,143 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/wait"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+)
+
+// Of the runs of an ordered consumer, the one that owns the ordered shelf is active. The others
+// stand by and pull nothing. One that loses the shelf stops, and Worker.Run begins another.
+
+const (
+	// A standby tries to claim every standbyPause, and repeats the checks of the start every standbyCheck.
+	standbyPause, standbyCheck = 200 * time.Millisecond, 5 * time.Second
+	// The pause between two counts of the unacked messages doubles from the first to the longest.
+	firstCountPause, longestCountPause = 2 * time.Millisecond, 100 * time.Millisecond
+)
+
+// errDeposed is the cause of the stop of a run that is no longer the active one.
+var errDeposed = errors.New("worker: another worker may have become the active one")
+
+// standBy starts, and waits until this run is the active one.
+func (r *run) standBy(ctx context.Context) (*retryStream, *retrystore.Claim, error) {
+	for {
+		retries, err := r.start(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		for began := time.Now(); time.Since(began) < standbyCheck; {
+			claim, err := r.claimActive(ctx, retries.store)
+			if err == nil || errors.Is(err, reprise.ErrPermission) {
+				return retries, claim, err
+			}
+			standing := errors.Is(err, retrystore.ErrClaimed)
+			if r.standby.Store(standing); !standing && ctx.Err() == nil {
+				r.state.Store(new(fmt.Errorf("%w: it cannot tell whether another worker is active: %w", ErrNotRunning, err)))
+				r.problems.report(r.retryStreamProblem("does not take the lease of the active worker, without which no order can be kept", err))
+			}
+			if err := wait.Sleep(ctx, standbyPause); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+}
+
+func (r *run) claimActive(ctx context.Context, store *retrystore.Store) (*retrystore.Claim, error) {
+	if !r.engine.Online() { // Or the request would wait in the outbox.
+		return nil, reprise.ErrDisconnected
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTime)
+	defer cancel()
+	return store.Claim(ctx, envelope.OrderedShelf, r.id, r.claimLease())
+}
+
+// depose stops a run that has lost the ordered shelf. Its handlers get no grace.
+func (r *run) depose() {
+	r.dispatch.event(func(clock.Instant) { r.dispatch.sched.ActiveUntil(0) })
+	r.stop(errDeposed)
+	r.stopHandling(ack.ErrLeaseLost)
+}
+
+// keepOrder reads what is set aside, and from then on brings the scheduler into step with
+// the consumer whenever it is not. Nothing starts before both are done.
+func (r *run) keepOrder(ctx context.Context, active *shelf) {
+	defer r.engine.EnterLoop()()
+	if active.takeOver(ctx); !active.listed.Load() {
+		return
+	}
+	r.shelves.adopt(ctx, math.MaxInt)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { r.shelves.watch(ctx) })
+
+	for ticker := time.Tick(lookEvery); ctx.Err() == nil; {
+		r.getInStep(ctx)
+		select {
+		case <-r.dispatch.doubted:
+		case <-ctx.Done():
+		case <-ticker:
+			if r.dispatch.isQuiet() {
+				_ = active.list(ctx) // A former active worker's last write may have come late.
+			}
+		}
+	}
+}
+
+// getInStep returns when the run holds all of the consumer's unacked messages.
+func (r *run) getInStep(ctx context.Context) {
+	began := time.Now()
+	for pause := firstCountPause; r.dispatch.isOutOfStep(); pause = min(2*pause, longestCountPause) {
+		read := r.source.info.request()
+		select {
+		case <-read.done:
+		case <-ctx.Done():
+			return
+		}
+		if read.err == nil {
+			missing := r.dispatch.countUnacked(read)
+			if lease := read.info.Config.Lease(1); missing > 0 && time.Since(began) > lease+2*time.Second {
+				r.problems.report(Problem{
+					Kind:   ProblemOrder,
+					Detail: fmt.Sprintf("no ordered message can start, since %d of the consumer's messages are unacked elsewhere", missing),
+					Cure:   "stop the consumer's clients that are not ordered workers, and wait for the retries that they have NAKed",
+				})
+			}
+		}
+		if r.dispatch.isOutOfStep() && wait.Sleep(ctx, pause) != nil {
+			return
+		}
+	}
+}
+
+func (d *dispatcher) isOutOfStep() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.OutOfStep()
+}
+
+// countUnacked compares the consumer's count of unacked messages with those that the run has
+// held throughout the read, and returns how many are elsewhere.
+func (d *dispatcher) countUnacked(read *reading) (missing int) {
+	d.event(func(now clock.Instant) {
+		held := make(map[uint64]bool) // A new leader can deliver again what is in hand.
+		for j := range d.sched.Unacked(read.asked) {
+			if delivery := j.Msg.delivery; !delivery.Acked() && !delivery.Lapsed() {
+				held[delivery.Metadata().StreamSeq] = true
+			}
+		}
+		missing = read.info.NumAckPending - len(held)
+		d.sched.Counted(missing, read.info.Delivered.Consumer, read.asked, now)
+	})
+	return missing
+}

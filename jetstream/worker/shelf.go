@@ -1,0 +1,139 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unique"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/wait"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+const (
+	// The lease of a shelf, or of shared permits, is the consumer's own within these bounds.
+	shortestClaim, longestClaim = time.Second, 30 * time.Second
+	// renewEvery is the longest time between two renewals of a claim, and renewAgain that after one has failed.
+	renewEvery, renewAgain = 2 * time.Second, retrystore.ClaimDelay / 5
+)
+
+var errShelfLost = errors.New("worker: the lease on the messages that are set aside has ended")
+
+// shelf is a shelf of the retry stream that this run owns, for as long as it renews its claim.
+type shelf struct {
+	*shelves
+	number int
+	name   string
+	store  *retrystore.Store
+	claim  *retrystore.Claim // Its keeper's goroutine owns it.
+	feed   feed
+
+	// until is the clock.Instant at which the claim ends, or 0 once the shelf is dropped.
+	until atomic.Int64
+	// messages is at least the number of those that the scheduler knows of, or that are being written.
+	messages atomic.Int64
+	// listed says that the scheduler knows of all that was there when it was claimed.
+	listed atomic.Bool
+
+	// No delivery count tells which messages of a shelf were running when its last owner died.
+	// They are among the first of their keys to run, which are counted here and get crash markers.
+	suspectsMu sync.Mutex
+	suspected  map[string]int // nil unless the last owner died.
+}
+
+func (r *run) claimLease() time.Duration {
+	return min(max(r.consumer.CachedInfo().Config.Lease(1), shortestClaim), longestClaim)
+}
+
+func (s *shelf) isHeld() bool { return s.run.clock.Now() < clock.Instant(s.until.Load()) }
+
+func (s *shelf) refOf(p envelope.Place) sched.Ref {
+	return sched.Ref{Queue: unique.Make(sched.Queue{Shelf: s.number, Key: p.Key}), ID: sched.ID{Sequence: p.Sequence, Born: p.Born}}
+}
+
+func (s *shelf) placeOf(ref sched.Ref) envelope.Place {
+	return envelope.Place{Shelf: s.name, Key: ref.Queue.Value().Key, Sequence: ref.Sequence, Born: ref.Born}
+}
+
+// suspects reports whether the next message of a key may have killed the shelf's last owner.
+func (s *shelf) suspects(key string) bool {
+	s.suspectsMu.Lock()
+	defer s.suspectsMu.Unlock()
+	if s.suspected == nil {
+		return false
+	}
+	s.suspected[key]++
+	return s.suspected[key] <= s.run.cfg.Concurrency
+}
+
+// isActiveLease reports whether the shelf's claim makes this run the active one of an ordered consumer.
+func (s *shelf) isActiveLease() bool { return s.run.keys.Ordered && s.name == envelope.OrderedShelf }
+
+// keep renews the claim until ctx ends, or the shelf is lost, empty or needed elsewhere.
+func (s *shelf) keep(ctx context.Context) {
+	defer s.run.engine.EnterLoop()()
+	every, wasStandby := min(s.run.claimLease()/4, renewEvery), false
+	for pause := every; wait.Sleep(ctx, min(pause, time.Until(s.claim.Until))) == nil; {
+		switch err := s.renew(ctx); {
+		case ctx.Err() != nil:
+			continue
+		case errors.Is(err, retrystore.ErrClaimed), !s.isHeld():
+			s.drop(s)
+			s.run.reportShelves("has not renewed this worker's lease on the messages that it has set aside, so it gives them up", err)
+			return
+		case err != nil:
+			s.run.reportShelves("does not renew this worker's lease on the messages that it has set aside", err)
+			pause = renewAgain
+		default:
+			pause = every
+		}
+		standby := s.run.dispatch.isIdleStandby()
+		if s.listed.Load() && !s.isActiveLease() && (standby && wasStandby || s.closeIfEmpty(s)) {
+			break
+		}
+		wasStandby = standby
+	}
+	s.giveUp()
+}
+
+func (s *shelf) renew(ctx context.Context) error {
+	if !s.isHeld() {
+		return errShelfLost
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(lookupTime, time.Until(s.claim.Until)))
+	defer cancel()
+	err := s.claim.Renew(ctx)
+	if s.isHeld() { // What has once been seen to lapse stays so.
+		s.noteClaim()
+	}
+	return err
+}
+
+func (s *shelf) noteClaim() {
+	// The margin is for handlers to return, and for the clocks to differ.
+	until := s.run.clock.At(s.claim.Until).Add(-min(time.Until(s.claim.Until)/8, time.Second))
+	if s.until.Store(max(int64(until), s.until.Load())); s.isActiveLease() {
+		s.run.dispatch.event(func(clock.Instant) { s.run.dispatch.sched.ActiveUntil(clock.Instant(s.until.Load())) })
+	}
+}
+
+// giveUp lets other workers have the shelf at once, unless a handler may still be at work on one of its messages.
+func (s *shelf) giveUp() {
+	if s.drop(s); s.stuck.Load() || !s.run.engine.Online() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.run.settling), lookupTime)
+	defer cancel()
+	// The released claim of an ordered consumer stays, and makes room for the next in a full account.
+	if !s.isActiveLease() && (s.messages.Load() <= 0 || s.run.dispatch.isQuiet()) {
+		if empty, err := s.store.IsEmpty(ctx, s.name); empty && err == nil && s.claim.Remove(ctx) == nil {
+			return
+		}
+	}
+	_ = s.claim.Release(ctx) // Or its lease ends.
+}
