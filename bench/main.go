@@ -33,6 +33,7 @@ var suites = []suite{
 	{"worker", runWorker},
 	{"parked", runParked},
 	{"herd", runHerd},
+	{"keys", runKeys},
 	{"scaling", runScaling},
 	{"objects", runObjects},
 	{"lateness", runLateness},

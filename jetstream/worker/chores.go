@@ -45,25 +45,24 @@ func (r *run) setAside(j job) answer {
 	if err == nil && (r.passSchedule(r.settling, a) || r.ackIfParked(r.settling, a)) {
 		return ended
 	}
-	var maybe sched.Ref
 	if err == nil {
 		if a.kept != nil {
 			a.end.due = a.kept.due
 		}
-		if maybe, err = r.shelve(a, a.history(a.view.Data())); err == nil {
+		if err = r.shelve(a, a.history(a.view.Data())); err == nil {
 			return ended
 		}
 	}
 	r.reportShelves("takes no message that is set aside, so those wait in the consumer and can hold up other keys", err)
-	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotShelved(j, maybe, now) }
+	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotShelved(j, a.end.ref, now) }
 }
 
 // shelve stores a delivery's message on the worker's own shelf, and lets go of the delivery.
-// If the write has failed and may have been stored all the same, the result is its ref.
-func (r *run) shelve(a *attempt, record *envelope.Record) (maybe sched.Ref, err error) {
+// If the write has failed and may have been stored all the same, it sets a.end.ref too.
+func (r *run) shelve(a *attempt, record *envelope.Record) error {
 	shelf, err := r.shelves.beginWrite(r.settling)
 	if err != nil {
-		return maybe, err
+		return err
 	}
 	id := a.id()
 	place := envelope.Place{Shelf: shelf.name, Key: a.keyToken(), Sequence: id.Sequence, Born: id.Born}
@@ -78,12 +77,13 @@ func (r *run) shelve(a *attempt, record *envelope.Record) (maybe sched.Ref, err 
 	case err == nil:
 		doubtful := r.release(a, ack.Ack) != nil // The delivery then comes again, as a second copy.
 		a.end.how, a.end.ref, a.end.doubtful = shelved, shelf.refOf(place), doubtful
-		return maybe, nil
+		return nil
 	case jetstream.IsTransient(err):
-		return shelf.refOf(place), err
+		a.end.ref = shelf.refOf(place)
+		return err
 	}
 	shelf.messages.Add(-1)
-	return maybe, err
+	return err
 }
 
 // readBack reads a message from its shelf.
@@ -133,7 +133,7 @@ func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 			a.end.how, a.end.ref = shelved, shelf.refOf(a.shelved.Place)
 		}
 	case r.cfg.setsAside() && r.dispatch.canSetAside() && a.feed.source != sched.Rescue:
-		a.end.ref, err = r.shelve(a, record)
+		err = r.shelve(a, record)
 	}
 	if a.end.how == shelved {
 		return true

@@ -22,6 +22,8 @@ import (
 const (
 	// Every adoptEvery a worker looks at so many of the other workers' claims, chosen at random.
 	adoptEvery, claimsAtOnce = time.Second, 4
+	// strayEvery is the time between two looks for a shelf without a claim, which can take the server some 10 ms.
+	strayEvery = 30 * time.Second
 	// adoptAtOnce is how many messages the scheduler takes without releasing its lock.
 	adoptAtOnce = 1024
 )
@@ -46,8 +48,9 @@ type shelves struct {
 	own      *shelf
 	count    int
 
-	// seen has the shelves that have had a claim, and may not be empty. It is adopt's alone.
-	seen map[string]bool
+	// These are adopt's alone. seen has the shelves that it has heard of, and that may not be empty.
+	seen    map[string]bool
+	strayAt time.Time
 }
 
 func newShelves(r *run) *shelves {
@@ -192,11 +195,19 @@ func (s *shelves) adopt(ctx context.Context, most int) {
 
 func (s *shelves) othersShelves(ctx context.Context, store *retrystore.Store) ([]string, error) {
 	claimed, err := store.ClaimedShelves(ctx)
-	if err == nil && len(claimed) == 0 {
-		claimed, err = store.StrayShelves(ctx)
-	}
 	if err != nil {
 		return nil, err
+	}
+	if time.Since(s.strayAt) >= strayEvery {
+		oldest, err := store.OldestShelf(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if oldest == "" || s.seen[oldest] || slices.Contains(claimed, oldest) {
+			s.strayAt = time.Now()
+		} else {
+			s.seen[oldest] = true
+		}
 	}
 	for name := range s.seen {
 		if !slices.Contains(claimed, name) {

@@ -57,7 +57,7 @@ var (
 	forAll = []string{"github.com/nats-io/nuid", "github.com/nats-io/nkeys"}
 	forOne = map[string][]string{"telemetry": {"go.opentelemetry.io/otel/..."}, "natstest": {server}}
 
-	withoutIO = []string{"internal/wire", "ack", "msg", "internal/pull", "jetstream/internal/envelope", "jetstream/worker/internal/sched"}
+	withoutIO = []string{"internal/wire", "ack", "msg", "internal/pull", "jetstream/internal/envelope", "jetstream/worker/internal/..."}
 	inputs    = []string{"net/...", "os/...", "syscall", "crypto/tls", "log/..."}
 )
 

@@ -52,8 +52,13 @@ func doomedWorker(url string) {
 	}, worker.Config{MaxAttempts: 1, DeadLetter: q})
 	check(err)
 	go func() {
-		_ = c.WaitIdle(ctx)
-		stop()
+		defer stop()
+		for ctx.Err() == nil {
+			if backlog, err := worker.ReadBacklog(ctx, c); err == nil && backlog.Total() == 0 {
+				return
+			}
+			time.Sleep(tick)
+		}
 	}()
 	check(w.Run(ctx, c))
 	os.Exit(0)

@@ -46,6 +46,7 @@ func TestMain(m *testing.M) {
 	if url := os.Getenv(doomedVariable); url != "" {
 		doomedWorker(url)
 	}
+	runLedgerWorkerIfAsked()
 	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line still has the last word.
 	// A server that is stopped while it creates a stream leaves these two running.
 	const server = "github.com/nats-io/nats-server/v2/server"

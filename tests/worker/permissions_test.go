@@ -14,6 +14,20 @@ import (
 	"github.com/reprise-go/reprise/natstest"
 )
 
+func userWith(name string, subjects ...string) string {
+	return fmt.Sprintf(`{user: %s, password: p, permissions: {publish: ["%s"], subscribe: "_INBOX.>"}}`, name, strings.Join(subjects, `", "`))
+}
+
+// workerPermissions are those of a worker with a retry stream, as the first release has documented them.
+func workerPermissions() []string {
+	name := retries.Name()
+	return []string{
+		"$JS.API.CONSUMER.INFO.S.C", "$JS.API.CONSUMER.MSG.NEXT.S.C", "$JS.ACK.>",
+		"$REPRISE.RETRY.S.C.>", "$JS.API.INFO", "$JS.API.STREAM.INFO.S", "$JS.API.STREAM.*." + name, "$JS.API.STREAM.MSG.GET." + name,
+		"$JS.API.CONSUMER.INFO." + name + ".due", "$JS.API.CONSUMER.CREATE." + name + ".due.>", "$JS.API.CONSUMER.MSG.NEXT." + name + ".due",
+	}
+}
+
 // Operators have granted these lists, so no release may need more for the same work.
 func TestGrantedPermissionsStayEnough(t *testing.T) {
 	t.Parallel()
@@ -21,16 +35,10 @@ func TestGrantedPermissionsStayEnough(t *testing.T) {
 	const letters = "REPRISE_DEAD_S"
 	name := retries.Name()
 	reading := []string{"$JS.API.STREAM.INFO." + letters, "$JS.API.STREAM.MSG.GET." + letters, "$JS.API.STREAM.PURGE." + letters}
-	user := func(name string, subjects ...string) string {
-		return fmt.Sprintf(`{user: %s, password: p, permissions: {publish: ["%s"], subscribe: "_INBOX.>"}}`,
-			name, strings.Join(append(subjects, reading...), `", "`))
-	}
+	user := func(name string, subjects ...string) string { return userWith(name, append(subjects, reading...)...) }
 	users := strings.Join([]string{
 		"{user: admin, password: p}",
-		user("worker", "$JS.API.CONSUMER.INFO.S.C", "$JS.API.CONSUMER.MSG.NEXT.S.C", "$JS.ACK.>",
-			"$REPRISE.RETRY.S.C.>", "$JS.API.INFO", "$JS.API.STREAM.INFO.S", "$JS.API.STREAM.*."+name, "$JS.API.STREAM.MSG.GET."+name,
-			"$JS.API.CONSUMER.INFO."+name+".due", "$JS.API.CONSUMER.CREATE."+name+".due.>", "$JS.API.CONSUMER.MSG.NEXT."+name+".due",
-			"$JS.API.STREAM.CREATE."+letters, "$REPRISE.DEAD.S.>"),
+		user("worker", append(workerPermissions(), "$JS.API.STREAM.CREATE."+letters, "$REPRISE.DEAD.S.>")...),
 		user("replayer", "$JS.API.STREAM.MSG.DELETE."+letters, "$REPRISE.RETRY.S.>", "$JS.API.STREAM.INFO."+name, "$JS.API.STREAM.PURGE."+name),
 		user("republisher", "$JS.API.STREAM.MSG.DELETE."+letters, "s.>", "$JS.API.STREAM.NAMES"),
 	}, ", ")

@@ -3,7 +3,6 @@ package retrystore
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -140,14 +139,17 @@ func (s *Store) ClaimedShelves(ctx context.Context) (shelves []string, err error
 	return shelves, err
 }
 
-// StrayShelves returns some of the shelves that hold messages, for the case that their claims have been
-// purged. It takes the server as long as a count of all messages on shelves.
-func (s *Store) StrayShelves(ctx context.Context) (shelves []string, err error) {
-	some, _, err := s.stream.SomeSubjects(ctx, s.names.Shelves())
-	for subject := range some {
-		if p, ours := s.names.PlaceOf(subject); ours && !slices.Contains(shelves, p.Shelf) {
-			shelves = append(shelves, p.Shelf)
-		}
+// OldestShelf returns the shelf of the message that has been set aside longest, or "". That
+// finds a shelf whose claim has been purged.
+func (s *Store) OldestShelf(ctx context.Context) (string, error) {
+	oldest, err := s.stream.GetNextMsg(ctx, s.names.Shelves(), 1, recordstream.FromLeader)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
 	}
-	return shelves, err
+	if p, ours := s.names.PlaceOf(oldest.Subject); ours {
+		return p.Shelf, nil
+	}
+	return "", nil
 }

@@ -98,6 +98,9 @@ func (s *Scheduler[M]) mayPull(source Source, now clock.Instant) bool {
 // offerSlots asks each source for enough to fill the free slots.
 func (s *Scheduler[M]) offerSlots(now clock.Instant) {
 	free := min(s.freeSlots(), maxPull)
+	if s.cfg.Keys.Distinct && s.cfg.Slots == 1 {
+		free++ // Or no delivery would ever find its key at work, and start a search for others.
+	}
 	for _, source := range [...]Source{Consumer, Due} {
 		if d := &s.sources[source]; s.mayPull(source, now) {
 			d.forSlots = max(d.forSlots, free-s.waitingFor(source))
