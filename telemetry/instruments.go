@@ -16,13 +16,13 @@ type instruments struct {
 	consumed    messagingconv.ClientConsumedMessages
 	handlerTime messagingconv.ProcessDuration
 
-	attempts, events            metric.Int64Counter
+	attempts, breakers, events  metric.Int64Counter
 	backlog, letters, connected metric.Int64ObservableGauge
 	reconnects, messages, bytes metric.Int64ObservableCounter
 }
 
 func (i *instruments) create(m metric.Meter) error {
-	var errs [12]error
+	var errs [13]error
 	i.sent, errs[0] = messagingconv.NewClientSentMessages(m)
 	i.publishTime, errs[1] = messagingconv.NewClientOperationDuration(m, seconds)
 	i.consumed, errs[2] = messagingconv.NewClientConsumedMessages(m)
@@ -45,5 +45,8 @@ func (i *instruments) create(m metric.Meter) error {
 		metric.WithUnit("{message}"), metric.WithDescription("Messages of a connection, acks and API calls included."))
 	i.bytes, errs[11] = m.Int64ObservableCounter("reprise.connection.io",
 		metric.WithUnit("By"), metric.WithDescription("Bytes of a connection's headers and payloads."))
+
+	i.breakers, errs[12] = m.Int64Counter("reprise.worker.breaker.changes",
+		metric.WithUnit("{change}"), metric.WithDescription("Changes of the circuit breakers of keys, by the new state."))
 	return errors.Join(errs[:]...)
 }

@@ -37,6 +37,8 @@ const (
 	keyAttempt  = attribute.Key("reprise.attempt")
 	keyReplays  = attribute.Key("reprise.replays")
 	keyUnparked = attribute.Key("reprise.unparked")
+	keyKey      = attribute.Key("reprise.key")
+	keyBreaker  = attribute.Key("reprise.breaker.state")
 	keyOutcome  = attribute.Key("reprise.outcome")
 	keyDelay    = attribute.Key("reprise.retry.delay")
 	keyState    = attribute.Key("reprise.backlog.state")

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -16,11 +17,11 @@ import (
 const process = "process"
 
 // Hook returns a hook for [worker.Config.Hooks] that makes a span of each attempt, and
-// measures outcomes and handler time. The span is a child of the message's publish, is
+// measures outcomes, handler time and the changes of breakers. The span is a child of the message's publish, is
 // in the context of the middleware and the handler, and lasts until the message is
 // acked, retried, parked or stored as a dead letter.
 func (t *Telemetry) Hook() worker.Hook {
-	return worker.Hook{Started: t.started, Finished: t.finished}
+	return worker.Hook{Started: t.started, Finished: t.finished, BreakerChanged: t.breakerChanged}
 }
 
 // spanKey finds an attempt's span even under those that later hooks start.
@@ -43,6 +44,9 @@ func (t *Telemetry) started(ctx context.Context, m *jetstream.Msg, a worker.Atte
 	}
 	ctx, span := t.tracer.Start(ctx, process+" "+origin.Stream, options...)
 	describe(span, m.Header().Get("Nats-Msg-Id"), m.Data())
+	if a.Key != "" {
+		span.SetAttributes(keyKey.String(valid(fmt.Sprintf("%.200s", a.Key))))
+	}
 	t.consumed.Inst().Add(ctx, 1, metric.WithAttributes(common...))
 	return context.WithValue(ctx, spanKey{t}, span)
 }
@@ -54,16 +58,20 @@ func (t *Telemetry) finished(ctx context.Context, m *jetstream.Msg, r worker.Res
 	}
 	outcome := keyOutcome.String(token(r.Outcome.String()))
 	span.SetAttributes(outcome)
-	if r.Outcome == worker.Retried || r.Outcome == worker.Parked {
+	if r.Outcome == worker.Retried || r.Outcome == worker.Parked || r.Outcome == worker.Snoozed {
 		span.SetAttributes(keyDelay.Float64(r.Delay.Seconds()))
 	}
 	common := processAttributes(m)
 	t.attempts.Add(ctx, 1, metric.WithAttributes(append(common, outcome)...))
-	if r.Err != nil {
+	if r.Err != nil && r.Outcome != worker.Snoozed {
 		common = append(common, fail(span, r.Err))
 	}
 	t.handlerTime.Inst().Record(ctx, r.HandlerTime.Seconds(), metric.WithAttributes(common...))
 	span.End()
+}
+
+func (t *Telemetry) breakerChanged(ctx context.Context, c worker.BreakerChange) {
+	t.breakers.Add(ctx, 1, metric.WithAttributes(append(consumerAttributes(c.Stream, c.Consumer), keyBreaker.String(token(c.State.String())))...))
 }
 
 // processAttributes are those of a message's origin, so parking changes none of them.
