@@ -1,6 +1,7 @@
-// Webhook delivers events to HTTP endpoints, with retries, parking and dead letters.
-// It brings its own NATS server and its own endpoints, and ends with the replay of a
-// dead letter. The worker is in worker.go; this file only sets the stage.
+// Webhook delivers events to the HTTP endpoints of many tenants. One endpoint hangs, one is down,
+// one asks for a pause and one is gone, and none of them holds up the healthy one. It brings its
+// own NATS server and its own endpoints, and ends with the replay of a dead letter. The worker
+// is in worker.go; this file only sets the stage.
 //
 //	go run ./examples/webhook
 package main
@@ -11,10 +12,12 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/signal"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -28,6 +31,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	slog.SetLogLoggerLevel(slog.LevelError) // The show has its own narration.
 	err := run(ctx, os.Stdout)
 	stop()
 	if err != nil {
@@ -53,7 +57,7 @@ func run(ctx context.Context, out io.Writer) error {
 	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "HOOKS", Subjects: []string{"hooks.*"}}); err != nil {
 		return err
 	}
-	s := &show{js: js, log: log.New(out, "", 0), done: make(chan struct{}, len(customers))}
+	s := &show{js: js, log: log.New(out, "", 0), done: make(chan struct{}, len(events)), healthyServed: make(chan struct{})}
 	endpoints := httptest.NewServer(s)
 	defer endpoints.Close()
 
@@ -62,28 +66,36 @@ func run(ctx context.Context, out io.Writer) error {
 	worked := make(chan error, 1)
 	go func() {
 		defer stop()
-		worked <- work(ctx, js, endpoints.URL, worker.Hook{Finished: s.narrate})
+		worked <- work(ctx, js, endpoints.URL, worker.Hook{Finished: s.narrate, BreakerChanged: s.narrateBreaker})
 	}()
 	err = s.play(ctx)
 	stop()
 	return errors.Join(<-worked, err)
 }
 
-var customers = []string{"healthy", "flaky", "busy", "broken"}
+// events has the tenant of each event. Those of "slow" alone could take every slot of the worker.
+var events = slices.Concat(slices.Repeat([]string{"slow"}, 10), slices.Repeat([]string{"down"}, 4), []string{"busy", "broken", "healthy"})
 
-// show plays the customers' endpoints, the publisher and the operator.
+// show plays the tenants' endpoints, the publisher and the operator.
 type show struct {
 	js   *jetstream.Client
 	log  *log.Logger
 	done chan struct{} // One for each message that is acked or dead-lettered.
+	// The slow endpoint hangs until healthyServed is closed.
+	healthyServed chan struct{}
 
-	flakyCalls, busyCalls atomic.Int32
-	repaired              atomic.Bool
+	downCalls, busyCalls atomic.Int32
+	repaired             atomic.Bool
 }
 
 func (s *show) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
-	case r.URL.Path == "/flaky" && s.flakyCalls.Add(1) <= 2:
+	case r.URL.Path == "/slow":
+		select {
+		case <-s.healthyServed:
+		case <-r.Context().Done():
+		}
+	case r.URL.Path == "/down" && s.downCalls.Add(1) <= 4:
 		w.WriteHeader(http.StatusBadGateway)
 	case r.URL.Path == "/busy" && s.busyCalls.Add(1) == 1:
 		w.Header().Set("Retry-After", "1")
@@ -101,19 +113,25 @@ func (s *show) narrate(_ context.Context, m *jetstream.Msg, r worker.Result) {
 	if r.Err != nil {
 		line += fmt.Sprintf(" (%v)", r.Err)
 	}
-	s.log.Print(line)
+	if s.log.Print(line); r.Attempt.Key == "healthy" {
+		close(s.healthyServed)
+	}
 	if r.Outcome == worker.Acked || r.Outcome == worker.DeadLettered {
 		s.done <- struct{}{}
 	}
 }
 
+func (s *show) narrateBreaker(_ context.Context, c worker.BreakerChange) {
+	s.log.Printf("%-13s the breaker is %v", "hooks."+c.Key, c.State)
+}
+
 func (s *show) play(ctx context.Context) error {
-	for _, customer := range customers {
-		if _, err := s.js.Publish(ctx, "hooks."+customer, []byte(`{"event":"invoice.paid"}`), nil); err != nil {
+	for _, tenant := range events {
+		if _, err := s.js.Publish(ctx, "hooks."+tenant, []byte(`{"event":"invoice.paid"}`), nil); err != nil {
 			return err
 		}
 	}
-	if err := s.await(ctx, len(customers)); err != nil {
+	if err := s.await(ctx, len(events)); err != nil {
 		return err
 	}
 
@@ -127,7 +145,7 @@ func (s *show) play(ctx context.Context) error {
 		}
 		s.log.Printf("\nDead letter %d: %s %s: %s", letter.ID, letter.Subject, letter.Data, letter.Error)
 	}
-	s.log.Print("The customer repairs the endpoint, and we replay it.\n\n")
+	s.log.Print("The tenant repairs the endpoint, and we replay it.\n\n")
 	s.repaired.Store(true)
 	replayed, err := letters.Replay(ctx, nil, nil)
 	if err != nil {

@@ -16,10 +16,12 @@ func TestShowEndsWithAReplay(t *testing.T) {
 	require.NoError(t, run(t.Context(), &out))
 	before, after, _ := strings.Cut(out.String(), "Dead letter 1: hooks.broken")
 	for _, line := range []string{
-		"hooks.healthy attempt 1: acked", "hooks.flaky   attempt 3: acked", "hooks.busy    attempt 1: parked for 1s",
-		"hooks.busy    attempt 2: acked", "hooks.broken  attempt 1: dead-lettered",
+		"hooks.healthy attempt 1: acked", "hooks.down    the breaker is open", "hooks.busy    attempt 1: snoozed for 1s",
+		"hooks.busy    attempt 1: acked", "hooks.broken  attempt 1: dead-lettered",
 	} {
 		assert.Contains(t, before, line)
 	}
+	assert.Less(t, strings.Index(before, "hooks.healthy"), strings.Index(before, "hooks.slow"))
+	assert.Equal(t, 10, strings.Count(before, "hooks.slow    attempt 1: acked"))
 	assert.Contains(t, after, "hooks.broken  attempt 1: acked")
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
+	"net/url"
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
@@ -14,11 +14,14 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// deliver posts each message on "hooks.<customer>" to that customer's endpoint.
+// tenantOf reads a subject of the form "hooks.<tenant>".
+var tenantOf = worker.KeyFromToken(1)
+
+// deliver posts each message to its tenant's endpoint.
 func deliver(baseURL string) worker.Handler {
 	return func(ctx context.Context, m *jetstream.Msg) error {
-		url := baseURL + "/" + strings.TrimPrefix(m.Subject(), "hooks.")
-		req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(m.Data()))
+		endpoint := baseURL + "/" + url.PathEscape(tenantOf(m))
+		req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint, bytes.NewReader(m.Data()))
 		if err != nil {
 			return ack.Permanent(err)
 		}
@@ -34,6 +37,8 @@ func deliver(baseURL string) worker.Handler {
 		switch delay, asked := worker.ParseRetryAfter(resp.Header.Get("Retry-After")); {
 		case resp.StatusCode/100 == 2:
 			return nil
+		case asked && resp.StatusCode == http.StatusTooManyRequests:
+			return ack.Snooze(min(delay, time.Hour), err) // The endpoint is well, so this costs no attempt.
 		case asked:
 			return ack.RetryAfter(min(delay, time.Hour), err)
 		case resp.StatusCode >= 500, resp.StatusCode == http.StatusTooManyRequests, resp.StatusCode == http.StatusRequestTimeout:
@@ -56,10 +61,16 @@ func work(ctx context.Context, js *jetstream.Client, baseURL string, narrator wo
 	w, err := worker.New(deliver(baseURL), worker.Config{
 		MaxAttempts: 5,
 		Backoff:     ack.Exponential{Base: 100 * time.Millisecond, Jitter: 0.2},
-		ParkAfter:   500 * time.Millisecond,
+		MaxAge:      24 * time.Hour,
+		ParkAfter:   time.Minute,
 		DeadLetter:  letters,
 		Timeout:     10 * time.Second,
-		Hooks:       []worker.Hook{narrator},
+		Key:         tenantOf,
+		PerKey: worker.Limits{
+			Concurrency: 2, Rate: 100, Shared: true,
+			Breaker: &worker.Breaker{Failures: 3, Cooldown: ack.Schedule{500 * time.Millisecond}},
+		},
+		Hooks: []worker.Hook{narrator},
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,28 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/worker"
+)
+
+// work is the whole worker. It gives nothing up, so an account waits for its entry that fails.
+// Run as many as you like: one is active, and the others stand by.
+func work(ctx context.Context, js *jetstream.Client, post worker.Handler) error {
+	consumer, err := worker.CreateConsumer(ctx, js, "LEDGER", "poster")
+	if err != nil {
+		return err
+	}
+	w, err := worker.New(post, worker.Config{
+		Key:     worker.KeyFromToken(1), // ledger.<account>
+		PerKey:  worker.Limits{Ordered: true},
+		Backoff: ack.Exponential{Base: 100 * time.Millisecond, Max: time.Second},
+	})
+	if err != nil {
+		return err
+	}
+	return w.Run(ctx, consumer)
+}
