@@ -107,3 +107,19 @@ func TestDecide(t *testing.T) {
 		assert.EqualError(t, marked, "cause")
 	}
 }
+
+func TestSnoozeIsADelayedNakThatAWorkerCanTell(t *testing.T) {
+	reason := errors.New("slow down")
+	snooze := fmt.Errorf("wrapped: %w", ack.Snooze(time.Second, reason))
+	kind, delay := ack.Decide(ack.Schedule{time.Hour}, ack.Attempt{N: 1, Err: snooze})
+	assert.Equal(t, ack.Nak, kind)
+	assert.Equal(t, time.Second, delay)
+	assert.ErrorIs(t, snooze, reason)
+	assert.EqualError(t, ack.Snooze(time.Second, nil), "snoozed for 1s")
+
+	assert.True(t, ack.IsSnooze(snooze))
+	assert.True(t, ack.IsSnooze(ack.Snooze(-1, ack.RetryAfter(time.Second, nil))))
+	for _, other := range []error{nil, reason, ack.RetryAfter(time.Second, snooze), ack.Permanent(snooze), ack.Snooze(0, ack.Permanent(nil))} {
+		assert.False(t, ack.IsSnooze(other), other)
+	}
+}

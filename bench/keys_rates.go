@@ -102,7 +102,7 @@ func keyedThroughput(ctx context.Context, o *options, report keysReport) error {
 	}
 	ordered := &rateStage{name: "1000 ordered keys", key: thousand, cfg: worker.Config{Key: keyOf, PerKey: worker.Limits{Ordered: true}}}
 	shared := &rateStage{name: "1000 keys, shared limits", key: thousand, cfg: worker.Config{Key: keyOf, PerKey: worker.Limits{Concurrency: 5, Shared: true}}}
-	return errors.Join(compareRates(ctx, o, o.scaled(200_000), append(keyed, unkeyed, ordered), func() {
+	return errors.Join(compareRates(ctx, o, o.scaled(100_000), append(keyed, unkeyed, ordered), func() {
 		report(unkeyed.name+", messages/s", figure(median(unkeyed.rates)))
 		for _, r := range keyed {
 			report(r.name+", share of that", atLeast(medianRatio(r.rates, unkeyed.rates), 0.8))
@@ -125,8 +125,11 @@ func keysAtScale(ctx context.Context, o *options, report keysReport) error {
 		{name: "100,000 behind one key", key: thousand, blocked: o.scaled(100_000), blockedKey: oneKey("x")},
 	} {
 		base := &rateStage{name: "1000 healthy keys", key: thousand, cfg: cfg}
-		r.cfg = cfg
-		if err := compareRates(ctx, o, o.scaled(200_000), []*rateStage{base, r}, func() {
+		round := o.scaled(50_000)
+		if r.cfg = cfg; r.blocked == 0 {
+			round = o.scaled(1_000_000)/(o.rounds+1) + 1
+		}
+		if err := compareRates(ctx, o, round, []*rateStage{base, r}, func() {
 			report(r.name+", share of the rate", atLeast(medianRatio(r.rates, base.rates), 0.8))
 			report(r.name+", heap, MiB", atMost(liveHeap(), 64))
 		}); err != nil {

@@ -161,7 +161,7 @@ func (r *run) markAttempt(ctx context.Context, a *attempt, solo bool) (needsSolo
 
 func (r *run) isSuspect(a *attempt) bool {
 	if a.shelved != nil {
-		return a.feed.shelf.suspects(a.shelved.Place.Key)
+		return a.feed.shelf.takeSuspect(a.shelved.Place.Key)
 	}
 	return a.deliveries > 1 && a.result.Attempt.N > cmp.Or(r.cfg.MaxAttempts, suspectAfter)
 }

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"math"
 	"testing"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/jstest"
+	"github.com/reprise-go/reprise/msg"
 )
 
 func TestBadInputIsExplained(t *testing.T) {
@@ -24,6 +27,17 @@ func TestBadInputIsExplained(t *testing.T) {
 		{Config{MaxAge: time.Hour}, "DropExhausted"},
 		{Config{DeadLetter: (*deadletter.Queue)(nil)}, "nil pointer"},
 		{Config{DeadLetter: new(deadletter.Queue), DropExhausted: true}, "not both"},
+		{Config{PerKey: Limits{Concurrency: -1}}, "PerKey.Concurrency"},
+		{Config{PerKey: Limits{Rate: 1, Burst: -1}}, "PerKey.Burst must not be negative"},
+		{Config{PerKey: Limits{Rate: -1}}, "PerKey.Rate"},
+		{Config{PerKey: Limits{Rate: math.NaN()}}, "PerKey.Rate"},
+		{Config{PerKey: Limits{Rate: math.Inf(1)}}, "0 for no limit"},
+		{Config{PerKey: Limits{Rate: 1e-12}}, "century"},
+		{Config{PerKey: Limits{Rate: 1e-3, Burst: math.MaxInt32}}, "century"},
+		{Config{PerKey: Limits{Burst: 5}}, "needs a PerKey.Rate"},
+		{Config{PerKey: Limits{Breaker: &Breaker{Failures: -1}}}, "Failures"},
+		{Config{PerKey: Limits{Ordered: true, Concurrency: 2}}, "one message of a key at a time"},
+		{Config{PerKey: Limits{Shared: true}}, "nothing to share"},
 		{Config{Middleware: []Middleware{nil}}, "Middleware is nil"},
 		{Config{Middleware: []Middleware{func(Handler) Handler { return nil }}}, "handler is nil"},
 	} {
@@ -37,4 +51,24 @@ func TestBadInputIsExplained(t *testing.T) {
 	w, err := New(handler, Config{})
 	require.NoError(t, err)
 	assert.ErrorContains(t, w.Run(t.Context(), nil), "consumer is nil")
+}
+
+func TestNewLeavesTheCallersBreakerAlone(t *testing.T) {
+	var breaker Breaker
+	w, err := New(func(context.Context, *jetstream.Msg) error { return nil }, Config{PerKey: Limits{Breaker: &breaker}})
+	require.NoError(t, err)
+	assert.Zero(t, breaker)
+	assert.Equal(t, 5, w.cfg.keys().Failures)
+}
+
+func TestKeyFunctions(t *testing.T) {
+	var header msg.Header
+	header.Add("Tenant", "acme")
+	header.Add("Tenant", "other")
+	m, _ := jstest.NewMsg(jstest.Delivery{Subject: "hooks.eu.acme", Header: header})
+	for index, want := range map[int]string{0: "hooks", 2: "acme", 3: "", -1: "acme", -3: "hooks", -4: "", math.MinInt: "", math.MaxInt: ""} {
+		assert.Equal(t, want, KeyFromToken(index)(m), index)
+	}
+	assert.Equal(t, "acme", KeyFromHeader("Tenant")(m))
+	assert.Empty(t, KeyFromHeader("Account")(m))
 }

@@ -19,38 +19,51 @@ func TestFateOfAFailure(t *testing.T) {
 		aging   = Config{MaxAge: time.Minute, DeadLetter: new(deadletter.Queue)}
 		parks   = Config{ParkAfter: time.Minute}
 		full    = Config{ParkAfter: time.Minute, MaxAttempts: 3, DeadLetter: new(deadletter.Queue)}
+		keyed   = Config{Key: KeyFromToken(0)}
 	)
+	nap, sleep := failure{snoozed: true, delay: short}, failure{snoozed: true, delay: long}
 	soon, late := failure{delay: short}, failure{delay: long}
 	for name, row := range map[string]struct {
 		cfg   Config
 		facts facts
 		want  fate
 	}{
-		"an ordinary failure":         {letters, facts{failure: soon, attempt: 2}, fate{action: retry, delay: short}},
-		"no limit":                    {plain, facts{failure: late, attempt: 1000}, fate{action: retry, delay: long}},
-		"the last attempt":            {letters, facts{failure: soon, attempt: 3}, fate{action: deadLetter}},
-		"beyond it":                   {full, facts{failure: late, attempt: 4}, fate{action: deadLetter}},
-		"the last attempt, dropped":   {drops, facts{failure: soon, attempt: 3}, fate{action: drop}},
-		"permanent":                   {full, facts{failure: failure{permanent: true}, attempt: 1}, fate{action: deadLetter}},
-		"permanent, with no way out":  {plain, facts{failure: failure{permanent: true, delay: short}}, fate{action: retry, delay: short}},
-		"just young enough":           {aging, facts{failure: soon, age: 59 * time.Second}, fate{action: retry, delay: short}},
-		"too old at its retry":        {aging, facts{failure: soon, age: 59*time.Second + 1}, fate{action: deadLetter}},
-		"from the future":             {aging, facts{failure: late, age: -2 * long}, fate{action: deadLetter}},
-		"a delay of ParkAfter":        {parks, facts{failure: failure{delay: time.Minute}}, fate{action: retry, delay: time.Minute}},
-		"a longer delay":              {parks, facts{failure: late}, fate{park, long, retry}},
-		"few slots left":              {parks, facts{failure: soon, slotsLow: true}, fate{park, short, retry}},
-		"few slots, and no parking":   {plain, facts{failure: soon, slotsLow: true}, fate{action: retry, delay: short}},
-		"expires":                     {full, facts{failure: soon, expires: true}, fate{park, short, deadLetter}},
-		"expires, with no parking":    {letters, facts{failure: soon, expires: true}, fate{action: deadLetter, delay: short}},
-		"expires, and may be dropped": {drops, facts{failure: soon, expires: true}, fate{action: retry, delay: short}},
-		"the last delivery":           {letters, facts{failure: soon, attempt: 1, last: true}, fate{action: deadLetter, delay: short}},
-		"the last delivery, parked":   {full, facts{failure: soon, attempt: 1, last: true}, fate{park, short, deadLetter}},
-		"the last delivery, dropped":  {drops, facts{failure: soon, attempt: 1, last: true}, fate{action: drop, delay: short}},
-		"a lost lease":                {full, facts{failure: failure{leaseLost: true}, attempt: 3}, fate{action: abandon}},
-		"the last lease is lost":      {letters, facts{failure: failure{leaseLost: true}, attempt: 3, last: true}, fate{action: deadLetter}},
-		"a stop":                      {full, facts{failure: failure{stopped: true, delay: long}, attempt: 3}, fate{action: handBack}},
-		"a stop, and a delay asked":   {plain, facts{failure: failure{stopped: true, delay: long, asked: long}}, fate{action: handBack, delay: long}},
-		"a stop at the last delivery": {full, facts{failure: failure{stopped: true, delay: short}, last: true}, fate{park, short, deadLetter}},
+		"an ordinary failure":          {letters, facts{failure: soon, attempt: 2}, fate{action: retry, delay: short}},
+		"no limit":                     {plain, facts{failure: late, attempt: 1000}, fate{action: retry, delay: long}},
+		"the last attempt":             {letters, facts{failure: soon, attempt: 3}, fate{action: deadLetter}},
+		"beyond it":                    {full, facts{failure: late, attempt: 4}, fate{action: deadLetter}},
+		"the last attempt, dropped":    {drops, facts{failure: soon, attempt: 3}, fate{action: drop}},
+		"permanent":                    {full, facts{failure: failure{permanent: true}, attempt: 1}, fate{action: deadLetter}},
+		"permanent, with no way out":   {plain, facts{failure: failure{permanent: true, delay: short}}, fate{action: retry, delay: short}},
+		"just young enough":            {aging, facts{failure: soon, age: 59 * time.Second}, fate{action: retry, delay: short}},
+		"too old at its retry":         {aging, facts{failure: soon, age: 59*time.Second + 1}, fate{action: deadLetter}},
+		"from the future":              {aging, facts{failure: late, age: -2 * long}, fate{action: deadLetter}},
+		"a delay of ParkAfter":         {parks, facts{failure: failure{delay: time.Minute}}, fate{action: retry, delay: time.Minute}},
+		"a longer delay":               {parks, facts{failure: late}, fate{park, long, retry}},
+		"few slots left":               {parks, facts{failure: soon, slotsLow: true}, fate{park, short, retry}},
+		"few slots, and no parking":    {plain, facts{failure: soon, slotsLow: true}, fate{action: retry, delay: short}},
+		"expires":                      {full, facts{failure: soon, expires: true}, fate{park, short, deadLetter}},
+		"expires, with no parking":     {letters, facts{failure: soon, expires: true}, fate{action: deadLetter, delay: short}},
+		"expires, and may be dropped":  {drops, facts{failure: soon, expires: true}, fate{action: retry, delay: short}},
+		"the last delivery":            {letters, facts{failure: soon, attempt: 1, last: true}, fate{action: deadLetter, delay: short}},
+		"the last delivery, parked":    {full, facts{failure: soon, attempt: 1, last: true}, fate{park, short, deadLetter}},
+		"the last delivery, dropped":   {drops, facts{failure: soon, attempt: 1, last: true}, fate{action: drop, delay: short}},
+		"a lost lease":                 {full, facts{failure: failure{leaseLost: true}, attempt: 3}, fate{action: abandon}},
+		"the last lease is lost":       {letters, facts{failure: failure{leaseLost: true}, attempt: 3, last: true}, fate{action: deadLetter}},
+		"a stop":                       {full, facts{failure: failure{stopped: true, delay: long}, attempt: 3}, fate{action: handBack}},
+		"a stop, and a delay asked":    {plain, facts{failure: failure{stopped: true, delay: long, asked: long}}, fate{action: handBack, delay: long}},
+		"a snooze at the last attempt": {full, facts{failure: sleep, attempt: 3, canPark: true}, fate{park, long, keep}},
+		"a snooze, with no parking":    {plain, facts{failure: sleep}, fate{action: keep, delay: long}},
+		"a short snooze":               {parks, facts{failure: nap, canPark: true}, fate{action: keep, delay: short}},
+		"a short snooze, few slots":    {parks, facts{failure: nap, canPark: true, slotsLow: true}, fate{park, short, keep}},
+		"a snooze beyond MaxAge":       {aging, facts{failure: sleep}, fate{action: deadLetter}},
+		"a snooze at a stop":           {plain, facts{failure: failure{snoozed: true, stopped: true, delay: long}}, fate{action: keep, delay: long}},
+		"ordered, or on a shelf":       {full, facts{failure: late, staysHere: true}, fate{action: keep, delay: long}},
+		"ordered, the last attempt":    {full, facts{failure: late, staysHere: true, attempt: 3}, fate{action: deadLetter}},
+		"with keys":                    {keyed, facts{failure: late}, fate{action: retry, delay: long}},
+		"with keys, few slots":         {keyed, facts{failure: late, slotsLow: true}, fate{action: keep, delay: long}},
+		"with keys, expires":           {keyed, facts{failure: late, expires: true}, fate{action: keep, delay: long}},
+		"a stop at the last delivery":  {full, facts{failure: failure{stopped: true, delay: short}, last: true}, fate{park, short, deadLetter}},
 	} {
 		assert.Equal(t, row.want, decide(&row.cfg, &row.facts), name)
 	}

@@ -188,6 +188,17 @@ func (d *dispatcher) forget(s *shelf) {
 	})
 }
 
+// letGo forgets a shelf unless one of its messages is being handled, and reports whether it has.
+func (d *dispatcher) letGo(s *shelf) (done bool) {
+	d.event(func(now clock.Instant) {
+		if done = !d.sched.IsAtWorkOn(s.number); done {
+			s.until.Store(0)
+			d.sched.Forget(s.number, now)
+		}
+	})
+	return done
+}
+
 // ring is the alarm's function.
 func (d *dispatcher) ring() {
 	var plan sched.Plan[work]

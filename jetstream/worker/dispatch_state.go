@@ -60,3 +60,10 @@ func (d *dispatcher) isQuiet() bool {
 	defer d.mu.Unlock()
 	return d.sched.SetAside()+d.sched.Held() == 0
 }
+
+// load returns how many messages the run has set aside, and whether it has a slot to spare.
+func (d *dispatcher) load() (setAside int, slotFree bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.sched.SetAside(), d.sched.Running() < d.run.cfg.Concurrency
+}

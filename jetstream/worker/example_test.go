@@ -126,3 +126,21 @@ func ExampleParseRetryAfter() {
 	// 2m0s true
 	// 0s false
 }
+
+// Each tenant has at most five calls at once and fifty a second, over all replicas. One
+// whose endpoint is down gets only a probe now and then.
+func ExampleLimits() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	js, closeAll := orders(ctx)
+	defer closeAll()
+
+	w := must(worker.New(func(context.Context, *jetstream.Msg) error { return nil }, worker.Config{
+		Concurrency: 100,
+		Key:         worker.KeyFromHeader("Tenant"),
+		PerKey:      worker.Limits{Concurrency: 5, Rate: 50, Breaker: &worker.Breaker{}, Shared: true},
+	}))
+	if err := w.Run(ctx, must(worker.CreateConsumer(ctx, js, "ORDERS", "sender"))); err != nil {
+		log.Print(err)
+	}
+}

@@ -57,7 +57,7 @@ const (
 	Acked Outcome = iota + 1
 	// Retried means that the message waits in its consumer for another attempt.
 	Retried
-	// Parked means that it waits in the retry stream.
+	// Parked means that it waits in the retry stream, as a schedule or set aside.
 	Parked
 	// DeadLettered means that the DeadLetterer has it.
 	DeadLettered

@@ -24,6 +24,8 @@ const (
 	standbyPause, standbyCheck = 200 * time.Millisecond, 5 * time.Second
 	// The pause between two counts of the unacked messages doubles from the first to the longest.
 	firstCountPause, longestCountPause = 2 * time.Millisecond, 100 * time.Millisecond
+	// What a dead worker has held is free after a lease. A wait that lasts so much longer is reported.
+	reportAfterLease = 2 * time.Second
 )
 
 // errDeposed is the cause of the stop of a run that is no longer the active one.
@@ -73,10 +75,18 @@ func (r *run) depose() {
 // the consumer whenever it is not. Nothing starts before both are done.
 func (r *run) keepOrder(ctx context.Context, active *shelf) {
 	defer r.engine.EnterLoop()()
-	if active.takeOver(ctx); !active.listed.Load() {
+	if r.shelves.takeOver(ctx, active); !active.listed.Load() {
 		return
 	}
-	r.shelves.adopt(ctx, math.MaxInt)
+	// Workers of an earlier config, which are stopping or have died, may have set earlier messages aside.
+	for began := time.Now(); !r.shelves.adopt(ctx, math.MaxInt); {
+		if time.Since(began) > r.claimLease()+reportAfterLease {
+			r.problems.report(orderProblem("other workers keep messages that they have set aside"))
+		}
+		if wait.Sleep(ctx, standbyPause) != nil {
+			return
+		}
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { r.shelves.watch(ctx) })
@@ -88,7 +98,7 @@ func (r *run) keepOrder(ctx context.Context, active *shelf) {
 		case <-ctx.Done():
 		case <-ticker:
 			if r.dispatch.isQuiet() {
-				_ = active.list(ctx) // A former active worker's last write may have come late.
+				_ = r.shelves.list(ctx, active) // A former active worker's last write may have come late.
 			}
 		}
 	}
@@ -106,17 +116,21 @@ func (r *run) getInStep(ctx context.Context) {
 		}
 		if read.err == nil {
 			missing := r.dispatch.countUnacked(read)
-			if lease := read.info.Config.Lease(1); missing > 0 && time.Since(began) > lease+2*time.Second {
-				r.problems.report(Problem{
-					Kind:   ProblemOrder,
-					Detail: fmt.Sprintf("no ordered message can start, since %d of the consumer's messages are unacked elsewhere", missing),
-					Cure:   "stop the consumer's clients that are not ordered workers, and wait for the retries that they have NAKed",
-				})
+			if lease := read.info.Config.Lease(1); missing > 0 && time.Since(began) > lease+reportAfterLease {
+				r.problems.report(orderProblem(fmt.Sprintf("%d of the consumer's messages are unacked elsewhere", missing)))
 			}
 		}
 		if r.dispatch.isOutOfStep() && wait.Sleep(ctx, pause) != nil {
 			return
 		}
+	}
+}
+
+func orderProblem(cause string) Problem {
+	return Problem{
+		Kind:   ProblemOrder,
+		Detail: "no ordered message can start, since " + cause,
+		Cure:   "stop the consumer's clients that are not ordered workers, and wait for the retries that they have NAKed",
 	}
 }
 

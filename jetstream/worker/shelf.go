@@ -26,7 +26,7 @@ var errShelfLost = errors.New("worker: the lease on the messages that are set as
 
 // shelf is a shelf of the retry stream that this run owns, for as long as it renews its claim.
 type shelf struct {
-	*shelves
+	run    *run
 	number int
 	name   string
 	store  *retrystore.Store
@@ -42,8 +42,9 @@ type shelf struct {
 
 	// No delivery count tells which messages of a shelf were running when its last owner died.
 	// They are among the first of their keys to run, which are counted here and get crash markers.
+	afterCrash bool
 	suspectsMu sync.Mutex
-	suspected  map[string]int // nil unless the last owner died.
+	suspects   map[string]int
 }
 
 func (r *run) claimLease() time.Duration {
@@ -60,15 +61,27 @@ func (s *shelf) placeOf(ref sched.Ref) envelope.Place {
 	return envelope.Place{Shelf: s.name, Key: ref.Queue.Value().Key, Sequence: ref.Sequence, Born: ref.Born}
 }
 
-// suspects reports whether the next message of a key may have killed the shelf's last owner.
-func (s *shelf) suspects(key string) bool {
+// suspect has the next messages of a key get crash markers, as many as can have been running.
+func (s *shelf) suspect(key string) {
 	s.suspectsMu.Lock()
 	defer s.suspectsMu.Unlock()
-	if s.suspected == nil {
-		return false
+	if s.suspects == nil {
+		s.suspects = make(map[string]int)
 	}
-	s.suspected[key]++
-	return s.suspected[key] <= s.run.cfg.Concurrency
+	s.suspects[key] = min(s.suspects[key]+1, s.run.cfg.Concurrency)
+}
+
+// takeSuspect reports whether the next message of a key may have killed the shelf's last owner.
+func (s *shelf) takeSuspect(key string) bool {
+	s.suspectsMu.Lock()
+	defer s.suspectsMu.Unlock()
+	left := s.suspects[key]
+	if left > 1 {
+		s.suspects[key]--
+	} else {
+		delete(s.suspects, key)
+	}
+	return left > 0
 }
 
 // isActiveLease reports whether the shelf's claim makes this run the active one of an ordered consumer.
@@ -83,7 +96,7 @@ func (s *shelf) keep(ctx context.Context) {
 		case ctx.Err() != nil:
 			continue
 		case errors.Is(err, retrystore.ErrClaimed), !s.isHeld():
-			s.drop(s)
+			s.run.shelves.drop(s)
 			s.run.reportShelves("has not renewed this worker's lease on the messages that it has set aside, so it gives them up", err)
 			return
 		case err != nil:
@@ -93,7 +106,8 @@ func (s *shelf) keep(ctx context.Context) {
 			pause = every
 		}
 		standby := s.run.dispatch.isIdleStandby()
-		if s.listed.Load() && !s.isActiveLease() && (standby && wasStandby || s.closeIfEmpty(s)) {
+		neededElsewhere := standby && wasStandby || s.claim.AskedBy != ""
+		if s.listed.Load() && !s.isActiveLease() && (s.run.shelves.closeIfEmpty(s) || neededElsewhere && s.run.dispatch.letGo(s)) {
 			break
 		}
 		wasStandby = standby
@@ -107,6 +121,7 @@ func (s *shelf) renew(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(lookupTime, time.Until(s.claim.Until)))
 	defer cancel()
+	s.claim.Offer = s.run.shelves.offerOf(s)
 	err := s.claim.Renew(ctx)
 	if s.isHeld() { // What has once been seen to lapse stays so.
 		s.noteClaim()
@@ -124,7 +139,7 @@ func (s *shelf) noteClaim() {
 
 // giveUp lets other workers have the shelf at once, unless a handler may still be at work on one of its messages.
 func (s *shelf) giveUp() {
-	if s.drop(s); s.stuck.Load() || !s.run.engine.Online() {
+	if s.run.shelves.drop(s); s.run.shelves.stuck.Load() || !s.run.engine.Online() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.run.settling), lookupTime)

@@ -3,33 +3,23 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
-	"maps"
-	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/clock"
-	"github.com/reprise-go/reprise/internal/wait"
-	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
 const (
-	// Every adoptEvery a worker looks at so many of the other workers' claims, chosen at random.
-	adoptEvery, claimsAtOnce = time.Second, 4
-	// strayEvery is the time between two looks for a shelf without a claim, which can take the server some 10 ms.
-	strayEvery = 30 * time.Second
-	// adoptAtOnce is how many messages the scheduler takes without releasing its lock.
-	adoptAtOnce = 1024
+	// A worker begins a new shelf when its own has a shelfShare of its backlog, and at least smallestShelf
+	// messages. So a backlog comes in pieces, few and small enough for other workers to take some over.
+	shelfShare, smallestShelf = 4, 256
 )
 
-// shelves are those that one run owns: its own, which it claims when it first sets a message
-// aside, and those that it has adopted from workers that have stopped or died.
+// shelves are those that one run owns: its own, which it writes to, those that it has filled,
+// and those that it has adopted from other workers.
 type shelves struct {
 	run *run
 	// keeping ends the keepers, which then release their claims unless stuck is set.
@@ -51,6 +41,9 @@ type shelves struct {
 	// These are adopt's alone. seen has the shelves that it has heard of, and that may not be empty.
 	seen    map[string]bool
 	strayAt time.Time
+	// asked is the shelf that it waits for its owner to hand over, until askedUntil.
+	asked      string
+	askedUntil time.Time
 }
 
 func newShelves(r *run) *shelves {
@@ -77,10 +70,8 @@ func (s *shelves) numbered(number int) *shelf {
 
 // add takes a shelf that has just been claimed, and keeps its claim from now on.
 func (s *shelves) add(store *retrystore.Store, name string, claim *retrystore.Claim) *shelf {
-	added := &shelf{shelves: s, name: name, store: store, claim: claim}
-	if added.feed = (feed{source: sched.Shelf, store: store, shelf: added}); claim.AfterCrash {
-		added.suspected = make(map[string]int)
-	}
+	added := &shelf{run: s.run, name: name, store: store, claim: claim, afterCrash: claim.AfterCrash}
+	added.feed = feed{source: sched.Shelf, store: store, shelf: added}
 	added.noteClaim()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -128,138 +119,55 @@ func (s *shelves) beginWrite(ctx context.Context) (*shelf, error) {
 	s.claiming.Lock()
 	defer s.claiming.Unlock()
 	s.mu.Lock()
-	own := s.own
-	if own != nil {
-		own.messages.Add(1)
-	}
+	needsNew := s.own == nil || s.own.messages.Load() >= smallestShelf && s.own.messages.Load() >= s.backlog()/shelfShare
 	s.mu.Unlock()
-	switch {
-	case own != nil:
-		return own, nil
-	case s.run.keys.Ordered:
-		return nil, errShelfLost
-	case time.Since(s.refusedAt) < reopenEvery:
-		return nil, s.refusal
+	if needsNew && !s.run.keys.Ordered && time.Since(s.refusedAt) >= reopenEvery {
+		if s.refusal = s.claimNew(ctx); s.refusal != nil {
+			s.refusedAt = time.Now()
+		}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.own == nil {
+		return nil, cmp.Or(s.refusal, errShelfLost)
+	}
+	s.own.messages.Add(1)
+	return s.own, nil
+}
+
+func (s *shelves) claimNew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
 	store, name := s.run.store.Load(), reprise.NewID()
 	claim, err := store.Claim(ctx, name, s.run.id, s.run.claimLease())
-	if err != nil {
-		s.refusal, s.refusedAt = err, time.Now()
-		return nil, err
+	if err == nil {
+		own := s.add(store, name, claim)
+		own.listed.Store(true)
+		s.makeOwn(own)
 	}
-	own = s.add(store, name, claim)
-	own.messages.Add(1)
-	own.listed.Store(true)
-	s.makeOwn(own)
-	return own, nil
+	return err
+}
+
+// backlog needs mu.
+func (s *shelves) backlog() (messages int64) {
+	for _, owned := range s.byNumber {
+		messages += max(owned.messages.Load(), 0)
+	}
+	return messages
+}
+
+// offerOf offers each shelf but the one that is written to. An ordered run must have them all.
+func (s *shelves) offerOf(owned *shelf) retrystore.Offer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if owned == s.own || s.run.keys.Ordered || !owned.listed.Load() {
+		return retrystore.Offer{}
+	}
+	return retrystore.Offer{Messages: int(owned.messages.Load()), Backlog: int(s.backlog())}
 }
 
 func (s *shelves) makeOwn(own *shelf) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.own = s.byNumber[own.number]
-}
-
-// watch adopts the shelves that other workers leave, until ctx ends.
-func (s *shelves) watch(ctx context.Context) {
-	defer s.run.engine.EnterLoop()()
-	for s.adopt(ctx, claimsAtOnce); wait.Sleep(ctx, adoptEvery) == nil; {
-		s.adopt(ctx, claimsAtOnce)
-	}
-}
-
-// adopt tries to claim at most so many of the shelves that are not this run's.
-func (s *shelves) adopt(ctx context.Context, most int) {
-	r, store := s.run, s.run.store.Load()
-	if store == nil || !store.MayHaveShelves() || !r.engine.Online() || r.dispatch.isIdleStandby() {
-		return
-	}
-	names, err := s.othersShelves(ctx, store)
-	rand.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-	var listing sync.WaitGroup
-	for _, name := range names[:min(len(names), most)] {
-		claim, refusal := store.Claim(ctx, name, r.id, r.claimLease())
-		if refusal == nil {
-			adopted := s.add(store, name, claim)
-			listing.Go(func() { adopted.takeOver(ctx) })
-		} else if !errors.Is(refusal, retrystore.ErrClaimed) {
-			err = refusal
-		}
-	}
-	if listing.Wait(); err != nil && ctx.Err() == nil {
-		r.reportShelves("does not let this worker take over the messages that others have set aside", err)
-	}
-}
-
-func (s *shelves) othersShelves(ctx context.Context, store *retrystore.Store) ([]string, error) {
-	claimed, err := store.ClaimedShelves(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if time.Since(s.strayAt) >= strayEvery {
-		oldest, err := store.OldestShelf(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if oldest == "" || s.seen[oldest] || slices.Contains(claimed, oldest) {
-			s.strayAt = time.Now()
-		} else {
-			s.seen[oldest] = true
-		}
-	}
-	for name := range s.seen {
-		if !slices.Contains(claimed, name) {
-			if empty, err := store.IsEmpty(ctx, name); empty && err == nil {
-				delete(s.seen, name)
-			}
-		}
-	}
-	for _, name := range claimed {
-		s.seen[name] = true
-	}
-	others := maps.Clone(s.seen)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, owned := range s.byNumber {
-		delete(others, owned.name)
-	}
-	if s.run.keys.Ordered {
-		delete(others, envelope.OrderedShelf) // To lose that one ends the run.
-	}
-	return slices.Collect(maps.Keys(others)), nil
-}
-
-// takeOver tells the scheduler of the messages on a shelf that has just been claimed. It
-// keeps trying until ctx ends or the shelf is lost.
-func (s *shelf) takeOver(ctx context.Context) {
-	defer s.run.engine.EnterLoop()()
-	for pause := retrystore.ClaimDelay; wait.Sleep(ctx, pause) == nil && s.isHeld(); pause = startPause {
-		err := s.list(ctx)
-		if err == nil {
-			s.listed.Store(true)
-			return
-		}
-		if ctx.Err() == nil {
-			s.run.reportShelves("does not list the messages that are set aside, so those wait", err)
-		}
-	}
-}
-
-func (s *shelf) list(ctx context.Context) error {
-	var refs []sched.Ref
-	if err := s.store.ListShelf(ctx, s.name, func(p envelope.Place) { refs = append(refs, s.refOf(p)) }); err != nil {
-		return err
-	}
-	slices.SortFunc(refs, func(a, b sched.Ref) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	s.messages.Add(int64(len(refs)))
-	for some := range slices.Chunk(refs, adoptAtOnce) {
-		s.run.dispatch.event(func(now clock.Instant) {
-			for _, ref := range some {
-				s.run.dispatch.sched.Adopt(ref, now)
-			}
-		})
-	}
-	return nil
 }

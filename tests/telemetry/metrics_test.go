@@ -8,7 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
@@ -82,4 +84,26 @@ func TestAnOutageShowsAndSpoilsNoCollection(t *testing.T) {
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.Subset(t, a.measured("reprise.connection.events", "reprise.event"), map[string]int64{"connected": 1, "disconnected": 1, "reconnected": 1})
 	}, patience, 5*time.Millisecond)
+}
+
+func TestSnoozesAndBreakersAreMeasured(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	a := newApp(t)
+	_, err := a.js.Publish(t.Context(), "orders.acme", nil, nil)
+	require.NoError(t, err)
+	results := []error{ack.Snooze(time.Millisecond, nil), errors.New("down"), nil}
+	a.work(t.Context(), worker.Config{
+		Backoff: ack.Schedule{}, Key: worker.KeyFromToken(1),
+		PerKey: worker.Limits{Breaker: &worker.Breaker{Failures: 1, Cooldown: ack.Schedule{}}},
+	}, func(context.Context, *jetstream.Msg) (err error) {
+		err, results = results[0], results[1:]
+		return err
+	})
+	a.reaches("reprise.worker.attempts", "reprise.outcome", map[string]int64{"snoozed": 1, "parked": 1, "acked": 1})
+	a.reaches("reprise.worker.breaker.changes", "reprise.breaker.state", map[string]int64{"open": 1, "half_open": 1, "closed": 1})
+	a.reaches("messaging.process.duration", "error.type", map[string]int64{"": 2, "*errors.errorString": 1})
+	snoozed := a.ended(trace.SpanKindConsumer, 3)[0]
+	assert.Equal(t, codes.Unset, snoozed.Status().Code)
+	assert.Subset(t, attributes(snoozed), map[string]string{"reprise.key": "acme", "reprise.retry.delay": "0.001"})
 }

@@ -39,7 +39,7 @@ func (f *fixture) purgeRetries(filter string) {
 
 func TestWhatIsSetAsideIsNeverStranded(t *testing.T) {
 	t.Parallel()
-	const n = 1500 // More than one reply lists.
+	const n = 600 // Enough for several shelves.
 	for name, leave := range map[string]func(*fixture, *running){
 		"after a stop":  func(_ *fixture, w *running) { w.stop() },
 		"after a crash": func(_ *fixture, w *running) { _ = w.f.nc.Close() },
@@ -56,7 +56,11 @@ func TestWhatIsSetAsideIsNeverStranded(t *testing.T) {
 				w := f.run(cfg, log.wrap(succeed))
 				f.awaitDone(log, n-1)
 				f.awaitIdle()
-				assert.Equal(t, upTo(n)[1:], slices.Compact(log.of("a").called))
+				called := log.of("a").called
+				if !cfg.PerKey.Ordered { // The leases of a dead worker's shelves end one by one.
+					slices.Sort(called)
+				}
+				assert.True(t, slices.Equal(upTo(n)[1:], slices.Compact(called)), "the calls: %v", called)
 				assert.Equal(t, []int{1}, slices.Compact(w.attempts()))
 			})
 		}
@@ -195,4 +199,22 @@ func TestStandbyOfAPinnedGroupGivesUpItsShelf(t *testing.T) {
 	second.await("the other's messages", func() bool {
 		return len(slices.DeleteFunc(second.calls.list(), func(c call) bool { return keyOf(c.Msg) != "a" })) == 9
 	})
+}
+
+func TestWorkerThatStartsLaterSharesABacklog(t *testing.T) {
+	t.Parallel()
+	const n = 1500
+	f, log, held := startKeyed(t, leaseOf(4*shortLease)), newKeyLog(), newGate(t)
+	cfg := keyed(worker.Limits{Concurrency: 2})
+	f.publishKeys(1, n, "a")
+	first := f.peer("").run(cfg, log.wrap(held.handle))
+	f.awaitSetAside(2, n)
+	second := f.run(cfg, log.wrap(succeed))
+	second.awaitCalls(n / 3)
+	held.open()
+	f.awaitDone(log, n)
+	f.awaitIdle()
+	assert.Len(t, log.of("a").called, n, "none is handled by both")
+	assert.Empty(t, slices.Concat(first.problems.list(), second.problems.list()))
+	f.await("an empty retry stream", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
 }

@@ -1,6 +1,7 @@
 package retrystore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,6 +27,21 @@ type claim struct {
 	Owner string `json:"owner"`
 	// Lease counts from when the stream stored the claim.
 	Lease time.Duration `json:"lease_ns"`
+	Offer
+	// AskedBy is a worker that would like to have the shelf. Once it is released, no other can claim it for Lease.
+	AskedBy string `json:"asked_by,omitempty"`
+}
+
+// Offer says that the owner would hand a shelf over. The zero value says that it would not.
+type Offer struct {
+	// Messages is about how many the shelf holds, and Backlog how many all the owner's shelves do.
+	Messages int `json:"messages,omitempty"`
+	Backlog  int `json:"backlog,omitempty"`
+}
+
+// Evens reports whether a worker with this backlog would still have no more than the owner if it took the shelf.
+func (o Offer) Evens(backlog int) bool {
+	return o.Messages > 0 && backlog+o.Messages <= o.Backlog-o.Messages
 }
 
 // Claim is one worker's lease on a shelf. It is for one goroutine.
@@ -40,21 +56,28 @@ type Claim struct {
 	Until time.Time
 	// AfterCrash says that the last owner has not released the shelf.
 	AfterCrash bool
+	// Offer goes with each renewal. AskedBy is who has asked for the shelf, as far as the last renewal has seen.
+	Offer   Offer
+	AskedBy string
+	// last is another worker's claim, which has kept this one from being made.
+	last claim
 }
 
-// Claim takes a shelf that is new, released or whose lease has ended. Otherwise it fails with
-// [ErrClaimed]. Unless the shelf is new, it must not be used until ClaimDelay has passed.
+// Claim takes a shelf that is new, released or whose lease has ended. Unless the shelf is new, it must
+// not be used until ClaimDelay has passed. If it fails with [ErrClaimed], the result is good only for Ask.
 func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Duration) (*Claim, error) {
-	c := &Claim{store: s, shelf: shelf, claim: claim{owner, lease}}
+	c := &Claim{store: s, shelf: shelf, claim: claim{Owner: owner, Lease: lease}}
 	last, stored, err := c.read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if stored != nil {
-		if last.Owner != "" && last.Owner != owner && s.Now().Sub(stored.Time) < last.Lease {
-			return nil, ErrClaimed
-		}
 		c.sequence, c.AfterCrash = stored.Sequence, last.Owner != ""
+		last.Lease -= s.Now().Sub(stored.Time)
+		if entitled := cmp.Or(last.Owner, last.AskedBy, owner); entitled != owner && last.Lease > 0 {
+			c.last = last
+			return c, ErrClaimed
+		}
 	}
 	if err = c.write(ctx, c.claim); LacksRoom(err) && stored != nil {
 		// The old claim makes room for the new one. Whoever then writes first has the shelf.
@@ -65,9 +88,18 @@ func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Durat
 	return c, err
 }
 
+// Ask asks the owner for a shelf whose claim has just been refused, if it offers the shelf and
+// that would even out their backlogs. It reports whether it has asked.
+func (c *Claim) Ask(ctx context.Context, backlog int) bool {
+	asking := c.last // Its lease is what is left of the owner's.
+	asking.AskedBy = c.claim.Owner
+	return c.last.AskedBy == "" && c.last.Evens(backlog) && c.write(ctx, asking) == nil
+}
+
 // Renew extends Until, or fails with [ErrClaimed] if the shelf is lost. If it fails for lack
 // of room, it has extended Until by a little all the same.
 func (c *Claim) Renew(ctx context.Context) error {
+	c.claim.Offer, c.AskedBy = c.Offer, ""
 	err := c.write(ctx, c.claim)
 	if !errors.Is(err, ErrClaimed) && !LacksRoom(err) {
 		return err
@@ -83,14 +115,28 @@ func (c *Claim) Renew(ctx context.Context) error {
 	if until := asked.Add(ClaimDelay); until.After(c.Until) {
 		c.Until = until
 	}
-	if c.sequence = stored.Sequence; errors.Is(err, ErrClaimed) {
-		return nil // An earlier renewal was stored, and its answer lost.
+	// Someone has asked for the shelf, or an earlier renewal was stored and its answer lost.
+	if c.sequence, c.AskedBy = stored.Sequence, last.AskedBy; errors.Is(err, ErrClaimed) {
+		if err = c.write(ctx, c.claim); errors.Is(err, ErrClaimed) {
+			return nil // The next renewal finds out why.
+		}
 	}
 	return err
 }
 
-// Release lets another worker have the shelf at once.
-func (c *Claim) Release(ctx context.Context) error { return c.write(ctx, claim{Lease: c.claim.Lease}) }
+// Release lets another worker have the shelf at once. For a few seconds, only one that has asked for it may.
+func (c *Claim) Release(ctx context.Context) error {
+	const reserved = 3 * time.Second
+	if err := c.write(ctx, claim{AskedBy: c.AskedBy, Lease: reserved}); !errors.Is(err, ErrClaimed) {
+		return err
+	}
+	last, stored, err := c.read(ctx)
+	if err != nil || last.Owner != c.claim.Owner {
+		return cmp.Or(err, ErrClaimed)
+	}
+	c.sequence = stored.Sequence
+	return c.write(ctx, claim{})
+}
 
 // Remove ends the claim on a shelf that is empty. It spares a later claim of another worker.
 func (c *Claim) Remove(ctx context.Context) error {

@@ -101,8 +101,8 @@ func (s *Store) IsEmpty(ctx context.Context, shelf string) (bool, error) {
 	return n == 0, err
 }
 
-// ListShelf calls found for each message on a shelf, in no order. The caller must own the
-// shelf. A large one is listed in pieces, each of which fits in a reply.
+// ListShelf calls found for each message on a shelf, in no order, or on all shelves for "*".
+// A large one is listed in pieces, each of which fits in a reply.
 func (s *Store) ListShelf(ctx context.Context, shelf string, found func(envelope.Place)) error {
 	return s.listBucket(ctx, s.names.Shelf(shelf), envelope.BucketTokens, found)
 }

@@ -48,7 +48,7 @@ func start(t *testing.T, maxBytes int64) *fixture {
 	require.NoError(t, err)
 	_, err = f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Storage: jetstream.MemoryStorage})
 	require.NoError(t, err)
-	f.Store, err = Open(t.Context(), f.js, names, Options{Create: true, Park: true, MaxBytes: maxBytes})
+	f.Store, err = Open(t.Context(), f.js, names, Options{Create: true, Park: true, Keys: true, MaxBytes: maxBytes})
 	require.NoError(t, err)
 	f.due, err = f.OpenDue(t.Context(), new(jetstream.ConsumerConfig))
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"slices"
 	"time"
 	"unique"
 
@@ -67,9 +68,23 @@ func (s *Scheduler[M]) Adopt(ref Ref, now clock.Instant) {
 	s.advance(l, now)
 }
 
-// Forget drops the refs to a shelf that is no longer this worker's. The driver ends its jobs with Missing.
+func (r Ref) isOn(shelf int) bool { return r != Ref{} && r.Queue.Value().Shelf == shelf }
+
+// IsAtWorkOn reports whether a message of a shelf has started and is not settled.
+func (s *Scheduler[M]) IsAtWorkOn(shelf int) bool {
+	return slices.ContainsFunc(s.entries, func(e entry[M]) bool { return (e.state == running || e.state == settling) && e.ref.isOn(shelf) })
+}
+
+// Forget drops what waits of a shelf that is no longer this worker's.
 func (s *Scheduler[M]) Forget(shelf int, now clock.Instant) {
-	onShelf := func(ref Ref) bool { return ref != Ref{} && ref.Queue.Value().Shelf == shelf }
+	onShelf := func(ref Ref) bool { return ref.isOn(shelf) }
+	s.keepWaiting(now, func(id int32) bool {
+		gone := onShelf(s.entries[id].ref)
+		if gone {
+			s.remove(id)
+		}
+		return !gone
+	})
 	s.shelves.messages -= s.sleepers.DeleteFunc(func(z sleeper) bool { return onShelf(z.ref) })
 	for _, l := range s.keys.byKey {
 		s.shelves.messages -= l.refs.DeleteFunc(onShelf)

@@ -1,0 +1,346 @@
+package sched
+
+import (
+	"maps"
+	"slices"
+	"time"
+	"unique"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
+)
+
+const (
+	modelCooldown = 300 * time.Millisecond
+	// modelLease is long, since the model lets any time pass between a sync and its answer.
+	modelLease = time.Hour
+)
+
+// message is what the server and the handlers know of a message.
+type message struct {
+	key string
+	id  ID
+	// unacked says that the consumer still has it, and astray that no worker holds a delivery of it.
+	unacked, astray bool
+	finished        bool
+}
+
+// held is a job as a worker's driver sees it.
+type held struct {
+	*message
+	// from is the shelf that it was read from, or zero for a delivery.
+	from Ref
+	due  clock.Instant
+}
+
+type call struct {
+	job     Job[*held]
+	verdict limit.Verdict
+	offSlot bool
+}
+
+// modelWorker is a scheduler with what its driver is doing.
+type modelWorker struct {
+	*Scheduler[*held]
+	name   string
+	shelf  int
+	calls  []*call
+	chores []Chore[*held]
+}
+
+// keyHistory is what the limits of one key, in one worker or in all, are judged by.
+type keyHistory struct {
+	starts  []clock.Instant
+	breaker limit.Breaker
+}
+
+// world is a consumer, a retry stream and workers. It checks each start against the limits and the order.
+type world struct {
+	t       *rapid.T
+	cfg     Config
+	now     clock.Instant
+	workers []*modelWorker
+
+	messages   []*message
+	next       int // The first that has never been delivered.
+	deliveries uint64
+	shelves    map[Ref]clock.Instant // The due time of each message there.
+	shared     map[string]*limit.Shared
+	histories  map[string]*keyHistory
+	// healthy ends all failures.
+	healthy bool
+}
+
+func newWorld(t *rapid.T, keys Keys) *world {
+	keys.Distinct, keys.Burst = rapid.IntRange(0, 4).Draw(t, "distinct") > 0, rapid.IntRange(1, 2).Draw(t, "burst")
+	keys.Interval = rapid.SampledFrom([]time.Duration{0, 0, 30 * time.Millisecond, time.Second}).Draw(t, "interval")
+	keys.Failures = rapid.IntRange(0, 2).Draw(t, "failures")
+	if !keys.Ordered {
+		keys.Concurrency = rapid.IntRange(0, 3).Draw(t, "concurrency")
+	}
+	if !keys.Any() && !keys.Ordered {
+		keys.Concurrency = 1
+	}
+	w := &world{
+		t: t, now: 1, cfg: Config{Slots: rapid.IntRange(1, 4).Draw(t, "slots"), Keys: keys},
+		shelves: map[Ref]clock.Instant{}, shared: map[string]*limit.Shared{}, histories: map[string]*keyHistory{},
+	}
+	if w.workers = append(w.workers, w.newWorker("one", 1)); keys.Shared {
+		w.workers = append(w.workers, w.newWorker("two", 2), w.newWorker("three", 3))
+	}
+	return w
+}
+
+func (w *world) control() Control { return Control{CanStore: true, MaxRunning: 16, Lease: time.Minute} }
+
+func (w *world) newWorker(name string, shelf int) *modelWorker {
+	s := &modelWorker{Scheduler: New[*held](w.cfg, w.control(), w.now), name: name, shelf: shelf}
+	s.ActiveUntil(clock.Never)
+	return s
+}
+
+func (w *world) chance(label string, oneIn int) bool {
+	return !w.healthy && rapid.IntRange(1, oneIn).Draw(w.t, label) == oneIn
+}
+
+func (w *world) anyWorker() *modelWorker { return rapid.SampledFrom(w.workers).Draw(w.t, "worker") }
+
+func (w *world) limitKey(m *message) string {
+	if !w.cfg.Keys.Distinct {
+		return ""
+	}
+	return m.key
+}
+
+func (w *world) history(m *message) *keyHistory {
+	key := w.limitKey(m)
+	if w.histories[key] == nil {
+		w.histories[key] = new(keyHistory)
+	}
+	return w.histories[key]
+}
+
+func (w *world) publish() {
+	for _, key := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "a", "b", "c"}), 1, 6).Draw(w.t, "keys") {
+		w.messages = append(w.messages, &message{key: key, id: ID{Sequence: uint64(len(w.messages) + 1)}})
+	}
+}
+
+// deliver sends the next message, or one that has gone astray if its lease has ended. s is nil if it reaches nobody.
+func (w *world) deliver(s *modelWorker, leaseEnded bool) bool {
+	i := slices.IndexFunc(w.messages, func(m *message) bool { return m.unacked && m.astray && leaseEnded })
+	if i < 0 {
+		if i = w.next; i == len(w.messages) {
+			return false
+		}
+		w.next++
+	}
+	m := w.messages[i]
+	w.deliveries++
+	if m.unacked, m.astray = true, s == nil; s != nil {
+		s.Arrived(&held{message: m}, Arrival{Size: 1, RenewBy: clock.Never, Key: m.key, ID: m.id, Delivery: w.deliveries}, w.now)
+	}
+	return true
+}
+
+// count reads the consumer's info for an ordered worker.
+func (w *world) count(s *modelWorker) {
+	if !s.OutOfStep() {
+		return
+	}
+	w.now++
+	unacked := slices.DeleteFunc(slices.Clone(w.messages), func(m *message) bool { return !m.unacked })
+	s.Counted(len(unacked)-len(slices.Collect(s.Unacked(w.now))), w.deliveries, w.now, w.now)
+}
+
+func (w *world) start(s *modelWorker) bool {
+	s.ControlRead(w.control(), w.now)
+	could := s.CanStart(w.now)
+	j, started := s.Start(w.now)
+	if require.Equal(w.t, could, started); !started {
+		return false
+	}
+	if w.checkStart(s, j); j.Repeat {
+		require.True(w.t, j.Msg.finished, "a message is skipped")
+		w.release(j.Msg)
+		s.Finished(j, w.now)
+	} else {
+		s.calls = append(s.calls, &call{job: j})
+	}
+	return true
+}
+
+func (w *world) checkStart(s *modelWorker, j Job[*held]) {
+	t, k, m, h := w.t, &w.cfg.Keys, j.Msg, w.history(j.Msg.message)
+	require.GreaterOrEqual(t, w.now, m.due, "a start before its time")
+	require.LessOrEqual(t, s.Running(), w.cfg.Slots)
+
+	var running, unsettled, probes int
+	for _, other := range w.workers {
+		for _, c := range other.calls {
+			if w.limitKey(c.job.Msg.message) != w.limitKey(m.message) {
+				continue
+			}
+			if unsettled++; !c.offSlot {
+				running, probes = running+1, probes+int(min(c.job.Probe, 1))
+			}
+		}
+	}
+	if k.Concurrency > 0 {
+		require.Less(t, running, k.Concurrency, "too many calls of a key")
+	}
+
+	h.starts = append(h.starts, w.now)
+	tolerance := 2 * time.Millisecond
+	if k.Shared {
+		tolerance += k.Interval // A reserved start may be used late.
+	}
+	for i, earlier := range h.starts {
+		require.GreaterOrEqual(t, w.now.Sub(earlier)+tolerance, time.Duration(len(h.starts)-i-k.Burst)*k.Interval, "too many starts of a key")
+	}
+
+	require.False(t, j.Probe > 0 && probes > 0, "two probes at once")
+	if !k.Shared || j.Probe > 0 { // The news of a shared breaker takes time.
+		require.Equal(t, h.breaker.IsOpen(), j.Probe > 0, "a call that is no probe while the breaker is open")
+		require.GreaterOrEqual(t, w.now, h.breaker.OpenUntil, "a probe before the end of the cooldown")
+	}
+
+	if k.Ordered {
+		require.Zero(t, unsettled, "a start before the ack of the last is confirmed")
+		for _, earlier := range w.messages[:m.id.Sequence-1] {
+			require.True(t, earlier.finished || w.limitKey(earlier) != w.limitKey(m.message), "%d starts before %d", m.id.Sequence, earlier.id.Sequence)
+		}
+	}
+}
+
+// returnFrom has a handler return. Its job leaves the slot, and is settled later.
+func (w *world) returnFrom(s *modelWorker, c *call) {
+	c.offSlot, c.verdict = true, limit.Verdict{Result: limit.Succeeded, Cooldown: modelCooldown}
+	if w.chance("fails", 2) {
+		c.verdict.Result = rapid.SampledFrom([]limit.Result{limit.Failed, limit.Failed, limit.Snoozed, limit.Inconclusive}).Draw(w.t, "result")
+	}
+	changed := s.Called(c.job, &c.verdict, w.now)
+	if k := &w.cfg.Keys; k.Failures > 0 && !k.Shared {
+		require.Equal(w.t, w.history(c.job.Msg.message).breaker.Record(&k.Rules, &c.verdict, w.now), changed)
+	}
+	s.LeftSlot(c.job, w.now)
+}
+
+func (w *world) settle(s *modelWorker, c *call) {
+	s.calls = slices.DeleteFunc(s.calls, func(other *call) bool { return other == c })
+	m, j := c.job.Msg, c.job
+	if result := c.verdict.Result; result == limit.Succeeded || result == limit.Inconclusive {
+		if m.finished = true; w.chance("the ack is lost", 8) {
+			m.astray = m.astray || m.from == Ref{}
+			s.Settled(j, w.now)
+			return
+		}
+		w.release(m)
+		s.Finished(j, w.now)
+		return
+	}
+	due := w.now.Add(rapid.SampledFrom([]time.Duration{0, 50 * time.Millisecond, 2 * time.Second}).Draw(w.t, "delay"))
+	if ref, stored, maybe := w.write(s, m, due); stored {
+		s.Shelved(j, ref, due, w.now)
+	} else {
+		s.Keep(j, &held{m.message, m.from, due}, maybe, due, w.now)
+	}
+}
+
+func (w *world) release(m *held) {
+	if m.from != (Ref{}) {
+		delete(w.shelves, m.from)
+	} else {
+		m.unacked = false
+	}
+}
+
+// write puts a message on a shelf, and acks its delivery. One that fails may have been stored.
+func (w *world) write(s *modelWorker, m *held, due clock.Instant) (ref Ref, stored bool, maybe Ref) {
+	if ref = m.from; ref == (Ref{}) {
+		ref = Ref{Queue: unique.Make(Queue{Shelf: s.shelf, Key: m.key}), ID: m.id}
+	}
+	if !w.chance("the write fails", 5) {
+		if w.shelves[ref] = max(due, w.shelves[ref]); m.from == (Ref{}) {
+			m.unacked = false
+		}
+		return ref, true, maybe
+	}
+	if m.from == (Ref{}) && w.chance("without an answer", 2) {
+		if maybe = ref; w.chance("but it is stored", 2) {
+			w.shelves[ref] = max(due, w.shelves[ref])
+		}
+	}
+	return ref, false, maybe
+}
+
+func (w *world) beginChores(s *modelWorker) {
+	for c, found := s.NextChore(w.now); found; c, found = s.NextChore(w.now) {
+		s.chores = append(s.chores, c)
+	}
+}
+
+func (w *world) endChore(s *modelWorker, i int) {
+	c := s.chores[i]
+	s.chores = slices.Delete(s.chores, i, i+1)
+	switch s.ChoreEnded(c.Kind); c.Kind {
+	case Write:
+		if ref, stored, maybe := w.write(s, c.Job.Msg, c.Job.Msg.due); stored {
+			s.Shelved(c.Job, ref, c.Job.Msg.due, w.now)
+		} else {
+			s.NotShelved(c.Job, maybe, w.now)
+		}
+	case Read:
+		switch due, found := w.shelves[c.Ref]; {
+		case w.chance("the read fails", 8):
+			s.Shelved(c.Job, c.Ref, w.now.Add(time.Millisecond), w.now)
+		case !found:
+			s.Missing(c.Job, w.now)
+		case due > w.now:
+			s.Shelved(c.Job, c.Ref, due, w.now)
+		default:
+			s.ReadBack(c.Job, &held{w.messages[c.Ref.Sequence-1], c.Ref, due}, 1, w.now)
+		}
+	case Share:
+		w.sync(s, c.Sync)
+	}
+}
+
+func (w *world) sync(s *modelWorker, sync *Sync) {
+	if w.chance("the sync fails", 8) {
+		s.NotSynced(sync, w.now)
+		return
+	}
+	if w.shared[sync.Key] == nil {
+		w.shared[sync.Key] = new(limit.Shared)
+	}
+	grant := w.shared[sync.Key].Apply(&w.cfg.Keys.Rules, s.name, &sync.Request, modelLease, w.now)
+	w.history(&message{key: sync.Key}).breaker = grant.Breaker
+	s.Synced(sync, &grant, w.now)
+}
+
+// crash replaces the one worker with another, which adopts its shelf.
+func (w *world) crash() {
+	s := w.newWorker("next", 1)
+	w.workers[0], w.histories = s, map[string]*keyHistory{}
+	for _, m := range w.messages {
+		m.astray = true
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(w.shelves), func(a, b Ref) int { return int(a.Sequence) - int(b.Sequence) }) {
+		s.Adopt(ref, w.now)
+	}
+}
+
+func (w *world) tick(s *modelWorker) {
+	var p Plan[*held]
+	s.Tick(w.now, &p)
+	require.Empty(w.t, p.Lapsed)
+	for _, j := range slices.Concat(p.Store, p.Nak) { // At a stop, or for a prefetch that has proved too large.
+		require.True(w.t, !w.cfg.Keys.Ordered || s.phase == stopped, "an ordered message is handed back")
+		j.Msg.astray = true
+		s.Settled(j, w.now)
+	}
+}
