@@ -49,11 +49,12 @@ func (r *run) openRetries(ctx context.Context) (*retryStream, error) {
 	store, err := retrystore.Open(ctx, r.js, names, retrystore.Options{
 		Create: r.cfg.needsRetryStream(), Park: r.cfg.ParkAfter > 0 || r.cfg.storesKeys(), Keys: r.cfg.storesKeys(), MaxBytes: r.cfg.RetryMaxBytes,
 	})
-	if errors.Is(err, jetstream.ErrUnsupported) && r.cfg.storesKeys() {
+	switch unsupported := errors.Is(err, jetstream.ErrUnsupported); {
+	case unsupported && r.cfg.storesKeys():
 		return nil, fmt.Errorf("worker: Key, PerKey.Shared and PerKey.Ordered need nats-server 2.12 or later: %w", err)
-	} else if errors.Is(err, jetstream.ErrUnsupported) {
+	case unsupported:
 		return nil, fmt.Errorf("worker: ParkAfter needs message schedules: %w", err)
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("worker: open the retry stream %s: %w", names.Name(), markUnsafe(err))
 	}
 	due, err := store.OpenDue(ctx, &r.consumer.CachedInfo().Config)

@@ -214,8 +214,8 @@ func TestKeysNeedNoFurtherPermission(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	for name, limits := range map[string]worker.Limits{"shared": {Concurrency: 1, Shared: true}, "ordered": {Ordered: true}} {
-		for where, text := range map[string]string{"": "", " in a domain": "jetstream {domain: hub}"} {
-			t.Run(name+where, func(t *testing.T) {
+		for where, text := range map[string]string{"without a domain": "", "in a domain": "jetstream {domain: hub}"} {
+			t.Run(name+" "+where, func(t *testing.T) {
 				t.Parallel()
 				users := "{user: admin, password: p}, " + userWith("worker", workerPermissions()...)
 				server := natstest.Start(t, &natstest.Config{Text: "accounts {A {jetstream: enabled, users: [" + users + "]}}\n" + text})

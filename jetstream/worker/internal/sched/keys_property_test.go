@@ -32,7 +32,8 @@ func (w *world) actions() map[string]func(*rapid.T) {
 	all := map[string]func(*rapid.T){
 		"deliver": func(*rapid.T) {
 			w.publish()
-			for s := w.anyWorker(); w.deliver(s, w.chance("a lease has ended", 2)); {
+			for s, more := w.anyWorker(), true; more; {
+				more = w.deliver(s, w.chance("a lease has ended", 2))
 			}
 		},
 		"start": start, "start another": start, "progress": progress, "more progress": progress, "chore": chore, "another chore": chore,
