@@ -51,7 +51,12 @@ func (s *shelves) adopt(ctx context.Context, most int) (hasAll bool) {
 	mayAsk := slotFree && r.keys.Distinct && !r.keys.Ordered && time.Now().After(s.askedUntil)
 	var claimed []*shelf
 	for i := 0; i < min(len(names), most) && err == nil; i++ {
-		switch claim, refusal := store.Claim(ctx, names[i], r.id, r.claimLease()); {
+		claim, refusal := store.Claim(ctx, names[i], r.id, r.claimLease())
+		if claim != nil && retrystore.LacksRoom(refusal) && names[i] != envelope.OrderedShelf {
+			claim.DoWithout()
+			refusal = nil
+		}
+		switch {
 		case refusal == nil:
 			claimed = append(claimed, s.add(store, names[i], claim))
 			if mayAsk, s.askedUntil = false, (time.Time{}); names[i] != s.asked {

@@ -9,10 +9,14 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/receive"
+	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
+
+// electionTime is how long a stream may take to get a new leader.
+const electionTime = 3 * time.Second
 
 // answer tells the scheduler of a chore's result. It is called under the dispatcher's lock.
 type answer func(s *sched.Scheduler[work], now clock.Instant)
@@ -66,10 +70,16 @@ func (r *run) shelve(a *attempt, record *envelope.Record) error {
 	}
 	id := a.id()
 	place := envelope.Place{Shelf: shelf.name, Key: a.keyToken(), Sequence: id.Sequence, Born: id.Born}
-	if record.Due.IsZero() {
-		err = shelf.store.SetAside(r.settling, place, record)
-	} else {
-		err = shelf.store.Reshelve(r.settling, place, record, nil)
+	write := func() error { return shelf.store.SetAside(r.settling, place, record) }
+	if !record.Due.IsZero() {
+		write = func() error { return shelf.store.Reshelve(r.settling, place, record, nil) }
+	}
+	// A write without an answer may have been stored, and the message would then run twice. So it is repeated.
+	began := time.Now()
+	for err = write(); jetstream.IsTransient(err) && time.Since(began) < electionTime && shelf.isHeld(); err = write() {
+		if wait.Sleep(r.settling, startPause) != nil {
+			break
+		}
 	}
 	switch {
 	case !shelf.isHeld(): // Its next owner may have listed it before this write.
@@ -109,8 +119,8 @@ func (r *run) readBack(j job, ref sched.Ref) answer {
 		r.reportShelves("cannot be read, so what is set aside waits", err)
 		return later(r.clock.Now().Add(startPause))
 	}
-	if wait := message.Due.Sub(r.serverClock.At(r.clock.Time(asked))); wait > 0 {
-		return later(asked.Add(wait))
+	if left := message.Due.Sub(r.serverClock.At(r.clock.Time(asked))); left > 0 {
+		return later(asked.Add(left))
 	}
 	a := &attempt{work: work{delivery: new(receive.Delivery), feed: &shelf.feed, shelved: message}}
 	_ = r.findKey(r.settling, a) // It has nothing to load, and so cannot fail.

@@ -20,6 +20,7 @@ func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 		CanStore:        m.store.Load() != nil && (cfg.MaxAckPending != 1 || m.keys.Ordered),
 		AttemptsLimited: m.cfg.MaxAttempts > 0 || cfg.MaxDeliver > 0,
 		Lease:           cfg.Lease(1),
+		RemovesAny:      removesAnyMessage(m.stream.last.Load()),
 	}
 	if info.Paused {
 		c.PausedUntil = now.Add(info.PauseRemaining)

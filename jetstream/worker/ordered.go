@@ -12,8 +12,10 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/wait"
+	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
 // Of the runs of an ordered consumer, the one that owns the ordered shelf is active. The others
@@ -140,18 +142,28 @@ func (d *dispatcher) isOutOfStep() bool {
 	return d.sched.OutOfStep()
 }
 
-// countUnacked compares the consumer's count of unacked messages with those that the run has
-// held throughout the read, and returns how many are elsewhere.
+// countUnacked compares the consumer's count of unacked messages with those of them that the
+// run holds, and returns how many are elsewhere.
 func (d *dispatcher) countUnacked(read *reading) (missing int) {
+	info := read.info
 	d.event(func(now clock.Instant) {
 		held := make(map[uint64]bool) // A new leader can deliver again what is in hand.
-		for j := range d.sched.Unacked(read.asked) {
-			if delivery := j.Msg.delivery; !delivery.Acked() && !delivery.Lapsed() {
-				held[delivery.Metadata().StreamSeq] = true
+		for j := range d.sched.Unacked() {
+			delivery := j.Msg.delivery
+			m := delivery.Metadata()
+			// The info may not count one that came later, nor one that the stream's limits have removed.
+			counted := (delivery.Arrived() < read.asked || m.ConsumerSeq <= info.Delivered.Consumer) && m.StreamSeq > info.AckFloor.Stream
+			if counted && !j.Repeat && !delivery.Acked() && !delivery.Lapsed() {
+				held[m.StreamSeq] = true
 			}
 		}
-		missing = read.info.NumAckPending - len(held)
-		d.sched.Counted(missing, read.info.Delivered.Consumer, read.asked, now)
+		missing = info.NumAckPending - len(held)
+		d.sched.Counted(sched.Count{Held: len(held), Missing: missing, LastDelivery: info.Delivered.Consumer, Asked: read.asked}, now)
 	})
 	return missing
+}
+
+// removesAnyMessage reports whether a stream, whose info may be nil, by itself removes other messages than its oldest.
+func removesAnyMessage(stream *jetstream.StreamInfo) bool {
+	return stream == nil || stream.Config.MaxMsgsPerSubject > 0 || stream.Config.AllowMsgTTL || stream.Config.AllowRollup
 }

@@ -202,6 +202,8 @@ func (r *run) retryStreamProblem(what string, err error) Problem {
 	}
 	if errors.Is(err, retrystore.ErrNoRoom) {
 		p.Cure = "raise its limits, or the worker's RetryMaxBytes"
+	} else if retrystore.LacksRoom(err) {
+		p.Cure = "make room in the account, or raise its limits"
 	}
 	return p
 }

@@ -51,7 +51,9 @@ func (r *run) claimLease() time.Duration {
 	return min(max(r.consumer.CachedInfo().Config.Lease(1), shortestClaim), longestClaim)
 }
 
-func (s *shelf) isHeld() bool { return s.run.clock.Now() < clock.Instant(s.until.Load()) }
+func (s *shelf) timeLeft() time.Duration { return clock.Instant(s.until.Load()).Sub(s.run.clock.Now()) }
+
+func (s *shelf) isHeld() bool { return s.timeLeft() > 0 }
 
 func (s *shelf) refOf(p envelope.Place) sched.Ref {
 	return sched.Ref{Queue: unique.Make(sched.Queue{Shelf: s.number, Key: p.Key}), ID: sched.ID{Sequence: p.Sequence, Born: p.Born}}
@@ -91,7 +93,7 @@ func (s *shelf) isActiveLease() bool { return s.run.keys.Ordered && s.name == en
 func (s *shelf) keep(ctx context.Context) {
 	defer s.run.engine.EnterLoop()()
 	every, wasStandby := min(s.run.claimLease()/4, renewEvery), false
-	for pause := every; wait.Sleep(ctx, min(pause, time.Until(s.claim.Until))) == nil; {
+	for pause := every; wait.Sleep(ctx, min(pause, s.timeLeft()/2)) == nil; {
 		switch err := s.renew(ctx); {
 		case ctx.Err() != nil:
 			continue
@@ -119,7 +121,7 @@ func (s *shelf) renew(ctx context.Context) error {
 	if !s.isHeld() {
 		return errShelfLost
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(lookupTime, time.Until(s.claim.Until)))
+	ctx, cancel := context.WithTimeout(ctx, min(lookupTime, s.timeLeft()))
 	defer cancel()
 	s.claim.Offer = s.run.shelves.offerOf(s)
 	err := s.claim.Renew(ctx)

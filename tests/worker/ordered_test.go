@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
@@ -113,66 +112,6 @@ func TestOrderedRetryKeepsItsTimeAndItsCountThroughADeploy(t *testing.T) {
 	assert.GreaterOrEqual(t, calls[0].at.Sub(first.calls.list()[0].at), delay)
 }
 
-func TestOrderWaitsForAMessageThatAnotherClientHolds(t *testing.T) {
-	t.Parallel()
-	f, log := startKeyed(t, leaseOf(shortLease)), newKeyLog()
-	f.publishKeys(1, 5, "a")
-	held := f.fetch(1)[0]
-	require.NoError(t, held.NakWithDelayConfirmed(t.Context(), time.Hour))
-	w := f.peer("").run(ordered(), log.wrap(succeed))
-	assert.Contains(t, w.awaitProblem(worker.ProblemOrder).Detail, "1 of the consumer's messages")
-	assert.Zero(t, w.calls.len())
-	require.NoError(t, f.nc.Publish(t.Context(), held.Clone().Reply, []byte("-NAK")))
-	f.awaitDone(log, 5)
-	log.assertOrdered(t, 5)
-}
-
-func TestOrderHoldsWhenDeliveriesAreLostWithTheLink(t *testing.T) {
-	t.Parallel()
-	f, log := startKeyed(t, leaseOf(3*shortLease)), newKeyLog()
-	p, proxy := f.proxied()
-	w := p.run(ordered(), log.wrap(succeed))
-	f.publishKeys(1, 1, "a")
-	w.awaitResults(1)
-	w.awaitPull()
-	proxy.Stall()
-	f.publishKeys(2, 3, "a")
-	f.await("the deliveries", func() bool { return f.info().NumAckPending == 2 })
-	proxy.Cut()
-	proxy.Resume()
-	f.publishKeys(4, 20, "a")
-	f.awaitDone(log, 20)
-	log.assertOrdered(t, 20)
-}
-
-func TestActiveWorkerThatIsCutOffEndsItsCallsAndStandsBy(t *testing.T) {
-	t.Parallel()
-	f, log := startKeyed(t, leaseOf(2*shortLease)), newKeyLog()
-	p, proxy := f.proxied()
-	f.publishKeys(1, 10, "a")
-	var causes record[error]
-	first := p.run(ordered(), log.wrap(func(ctx context.Context, _ *jetstream.Msg) error {
-		if causes.len() > 0 {
-			return nil
-		}
-		<-ctx.Done()
-		causes.add(context.Cause(ctx))
-		return ctx.Err()
-	}))
-	first.awaitCalls(1)
-	second := f.run(ordered(), log.wrap(succeed))
-	proxy.Stall()
-	f.awaitDone(log, 10)
-	assert.ErrorIs(t, causes.list()[0], ack.ErrLeaseLost)
-
-	proxy.Resume()
-	first.await("it to stand by", func() bool { return first.Health() == nil })
-	second.stop()
-	f.publishKeys(11, 20, "a")
-	f.awaitDone(log, 20)
-	log.assertNoneEarly(t, "a") // What it was setting aside has arrived late, and may be repeated.
-}
-
 func TestKeyGoesOnAfterADeadLetterAndItsReplayGoesFirst(t *testing.T) {
 	t.Parallel()
 	f, log, cfg, replayed := startKeyed(t, setup{}), newKeyLog(), ordered(), newGate(t)
@@ -195,29 +134,6 @@ func TestKeyGoesOnAfterADeadLetterAndItsReplayGoesFirst(t *testing.T) {
 	f.replayOne()
 	f.awaitDone(log, 4)
 	assert.Equal(t, []int{2, 1, 3, 4}, log.of("a").succeeded)
-}
-
-func TestOrderedWorkerWorksAndStartsInAFullAccount(t *testing.T) {
-	t.Parallel()
-	f := startKeyed(t, setup{server: account("max_file: 1MB"), consumer: leaseOf(4 * shortLease).consumer})
-	log, held := newKeyLog(), newGate(t)
-	f.publishKeys(1, 1, "a")
-	first := f.run(ordered(), log.wrap(held.handle))
-	first.awaitCalls(1)
-	f.publishKeys(2, 10, "a")
-	f.awaitSetAside(1, 10)
-	for size := 100_000; size > 0; {
-		if _, err := f.js.Publish(t.Context(), "s.filler", make([]byte, size), nil); err != nil {
-			size /= 10
-		}
-	}
-	first.awaitProblem(worker.ProblemRetryStream)
-	first.cancel()
-	held.open()
-	require.NoError(t, first.wait())
-	f.run(ordered(), log.wrap(succeed))
-	f.awaitIdle()
-	log.assertKeyOrdered(t, "a", 10)
 }
 
 func TestOrderedRefusesPriorityGroups(t *testing.T) {

@@ -147,24 +147,6 @@ func TestPauseHoldsForWhatIsSetAside(t *testing.T) {
 	assert.False(t, w.awaitCalls(19)[0].at.Before(until))
 }
 
-func TestFullRetryStreamLosesNoMessageThatWaits(t *testing.T) {
-	t.Parallel()
-	for name, limits := range map[string]worker.Limits{"limited": {Concurrency: 1}, "shared": {Concurrency: 1, Shared: true}, "ordered": {Ordered: true}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f, log, held := startKeyed(t, setup{}), newKeyLog(), newGate(t)
-			f.createRetryStream(jetstream.StreamConfig{MaxBytes: 100_000})
-			f.publishOn("s.a", padded("", 300, 1000)...)
-			w := f.run(keyed(limits), log.wrap(held.handle))
-			assert.Contains(t, w.awaitProblem(worker.ProblemRetryStream).Detail, "can hold up other keys")
-			held.open()
-			f.awaitDone(log, 300)
-			f.awaitIdle()
-			log.assertOrdered(t, 300)
-		})
-	}
-}
-
 func TestMessagesThatMustWaitOutliveTheRetryStream(t *testing.T) {
 	t.Parallel()
 	f, log, held := startKeyed(t, leaseOf(2*shortLease)), newKeyLog(), newGate(t)

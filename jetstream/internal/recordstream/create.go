@@ -3,7 +3,6 @@ package recordstream
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
@@ -48,23 +47,12 @@ func defaultSize(ctx context.Context, js *jetstream.Client, cfg *jetstream.Strea
 	if err != nil {
 		return defaultMaxBytes
 	}
-	replicas := max(cfg.Replicas, 1)
-	usage, tiered := account.Tiers[fmt.Sprint("R", replicas)]
-	if tiered {
-		replicas = 1 // A tier's limits allow for its replicas.
-	} else {
-		usage = account.AccountUsage
+	room, size := roomOf(account, cfg), int64(defaultMaxBytes)
+	if room.limit > 0 {
+		size = min(size, max((room.limit-room.reserved)/defaultShare, smallestMaxBytes))
 	}
-	limit, perStream, reserved := usage.Limits.MaxStorage, usage.Limits.StorageMaxStreamBytes, usage.ReservedStorage
-	if cfg.Storage == jetstream.MemoryStorage {
-		limit, perStream, reserved = usage.Limits.MaxMemory, usage.Limits.MemoryMaxStreamBytes, usage.ReservedMemory
-	}
-	size := int64(defaultMaxBytes)
-	if limit > 0 {
-		size = min(size, max((limit-int64(reserved))/defaultShare/int64(replicas), smallestMaxBytes))
-	}
-	if perStream > 0 {
-		size = min(size, perStream)
+	if room.perStream > 0 {
+		size = min(size, room.perStream)
 	}
 	return size
 }

@@ -69,25 +69,33 @@ func (s *Stream) CountSubjects(ctx context.Context, filter string) (int, *jetstr
 // SomeSubjects returns the message counts of as many of a filter's subjects as fit in
 // one reply, and how many subjects there are in all.
 func (s *Stream) SomeSubjects(ctx context.Context, filter string) (some map[string]uint64, total int, err error) {
+	// Beyond the filter, a subject has a consumer's name, a key and a set at most.
+	const longestRest = 255 + 80
 	total, _, err = s.CountSubjects(ctx, filter)
 	if total == 0 || err != nil {
 		return nil, 0, err
 	}
-	page, err := s.subjectsFrom(ctx, filter, max(total-s.SubjectsInReply(filter), 0))
+	page, err := s.subjectsFrom(ctx, filter, max(total-s.SubjectsInReply(filter, longestRest), 0))
 	return page.State.Subjects, page.Total, err
 }
 
-// SubjectsInReply returns how many of a filter's subjects SomeSubjects lists at most.
-func (s *Stream) SubjectsInReply(filter string) int {
-	// Beyond the filter, a subject has a consumer's name, a key and a set at most.
-	const longestRest = 255 + 80
-	return max(s.maxPayload()/2/(len(filter)+longestRest), 1) // The other half is for those that come meanwhile.
+// SubjectsInReply returns how many of a filter's subjects fit in a reply, if each is longer than the filter by rest at most.
+func (s *Stream) SubjectsInReply(filter string, rest int) int {
+	return max(s.maxPayload()/2/(len(filter)+rest), 1) // The other half is for those that come meanwhile.
 }
 
-// Subjects returns all subjects of a filter. There must be no more than SubjectsInReply.
-func (s *Stream) Subjects(ctx context.Context, filter string) (iter.Seq[string], error) {
-	page, err := s.subjectsFrom(ctx, filter, 0)
-	return maps.Keys(page.State.Subjects), err
+// Subjects returns how many subjects match a filter, and lists them unless onlyCount is set. It fails
+// rather than take the answer of a replica that has no leader, which may lag.
+func (s *Stream) Subjects(ctx context.Context, filter string, onlyCount bool) (int, iter.Seq[string], error) {
+	offset := 0
+	if onlyCount {
+		offset = math.MaxInt32
+	}
+	page, err := s.subjectsFrom(ctx, filter, offset)
+	if err == nil && page.Config.Replicas > 1 && page.Cluster != nil && page.Cluster.Leader == "" {
+		err = fmt.Errorf("list the subjects of %s: %w", s.Name(), jetstream.ErrNoLeader)
+	}
+	return page.Total, maps.Keys(page.State.Subjects), err
 }
 
 type subjectsPage struct {

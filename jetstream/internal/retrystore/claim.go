@@ -51,6 +51,7 @@ type Claim struct {
 	claim claim
 	// sequence is that of the stored claim, or 0 if there is none.
 	sequence uint64
+	unstored bool
 
 	// Until is the local time up to which no other worker uses the shelf.
 	Until time.Time
@@ -67,6 +68,7 @@ type Claim struct {
 // not be used until ClaimDelay has passed. If it fails with [ErrClaimed], the result is good only for Ask.
 func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Duration) (*Claim, error) {
 	c := &Claim{store: s, shelf: shelf, claim: claim{Owner: owner, Lease: lease}}
+	asked := time.Now()
 	last, stored, err := c.read(ctx)
 	if err != nil {
 		return nil, err
@@ -79,14 +81,24 @@ func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Durat
 			return c, ErrClaimed
 		}
 	}
-	if err = c.write(ctx, c.claim); LacksRoom(err) && stored != nil {
-		// The old claim makes room for the new one. Whoever then writes first has the shelf.
+	switch err = c.write(ctx, c.claim); {
+	case !LacksRoom(err):
+	case last.Owner == owner: // Nobody else has had it since.
+		c.Until, err = asked.Add(ClaimDelay), nil
+	case last.Owner == "" && stored != nil:
+		// A released claim makes room for the new one. One that has only expired may be that of
+		// a live owner, who could not renew it either.
 		if err = c.Remove(ctx); err == nil {
 			err = c.write(ctx, c.claim)
 		}
 	}
 	return c, err
 }
+
+// DoWithout lets a worker use a shelf whose claim has found no room, since only finishing its
+// messages may make any. Other workers can do the same, and the messages then run twice. Renew
+// stores the claim as soon as there is room, or fails because another worker has stored its own.
+func (c *Claim) DoWithout() { c.unstored, c.Until = true, time.Now().Add(c.claim.Lease) }
 
 // Ask asks the owner for a shelf whose claim has just been refused, if it offers the shelf and
 // that would even out their backlogs. It reports whether it has asked.
@@ -102,6 +114,10 @@ func (c *Claim) Renew(ctx context.Context) error {
 	c.claim.Offer, c.AskedBy = c.Offer, ""
 	err := c.write(ctx, c.claim)
 	if !errors.Is(err, ErrClaimed) && !LacksRoom(err) {
+		return err
+	}
+	if c.unstored && LacksRoom(err) {
+		c.DoWithout()
 		return err
 	}
 	asked := time.Now()
@@ -127,7 +143,10 @@ func (c *Claim) Renew(ctx context.Context) error {
 // Release lets another worker have the shelf at once. For a few seconds, only one that has asked for it may.
 func (c *Claim) Release(ctx context.Context) error {
 	const reserved = 3 * time.Second
-	if err := c.write(ctx, claim{AskedBy: c.AskedBy, Lease: reserved}); !errors.Is(err, ErrClaimed) {
+	err := c.write(ctx, claim{AskedBy: c.AskedBy, Lease: reserved})
+	if LacksRoom(err) && !c.unstored {
+		return c.Remove(ctx) // That also makes room for the next claim.
+	} else if !errors.Is(err, ErrClaimed) {
 		return err
 	}
 	last, stored, err := c.read(ctx)
@@ -169,7 +188,7 @@ func (c *Claim) write(ctx context.Context, next claim) error {
 	if errors.Is(err, jetstream.ErrWrongLastSeq) {
 		return ErrClaimed
 	} else if err == nil {
-		c.sequence, c.Until = stored.Sequence, asked.Add(next.Lease)
+		c.sequence, c.Until, c.unstored = stored.Sequence, asked.Add(next.Lease), false
 	}
 	return err
 }

@@ -21,7 +21,7 @@ var ErrNoRoom = recordstream.ErrFull
 // LacksRoom reports whether a write was refused in a way that only more room, or another limit, can cure.
 func LacksRoom(err error) bool {
 	_, refused := errors.AsType[*jetstream.APIError](err)
-	return refused && !jetstream.IsTransient(err) || errors.Is(err, ErrNoRoom)
+	return refused && !jetstream.IsTransient(err) || errors.Is(err, ErrNoRoom) || errors.Is(err, recordstream.ErrAccountFull)
 }
 
 // Park stores a record of any size that falls due a delay after a local time. It replaces
@@ -55,6 +55,12 @@ func (s *Store) Enqueue(ctx context.Context, r *envelope.Record, id string) erro
 
 func (s *Store) put(ctx context.Context, r *envelope.Record, w *recordstream.Write) (stored jetstream.PubAck, err error) {
 	err = s.outage.guard(func() (err error) {
+		const headAndSubject = 600
+		if s.headroom != nil {
+			if err := s.headroom.Spend(ctx, s.stream, r.Size()+len(r.Subject)+headAndSubject); err != nil {
+				return err
+			}
+		}
 		stored, err = s.stream.Put(ctx, r, w)
 		return err
 	})

@@ -1,10 +1,13 @@
 package retrystore
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/reprise-go/reprise/jetstream"
@@ -97,37 +100,53 @@ func (s *Store) removeShelfOrphans(ctx context.Context, age time.Duration) error
 
 // IsEmpty reports whether a shelf holds no message.
 func (s *Store) IsEmpty(ctx context.Context, shelf string) (bool, error) {
-	n, _, err := s.stream.CountSubjects(ctx, s.names.Shelf(shelf)+">")
+	n, _, err := s.stream.Subjects(ctx, s.names.Shelf(shelf)+">", true)
 	return n == 0, err
 }
 
 // ListShelf calls found for each message on a shelf, in no order, or on all shelves for "*".
 // A large one is listed in pieces, each of which fits in a reply.
 func (s *Store) ListShelf(ctx context.Context, shelf string, found func(envelope.Place)) error {
-	return s.listBucket(ctx, s.names.Shelf(shelf), envelope.BucketTokens, found)
-}
-
-func (s *Store) listBucket(ctx context.Context, prefix string, tokensLeft int, found func(envelope.Place)) error {
-	filter := prefix + ">"
-	n, _, err := s.stream.CountSubjects(ctx, filter)
+	const longestRest, atOnce = 150, 8 // The buckets, a key's token, a sequence and a time.
+	prefix := s.names.Shelf(shelf)
+	n, _, err := s.stream.Subjects(ctx, prefix+">", true)
 	if n == 0 || err != nil {
 		return err
 	}
-	if n > s.stream.SubjectsInReply(filter) && tokensLeft > 0 {
-		for digit := range int64(16) {
-			if err := s.listBucket(ctx, prefix+strconv.FormatInt(digit, 16)+".", tokensLeft-1, found); err != nil {
-				return err
+	buckets := []string{prefix}
+	for tokens := 0; tokens < envelope.BucketTokens && n/len(buckets) > s.stream.SubjectsInReply(prefix, longestRest); tokens++ {
+		buckets = splitBuckets(buckets) // The messages are spread evenly.
+	}
+	var mu sync.Mutex
+	var listing sync.WaitGroup
+	for some := range slices.Chunk(buckets, max(len(buckets)/atOnce, 1)) {
+		listing.Go(func() {
+			for _, bucket := range some {
+				_, subjects, failure := s.stream.Subjects(ctx, bucket+">", false)
+				mu.Lock()
+				for subject := range subjects {
+					if p, ours := s.names.PlaceOf(subject); ours {
+						found(p)
+					}
+				}
+				err = cmp.Or(err, failure)
+				if mu.Unlock(); failure != nil {
+					return
+				}
 			}
-		}
-		return nil
+		})
 	}
-	subjects, err := s.stream.Subjects(ctx, filter)
-	for subject := range subjects {
-		if p, ours := s.names.PlaceOf(subject); ours {
-			found(p)
-		}
-	}
+	listing.Wait()
 	return err
+}
+
+func splitBuckets(prefixes []string) (finer []string) {
+	for _, prefix := range prefixes {
+		for digit := range int64(16) {
+			finer = append(finer, prefix+strconv.FormatInt(digit, 16)+".")
+		}
+	}
+	return finer
 }
 
 // ClaimedShelves returns the shelves that have a claim, whether or not that still holds.

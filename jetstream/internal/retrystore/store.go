@@ -39,6 +39,8 @@ type Store struct {
 	clock  ServerClock
 	probes probes
 	outage outage
+	// headroom is nil unless the worker has keys, whose messages cannot run without room for a claim or a limit.
+	headroom *recordstream.Headroom
 	// leaderOnly is set once a direct get has been refused.
 	leaderOnly atomic.Bool
 }
@@ -81,6 +83,9 @@ func Open(ctx context.Context, js *jetstream.Client, names envelope.Retries, o O
 		}
 	}
 	s := newStore(stream, names)
+	if o.Keys {
+		s.headroom = new(recordstream.Headroom)
+	}
 	_, err = startup.Do(ctx, js, s.Refresh)
 	return s, err
 }

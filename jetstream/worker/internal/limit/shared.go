@@ -42,6 +42,8 @@ type Request struct {
 	// Starts is how many starts to reserve. Reserved says that it still has one.
 	Starts   int
 	Reserved bool
+	// SlowCalls says that a call outlasts the time between two starts, so that each start needs a permit that is free now.
+	SlowCalls bool
 	// Probing says that its probe is running.
 	Probing  bool
 	Verdicts []Verdict
@@ -91,6 +93,11 @@ func (s *Shared) Apply(r *Rules, id string, req *Request, lease time.Duration, n
 		if g.Starts, g.From = req.Starts, max(s.Next, now); s.IsOpen() {
 			g.Starts = 1
 		}
+		if req.SlowCalls && r.Concurrency > 0 {
+			g.Starts = min(g.Starts, max(g.Usable-req.Running, 0))
+		}
+	}
+	if g.Starts > 0 {
 		s.Next = g.From.Add(time.Duration(g.Starts) * r.Interval)
 	}
 	if !g.Listed {

@@ -24,6 +24,7 @@ type Chore[M comparable] struct {
 
 // NextChore returns a chore, if one may begin. With its answer the driver calls ChoreEnded.
 func (s *Scheduler[M]) NextChore(now clock.Instant) (c Chore[M], found bool) {
+	s.giveTurns(now)
 	switch sh := &s.shelves; {
 	case s.phase == aborted:
 	case s.unsynced.Len() > 0 && s.syncing < maxSyncing:
@@ -43,7 +44,7 @@ func (s *Scheduler[M]) NextChore(now clock.Instant) (c Chore[M], found bool) {
 
 // HasChores reports whether NextChore is worth a call.
 func (s *Scheduler[M]) HasChores() bool {
-	return s.unsynced.Len()+s.shelves.toWrite.Len()+s.shelves.unread.Len() > 0
+	return s.unsynced.Len()+s.awaitingTurn.Len()+s.shelves.toWrite.Len()+s.shelves.unread.Len() > 0
 }
 
 // ChoreEnded makes room for another chore of the kind.

@@ -64,10 +64,11 @@ func (s *Scheduler[M]) Wanted(source Source, now clock.Instant) int {
 	switch {
 	case !s.mayPull(source, now):
 		d.forSlots, d.ahead = 0, 0
+	case source == Consumer && s.order.outOfStep && (!s.isFull(source) || now < s.shelves.restUntil):
+		// If the shelf takes nothing, only getting into step can make room there.
+		return min(s.order.missing, maxKeyedPrefetch)
 	case s.isFull(source):
 		return 0
-	case source == Consumer && s.order.outOfStep:
-		return min(s.order.missing, maxKeyedPrefetch)
 	case d.queuedBytes >= maxQueuedBytes:
 		d.ahead = 0
 	case d.queued+d.ahead <= d.prefetch/2: // Waiting for half keeps the pulls few.

@@ -19,6 +19,8 @@ type Arrival struct {
 	ID  ID
 	// Delivery is the consumer's own sequence, and Pending its count of the messages that follow.
 	Delivery, Pending uint64
+	// Again says that it has been delivered before.
+	Again bool
 }
 
 // Arrived queues a delivery.
@@ -48,7 +50,7 @@ func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 // worker did not have, since only such a delivery meets the demand of a free slot.
 func (s *Scheduler[M]) joinLane(e *entry[M], a *Arrival, now clock.Instant) (isNew bool) {
 	if s.cfg.Keys.Ordered && a.Source == Consumer {
-		s.followDelivery(a.Delivery, now)
+		s.followDelivery(a, now)
 	}
 	l, d := s.laneOf(a.Key, now), &s.sources[a.Source]
 	if isNew = l.backlog()+l.running == 0; isNew {

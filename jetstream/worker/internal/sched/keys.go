@@ -98,7 +98,7 @@ func (s *Scheduler[M]) retire(l *keyLane, now clock.Instant) {
 		s.keys.idle.remember(l, &s.cfg.Keys.Rules, now)
 	}
 	delete(s.keys.byKey, l.key)
-	if l.retired = true; !l.inReady && !l.inUnread && !l.inSolo && l.timers == 0 && len(s.keys.spare) < mostSpare && cap(l.waiting) <= longestSpare {
+	if l.retired = true; !l.inReady && !l.inUnread && !l.inSolo && !l.share.awaitsTurn && l.timers == 0 && len(s.keys.spare) < mostSpare && cap(l.waiting) <= longestSpare {
 		s.keys.spare = append(s.keys.spare, l)
 	}
 }
@@ -276,6 +276,7 @@ func (s *Scheduler[M]) startKeyed(source Source, now clock.Instant) int32 {
 	e := &s.entries[id]
 	l.inReady, l.movedAt, e.startedAt = false, now, now
 	l.endNewcomer()
+	l.share.hasTurn = s.awaitingTurn.Len() == 0
 	if k.Interval > 0 {
 		l.pace = l.pace.After(&k.Rules, now)
 		l.share.starts = max(l.share.starts-1, 0)

@@ -153,7 +153,8 @@ func (w *world) count(s *modelWorker) {
 	}
 	w.now++
 	unacked := slices.DeleteFunc(slices.Clone(w.messages), func(m *message) bool { return !m.unacked })
-	s.Counted(len(unacked)-len(slices.Collect(s.Unacked(w.now))), w.deliveries, w.now, w.now)
+	held := len(slices.Collect(s.Unacked()))
+	s.Counted(Count{Held: held, Missing: len(unacked) - held, LastDelivery: w.deliveries, Asked: w.now}, w.now)
 }
 
 func (w *world) start(s *modelWorker) bool {

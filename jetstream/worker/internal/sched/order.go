@@ -19,6 +19,8 @@ type consumerOrder struct {
 	lastDelivery uint64
 	// missing is how many deliveries to pull for while out of step.
 	missing int
+	// owed is how many deliveries are known to have gone astray, and have not come again.
+	owed int
 	// activeUntil is until when no other worker can be the active one.
 	activeUntil clock.Instant
 }
@@ -59,39 +61,62 @@ func (s *Scheduler[M]) Doubt(now clock.Instant) {
 	}
 }
 
-func (s *Scheduler[M]) followDelivery(sequence uint64, now clock.Instant) {
-	if sequence != s.order.lastDelivery+1 {
+func (s *Scheduler[M]) followDelivery(a *Arrival, now clock.Instant) {
+	o := &s.order
+	if a.Delivery != o.lastDelivery+1 {
 		s.Doubt(now)
 	}
-	s.order.lastDelivery, s.order.missing = sequence, max(s.order.missing-1, 0)
+	if a.Delivery > o.lastDelivery {
+		o.owed += int(min(a.Delivery-o.lastDelivery-1, maxPull))
+	}
+	if a.Again {
+		o.owed = max(o.owed-1, 0)
+	}
+	o.lastDelivery, o.missing = a.Delivery, max(o.missing-1, 0)
 }
 
 // OutOfStep reports whether the driver must read the consumer's info, and call Counted.
 func (s *Scheduler[M]) OutOfStep() bool { return s.order.outOfStep && s.phase == working }
 
-// Unacked returns the jobs of the Consumer that had arrived before an instant, and whose acks are not under way.
-func (s *Scheduler[M]) Unacked(before clock.Instant) iter.Seq[Job[M]] {
+// Unacked returns the jobs of the Consumer whose acks are not under way.
+func (s *Scheduler[M]) Unacked() iter.Seq[Job[M]] {
 	return func(yield func(Job[M]) bool) {
 		for id := range int32(len(s.entries)) {
 			e := &s.entries[id]
 			inHand := e.state == queued || e.state == asleep || e.state == running
-			if inHand && e.source == Consumer && e.arrived < before && !yield(s.job(id)) {
+			if inHand && e.source == Consumer && !yield(s.job(id)) {
 				return
 			}
 		}
 	}
 }
 
-// Counted takes an info that was asked for at an instant. missing is by how much its unacked
-// messages exceed those of Unacked, and lastDelivery is its count of deliveries, which may lag.
-func (s *Scheduler[M]) Counted(missing int, lastDelivery uint64, asked, now clock.Instant) {
+// Count is what an info of the consumer has shown.
+type Count struct {
+	// Held is how many of its unacked messages are among those of Unacked, and Missing how many are not.
+	Held, Missing int
+	// LastDelivery is its count of deliveries, which may lag.
+	LastDelivery uint64
+	Asked        clock.Instant
+}
+
+// Counted brings the worker into step if it holds all unacked messages.
+func (s *Scheduler[M]) Counted(c Count, now clock.Instant) {
 	o := &s.order
 	if !o.outOfStep {
 		return
 	}
-	if o.missing = max(missing, 0); missing <= 0 && asked > o.doubtedAt {
-		if o.outOfStep = false; s.deliveredAt < asked {
-			o.lastDelivery = max(o.lastDelivery, lastDelivery)
+	if c.Held == 0 && s.deliveredAt < c.Asked {
+		o.owed, o.lastDelivery = c.Missing, max(o.lastDelivery, c.LastDelivery)
+	}
+	// A message in hand that the stream has removed would hide one that is missing. So
+	// those that are owed must come again, or their leases must have ended.
+	if !s.control.RemovesAny || now.Sub(o.doubtedAt) > s.control.Lease+longWait {
+		o.owed = 0
+	}
+	if o.missing = max(c.Missing, o.owed); o.missing == 0 && c.Asked > o.doubtedAt {
+		if o.outOfStep = false; s.deliveredAt < c.Asked {
+			o.lastDelivery = max(o.lastDelivery, c.LastDelivery)
 		}
 		s.offerSlots(now)
 	}

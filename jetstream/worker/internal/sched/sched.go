@@ -60,6 +60,8 @@ type Control struct {
 	AttemptsLimited bool
 	// Lease is that of a first delivery.
 	Lease time.Duration
+	// RemovesAny says that the stream can remove a message that is in hand, and keep older ones.
+	RemovesAny bool
 }
 
 // patience is how long a job that was prefetched on a guess may wait for a slot.
@@ -147,9 +149,9 @@ type Scheduler[M comparable] struct {
 	shelves  shelving
 	order    consumerOrder
 	sleepers queue.Heap[clock.Instant, sleeper]
-	// unsynced has the lanes that need a sync, and syncing counts those under way.
-	unsynced queue.Queue[*keyLane]
-	syncing  int
+	// unsynced has the lanes that need a sync, and awaitingTurn those that may not ask yet. syncing counts the syncs under way.
+	unsynced, awaitingTurn queue.Queue[*keyLane]
+	syncing                int
 
 	held, running, settling, sleeping int
 	settlingBytes, sleepingBytes      int

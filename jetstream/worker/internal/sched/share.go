@@ -11,6 +11,9 @@ import (
 // Under shared limits a key starts only what its last sync has granted: permits for calls at
 // one time, a span of the key's rate, and the breaker's probe. A worker gives back at once
 // what it cannot use, and nothing tells it of what others give back, so it asks again.
+//
+// Thousands of keys can have a backlog on a shelf, and wait only for a slot. So they take turns
+// to ask, and no more of them have a turn than could start soon.
 const (
 	maxSyncing = 64
 	// A key that has too few permits asks again after a pause that doubles. One that has
@@ -38,6 +41,9 @@ type share struct {
 	// urgent says that one of those must be shared at once, and halted that nothing starts until then.
 	urgent, halted bool
 
+	// hasTurn says that the key may ask and start. awaitsTurn says that it is in the queue for that.
+	hasTurn, awaitsTurn bool
+
 	syncing bool
 	// wanted is how many permits the last sync has asked for.
 	wanted                     int
@@ -60,7 +66,7 @@ func (l *keyLane) hasStarts(now clock.Instant) bool {
 
 func (l *keyLane) hasPermit(r *limit.Rules, now clock.Instant) bool {
 	sh := &l.share
-	return now < sh.until && !sh.halted && (!l.breaker.IsOpen() || sh.mayProbe) &&
+	return sh.hasTurn && now < sh.until && !sh.halted && (!l.breaker.IsOpen() || sh.mayProbe) &&
 		(r.Concurrency == 0 || l.running < sh.usable) && (r.Interval == 0 || l.hasStarts(now))
 }
 
@@ -78,12 +84,20 @@ func (l *keyLane) noteVerdict(v *limit.Verdict) {
 func (s *Scheduler[M]) requestOf(l *keyLane, now clock.Instant) limit.Request {
 	k := &s.cfg.Keys
 	req := limit.Request{Running: l.running, Probing: l.probing}
-	if s.phase < stopped && l.breaker.OpenUntil <= now || s.phase == stopped && len(l.waiting) > 0 {
+	if l.share.hasTurn && (s.phase < stopped && l.breaker.OpenUntil <= now || s.phase == stopped && len(l.waiting) > 0) {
 		req.Waiting = min(l.backlog(), max(s.cfg.Slots-l.running, 1))
+		if s.awaitingTurn.Len() > 0 {
+			req.Waiting = 1
+		}
 	}
 	if k.Interval > 0 && req.Waiting > 0 {
 		batch := min(l.backlog(), int(max(reserveAhead/k.Interval, 1)))
-		if req.Waiting, req.Reserved = min(req.Waiting, batch), l.hasStarts(now); !req.Reserved {
+		req.Waiting, req.Reserved = min(req.Waiting, batch), l.hasStarts(now)
+		// What it reserves and cannot use is lost to all workers.
+		if req.SlowCalls = l.lastCallTime == 0 || l.callTime > k.Interval; req.SlowCalls || s.awaitingTurn.Len() > 0 {
+			batch = min(req.Waiting, max(s.freeSlots(), 1), s.cfg.Slots-l.running)
+		}
+		if !req.Reserved {
 			req.Starts = batch
 		}
 	}
@@ -98,6 +112,14 @@ func (s *Scheduler[M]) planSync(l *keyLane, now clock.Instant) {
 	sh := &l.share
 	if sh.listed && now < sh.until {
 		s.wake(l, sh.until)
+	}
+	if !sh.hasTurn && l.backlog() > 0 {
+		if e := s.first(l); e != nil && e.source != Shelf {
+			sh.hasTurn = true // Deliveries are few, and must not wait.
+		} else if !sh.awaitsTurn {
+			sh.awaitsTurn = true
+			s.awaitingTurn.Push(l)
+		}
 	}
 	if sh.syncing {
 		return
@@ -116,7 +138,7 @@ func (s *Scheduler[M]) syncDue(l *keyLane, now clock.Instant) clock.Instant {
 	if sh.listed {
 		at = sh.renewAt
 	}
-	mayStart := (k.Concurrency == 0 || sh.usable > 0) && (!l.breaker.IsOpen() || sh.mayProbe)
+	mayStart := (k.Concurrency == 0 || sh.usable > 0 && (!req.SlowCalls || sh.usable > l.running)) && (!l.breaker.IsOpen() || sh.mayProbe)
 	switch {
 	case sh.urgent, req.Keep < sh.held, sh.listed && req.Running+req.Waiting == 0:
 		return now
@@ -128,6 +150,18 @@ func (s *Scheduler[M]) syncDue(l *keyLane, now clock.Instant) clock.Instant {
 		return min(at, max(sh.lookAt, l.pace.Allows(&k.Rules)))
 	}
 	return min(at, sh.lookAt)
+}
+
+// giveTurns lets the next keys ask for grants, while few others are on their way to a slot.
+func (s *Scheduler[M]) giveTurns(now clock.Instant) {
+	onTheirWay := func() int {
+		return s.unsynced.Len() + s.syncing + s.shelves.unread.Len() + s.shelves.reading + s.keys.ready[Shelf].Len()
+	}
+	for s.awaitingTurn.Len() > 0 && s.phase == working && onTheirWay() < max(min(s.cfg.Slots, maxSyncing), maxReading) {
+		l := s.awaitingTurn.Pop()
+		l.share.awaitsTurn, l.share.hasTurn = false, true
+		s.advance(l, now)
+	}
 }
 
 func (s *Scheduler[M]) nextSync(now clock.Instant) *Sync {
@@ -167,7 +201,7 @@ func (s *Scheduler[M]) NotSynced(sync *Sync, now clock.Instant) {
 	sh.syncing, sh.restUntil, sh.renewAt = false, now.Add(syncRest), now
 	sh.verdicts, sh.urgent, sh.listed = slices.Concat(sync.Verdicts, sh.verdicts), true, true
 	if l.jobs+l.refs.Len() == 0 && now >= sh.until || s.phase >= stopped && l.running == 0 {
-		l.share = share{restUntil: sh.restUntil} // Its entry ends by itself.
+		l.share = share{restUntil: sh.restUntil, awaitsTurn: sh.awaitsTurn} // Its entry ends by itself.
 	}
 	s.advance(l, now)
 }
