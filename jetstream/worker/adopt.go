@@ -90,26 +90,37 @@ func (s *shelves) othersShelves(ctx context.Context, store *retrystore.Store) ([
 		}
 		s.strayAt = time.Now()
 	}
-	for name := range s.seen {
-		if !slices.Contains(claimed, name) {
-			if empty, err := store.IsEmpty(ctx, name); empty && err == nil {
-				delete(s.seen, name)
-			}
-		}
-	}
 	for _, name := range claimed {
 		s.seen[name] = true
 	}
-	others := maps.Clone(s.seen)
+	others := slices.DeleteFunc(s.notKept(), func(name string) bool {
+		if slices.Contains(claimed, name) {
+			return false
+		}
+		empty, err := store.IsEmpty(ctx, name)
+		if empty = empty && err == nil; empty {
+			delete(s.seen, name)
+		}
+		return empty
+	})
+	return others, nil
+}
+
+// notKept returns the shelves that have been seen, and that this run neither owns nor is giving up.
+func (s *shelves) notKept() []string {
+	s.claiming.Lock() // A claim that has been seen may be that of its own next shelf.
+	defer s.claiming.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, owned := range s.byNumber {
-		delete(others, owned.name)
+	for name, kept := range s.kept {
+		if !kept {
+			s.seen[name] = true // It may have messages and no claim.
+			delete(s.kept, name)
+		}
 	}
-	if s.run.keys.Ordered {
-		delete(others, envelope.OrderedShelf) // To lose that one ends the run.
-	}
-	return slices.Collect(maps.Keys(others)), nil
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.seen)), func(name string) bool {
+		return s.kept[name] || s.run.keys.Ordered && name == envelope.OrderedShelf // To lose that one ends the run.
+	})
 }
 
 // takeOver tells the scheduler of the messages on shelves that have just been claimed. It

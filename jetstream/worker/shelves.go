@@ -37,6 +37,8 @@ type shelves struct {
 	byNumber map[int]*shelf
 	own      *shelf
 	count    int
+	// kept says whether a shelf's keeper is still at work. adopt takes out those that are not.
+	kept map[string]bool
 
 	// These are adopt's alone. seen has the shelves that it has heard of, and that may not be empty.
 	seen    map[string]bool
@@ -47,7 +49,7 @@ type shelves struct {
 }
 
 func newShelves(r *run) *shelves {
-	s := &shelves{run: r, byNumber: make(map[int]*shelf), seen: make(map[string]bool)}
+	s := &shelves{run: r, byNumber: make(map[int]*shelf), kept: make(map[string]bool), seen: make(map[string]bool)}
 	s.keeping, s.end = context.WithCancel(context.WithoutCancel(r.settling))
 	return s
 }
@@ -77,7 +79,13 @@ func (s *shelves) add(store *retrystore.Store, name string, claim *retrystore.Cl
 	defer s.mu.Unlock()
 	s.count++
 	if added.number, s.byNumber[s.count] = s.count, added; s.keeping.Err() == nil {
-		s.keepers.Go(func() { added.keep(s.keeping) })
+		s.kept[name] = true
+		s.keepers.Go(func() {
+			added.keep(s.keeping)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.kept[name] = false
+		})
 	}
 	return added
 }

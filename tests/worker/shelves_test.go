@@ -155,7 +155,7 @@ func TestMessagesThatMustWaitOutliveTheRetryStream(t *testing.T) {
 	f.awaitSetAside(1, 10)
 	require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
 	f.publishKeys(1, 10, "b")
-	f.awaitSetAside(2, 11)
+	f.await("the new ones to be set aside", func() bool { info := f.info(); return info.NumPending == 0 && info.NumAckPending <= 2 })
 	held.open()
 	f.awaitDone(log, 11)
 	f.awaitIdle()
