@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+	"github.com/reprise-go/reprise/msg"
 )
 
 // Of the runs of an ordered consumer, the one that owns the ordered shelf is active. The others
@@ -151,9 +152,7 @@ func (d *dispatcher) countUnacked(read *reading) (missing int) {
 		for j := range d.sched.Unacked() {
 			delivery := j.Msg.delivery
 			m := delivery.Metadata()
-			// The info may not count one that came later, nor one that the stream's limits have removed.
-			counted := (delivery.Arrived() < read.asked || m.ConsumerSeq <= info.Delivered.Consumer) && m.StreamSeq > info.AckFloor.Stream
-			if counted && !j.Repeat && !delivery.Acked() && !delivery.Lapsed() {
+			if read.counts(&m, delivery.Arrived()) && !j.Repeat && !delivery.Acked() && !delivery.Lapsed() {
 				held[m.StreamSeq] = true
 			}
 		}
@@ -161,6 +160,12 @@ func (d *dispatcher) countUnacked(read *reading) (missing int) {
 		d.sched.Counted(sched.Count{Held: len(held), Missing: missing, LastDelivery: info.Delivered.Consumer, Asked: read.asked}, now)
 	})
 	return missing
+}
+
+// counts reports whether the info must count an unacked delivery. It may lack one that came
+// later, and one that the stream's limits have removed.
+func (r *reading) counts(m *msg.Metadata, arrived clock.Instant) bool {
+	return (arrived < r.asked || m.ConsumerSeq <= r.info.Delivered.Consumer) && m.StreamSeq > r.info.AckFloor.Stream
 }
 
 // removesAnyMessage reports whether a stream, whose info may be nil, by itself removes other messages than its oldest.

@@ -156,3 +156,42 @@ func TestRescuedRetryIsNotTakenForItsOwnSuccessor(t *testing.T) {
 	near.strand()
 	assert.Equal(t, []worker.Outcome{worker.Parked, worker.Retried, worker.Acked}, outcomes(w.awaitResults(3)))
 }
+
+func TestLargeMessagesAreSetAsideAndHandedOverThroughALeaf(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const limit, n = 64 << 10, 20
+	for name, limits := range everyMode {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			near, far := throughLeaf(t, limit, 1<<20, setup{})
+			body, log, held := padded("", n, limit-10), newKeyLog(), newGate(t)
+			near.publishOn("s.a", body...)
+			first := far.run(keyed(limits), log.wrap(held.handle))
+			near.awaitSetAside(1, n)
+			first.cancel()
+			held.open()
+			require.NoError(t, first.wait())
+			second := far.run(keyed(limits), log.wrap(succeed))
+			near.awaitDone(log, n)
+			near.awaitIdle()
+			assert.True(t, slices.Equal(body, bodies(slices.Concat(first.calls.list(), second.calls.list()))), "each once, whole and in order")
+			assert.Empty(t, second.problems.list())
+		})
+	}
+}
+
+func TestShelfIsListedThroughALeafWithASmallLimit(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	const limit, n = 64 << 10, 3000 // A list of their subjects is three times the limit.
+	near, far := throughLeaf(t, limit, limit, setup{stream: jetstream.StreamConfig{Storage: jetstream.MemoryStorage}})
+	near.publishKeys(1, n, "a")
+	first := near.run(ordered(), func(context.Context, *jetstream.Msg) error { return ack.Snooze(notice, nil) })
+	near.awaitSetAside(1, n)
+	first.stop()
+	log := newKeyLog()
+	far.run(ordered(), log.wrap(succeed))
+	near.awaitDone(log, n)
+	log.assertOrdered(t, n)
+}

@@ -52,7 +52,8 @@ func TestWhatIsSetAsideIsNeverStranded(t *testing.T) {
 			t.Run(name+", for a config with "+later, func(t *testing.T) {
 				t.Parallel()
 				f, log := startKeyed(t, leaseOf(2*shortLease)), newKeyLog()
-				leave(f, f.shelve(n))
+				leave(f, f.shelve(n-1))
+				f.publishKeys(n, n, "a")
 				w := f.run(cfg, log.wrap(succeed))
 				f.awaitDone(log, n-1)
 				f.awaitIdle()

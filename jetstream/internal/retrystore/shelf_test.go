@@ -88,6 +88,29 @@ func TestShelfHasOneOwnerAtATime(t *testing.T) {
 	assert.False(t, third.AfterCrash)
 }
 
+func TestOnlyAReleasedClaimMakesRoomForTheNext(t *testing.T) {
+	f, ctx := startOn(t, "accounts {A {jetstream {max_mem: 100KB}, users: [{user: a, password: p}]}}, no_auth_user: a", 0), t.Context()
+	live, err := f.Claim(ctx, "live", "a", time.Nanosecond)
+	require.NoError(t, err)
+	released, err := f.Claim(ctx, "released", "a", time.Hour)
+	require.NoError(t, err)
+	require.NoError(t, released.Release(ctx))
+	for size := 10_000; size > 0; {
+		if _, err := f.js.Publish(ctx, "S", make([]byte, size), nil); err != nil {
+			size /= 10
+		}
+	}
+
+	_, err = f.Claim(ctx, "live", "b", time.Nanosecond)
+	assert.True(t, LacksRoom(err), "%v", err)
+	renewed := time.Now()
+	assert.True(t, LacksRoom(live.Renew(ctx)), "its owner cannot renew it, and has not lost it")
+	assert.GreaterOrEqual(t, live.Until.Sub(renewed), ClaimDelay)
+
+	_, err = f.Claim(ctx, "released", "b", time.Nanosecond)
+	assert.NoError(t, err)
+}
+
 func TestShelfGoesToWhoeverHasAskedForIt(t *testing.T) {
 	f, ctx := start(t, 0), t.Context()
 	owner, err := f.Claim(ctx, "one", "a", time.Hour)

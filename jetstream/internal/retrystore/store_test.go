@@ -37,9 +37,14 @@ type fixture struct {
 
 func start(t *testing.T, maxBytes int64) *fixture {
 	t.Helper()
+	return startOn(t, fmt.Sprint("max_payload: ", smallLimit), maxBytes)
+}
+
+func startOn(t *testing.T, serverConfig string, maxBytes int64) *fixture {
+	t.Helper()
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
-	server := natstest.Start(t, &natstest.Config{Text: fmt.Sprint("max_payload: ", smallLimit)})
+	server := natstest.Start(t, &natstest.Config{Text: serverConfig})
 	nc, err := reprise.Connect(t.Context(), server.URL(), &reprise.Config{Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = nc.Close() })

@@ -34,17 +34,21 @@ func (s *sharing) shelve(key string, n int) {
 
 func (s *sharing) doChores() {
 	for c, found := s.NextChore(s.now); found; c, found = s.NextChore(s.now) {
-		if s.ChoreEnded(c.Kind); c.Kind == Read {
-			s.ReadBack(c.Job, c.Ref.Queue.Value().Key, 1, s.now)
-			continue
-		}
-		if s.states[c.Sync.Key] == nil {
-			s.states[c.Sync.Key] = new(limit.Shared)
-		}
-		grant := s.states[c.Sync.Key].Apply(&s.cfg.Keys.Rules, "id", &c.Sync.Request, time.Minute, s.now)
-		s.grants = append(s.grants, grant)
-		s.Synced(c.Sync, &grant, s.now)
+		s.do(c)
 	}
+}
+
+func (s *sharing) do(c Chore[string]) {
+	if s.ChoreEnded(c.Kind); c.Kind == Read {
+		s.ReadBack(c.Job, c.Ref.Queue.Value().Key, 1, s.now)
+		return
+	}
+	if s.states[c.Sync.Key] == nil {
+		s.states[c.Sync.Key] = new(limit.Shared)
+	}
+	grant := s.states[c.Sync.Key].Apply(&s.cfg.Keys.Rules, "id", &c.Sync.Request, time.Minute, s.now)
+	s.grants = append(s.grants, grant)
+	s.Synced(c.Sync, &grant, s.now)
 }
 
 func TestFewOfManyWaitingKeysAskForPermitsAndAllGetATurn(t *testing.T) {
@@ -82,4 +86,20 @@ func TestSlowKeyReservesOnlyTheStartsThatItHasPermitsFor(t *testing.T) {
 		reserved += g.Starts
 	}
 	assert.Equal(t, [2]int{2, 2}, [2]int{s.Running(), reserved})
+}
+
+func TestAPermitThatIsBeingGivenBackStartsNothing(t *testing.T) {
+	s := newSharing(4, limit.Rules{Concurrency: 2, Burst: 1})
+	deliverAs(s.Scheduler, "a", 1)
+	s.doChores()
+	s.Finished(start(t, s.Scheduler), s.now)
+	giveBack, _ := s.NextChore(s.now)
+	require.Equal(t, Share, giveBack.Kind)
+	require.Zero(t, giveBack.Sync.Keep)
+
+	deliverAs(s.Scheduler, "a", 2)
+	assert.False(t, s.CanStart(s.now))
+	s.do(giveBack)
+	s.doChores()
+	assert.True(t, s.CanStart(s.now))
 }
