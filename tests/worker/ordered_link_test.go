@@ -45,6 +45,22 @@ func TestOrderHoldsWhenDeliveriesAreLostWithTheLink(t *testing.T) {
 	log.assertOrdered(t, 20)
 }
 
+func TestOrderWaitsUntilTheServerHasConfirmedAnAck(t *testing.T) {
+	t.Parallel()
+	const acks = "$JS.ACK.>"
+	f, log := startKeyed(t, setup{}), newKeyLog()
+	f.swallow(acks).Unsubscribe()
+	f.publishKeys(1, 2, "a")
+	w := f.run(ordered(), log.wrap(succeed))
+	w.awaitCalls(1)
+	time.Sleep(moment)
+	assert.Equal(t, 1, w.calls.len())
+	f.restore(acks)
+	f.awaitDone(log, 2)
+	f.awaitIdle()
+	log.assertOrdered(t, 2)
+}
+
 func TestActiveWorkerThatIsCutOffEndsItsCallsAndStandsBy(t *testing.T) {
 	t.Parallel()
 	f, log := startKeyed(t, leaseOf(2*shortLease)), newKeyLog()
