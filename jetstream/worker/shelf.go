@@ -100,6 +100,10 @@ func (s *shelf) keep(ctx context.Context) {
 		case errors.Is(err, retrystore.ErrClaimed), !s.isHeld():
 			s.run.shelves.drop(s)
 			s.run.reportShelves("has not renewed this worker's lease on the messages that it has set aside, so it gives them up", err)
+			if s.isActiveLease() { // In a full account, only a release lets another run take over.
+				<-ctx.Done()
+				s.giveUp()
+			}
 			return
 		case err != nil:
 			s.run.reportShelves("does not renew this worker's lease on the messages that it has set aside", err)

@@ -117,7 +117,9 @@ func (f *fixture) awaitDone(l *keyLog, n int) {
 			f.t.Logf("%d of %d messages have succeeded", l.done(), n)
 		}
 	}()
-	f.await(strconv.Itoa(n)+" successes", func() bool { return l.done() >= n })
+	for done := l.done(); done < n; done = l.done() { // Patience is for the next one, since a busy machine can need long for all.
+		f.await(strconv.Itoa(n)+" successes", func() bool { return l.done() > done })
+	}
 }
 
 // assertOrdered checks that each key's calls went from 1 to last, one at a time. A message may be called again at once.

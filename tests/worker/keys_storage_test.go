@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -70,21 +71,35 @@ func TestShelfIsWorkedOffThoughItsClaimFindsNoRoom(t *testing.T) {
 
 func TestOrderedWorkerGoesOnAndIsReplacedInAFullAccount(t *testing.T) {
 	t.Parallel()
-	const lease = 2 * shortLease
-	f, log, held := startKeyed(t, setup{server: account("max_file: 1MB"), consumer: leaseOf(lease).consumer}), newKeyLog(), newGate(t)
-	f.publishKeys(1, 10, "a")
-	first := f.run(ordered(), log.wrap(held.handle))
-	f.awaitSetAside(1, 10)
-	second := f.peer("").run(ordered(), log.wrap(succeed))
-	f.fillAccount()
-	first.awaitProblem(worker.ProblemRetryStream)
-	second.awaitProblem(worker.ProblemRetryStream) // The claim has expired, and is still the first one's.
-	assert.Zero(t, second.calls.len())
-	first.cancel()
-	held.open()
-	require.NoError(t, first.wait())
-	f.awaitIdle()
-	log.assertOrdered(t, 10)
+	for name, lapses := range map[string]bool{"after a stop": false, "after a lost lease and a stop": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, log, held := startKeyed(t, setup{server: account("max_file: 1MB"), consumer: leaseOf(2 * shortLease).consumer}), newKeyLog(), newGate(t)
+			f.publishKeys(1, 10, "a")
+			p, proxy := f.proxied()
+			var contexts record[context.Context]
+			first := p.run(ordered(), log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
+				contexts.add(ctx)
+				return held.handle(ctx, m)
+			}))
+			f.awaitSetAside(1, 10)
+			second := f.run(ordered(), log.wrap(succeed))
+			f.fillAccount()
+			first.awaitProblem(worker.ProblemRetryStream)
+			second.awaitProblem(worker.ProblemRetryStream) // The claim has expired, and is still the first one's.
+			if lapses {
+				proxy.Stall()
+				first.await("the loss of its lease", func() bool { return contexts.list()[0].Err() != nil })
+				proxy.Resume()
+			}
+			assert.Zero(t, second.calls.len())
+			first.cancel()
+			held.open()
+			require.NoError(t, first.wait())
+			f.awaitIdle()
+			log.assertOrdered(t, 10)
+		})
+	}
 }
 
 func TestOrderedWorkerTakesOverMoreThanItCanSetAside(t *testing.T) {

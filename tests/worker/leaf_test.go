@@ -184,14 +184,14 @@ func TestLargeMessagesAreSetAsideAndHandedOverThroughALeaf(t *testing.T) {
 func TestShelfIsListedThroughALeafWithASmallLimit(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
-	const limit, n = 64 << 10, 3000 // A list of their subjects is three times the limit.
+	const limit, keys, each = 64 << 10, 100, 30 // A list of their subjects is three times the limit.
 	near, far := throughLeaf(t, limit, limit, setup{stream: jetstream.StreamConfig{Storage: jetstream.MemoryStorage}})
-	near.publishKeys(1, n, "a")
+	near.publishKeys(1, each, numbered("k", keys)...)
 	first := near.run(ordered(), func(context.Context, *jetstream.Msg) error { return ack.Snooze(notice, nil) })
-	near.awaitSetAside(1, n)
+	near.awaitSetAside(keys, keys*each)
 	first.stop()
 	log := newKeyLog()
 	far.run(ordered(), log.wrap(succeed))
-	near.awaitDone(log, n)
-	log.assertOrdered(t, n)
+	near.awaitDone(log, keys*each)
+	log.assertOrdered(t, each)
 }
