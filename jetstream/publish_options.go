@@ -42,6 +42,9 @@ type PublishOptions struct {
 	TTL time.Duration
 	// Schedule makes the message a schedule. The stream needs AllowMsgSchedules.
 	Schedule *Schedule
+	// NotBefore has Reprise's workers hold the message until this time, on any stream. Every other
+	// client, and a fetch loop, gets it at once. It is the header field Reprise-Not-Before.
+	NotBefore time.Time
 
 	// NoRetry fails at once where Config.PublishRetries would try again. PublishAsync
 	// tries again only with Config.RetryAsync.
@@ -107,6 +110,9 @@ func (o *PublishOptions) header() (msg.Header, error) {
 	setSequence(&h, "Nats-Expected-Last-Subject-Sequence", o.ExpectLastSubjectSeq)
 	setText(&h, "Nats-Expected-Last-Subject-Sequence-Subject", o.ExpectLastSubject)
 	if err := setTTL(&h, "Nats-TTL", o.TTL); err != nil {
+		return h, err
+	}
+	if err := setNotBefore(&h, o.NotBefore); err != nil {
 		return h, err
 	}
 	if o.Schedule != nil {

@@ -18,13 +18,18 @@ const ConfirmSilence = 2 * time.Second
 
 // Confirm sends an ack and waits until the server has handled it.
 func (t *Ticket) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, reason string) error {
+	return t.ConfirmInTurn(ctx, kind, delayMs, reason, nil)
+}
+
+// ConfirmInTurn is Confirm that calls queued, unless it is nil, before each wait for the server.
+func (t *Ticket) ConfirmInTurn(ctx context.Context, kind ack.Kind, delayMs int64, reason string, queued func()) error {
 	if t.subject == "" {
 		return ErrNoAckSubject
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c := confirmation{ticket: t}
+	c := confirmation{ticket: t, queued: queued}
 	c.ack, c.asked = t.newAck(kind, delayMs, reason)
 	if !t.acker.Limits().TakesAcks() {
 		return t.queue(&c.ack, c.asked)
@@ -58,6 +63,7 @@ type confirmation struct {
 	ack     Ack
 	asked   clock.Instant // From when a NAK's delay is counted.
 	claimed bool          // The guard is closed on our behalf, so later tries go around it.
+	queued  func()
 }
 
 func (c *confirmation) run(ctx context.Context) error {
@@ -99,6 +105,9 @@ func (c *confirmation) try(ctx context.Context) error {
 	if err != nil {
 		s.engine.Forget(a.confirmID)
 		return err
+	}
+	if c.queued != nil {
+		c.queued()
 	}
 	var silence time.Duration
 	if c.repeatableFor(2 * ConfirmSilence) {

@@ -119,6 +119,12 @@ func (d *Delivery) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, re
 	return d.original().ticket.Confirm(ctx, kind, delayMs, reason)
 }
 
+// ConfirmInTurn is Confirm for the owner's Ack or Term. It calls queued, unless that is nil, whenever
+// the ack has been queued. So acks can leave in order, and be waited for together.
+func (d *Delivery) ConfirmInTurn(ctx context.Context, kind ack.Kind, reason string, queued func()) error {
+	return d.ticket.ConfirmInTurn(ctx, kind, 0, reason, queued)
+}
+
 // Wrap returns a delivery whose lease counts from now. header is a whole block, or empty.
 func Wrap(s *acking.Acker, subject, reply, header string, data []byte) *Delivery {
 	d := &Delivery{subject: subject, header: header, data: data}

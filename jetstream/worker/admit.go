@@ -16,7 +16,8 @@ import (
 
 const (
 	// lookupTime bounds a request to the retry stream that an attempt can do without.
-	lookupTime = 2 * time.Second
+	lookupTime     = 2 * time.Second
+	scheduleHeader = "Nats-Schedule"
 	// scheduleRest is how long a schedule that cannot be acked stays away.
 	scheduleRest = 10 * time.Minute
 
@@ -41,6 +42,7 @@ func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
 		r.keepUnread(a, err)
 		return false
 	}
+	a.route = r.routeOf(a.view.Subject())
 	if j.Repeat {
 		_ = r.release(a, ack.Ack) // If this fails, the message is handled again.
 		return false
@@ -58,6 +60,9 @@ func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
 	}
 	if a.keyPanic != nil && a.result.Err == nil {
 		a.result.Err = a.keyPanic
+	}
+	if err := a.checkNotBefore(); err != nil {
+		r.problems.report(malformedNotBeforeProblem(a, err))
 	}
 	if a.shelved != nil || r.keys.Ordered {
 		a.holdAcks()
@@ -93,7 +98,7 @@ func unreadableProblem(which string, store *retrystore.Store, err error) Problem
 
 // passSchedule keeps a message schedule from the handler, which gets its copy when that is due.
 func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
-	if a.earlier != nil || a.view.Header().Get("Nats-Schedule") == "" {
+	if a.earlier != nil || a.view.Header().Get(scheduleHeader) == "" {
 		return false
 	}
 	stream := r.stream.last.Load()
@@ -163,7 +168,7 @@ func (r *run) isSuspect(a *attempt) bool {
 	if a.shelved != nil {
 		return a.feed.shelf.takeSuspect(a.shelved.Place.Key)
 	}
-	return a.deliveries > 1 && a.result.Attempt.N > cmp.Or(r.cfg.MaxAttempts, suspectAfter)
+	return a.deliveries > 1 && a.result.Attempt.N > cmp.Or(a.route.cfg.MaxAttempts, suspectAfter)
 }
 
 // unmark removes the message's crash markers, if it may have any.

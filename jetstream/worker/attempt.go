@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
@@ -17,6 +18,7 @@ type attempt struct {
 	// view is what the handler sees: the delivery itself, or the original that it holds.
 	view     *jetstream.Msg
 	metadata msg.Metadata
+	route    *route
 	// intent takes the handler's own acks, unless it is nil. asked is the final one of those, or nil.
 	intent *receive.Intent
 	asked  *receive.FinalAck
@@ -37,6 +39,22 @@ type attempt struct {
 	// body is the payload as it was before any hook or handler could change it.
 	body    []byte
 	failure failure
+
+	// These are for a message in a batch. again says that it runs again at once, and loses no
+	// attempt. ackSent, unless it is nil, is called when its confirmed ack is on its way.
+	again   bool
+	ackSent func()
+}
+
+// isSettled reports whether the handler has sent a final ack.
+func (a *attempt) isSettled() bool { return a.asked != nil || a.delivery.Acked() }
+
+// isDone reports whether the handler wants no other call for the message.
+func (a *attempt) isDone() bool {
+	if a.asked != nil {
+		return a.asked.Kind != ack.Nak
+	}
+	return a.result.Err == nil
 }
 
 // identify finds out which attempt at which message a job is.

@@ -60,21 +60,27 @@ type BreakerChange struct {
 	Err      error
 }
 
-// verdict says what an attempt that has been examined means to the breaker of its key.
-func (r *run) verdict(a *attempt, probe int32) limit.Verdict {
-	v, f := limit.Verdict{Key: a.key, Err: a.result.Err}, &a.failure
-	switch {
-	case r.cfg.PerKey.Breaker == nil:
-		return v
-	case v.Err == nil:
-		v.Result = limit.Succeeded
-		return v
-	case f.permanent, f.stopped, f.leaseLost:
-		return v
+// breakerResult says what an attempt that has been examined means to the breaker of its key.
+func (a *attempt) breakerResult() limit.Result {
+	switch f := &a.failure; {
+	case a.result.Err == nil:
+		return limit.Succeeded
+	case a.again, f.permanent, f.stopped, f.leaseLost, f.unrouted:
+		return limit.Inconclusive
 	case f.snoozed:
-		v.Result = limit.Snoozed
-	default:
-		v.Result = limit.Failed
+		return limit.Snoozed
+	}
+	return limit.Failed
+}
+
+// verdict adds the cooldown to that.
+func (r *run) verdict(a *attempt, probe int32) limit.Verdict {
+	v := limit.Verdict{Key: a.key, Err: a.result.Err}
+	if r.cfg.PerKey.Breaker != nil {
+		v.Result = a.breakerResult()
+	}
+	if v.Result != limit.Failed && v.Result != limit.Snoozed {
+		return v
 	}
 	try := ack.Attempt{N: int(probe) + 1, Err: v.Err}
 	if r.protect(a, func() { v.Cooldown = r.cfg.PerKey.Breaker.Cooldown.Delay(try) }) != nil {

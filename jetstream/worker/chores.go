@@ -29,6 +29,8 @@ func (r *run) doChore(c sched.Chore[work]) {
 		result = r.setAside(c.Job)
 	case sched.Read:
 		result = r.readBack(c.Job, c.Ref)
+	case sched.Park:
+		result = r.parkEarly(c.Job)
 	case sched.Share:
 		result = r.syncLimits(c.Sync)
 	}
@@ -130,9 +132,8 @@ func (r *run) readBack(j job, ref sched.Ref) answer {
 // keep has a message wait with this worker for its next call: on a shelf if it can, and
 // otherwise in memory, under its lease. It returns whether the message is on a shelf.
 func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
-	const longest = 100 * 365 * 24 * time.Hour // A later time would overflow in its stored form.
 	record := a.called()
-	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, longest))
+	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, longestWait))
 	a.end.due = r.clock.At(a.failedAt).Add(delay)
 
 	var err error
@@ -151,7 +152,7 @@ func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 	if err != nil {
 		r.reportShelves("takes no message that must wait, so those wait in this worker's memory", err)
 	}
-	a.end.how, a.end.kept = kept, &keptMessage{record, a.end.due}
+	a.end.how, a.end.kept = kept, &keptMessage{Record: record, due: a.end.due}
 	return false
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
 const (
@@ -73,8 +74,8 @@ type Config struct {
 	// DropExhausted terminates a message after its final failure, and keeps no copy.
 	DropExhausted bool
 	// MaxAge makes a failure final if the next attempt would come later than this after
-	// the message was published, or replayed. The first attempt is always made.
-	// 0 means no limit.
+	// the message was published, reached its NotBefore, or was replayed. The first attempt
+	// is always made. 0 means no limit.
 	MaxAge time.Duration
 
 	// Timeout ends the context of each call of the handler. 0 means never.
@@ -100,25 +101,35 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-func (cfg *Config) check() error {
-	var fault string
+// fault returns what is wrong with the config, or "".
+func (cfg *Config) fault() string {
 	switch letters := reflect.ValueOf(cfg.DeadLetter); {
 	case cfg.Concurrency < 0 || cfg.MaxAttempts < 0 || cfg.ParkAfter < 0 || cfg.MaxAge < 0 || cfg.Timeout < 0 || cfg.RetryMaxBytes < 0:
-		fault = "Concurrency, MaxAttempts, ParkAfter, RetryMaxBytes, MaxAge and Timeout must not be negative"
+		return "Concurrency, MaxAttempts, ParkAfter, RetryMaxBytes, MaxAge and Timeout must not be negative"
 	case letters.Kind() == reflect.Pointer && letters.IsNil():
-		fault = "DeadLetter is a nil pointer"
+		return "DeadLetter is a nil pointer"
 	case cfg.DeadLetter != nil && cfg.DropExhausted:
-		fault = "set DeadLetter or DropExhausted, not both"
+		return "set DeadLetter or DropExhausted, not both"
 	case (cfg.MaxAttempts > 0 || cfg.MaxAge > 0) && !cfg.givesUp():
-		fault = "MaxAttempts and MaxAge need a DeadLetter, or DropExhausted if exhausted messages may be lost"
+		return "MaxAttempts and MaxAge need a DeadLetter, or DropExhausted if exhausted messages may be lost"
 	case slices.ContainsFunc(cfg.Middleware, func(m Middleware) bool { return m == nil }):
-		fault = "a Middleware is nil"
-	default:
-		if fault = cfg.PerKey.fault(); fault == "" {
-			return nil
+		return "a Middleware is nil"
+	}
+	return cfg.PerKey.fault()
+}
+
+func invalidConfig(fault string) error {
+	return fmt.Errorf("%w for a worker: %s", jetstream.ErrInvalidConfig, fault)
+}
+
+// wrap puts the middleware around a handler. It returns nil if the handler, or one that the middleware makes, is nil.
+func (cfg *Config) wrap(h Handler) Handler {
+	for _, wrap := range slices.Backward(cfg.Middleware) {
+		if h != nil {
+			h = wrap(h)
 		}
 	}
-	return fmt.Errorf("%w for a worker: %s", jetstream.ErrInvalidConfig, fault)
+	return h
 }
 
 func (cfg *Config) setDefaults() {
@@ -138,6 +149,11 @@ func (cfg *Config) givesUp() bool { return cfg.DeadLetter != nil || cfg.DropExha
 // needsRetryStream reports whether parked retries, replays or keys must have a place to go.
 func (cfg *Config) needsRetryStream() bool {
 	return cfg.ParkAfter > 0 || cfg.DeadLetter != nil || cfg.storesKeys()
+}
+
+// retryOptions say what the config needs of the retry stream from the start.
+func (cfg *Config) retryOptions() retrystore.Options {
+	return retrystore.Options{Create: cfg.needsRetryStream(), Park: cfg.ParkAfter > 0 || cfg.storesKeys(), Keys: cfg.storesKeys(), MaxBytes: cfg.RetryMaxBytes}
 }
 
 // concludesWithUserCode reports whether settling calls code that may count on running on the handler's goroutine.

@@ -58,7 +58,7 @@ func TestNewLeavesTheCallersBreakerAlone(t *testing.T) {
 	w, err := New(func(context.Context, *jetstream.Msg) error { return nil }, Config{PerKey: Limits{Breaker: &breaker}})
 	require.NoError(t, err)
 	assert.Zero(t, breaker)
-	assert.Equal(t, 5, w.cfg.keys().Failures)
+	assert.Equal(t, 5, w.keys().Failures)
 }
 
 func TestKeyFunctions(t *testing.T) {

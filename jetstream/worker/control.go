@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"github.com/reprise-go/reprise/internal/clock"
@@ -18,7 +19,7 @@ func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 		MaxRunning: cfg.MaxAckPending,
 		// With one slot, the ack of a stored message would let the next overtake it.
 		CanStore:        m.store.Load() != nil && (cfg.MaxAckPending != 1 || m.keys.Ordered),
-		AttemptsLimited: m.cfg.MaxAttempts > 0 || cfg.MaxDeliver > 0,
+		AttemptsLimited: slices.ContainsFunc(m.configs(), func(c *Config) bool { return c.MaxAttempts > 0 }) || cfg.MaxDeliver > 0,
 		Lease:           cfg.Lease(1),
 		RemovesAny:      removesAnyMessage(m.stream.last.Load()),
 	}

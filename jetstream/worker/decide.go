@@ -5,6 +5,10 @@ import "time"
 // failure is what a failed attempt's error, the policy and the slot's context say.
 type failure struct {
 	permanent, snoozed bool
+	// unrouted says that the mux has no route for the message. That is a snooze too.
+	unrouted bool
+	// shared says that it is the panic of a batch, which another message may have caused.
+	shared bool
 	// delay is the time until the next attempt. asked is the same if the error has asked for it, and 0 if not.
 	delay, asked time.Duration
 	// stopped and leaseLost say why the handler's context has ended, if it has.
@@ -15,7 +19,7 @@ type failure struct {
 type facts struct {
 	failure
 	attempt int
-	// age counts from the publish or the replay.
+	// age counts from the publish, the NotBefore or the replay.
 	age time.Duration
 	// last says that the server would not deliver the message again.
 	last bool
@@ -66,9 +70,11 @@ func decide(cfg *Config, f *facts) fate {
 	switch {
 	case f.leaseLost && !f.last:
 		return fate{action: abandon}
+	case f.unrouted:
+		return passOn(cfg, f)
 	case f.stopped && !doomed && !f.snoozed:
 		return fate{action: handBack, delay: f.asked} // The stop is the likely cause, so the policy has no say.
-	case cfg.givesUp() && (f.permanent || exhausted):
+	case cfg.givesUp() && (f.permanent || exhausted) && !f.shared:
 		return fate{action: giveUp}
 	case f.staysHere:
 		return fate{action: keep, delay: f.delay}
@@ -79,10 +85,27 @@ func decide(cfg *Config, f *facts) fate {
 	}
 
 	unparked := retry
-	if f.last && cfg.givesUp() || f.expires && cfg.DeadLetter != nil {
+	if doomed && f.shared {
+		unparked = keep
+	} else if f.last && cfg.givesUp() || f.expires && cfg.DeadLetter != nil {
 		unparked = giveUp
 	}
 	if cfg.ParkAfter > 0 && (f.delay > cfg.ParkAfter || f.slotsLow || doomed) {
+		return fate{action: park, delay: f.delay, unparked: unparked}
+	}
+	return fate{action: unparked, delay: f.delay}
+}
+
+// passOn returns the fate of a message without a route. It should wait where any worker can get it.
+func passOn(cfg *Config, f *facts) fate {
+	unparked := retry
+	switch doomed := f.last || f.expires; {
+	case f.staysHere, doomed && cfg.DeadLetter == nil:
+		unparked = keep
+	case doomed:
+		unparked = deadLetter
+	}
+	if f.canPark && !cfg.PerKey.Ordered {
 		return fate{action: park, delay: f.delay, unparked: unparked}
 	}
 	return fate{action: unparked, delay: f.delay}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reprise-go/reprise"
@@ -61,6 +62,23 @@ func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Proble
 func settingsProblems(c *jetstream.ConsumerConfig, stream *jetstream.StreamInfo, cfg *Config) []Problem {
 	problems := consumerProblems(c, cfg)
 	if p, found := maxAgeProblem(stream, cfg); found {
+		problems = append(problems, p)
+	}
+	return problems
+}
+
+// settingsProblems checks them for each of the worker's routes, and returns the worst problem of each kind.
+func (w *Worker) settingsProblems(c *jetstream.ConsumerConfig, stream *jetstream.StreamInfo) (problems []Problem) {
+	for _, cfg := range w.configs() {
+		for _, p := range settingsProblems(c, stream, cfg) {
+			if i := slices.IndexFunc(problems, func(known Problem) bool { return known.Kind == p.Kind }); i < 0 {
+				problems = append(problems, p)
+			} else if p.Unsafe {
+				problems[i] = p
+			}
+		}
+	}
+	if p, found := w.batchSizeProblem(c); found {
 		problems = append(problems, p)
 	}
 	return problems

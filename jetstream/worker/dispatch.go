@@ -137,6 +137,9 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 	}
 	arrive := func(w work, a sched.Arrival, now clock.Instant) {
 		a.Source, a.Size, a.Last, a.RenewBy = f.source, w.delivery.Size(), !w.delivery.ComesBack(), now.Add(checkAfter)
+		if f.source == sched.Consumer {
+			a.Due = d.run.holdIfEarly(&w, now)
+		}
 		d.sched.Arrived(w, a, now)
 	}
 	if !d.run.keys.InUse() {

@@ -24,6 +24,10 @@ type ending struct {
 	ref      sched.Ref
 	doubtful bool
 	kept     *keptMessage
+
+	// For a batch, each has the endings of its jobs. split says that they must start in smaller batches.
+	each  []attempt
+	split bool
 }
 
 type howEnded uint8
@@ -50,6 +54,19 @@ func (d *dispatcher) leftSlot(j job, e *ending, now clock.Instant) {
 		if size, changed := d.prefetch[f.source].observe(e.handlerTime, f.flow); changed {
 			d.sched.SetPrefetch(f.source, size)
 		}
+	}
+}
+
+// batchLeftSlot needs the dispatcher's lock.
+func (d *dispatcher) batchLeftSlot(batch []job, e *ending, now clock.Instant) {
+	if e.called && d.sched.Called(batch[0], &e.verdict, now) {
+		d.run.breakers.changed(&e.verdict)
+	}
+	if e.split {
+		d.sched.Split(batch)
+	}
+	for i := range batch {
+		d.end(batch[i], &e.each[i].end, now)
 	}
 }
 

@@ -24,6 +24,8 @@ var (
 	ErrTimeout = errors.New("worker: the handler timed out")
 	// ErrStopped is the cause of a handler's context when [Config.Grace] has passed.
 	ErrStopped = errors.New("worker: stopped")
+	// ErrNoRoute is the result of a message that no route of a mux matches.
+	ErrNoRoute = errors.New("worker: no route matches the subject")
 	// ErrCrashed is the failure of a message whose attempts do not end, as when it
 	// kills the process each time.
 	ErrCrashed = errors.New("worker: the process died or hung in repeated attempts at the message")

@@ -2,17 +2,13 @@ package worker
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"time"
-
-	"github.com/reprise-go/reprise/ack"
 )
+
+// goexitValue is the value of the [PanicError] of a handler that has ended its goroutine.
+const goexitValue = "runtime.Goexit was called"
 
 // bodyBuffers hold a copy of each payload while its handler runs, since the handler may
 // change the original. Reusing them makes a copy about as cheap as a checksum.
@@ -37,7 +33,13 @@ const (
 )
 
 // serveSlot is the life of a handler goroutine.
-func (r *run) serveSlot(s *slot) { r.resumeSlot(s, ending{}) }
+func (r *run) serveSlot(s *slot) {
+	if s.overrun.problems = r.problems; r.batchHandler != nil {
+		r.serveBatches(s)
+	} else {
+		r.resumeSlot(s, ending{})
+	}
+}
 
 func (r *run) resumeSlot(s *slot, last ending) {
 	defer r.engine.EnterLoop()() // A drain that a handler starts must not wait for that handler.
@@ -45,7 +47,7 @@ func (r *run) resumeSlot(s *slot, last ending) {
 	defer func() {
 		switch x.step { // The user's code has called runtime.Goexit.
 		case inHandler:
-			x.result.Err = r.panicked(&x.attempt, "runtime.Goexit was called")
+			x.result.Err = r.panicked(&x.attempt, goexitValue)
 			go r.resumeSlot(s, r.leave(&x))
 		case inConclusion:
 			go r.resumeSlot(s, x.end)
@@ -68,56 +70,13 @@ func (r *run) resumeSlot(s *slot, last ending) {
 	}
 }
 
-// execute runs the Started hooks and the handler. A panic of either is the attempt's failure.
 func (r *run) execute(x *execution) {
 	r.counters.started.Add(1)
 	x.original = bodyBuffers.Get().(*[]byte)
 	*x.original = append((*x.original)[:0], x.view.Data()...)
 	x.step = inHandler
-	for i := range r.cfg.Hooks {
-		if started := r.cfg.Hooks[i].Started; started != nil {
-			if err := r.protect(&x.attempt, func() { x.ctx = cmp.Or(started(x.ctx, x.view, x.result.Attempt), x.ctx) }); err != nil {
-				x.result.Err = cmp.Or(x.result.Err, err)
-			}
-		}
-	}
-	if x.result.Err == nil {
-		r.callHandler(x)
-	}
+	r.call(&x.attempt, &x.slot.overrun)
 	x.step = inWorker
-}
-
-func (r *run) callHandler(x *execution) {
-	ctx := x.ctx
-	if r.cfg.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, r.cfg.Timeout, ErrTimeout)
-		defer cancel()
-		x.slot.overrun.begin(r, x.view)
-		defer x.slot.overrun.end()
-	}
-	began := r.clock.Now()
-	defer func() {
-		x.result.HandlerTime = r.clock.Now().Sub(began)
-		if value := recover(); value != nil {
-			x.result.Err = r.panicked(&x.attempt, value)
-		}
-	}()
-	if err := r.handler(ctx, x.view); err != nil {
-		// The methods of a nil pointer that was returned as an error often panic, which is the handler's doing.
-		_, _ = err.Error(), errors.Is(err, ErrCrashed)
-		x.result.Err = withCause(ctx, err)
-	}
-}
-
-// withCause adds to a handler's error why the worker ended its context, if it did.
-func withCause(ctx context.Context, err error) error {
-	cause := context.Cause(ctx)
-	ours := errors.Is(cause, ErrTimeout) || errors.Is(cause, ErrStopped) || errors.Is(cause, ack.ErrLeaseLost)
-	if !ours || errors.Is(err, cause) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", cause, err)
 }
 
 // leave concludes the attempt. If that means waiting for the server, and none of the user's
@@ -157,28 +116,5 @@ func (r *run) conclude(a *attempt) {
 	a.result.Outcome = r.settle(a)
 	r.counters.handlerTime.Add(int64(a.result.HandlerTime))
 	r.counters.outcomes[a.result.Outcome].Add(1)
-	for _, hook := range slices.Backward(r.cfg.Hooks) {
-		if hook.Finished != nil {
-			_ = r.protect(a, func() { hook.Finished(a.ctx, a.view, a.result) }) // It is logged, and the fate stands.
-		}
-	}
-}
-
-// protect calls the user's code, and returns its panic as an error.
-func (r *run) protect(a *attempt, call func()) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = r.panicked(a, value)
-		}
-	}()
-	call()
-	return nil
-}
-
-func (r *run) panicked(a *attempt, value any) *PanicError {
-	err := &PanicError{Value: value, Stack: string(debug.Stack())}
-	r.cfg.Logger.ErrorContext(a.ctx, "reprise: a handler panicked",
-		"stream", r.consumer.Stream(), "consumer", r.consumer.Name(), "sequence", a.metadata.StreamSeq,
-		"panic", value, "stack", err.Stack)
-	return err
+	r.finishHooks(a)
 }

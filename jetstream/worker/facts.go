@@ -19,12 +19,15 @@ const (
 )
 
 // examineFailure asks the error and the policy what they want. cause is that of the slot's context.
-func (r *run) examineFailure(a *attempt, cause error) {
+func (w *Worker) examineFailure(a *attempt, cause error) {
 	f, try := &a.failure, ack.Attempt{N: a.result.Attempt.N, Err: a.result.Err}
 	f.stopped, f.leaseLost = errors.Is(cause, ErrStopped), errors.Is(cause, ack.ErrLeaseLost)
-	f.snoozed = ack.IsSnooze(try.Err)
+	f.unrouted = w.routes != nil && a.route == &w.fallback && errors.Is(try.Err, ErrNoRoute)
+	if f.snoozed = f.unrouted || ack.IsSnooze(try.Err); f.unrouted && a.earlier != nil {
+		try.N += a.earlier.Snoozes
+	}
 	kind, asked := ack.Decide(ack.Schedule{}, try)
-	if f.permanent, f.asked = kind == ack.Term, asked; f.permanent && r.cfg.givesUp() {
+	if f.permanent, f.asked = kind == ack.Term, asked; f.permanent && a.route.cfg.givesUp() {
 		return
 	}
 	delayBy := func(p ack.Policy) {
@@ -32,7 +35,7 @@ func (r *run) examineFailure(a *attempt, cause error) {
 			f.delay = max(p.Delay(try), 0)
 		}
 	}
-	if r.protect(a, func() { delayBy(r.cfg.Backoff) }) != nil {
+	if w.protect(a, func() { delayBy(a.route.cfg.Backoff) }) != nil {
 		delayBy(ack.DefaultPolicy())
 	}
 }
@@ -52,10 +55,12 @@ func (r *run) gatherFacts(a *attempt) facts {
 	}
 	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.comesBack(), staysHere: r.staysHere(a)}
 	f.leaseLost = f.leaseLost || a.lapsed()
-	if store := r.store.Load(); store != nil {
-		f.canPark = store.Info().Config.AllowMsgSchedules && r.dispatch.canSetAside()
+	if f.unrouted { // With one slot, the next message must not overtake it.
+		f.canPark = r.consumer.CachedInfo().Config.MaxAckPending != 1 && r.prepareParking() == nil
+	} else {
+		f.canPark = r.canPark() && r.dispatch.canSetAside()
 	}
-	f.age = r.serverClock.At(time.Now()).Sub(a.born())
+	f.age = a.age(r.serverClock.At(time.Now()))
 	if f.expires = r.expiresWithin(a, f.delay); f.stopped && !r.expiresWithin(a, f.asked) {
 		f.expires = false // A hand-back does not wait for the policy.
 	}

@@ -2,29 +2,22 @@ package worker
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/reprise-go/reprise/ack"
 )
 
-// requeuesAtOnce is how many jobs are on their way to the retry stream at one time.
-const requeuesAtOnce = 64
-
 // requeueAll moves jobs that have not started to the retry stream, and tells the dispatcher of each.
 func (r *run) requeueAll(jobs []job) {
-	var next atomic.Int64
 	var refused atomic.Bool // After one failure the others are not tried, since each could take a timeout.
-	var all sync.WaitGroup
-	for range min(len(jobs), requeuesAtOnce) {
-		all.Go(func() {
-			for i := next.Add(1); i <= int64(len(jobs)); i = next.Add(1) {
-				if j := jobs[i-1]; !refused.Load() && r.requeue(j.Msg, &refused) {
-					r.dispatch.ended(j, new(ending))
-				} else {
-					r.dispatch.notStored(j)
-				}
+	var all crew
+	for _, j := range jobs {
+		all.do(func() {
+			if !refused.Load() && r.requeue(j.Msg, &refused) {
+				r.dispatch.ended(j, new(ending))
+			} else {
+				r.dispatch.notStored(j)
 			}
 		})
 	}
@@ -69,6 +62,8 @@ func (r *run) nak(w *work) {
 	case w.shelved != nil:
 	case r.keys.Ordered:
 		_ = w.delivery.HandBack(0) // Until it is back, the next active worker could start no key.
+	case w.kept != nil && w.kept.isNew:
+		_ = w.delivery.HandBack(0) // A worker that gets it before its time counts no attempt.
 	default:
 		_ = w.delivery.HandBack(r.delayLeft(w))
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Hook follows attempts. Any function may be nil. Started and Finished run on the handler's
-// goroutine and get the message as the handler sees it, with its original header.
+// Hook follows attempts. Any function may be nil. Started and Finished get the message as the
+// handler sees it, with its original header. Outside a batch they run on the handler's goroutine.
 type Hook struct {
 	// Started is called when the worker takes up a message. It returns ctx, or a child
 	// of it, for later hooks, the handler and Finished. The DeadLetterer gets its values.
@@ -22,6 +22,12 @@ type Hook struct {
 	// BreakerChanged is called for each change of a key's [Breaker], in order and on a
 	// goroutine of the worker's. It must not block.
 	BreakerChanged func(ctx context.Context, c BreakerChange)
+	// BatchStarted is called before Started is for each message of a batch. It returns ctx, or
+	// a child of it, for later hooks and the handler. What Started returns for one message
+	// of a batch does not reach the handler. A panic here is a panic of the batch.
+	BatchStarted func(ctx context.Context, msgs []*jetstream.Msg) context.Context
+	// BatchFinished is called once for each BatchStarted, after Finished has been for each message.
+	BatchFinished func(ctx context.Context, msgs []*jetstream.Msg, results []Result)
 }
 
 // Attempt says how a message came to the handler.
@@ -34,6 +40,8 @@ type Attempt struct {
 	Unparked bool
 	// Key is what [Config.Key] has returned for the message.
 	Key string
+	// Batch is the number of messages in its batch, or 0 unless the worker is from [NewBatch].
+	Batch int
 }
 
 // Result says how an attempt ended.
@@ -45,7 +53,7 @@ type Result struct {
 	Err error
 	// Delay is the time until the next attempt, for Retried, Parked and Snoozed.
 	Delay time.Duration
-	// HandlerTime is the time in the handler and its middleware.
+	// HandlerTime is the time in the handler and its middleware. The messages of a batch all have the batch's.
 	HandlerTime time.Duration
 }
 
@@ -69,7 +77,8 @@ const (
 	HandedBack
 	// Settled means that the handler sent a final ack itself.
 	Settled
-	// Snoozed means that the handler returned an [ack.Snooze], and that the attempt does not count.
+	// Snoozed means that the message comes back, and that the attempt does not count. The handler
+	// has returned an [ack.Snooze], no route matches, or the message's batch must run again.
 	Snoozed
 )
 

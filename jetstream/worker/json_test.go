@@ -59,9 +59,9 @@ func TestJSONPassesTheBodyAndTheResultOn(t *testing.T) {
 func TestBodyThatCannotBeDecodedIsPermanentAndNamesTheField(t *testing.T) {
 	h := JSON(func(context.Context, *jetstream.Msg, *order) error { return nil })
 	for body, want := range map[string]string{
-		`{"id":"7"}`: `field "id": json: cannot unmarshal string`,
-		`{"id":300}`: `field "id": json: cannot unmarshal number 300`,
-		`{"items":[{"count":1},{"count":1.5}]}`:            `field "items[1].count": `,
+		`{"id":"7"}`:                            `field "id": json: cannot unmarshal string`,
+		`{"id":300}`:                            `field "id": json: cannot unmarshal number 300`,
+		`{"items":[{"count":1},{"count":1.5}]}`: `field "items[1].count": `,
 		`{"id":1,"items":[{},{"count":1,"due":"Friday"}]}`: `field "items[1].due": parsing time "Friday"`,
 		`{"items":{"count":1}}`:                            `field "items": json: cannot unmarshal object`,
 		`{"hosts":{"a":"::1","b\n\u001b":"nowhere"}}`:      `field "hosts.b\n\x1b": ParseAddr`,

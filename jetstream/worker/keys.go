@@ -81,7 +81,7 @@ func (l *Limits) fault() string {
 }
 
 func (l *Limits) setDefaults() {
-	if l.Burst = max(l.Burst, 1); l.Breaker != nil {
+	if l.Breaker != nil {
 		l.Breaker = new(*l.Breaker) // The caller's stays as it is.
 		if l.Breaker.Failures = cmp.Or(l.Breaker.Failures, defaultFailures); l.Breaker.Cooldown == nil {
 			l.Breaker.Cooldown = defaultCooldown
@@ -94,16 +94,16 @@ const defaultFailures = 5
 var defaultCooldown = ack.Exponential{Base: 5 * time.Second, Max: 5 * time.Minute, Jitter: 0.2}
 
 // keys returns the limits, with their defaults set, as the scheduler takes them.
-func (cfg *Config) keys() sched.Keys {
-	l := &cfg.PerKey
-	rules := limit.Rules{Concurrency: l.Concurrency, Burst: l.Burst}
+func (w *Worker) keys() sched.Keys {
+	l := &w.cfg.PerKey
+	rules := limit.Rules{Concurrency: l.Concurrency, Burst: max(l.Burst, 1)}
 	if l.Rate > 0 {
 		rules.Interval = time.Duration(math.Ceil(float64(time.Second) / l.Rate))
 	}
 	if l.Breaker != nil {
 		rules.Failures = l.Breaker.Failures
 	}
-	return sched.Keys{Distinct: cfg.Key != nil, Rules: rules, Shared: l.Shared && !l.Ordered, Ordered: l.Ordered}
+	return sched.Keys{Distinct: w.cfg.Key != nil, Rules: rules, Shared: l.Shared && !l.Ordered, Ordered: l.Ordered, Batch: w.batching}
 }
 
 // setsAside reports whether messages that wait go to a shelf.

@@ -55,7 +55,7 @@ func (m *monitor) infoRead(read *reading) {
 	if read.err == nil {
 		m.serverClock.Observe(read.info.Timestamp, m.clock.Time(read.asked), m.clock.Time(read.answered))
 		control = m.control(read.info)
-		if err := refuse(consumerProblems(&read.info.Config, &m.cfg)); err != nil {
+		if err := refuse(m.settingsProblems(&read.info.Config, nil)); err != nil {
 			m.stop(err) // Before those who wait for this read go on, and take another message.
 		}
 	}
@@ -121,8 +121,8 @@ func (m *monitor) checkSettings(info *jetstream.ConsumerInfo) {
 	if reflect.DeepEqual(&old.Config, &info.Config) {
 		return
 	}
-	known := consumerProblems(&old.Config, &m.cfg)
-	for _, p := range consumerProblems(&info.Config, &m.cfg) {
+	known := m.settingsProblems(&old.Config, nil)
+	for _, p := range m.settingsProblems(&info.Config, nil) {
 		if !slices.Contains(known, p) {
 			m.problems.report(p)
 		}
@@ -144,7 +144,8 @@ func (m *monitor) checkStall(read *reading) {
 		m.fullSince = nil
 	case since == nil || since.info.Delivered.Stream != info.Delivered.Stream:
 		m.fullSince = read
-	case read.asked.Sub(since.answered) >= stallTime && m.dispatch.held() < min(m.cfg.Concurrency, info.NumAckPending):
+	case read.asked.Sub(since.answered) >= stallTime && m.dispatch.held() < info.NumAckPending &&
+		m.dispatch.held()/max(m.batching.Size, 1) < m.cfg.Concurrency:
 		m.problems.report(stallProblem(info))
 	}
 }
@@ -163,8 +164,10 @@ func (m *monitor) checkStreams(ctx context.Context) {
 	m.streamsAt = time.Now()
 	if source != nil && source.Config.MaxAge != m.maxAge {
 		m.maxAge = source.Config.MaxAge
-		if p, found := maxAgeProblem(source, &m.cfg); found {
-			m.problems.report(p)
+		for _, cfg := range m.configs() {
+			if p, found := maxAgeProblem(source, cfg); found {
+				m.problems.report(p)
+			}
 		}
 	}
 	p, found := replicasProblem(ctx, m.js, source, m.store.Load(), &m.cfg)

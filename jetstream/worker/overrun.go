@@ -2,7 +2,7 @@ package worker
 
 import (
 	"fmt"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
@@ -14,30 +14,44 @@ const overrunAfter = time.Second
 
 // overrunWatch reports a handler that ignores its Timeout. A slot reuses its timer.
 type overrunWatch struct {
-	timer   *time.Timer
-	current atomic.Pointer[jetstream.Msg]
+	problems *reporter
+	timer    *time.Timer
+
+	mu      sync.Mutex
+	current *jetstream.Msg
+	timeout time.Duration
 }
 
-func (w *overrunWatch) begin(r *run, m *jetstream.Msg) {
-	w.current.Store(m)
-	after := clock.Sum(r.cfg.Timeout, overrunAfter)
-	if w.timer != nil {
+func (w *overrunWatch) begin(m *jetstream.Msg, timeout time.Duration) {
+	w.watch(m, timeout)
+	if after := clock.Sum(timeout, overrunAfter); w.timer == nil {
+		w.timer = time.AfterFunc(after, w.report)
+	} else {
 		w.timer.Reset(after)
-		return
 	}
-	w.timer = time.AfterFunc(after, func() {
-		if m := w.current.Load(); m != nil {
-			r.problems.report(Problem{
-				Kind: ProblemOverrun,
-				Detail: fmt.Sprintf("the handler of message %d on %q still runs after its Timeout of %v, and keeps its slot and its lease",
-					m.Metadata().StreamSeq, m.Subject(), r.cfg.Timeout),
-				Cure: "make the handler return when its context ends",
-			})
-		}
-	})
 }
 
 func (w *overrunWatch) end() {
 	w.timer.Stop()
-	w.current.Store(nil)
+	w.watch(nil, 0)
+}
+
+func (w *overrunWatch) watch(m *jetstream.Msg, timeout time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.current, w.timeout = m, timeout
+}
+
+func (w *overrunWatch) report() {
+	w.mu.Lock()
+	m, timeout := w.current, w.timeout
+	w.mu.Unlock()
+	if m != nil {
+		w.problems.report(Problem{
+			Kind: ProblemOverrun,
+			Detail: fmt.Sprintf("the handler of message %d on %q still runs after its Timeout of %v, and keeps its slot and its lease",
+				m.Metadata().StreamSeq, m.Subject(), timeout),
+			Cure: "make the handler return when its context ends",
+		})
+	}
 }

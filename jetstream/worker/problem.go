@@ -93,6 +93,14 @@ const (
 	ProblemBreaker ProblemKind = "breaker"
 	// ProblemSharedLimits is shared limits that cannot be read or updated. They are kept, so messages wait.
 	ProblemSharedLimits ProblemKind = "shared-limits"
+	// ProblemBatchSize is a MaxAckPending that has no room for a full batch.
+	ProblemBatchSize ProblemKind = "batch-size"
+	// ProblemNoRoute is a message that no route of a mux matches.
+	ProblemNoRoute ProblemKind = "no-route"
+	// ProblemNotBefore is a message with a NotBefore that cannot be parked, and waits in its consumer.
+	ProblemNotBefore ProblemKind = "not-before"
+	// ProblemMalformed is a message whose NotBefore cannot be read, which is a permanent failure.
+	ProblemMalformed ProblemKind = "malformed"
 )
 
 // refuse returns an error that explains the unsafe ones of the problems, if there are any.

@@ -31,7 +31,7 @@ func (r *run) sendRelease(a *attempt, kind ack.Kind) error {
 		return r.unshelve(a)
 	case hasParts || r.keys.Ordered:
 		// The parts may go, and the next message of the key may start, only when no delivery can follow.
-		err := r.insist(a, func(ctx context.Context) error { return d.Confirm(ctx, kind, 0, reason) })
+		err := r.insist(a, func(ctx context.Context) error { return d.ConfirmInTurn(ctx, kind, reason, a.ackSent) })
 		if err == nil && hasParts {
 			_ = a.feed.store.RemoveParts(r.settling, a.record) // The sweeper finds what this leaves.
 		}

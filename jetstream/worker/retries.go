@@ -44,15 +44,22 @@ type retryStream struct {
 	limit int
 }
 
-func (r *run) openRetries(ctx context.Context) (*retryStream, error) {
+// useRetries opens the retry stream as the config needs it, and makes it the run's.
+func (r *run) useRetries(ctx context.Context) (*retryStream, error) {
+	s, err := r.openRetries(ctx, r.cfg.retryOptions())
+	if err == nil {
+		r.store.Store(s.store)
+	}
+	return s, err
+}
+
+func (r *run) openRetries(ctx context.Context, o retrystore.Options) (*retryStream, error) {
 	names := retriesOf(r.consumer)
-	store, err := retrystore.Open(ctx, r.js, names, retrystore.Options{
-		Create: r.cfg.needsRetryStream(), Park: r.cfg.ParkAfter > 0 || r.cfg.storesKeys(), Keys: r.cfg.storesKeys(), MaxBytes: r.cfg.RetryMaxBytes,
-	})
+	store, err := retrystore.Open(ctx, r.js, names, o)
 	switch unsupported := errors.Is(err, jetstream.ErrUnsupported); {
 	case unsupported && r.cfg.storesKeys():
 		return nil, fmt.Errorf("worker: Key, PerKey.Shared and PerKey.Ordered need nats-server 2.12 or later: %w", err)
-	case unsupported:
+	case unsupported && r.cfg.ParkAfter > 0:
 		return nil, fmt.Errorf("worker: ParkAfter needs message schedules: %w", err)
 	case err != nil:
 		return nil, fmt.Errorf("worker: open the retry stream %s: %w", names.Name(), markUnsafe(err))
@@ -63,7 +70,6 @@ func (r *run) openRetries(ctx context.Context) (*retryStream, error) {
 	}
 	s := &retryStream{store: store, due: due}
 	r.limitDue(ctx, s)
-	r.store.Store(store)
 	return s, nil
 }
 
@@ -100,7 +106,7 @@ func (r *run) serveRetries(ctx context.Context, s *retryStream) error {
 	for ; ; s = nil {
 		err := reprise.ErrDisconnected
 		if s == nil && r.engine.Online() {
-			s, err = r.openRetries(ctx)
+			s, err = r.useRetries(ctx)
 		}
 		if s != nil {
 			r.retryState.Store(nil)
@@ -109,6 +115,7 @@ func (r *run) serveRetries(ctx context.Context, s *retryStream) error {
 		if !needed && errors.Is(err, jetstream.ErrStreamNotFound) {
 			r.store.Store(nil)
 		}
+		again := time.After(pause)
 		switch unsafe, refused := errors.Is(err, ErrUnsafeConsumer), errors.Is(err, reprise.ErrPermission); {
 		case ctx.Err() != nil, err == nil, errors.Is(err, reprise.ErrDraining), errors.Is(err, reprise.ErrClosed):
 			<-ctx.Done() // The end of the connection ends the run.
@@ -116,15 +123,20 @@ func (r *run) serveRetries(ctx context.Context, s *retryStream) error {
 		case needed && (unsafe || refused):
 			return err
 		case refused && r.store.Load() == nil:
-			<-ctx.Done() // The worker has no business with retry streams.
-			return nil
+			again = nil // The worker has no business with retry streams, unless it gets to make one.
 		case unsafe, r.store.Load() != nil:
 			r.retryState.Store(&err)
 			r.problems.report(r.retryStreamProblem("cannot be read", err))
 		default:
 			r.retryState.Store(nil)
 		}
-		if !errors.Is(err, errReplaced) && wait.Sleep(ctx, pause) != nil {
+		if errors.Is(err, errReplaced) {
+			continue
+		}
+		select {
+		case <-again:
+		case <-r.parking.opened:
+		case <-ctx.Done():
 			return nil
 		}
 	}

@@ -57,6 +57,7 @@ type run struct {
 	flows       flowSet
 	// store is nil while there is no retry stream.
 	store      atomic.Pointer[retrystore.Store]
+	parking    lateParking
 	breakers   breakerNews
 	linkBreaks atomic.Uint64
 	// warned says that the start has reported the problems of the settings.
@@ -75,8 +76,9 @@ type run struct {
 
 func newRun(w *Worker, id string, problems *reporter) *run {
 	c := problems.consumer
-	r := &run{Worker: w, id: id, keys: w.cfg.keys(), consumer: c, js: c.Client(), engine: (*conn.Conn)(c.Client().Conn()), problems: problems}
+	r := &run{Worker: w, id: id, keys: w.keys(), consumer: c, js: c.Client(), engine: (*conn.Conn)(c.Client().Conn()), problems: problems}
 	r.clock, r.stream.consumer, r.breakers.run = r.engine.Clock(), c, r
+	r.parking.opened = make(chan struct{}, 1)
 	r.state.Store(new(fmt.Errorf("%w: it is starting", ErrNotRunning)))
 	return r
 }

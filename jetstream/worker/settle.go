@@ -17,7 +17,7 @@ var afterTrouble = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minut
 
 // mustWait reports whether settling an attempt is likely to wait for the server.
 func (r *run) mustWait(a *attempt) bool {
-	return r.staysHere(a) || a.result.Err != nil && (r.cfg.needsRetryStream() || r.needsFacts(a))
+	return r.staysHere(a) || a.result.Err != nil && (r.cfg.needsRetryStream() || a.failure.unrouted || r.needsFacts(a))
 }
 
 // settle carries out a message's fate. Wherever it moves a message, the new copy is
@@ -35,8 +35,11 @@ func (r *run) settle(a *attempt) Outcome {
 		return outcomeOf(r.release(a, ack.Ack), Acked)
 	}
 
+	if a.failure.unrouted {
+		r.problems.report(noRouteProblem(a.view.Subject()))
+	}
 	known := r.gatherFacts(a)
-	f := decide(&r.cfg, &known)
+	f := decide(a.route.cfg, &known)
 	if f.action == park {
 		if a.result.Delay = f.delay; r.park(a, f.delay) {
 			_ = r.release(a, ack.Ack) // If this fails, the next delivery finds the message parked.
@@ -117,7 +120,7 @@ func (r *run) reportRetry(a *attempt, f *facts) {
 
 // park reports whether the retry stream has confirmed a retry of the message.
 func (r *run) park(a *attempt, delay time.Duration) bool {
-	err := r.store.Load().Park(r.settling, a.called(), a.failedAt, delay)
+	err := r.parkRecord(a.called(), a.failedAt, delay)
 	if err != nil && r.settling.Err() == nil {
 		r.problems.report(r.retryStreamProblem("takes no retry, so retries wait in the consumer", err))
 	}
@@ -131,7 +134,7 @@ func (r *run) deadLetter(a *attempt) Outcome {
 		return DeadLettered
 	}
 	tries := a.result.Attempt.N
-	if limit := r.cfg.MaxAttempts; limit > 0 && tries >= limit {
+	if limit := a.route.cfg.MaxAttempts; limit > 0 && tries >= limit {
 		tries -= limit - 1
 	}
 	a.result.Delay = afterTrouble.Delay(ack.Attempt{N: tries})

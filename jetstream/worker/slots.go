@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/reprise-go/reprise/internal/receive"
@@ -11,7 +12,9 @@ import (
 // another, until a lost lease ends it.
 type slot struct {
 	// The dispatcher's lock guards these. The slot's own goroutine reads them without it.
-	job    job
+	job job
+	// batch is empty unless the worker takes batches. job is then its first.
+	batch  []job
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
@@ -73,7 +76,7 @@ func (p *slotPool) cancel(jobs []job, cause error) {
 
 func (p *slotPool) cancelFunc(cause error, chosen func(*work) bool) {
 	for _, s := range p.all {
-		if s.job.Msg.delivery != nil && chosen(&s.job.Msg) {
+		if s.job.Msg.delivery != nil && chosen(&s.job.Msg) || slices.ContainsFunc(s.batch, func(j job) bool { return chosen(&j.Msg) }) {
 			s.cancel(cause)
 		}
 	}
@@ -83,15 +86,20 @@ func (p *slotPool) cancelFunc(cause error, chosen func(*work) bool) {
 func (d *dispatcher) next(s *slot, last *ending) (job, bool) {
 	d.mu.Lock()
 	now := d.run.clock.Now()
-	if s.job.Msg.delivery == nil {
+	switch {
+	case s.job.Msg.delivery == nil:
 		d.slots.waking = false
-	} else {
+	case len(s.batch) > 0:
+		d.batchLeftSlot(s.batch, last, now)
+		clear(s.batch)
+	default:
 		d.leftSlot(s.job, last, now)
-		s.job, *last = job{}, ending{}
 	}
+	s.job, s.batch, *last = job{}, s.batch[:0], ending{}
 	for {
 		j, started := d.sched.Start(now)
 		if started {
+			s.batch = d.sched.Batch(s.batch)
 			if s.take(d.handling, j); j.Probe > 0 {
 				d.run.breakers.add(BreakerChange{Key: j.Msg.key, State: BreakerHalfOpen})
 			}

@@ -60,7 +60,7 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 	if err != nil {
 		return nil, err
 	}
-	problems := settingsProblems(&info.Config, stream, &r.cfg)
+	problems := r.settingsProblems(&info.Config, stream)
 	if err := refuse(problems); err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 	if r.warned = true; !r.cfg.needsRetryStream() {
 		return nil, nil
 	}
-	retries, err := r.openRetries(ctx)
+	retries, err := r.useRetries(ctx)
 	if errors.Is(err, jetstream.ErrNotEnabled) { // The consumer has answered, so it is an import that is missing.
 		err = &unreachableRetriesError{err}
 	}

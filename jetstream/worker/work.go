@@ -18,7 +18,7 @@ type work struct {
 	feed     *feed
 	// shelved is nil unless the message is from a shelf, which is then its feed's.
 	shelved *retrystore.Shelved
-	// kept is nil unless the message has waited in memory since its last call.
+	// kept is nil unless the message has waited in memory since its last call, or for its first.
 	kept *keptMessage
 
 	key string
@@ -32,6 +32,8 @@ type job = sched.Job[work]
 type keptMessage struct {
 	*envelope.Record
 	due clock.Instant
+	// isNew says that it waits for its NotBefore, and has never been called.
+	isNew bool
 }
 
 // lapsed reports whether another worker may have the message by now.

@@ -3,22 +3,29 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
 // Worker is a handler with its config and counters. It is safe for many goroutines,
 // and may run several times, in turn or at once.
 type Worker struct {
-	handler Handler
-	cfg     Config
+	cfg Config
+	// routes is nil unless the worker is a mux. The most specific come first. fallback has
+	// the messages that match none, which are all of a worker from New.
+	routes   []*route
+	fallback route
+	// batchHandler is nil unless the worker is from NewBatch. It takes the place of the fallback's handler.
+	batchHandler BatchHandler
+	batching     sched.Batching
 	// concludesOffSlot says that none of the user's code has a part in settling a message.
 	concludesOffSlot bool
 	counters         counters
+	stopwatch        clock.Clock
 
 	mu   sync.Mutex
 	runs map[*run]struct{}
@@ -26,19 +33,25 @@ type Worker struct {
 
 // New checks cfg and returns a worker. It sends nothing.
 func New(h Handler, cfg Config) (*Worker, error) {
-	if err := cfg.check(); err != nil {
+	w, err := newWorker(cfg)
+	if err != nil {
 		return nil, err
 	}
-	for _, wrap := range slices.Backward(cfg.Middleware) {
-		if h != nil {
-			h = wrap(h)
-		}
+	if w.fallback.handler = cfg.wrap(h); w.fallback.handler == nil {
+		return nil, invalidConfig("the handler is nil")
 	}
-	if h == nil {
-		return nil, fmt.Errorf("%w for a worker: the handler is nil", jetstream.ErrInvalidConfig)
+	return w, nil
+}
+
+// newWorker returns a worker without a handler.
+func newWorker(cfg Config) (*Worker, error) {
+	if fault := cfg.fault(); fault != "" {
+		return nil, invalidConfig(fault)
 	}
 	cfg.setDefaults()
-	return &Worker{handler: h, cfg: cfg, concludesOffSlot: !cfg.concludesWithUserCode(), runs: make(map[*run]struct{})}, nil
+	w := &Worker{cfg: cfg, concludesOffSlot: !cfg.concludesWithUserCode(), stopwatch: clock.Start(), runs: make(map[*run]struct{})}
+	w.fallback.cfg = &w.cfg
+	return w, nil
 }
 
 // Run handles the consumer's messages, its parked retries and its replayed dead
@@ -53,7 +66,7 @@ func New(h Handler, cfg Config) (*Worker, error) {
 // Under [Limits.Ordered], Run stands by for as long as another is the active one.
 func (w *Worker) Run(ctx context.Context, c *jetstream.Consumer) error {
 	if c == nil {
-		return fmt.Errorf("%w for a worker: the consumer is nil", jetstream.ErrInvalidConfig)
+		return invalidConfig("the consumer is nil")
 	}
 	id, problems := reprise.NewID(), newReporter(&w.cfg, c)
 	for {

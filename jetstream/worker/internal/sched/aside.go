@@ -119,7 +119,9 @@ func (s *Scheduler[M]) leaveRef(id int32, ref Ref, due, now clock.Instant) {
 		e.rank = s.nextRank(e.id)
 		fallthrough
 	default:
-		if s.addRef(l, e.rank, ref); due > now {
+		s.addRef(l, e.rank, ref)
+		// Of several that are not due, the lane waits for the first.
+		if first, _ := l.refs.First(); due > now && (l.order.due <= now || l.order.waitsFor < first || l.order.waitsFor >= e.rank) {
 			l.order.waitsFor, l.order.due = e.rank, due
 		}
 	}
@@ -184,9 +186,15 @@ func (s *Scheduler[M]) reviewLanes(now clock.Instant) {
 
 // setAsideFrom looks at the jobs of a lane from a position on.
 func (s *Scheduler[M]) setAsideFrom(l *keyLane, position int, now clock.Instant) {
-	g := s.gateOf(l, now)
-	if s.isReady(l, g, now) && !s.order.outOfStep { // The first ones wait only for a slot.
-		position = max(position, min(s.room(l), max(s.freeSlots(), 1)))
+	g, size := s.gateOf(l, now), s.batchSize(l)
+	switch gathersFor := s.gathersUntil(l).Sub(now); {
+	case s.order.outOfStep:
+	case gathersFor > 0 && (gathersFor < shortWait || !s.gatherersAreInTheWay(now)):
+		return
+	case s.batches() && l.refs.Len() > 0 && g.isOpen(now) && (l.backlog() <= size || s.isReady(l, g, now)):
+		position = max(position, size) // The first ones wait only for a slot, or for the rest of their batch.
+	case s.isReady(l, g, now):
+		position = max(position, min(s.room(l), max(s.freeSlots(), 1), len(l.waiting))*size)
 	}
 	if position >= len(l.waiting) {
 		return
@@ -240,11 +248,11 @@ func (s *Scheduler[M]) room(l *keyLane) int {
 	return room
 }
 
-// paceOf estimates the time between a key's starts. Calls that do not end count as long ones.
+// paceOf estimates the time between the starts of a key's messages. Calls that do not end count as long ones.
 func (s *Scheduler[M]) paceOf(l *keyLane, g gate, now clock.Instant) time.Duration {
 	call := l.callTime
 	if still := now.Sub(l.movedAt); still >= shortWait && (l.running > 0 || g.shut && l.settling == 0) {
 		call = max(call, still)
 	}
-	return max(call/time.Duration(s.width()), s.cfg.Keys.Interval)
+	return max(call/time.Duration(s.width()), s.cfg.Keys.Interval) / time.Duration(s.batchSize(l))
 }

@@ -12,6 +12,8 @@ const (
 	Read
 	// Share applies a Sync to the shared limits. The answer is Synced or NotSynced.
 	Share
+	// Park parks an early delivery. The answer is Finished, Settled or NotParked.
+	Park
 )
 
 // Chore is a request to the retry stream that the driver must make.
@@ -33,6 +35,9 @@ func (s *Scheduler[M]) NextChore(now clock.Instant) (c Chore[M], found bool) {
 	case sh.toWrite.Len() > 0 && sh.writing < maxWriting:
 		sh.writing++
 		return Chore[M]{Kind: Write, Job: s.job(sh.toWrite.Pop())}, true
+	case s.parks.toPark.Len() > 0 && s.parks.underWay < maxWriting:
+		s.parks.underWay++
+		return Chore[M]{Kind: Park, Job: s.job(s.parks.toPark.Pop())}, true
 	case sh.unread.Len() > 0:
 		if id, found := s.nextRead(now); found {
 			sh.reading++
@@ -44,7 +49,7 @@ func (s *Scheduler[M]) NextChore(now clock.Instant) (c Chore[M], found bool) {
 
 // HasChores reports whether NextChore is worth a call.
 func (s *Scheduler[M]) HasChores() bool {
-	return s.unsynced.Len()+s.awaitingTurn.Len()+s.shelves.toWrite.Len()+s.shelves.unread.Len() > 0
+	return s.unsynced.Len()+s.awaitingTurn.Len()+s.shelves.toWrite.Len()+s.shelves.unread.Len()+s.parks.toPark.Len() > 0
 }
 
 // ChoreEnded makes room for another chore of the kind.
@@ -56,5 +61,7 @@ func (s *Scheduler[M]) ChoreEnded(kind ChoreKind) {
 		s.shelves.reading--
 	case Share:
 		s.syncing--
+	case Park:
+		s.parks.underWay--
 	}
 }

@@ -69,6 +69,11 @@ func (s *Scheduler[M]) Wanted(source Source, now clock.Instant) int {
 		return min(s.order.missing, maxKeyedPrefetch)
 	case s.isFull(source):
 		return 0
+	case s.batches() && s.cfg.Keys.Distinct: // It is not known how many deliveries it takes to fill a batch.
+		if d.newcomers > s.freeSlots() {
+			return 0
+		}
+		return max(s.fullBatch(), maxSearch)
 	case d.queuedBytes >= maxQueuedBytes:
 		d.ahead = 0
 	case d.queued+d.ahead <= d.prefetch/2: // Waiting for half keeps the pulls few.
@@ -83,7 +88,8 @@ func (s *Scheduler[M]) Wanted(source Source, now clock.Instant) int {
 // isFull reports whether so much waits in memory that even a free slot gets no pull.
 func (s *Scheduler[M]) isFull(source Source) bool {
 	d, k := &s.sources[source], &s.cfg.Keys
-	return s.sleepersFull() || (k.Distinct || k.Ordered) && (d.queued >= max(2*maxKeyedPrefetch, s.cfg.Prefetch) || d.queuedBytes >= maxQueuedBytes)
+	return s.sleepersFull() || s.parks.toPark.Len() >= maxKeyedPrefetch ||
+		(k.Distinct || k.Ordered) && d.queued >= s.fullBatch() && (d.queued >= max(2*maxKeyedPrefetch, s.cfg.Prefetch) || d.queuedBytes >= maxQueuedBytes)
 }
 
 // WantsRescue reports whether to bring a job of the source Rescue.
@@ -98,7 +104,7 @@ func (s *Scheduler[M]) mayPull(source Source, now clock.Instant) bool {
 
 // offerSlots asks each source for enough to fill the free slots.
 func (s *Scheduler[M]) offerSlots(now clock.Instant) {
-	free := min(s.freeSlots(), maxPull)
+	free := min(min(s.freeSlots(), maxPull/s.fullBatch()+1)*s.fullBatch(), maxPull)
 	if s.cfg.Keys.Distinct && s.cfg.Slots == 1 {
 		free++ // Or no delivery would ever find its key at work, and start a search for others.
 	}

@@ -13,6 +13,8 @@ type Arrival struct {
 	Last bool
 	// RenewBy is when its lease first needs attention.
 	RenewBy clock.Instant
+	// Due is when it may first start, or 0.
+	Due clock.Instant
 
 	// The rest is needed only with keys.
 	Key string
@@ -26,16 +28,23 @@ type Arrival struct {
 // Arrived queues a delivery.
 func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	d := &s.sources[a.Source]
-	spare := d.forSlots == 0 && a.Source != Rescue && !s.hasFixedPrefetch(a.Source)
+	spare := d.forSlots == 0 && a.Source != Rescue && !s.hasFixedPrefetch(a.Source) && !s.batches()
 	e := entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, last: a.Last, spare: spare}
-	if s.cfg.Keys.InUse() {
+	if !s.cfg.Keys.Distinct {
+		a.Pending = 0 // There is no other key to search for.
+	}
+	switch {
+	case a.Due > now:
+		s.arrivedEarly(&e, &a, now)
+		d.arrived(false, a.Pending)
+	case s.cfg.Keys.InUse():
 		d.arrived(s.joinLane(&e, &a, now), a.Pending)
-	} else {
+	default:
 		s.move(s.add(e), queued)
 		d.arrived(true, 0)
 	}
 
-	s.renewAt = min(s.renewAt, a.RenewBy)
+	s.renewAt, s.arrivedAt = min(s.renewAt, a.RenewBy), now
 	if a.Source == Consumer {
 		s.deliveredAt = now
 	}
@@ -49,15 +58,11 @@ func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 // joinLane queues a delivery with its key. It reports whether that is work of a kind that the
 // worker did not have, since only such a delivery meets the demand of a free slot.
 func (s *Scheduler[M]) joinLane(e *entry[M], a *Arrival, now clock.Instant) (isNew bool) {
-	if s.cfg.Keys.Ordered && a.Source == Consumer {
-		s.followDelivery(a, now)
-	}
-	l, d := s.laneOf(a.Key, now), &s.sources[a.Source]
-	if isNew = l.backlog()+l.running == 0; isNew {
+	l, d := s.placeInLane(e, a, now), &s.sources[a.Source]
+	if isNew = l.backlog()+l.running == 0 && !s.batches(); isNew {
 		l.newcomerOf = d
 		d.newcomers++
 	}
-	e.lane, e.id, e.rank = l, a.ID, s.nextRank(a.ID)
 	s.move(s.add(*e), queued)
 	s.advance(l, now)
 	if isNew = isNew && l.newcomerOf != nil; !isNew && s.maySetAside(now) {
@@ -65,6 +70,15 @@ func (s *Scheduler[M]) joinLane(e *entry[M], a *Arrival, now clock.Instant) (isN
 	}
 	s.shelves.reviewAt = min(s.shelves.reviewAt, now.Add(shortWait))
 	return isNew || !s.cfg.Keys.Distinct
+}
+
+// placeInLane gives a delivery its lane and its rank there.
+func (s *Scheduler[M]) placeInLane(e *entry[M], a *Arrival, now clock.Instant) *keyLane {
+	if s.cfg.Keys.Ordered && a.Source == Consumer {
+		s.followDelivery(a, now)
+	}
+	e.lane, e.id, e.rank = s.laneOf(a.Key, now), a.ID, s.nextRank(a.ID)
+	return e.lane
 }
 
 // LeftSlot frees the slot of a running job whose fate is still being carried out.
@@ -112,7 +126,9 @@ func (s *Scheduler[M]) end(j Job[M], now clock.Instant) {
 func (s *Scheduler[M]) NotCalled(j Job[M], solo bool, now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		s.move(j.id, returning)
-		e.solo, s.reviewAt = e.solo || solo, 0
+		if e.solo, s.reviewAt = e.solo || solo, 0; e.lane != nil {
+			e.lane.gathersFrom = 0 // It has waited for its batch already.
+		}
 		s.queueAgain(j.id, now)
 		s.offerSlots(now)
 	}
@@ -172,9 +188,9 @@ func (s *Scheduler[M]) Stop() { s.phase = max(s.phase, stopping) }
 // PullsEnded says that nothing more arrives after a Stop, so that the queued jobs can be handed back.
 func (s *Scheduler[M]) PullsEnded(now clock.Instant) {
 	s.phase, s.reviewAt = max(s.phase, stopped), 0
-	if s.cfg.Keys.Shared {
+	if s.cfg.Keys.Shared || s.batches() {
 		for _, l := range s.keys.byKey {
-			s.advance(l, now) // It gives back its permits.
+			s.advance(l, now) // It gives back its permits, and ceases to gather.
 		}
 	}
 }

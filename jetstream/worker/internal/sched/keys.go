@@ -18,10 +18,11 @@ type Keys struct {
 	// Shared says that the rules hold across workers. It does not go with Ordered, which has one worker.
 	Shared  bool
 	Ordered bool
+	Batch   Batching
 }
 
 // InUse reports whether deliveries wait in the lanes of their keys.
-func (k *Keys) InUse() bool { return k.Distinct || k.Ordered || k.Any() }
+func (k *Keys) InUse() bool { return k.Distinct || k.Ordered || k.Any() || k.Batch.Size > 0 }
 
 // keyLane is the state of one key. It exists only while the key has work.
 type keyLane struct {
@@ -31,7 +32,12 @@ type keyLane struct {
 	waiting []int32
 	refs    queue.Heap[uint64, Ref]
 	// jobs counts all its jobs in memory, and readBack those in waiting that are from a shelf.
-	jobs, readBack, running, settling int
+	// moving counts those in waiting that are being written or read.
+	jobs, readBack, moving, running, settling int
+
+	// gathersFrom is when the first job of its next batch has come.
+	gathersFrom clock.Instant
+	splits      []split
 
 	pace    limit.Pace
 	breaker limit.Breaker
@@ -55,6 +61,9 @@ type keyLane struct {
 }
 
 func (l *keyLane) backlog() int { return len(l.waiting) + l.refs.Len() }
+
+// So many lanes are kept for reuse, if their lists are no longer than this.
+const mostSpare, longestSpare = 4096, 64
 
 // keyLanes are the lanes of all keys, and the lists in which they wait for their turn.
 type keyLanes struct {
@@ -87,13 +96,12 @@ func (s *Scheduler[M]) laneOf(key string, now clock.Instant) *keyLane {
 		s.keys.byKey[l.key] = l
 	}
 	if l.backlog() == 0 {
-		l.movedAt, l.pace = now, l.pace.From(now)
+		l.movedAt, l.gathersFrom, l.pace = now, now, l.pace.From(now)
 	}
 	return l
 }
 
 func (s *Scheduler[M]) retire(l *keyLane, now clock.Instant) {
-	const mostSpare, longestSpare = 4096, 64
 	if !s.cfg.Keys.Shared {
 		s.keys.idle.remember(l, &s.cfg.Keys.Rules, now)
 	}
@@ -116,8 +124,8 @@ func (s *Scheduler[M]) nextRank(id ID) uint64 {
 // from a shelf goes first, since it knows more of the message's history.
 func (s *Scheduler[M]) line(id int32, in bool) {
 	e, step := &s.entries[id], 1
-	l := e.lane
-	if in {
+	switch l := e.lane; {
+	case in:
 		i := len(l.waiting)
 		for ; i > 0; i-- {
 			if ahead := s.entries[l.waiting[i-1]].rank; ahead < e.rank || ahead == e.rank && e.source != Shelf {
@@ -125,12 +133,14 @@ func (s *Scheduler[M]) line(id int32, in bool) {
 			}
 		}
 		l.waiting = slices.Insert(l.waiting, i, id)
-	} else {
+	case l.waiting[0] == id && len(l.waiting) > longestSpare: // Or a batch would take quadratic time.
+		l.waiting, step = l.waiting[1:], -1
+	default:
 		i := slices.Index(l.waiting, id)
 		l.waiting, step = slices.Delete(l.waiting, i, i+1), -1
 	}
 	if e.source == Shelf {
-		l.readBack += step
+		e.lane.readBack += step
 	}
 }
 
@@ -159,7 +169,7 @@ func (g gate) isOpen(now clock.Instant) bool { return !g.shut && g.at <= now }
 
 func (s *Scheduler[M]) gateOf(l *keyLane, now clock.Instant) (g gate) {
 	k := &s.cfg.Keys
-	g.at, g.shut = l.breaker.OpenUntil, l.probing || k.Concurrency > 0 && l.running >= k.Concurrency
+	g.at, g.shut = max(l.breaker.OpenUntil, s.gathersUntil(l)), l.probing || k.Concurrency > 0 && l.running >= k.Concurrency
 	if k.Interval > 0 {
 		g.at = max(g.at, l.pace.Allows(&k.Rules))
 	}
@@ -175,7 +185,7 @@ func (s *Scheduler[M]) gateOf(l *keyLane, now clock.Instant) (g gate) {
 // isReady reports whether the first job of a lane needs only a slot.
 func (s *Scheduler[M]) isReady(l *keyLane, g gate, now clock.Instant) bool {
 	e := s.first(l)
-	return e != nil && e.state == queued && g.isOpen(now) && (!e.solo || !s.soloRunning)
+	return e != nil && e.state == queued && g.isOpen(now) && (!e.solo || !s.soloRunning) && s.hasBatch(l, now)
 }
 
 // advance puts a lane that has changed into the lists that it belongs in, or retires it. l may be nil.
@@ -199,6 +209,9 @@ func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
 		if !l.inReady {
 			l.inReady = true
 			s.keys.ready[e.source].Push(l)
+		}
+		if s.batches() {
+			s.countNewcomer(l, e.source)
 		}
 		return
 	case g.at > now:
@@ -275,7 +288,9 @@ func (s *Scheduler[M]) startKeyed(source Source, now clock.Instant) int32 {
 	s.move(id, running)
 	e := &s.entries[id]
 	l.inReady, l.movedAt, e.startedAt = false, now, now
-	l.endNewcomer()
+	if l.endNewcomer(); s.batches() {
+		s.startFollowers(l, id, now)
+	}
 	l.share.hasTurn = s.awaitingTurn.Len() == 0
 	if k.Interval > 0 {
 		l.pace = l.pace.After(&k.Rules, now)

@@ -26,6 +26,9 @@ type message struct {
 	// unacked says that the consumer still has it, and astray that no worker holds a delivery of it.
 	unacked, astray bool
 	finished        bool
+	notBefore       clock.Instant
+	// parked says that it waits in the retry stream, as a schedule.
+	parked bool
 }
 
 // held is a job as a worker's driver sees it.
@@ -37,7 +40,9 @@ type held struct {
 }
 
 type call struct {
-	job     Job[*held]
+	job Job[*held]
+	// batch is nil unless the call is for one. It has job too.
+	batch   []Job[*held]
 	verdict limit.Verdict
 	offSlot bool
 }
@@ -81,7 +86,9 @@ func newWorld(t *rapid.T, keys Keys) *world {
 	if !keys.Ordered {
 		keys.Concurrency = rapid.IntRange(0, 3).Draw(t, "concurrency")
 	}
-	if !keys.Any() && !keys.Ordered {
+	if rapid.Bool().Draw(t, "batches") {
+		keys.Batch = Batching{Size: rapid.IntRange(1, 5).Draw(t, "size"), Wait: rapid.SampledFrom([]time.Duration{shortWait / 2, 3 * longWait}).Draw(t, "wait")}
+	} else if !keys.Any() && !keys.Ordered {
 		keys.Concurrency = 1
 	}
 	w := &world{
@@ -125,13 +132,17 @@ func (w *world) history(m *message) *keyHistory {
 
 func (w *world) publish() {
 	for _, key := range rapid.SliceOfN(rapid.SampledFrom([]string{"a", "a", "b", "c"}), 1, 6).Draw(w.t, "keys") {
-		w.messages = append(w.messages, &message{key: key, id: ID{Sequence: uint64(len(w.messages) + 1)}})
+		m := &message{key: key, id: ID{Sequence: uint64(len(w.messages) + 1)}}
+		if w.chance("it is delayed", 6) {
+			m.notBefore = w.now.Add(rapid.SampledFrom([]time.Duration{shortWait, longWait, 3 * parkAgain}).Draw(w.t, "by"))
+		}
+		w.messages = append(w.messages, m)
 	}
 }
 
 // deliver sends the next message, or one that has gone astray if its lease has ended. s is nil if it reaches nobody.
 func (w *world) deliver(s *modelWorker, leaseEnded bool) bool {
-	i := slices.IndexFunc(w.messages, func(m *message) bool { return m.unacked && m.astray && leaseEnded })
+	i := slices.IndexFunc(w.messages, func(m *message) bool { return m.unacked && m.astray && leaseEnded || m.parked && m.notBefore <= w.now })
 	if i < 0 {
 		if i = w.next; i == len(w.messages) {
 			return false
@@ -140,8 +151,8 @@ func (w *world) deliver(s *modelWorker, leaseEnded bool) bool {
 	}
 	m := w.messages[i]
 	w.deliveries++
-	if m.unacked, m.astray = true, s == nil; s != nil {
-		s.Arrived(&held{message: m}, Arrival{Size: 1, RenewBy: clock.Never, Key: m.key, ID: m.id, Delivery: w.deliveries}, w.now)
+	if m.unacked, m.astray, m.parked = true, s == nil, false; s != nil {
+		s.Arrived(&held{message: m, due: m.notBefore}, Arrival{Size: 1, RenewBy: clock.Never, Due: m.notBefore, Key: m.key, ID: m.id, Delivery: w.deliveries}, w.now)
 	}
 	return true
 }
@@ -164,19 +175,42 @@ func (w *world) start(s *modelWorker) bool {
 	if require.Equal(w.t, could, started); !started {
 		return false
 	}
-	if w.checkStart(s, j); j.Repeat {
+	w.checkStart(s, j)
+	batch := s.Batch(nil)
+	if w.checkBatch(batch); j.Repeat {
 		require.True(w.t, j.Msg.finished, "a message is skipped")
 		w.release(j.Msg)
 		s.Finished(j, w.now)
+		for _, follower := range batch[min(len(batch), 1):] {
+			s.NotCalled(follower, false, w.now)
+		}
 	} else {
-		s.calls = append(s.calls, &call{job: j})
+		s.calls = append(s.calls, &call{job: j, batch: batch})
 	}
 	return true
 }
 
+func (w *world) checkBatch(batch []Job[*held]) {
+	t, k := w.t, &w.cfg.Keys
+	require.Equal(t, k.Batch.Size > 0, len(batch) > 0)
+	require.LessOrEqual(t, len(batch), k.Batch.Size)
+	for i := 1; i < len(batch); i++ {
+		m, before := batch[i].Msg, batch[i-1].Msg
+		require.Zero(t, batch[0].Probe, "a probe is not alone")
+		require.GreaterOrEqual(t, w.now, max(m.due, m.notBefore), "a start before its time")
+		require.Equal(t, w.limitKey(before.message), w.limitKey(m.message), "a batch of two keys")
+		if k.Ordered {
+			require.Less(t, before.id.Sequence, m.id.Sequence)
+			for _, between := range w.messages[before.id.Sequence : m.id.Sequence-1] {
+				require.True(t, between.finished || w.limitKey(between) != w.limitKey(m.message), "a batch leaves out %d", between.id.Sequence)
+			}
+		}
+	}
+}
+
 func (w *world) checkStart(s *modelWorker, j Job[*held]) {
 	t, k, m, h := w.t, &w.cfg.Keys, j.Msg, w.history(j.Msg.message)
-	require.GreaterOrEqual(t, w.now, m.due, "a start before its time")
+	require.GreaterOrEqual(t, w.now, max(m.due, m.notBefore), "a start before its time")
 	require.LessOrEqual(t, s.Running(), w.cfg.Slots)
 
 	var running, unsettled, probes int
@@ -227,13 +261,39 @@ func (w *world) returnFrom(s *modelWorker, c *call) {
 	if k := &w.cfg.Keys; k.Failures > 0 && !k.Shared {
 		require.Equal(w.t, w.history(c.job.Msg.message).breaker.Record(&k.Rules, &c.verdict, w.now), changed)
 	}
-	s.LeftSlot(c.job, w.now)
+	if c.batch == nil {
+		s.LeftSlot(c.job, w.now)
+	} else {
+		w.settle(s, c)
+	}
 }
 
 func (w *world) settle(s *modelWorker, c *call) {
 	s.calls = slices.DeleteFunc(s.calls, func(other *call) bool { return other == c })
-	m, j := c.job.Msg, c.job
-	if result := c.verdict.Result; result == limit.Succeeded || result == limit.Inconclusive {
+	done := c.verdict.Result == limit.Succeeded || c.verdict.Result == limit.Inconclusive
+	if c.batch == nil {
+		w.settleJob(s, c.job, done)
+		return
+	}
+	split := len(c.batch) > 1 && w.chance("it panics", 4)
+	if split {
+		s.Split(c.batch)
+	}
+	again := split
+	for _, j := range c.batch {
+		if again {
+			s.NotCalled(j, false, w.now)
+			continue
+		}
+		succeeds := done && !w.chance("this one fails", 5)
+		w.settleJob(s, j, succeeds)
+		again = w.cfg.Keys.Ordered && !succeeds
+	}
+}
+
+func (w *world) settleJob(s *modelWorker, j Job[*held], done bool) {
+	m := j.Msg
+	if done {
 		if m.finished = true; w.chance("the ack is lost", 8) {
 			m.astray = m.astray || m.from == Ref{}
 			s.Settled(j, w.now)
@@ -304,6 +364,14 @@ func (w *world) endChore(s *modelWorker, i int) {
 			s.Shelved(c.Job, c.Ref, due, w.now)
 		default:
 			s.ReadBack(c.Job, &held{w.messages[c.Ref.Sequence-1], c.Ref, due}, 1, w.now)
+		}
+	case Park:
+		if m := c.Job.Msg; w.chance("the park fails", 3) {
+			s.NotParked(c.Job, w.now)
+		} else {
+			require.False(w.t, w.cfg.Keys.Ordered, "an ordered message is parked")
+			m.parked, m.unacked = true, false
+			s.Finished(c.Job, w.now)
 		}
 	case Share:
 		w.sync(s, c.Sync)

@@ -119,6 +119,11 @@ func (w *world) finish() {
 			for _, s := range w.workers {
 				next = min(next, s.Deadline(w.now))
 			}
+			for _, m := range w.messages {
+				if m.parked && m.notBefore > w.now {
+					next = min(next, m.notBefore)
+				}
+			}
 			if next == clock.Never {
 				break
 			}

@@ -35,7 +35,7 @@ func (s *Scheduler[M]) needsRead(l *keyLane, g gate, now clock.Instant) bool {
 	switch d := &s.sources[Shelf]; {
 	case l.refs.Len() == 0:
 		return false
-	case s.first(l) == nil && g.isOpen(now):
+	case g.isOpen(now) && (s.first(l) == nil || s.batchNeedsRead(l, now)):
 		return true
 	case g.at.Sub(now) >= readAheadTime || g.shut && l.running+l.settling == 0 || l.order.due > now:
 		return false
@@ -46,7 +46,7 @@ func (s *Scheduler[M]) needsRead(l *keyLane, g gate, now clock.Instant) bool {
 	if l.lastCallTime == 0 {
 		soon = 0 // Nothing is known of it, and thousands of keys may wake at once.
 	}
-	return l.readBack < min(s.room(l)+soon, maxDepth)
+	return l.readBack < max(min(s.room(l)+soon, maxDepth), s.batchSize(l))
 }
 
 // nextRead takes the next ref of the lane whose turn it is, and holds its place with a job that has no message yet.
@@ -57,16 +57,19 @@ func (s *Scheduler[M]) nextRead(now clock.Instant) (id int32, found bool) {
 		return 0, false
 	}
 	for s.shelves.unread.Len() > 0 {
-		l := s.shelves.unread.Pop()
-		if l.inUnread = false; l.retired || !s.needsRead(l, s.gateOf(l, now), now) {
-			s.advance(l, now)
-			continue
+		l := *s.shelves.unread.At(0)
+		if found = !l.retired && s.needsRead(l, s.gateOf(l, now), now); found {
+			rank, ref := s.takeRef(l)
+			id = s.add(entry[M]{source: Shelf, lane: l, rank: rank, id: ref.ID, ref: ref, arrived: now})
+			s.move(id, reading)
 		}
-		rank, ref := s.takeRef(l)
-		id = s.add(entry[M]{source: Shelf, lane: l, rank: rank, id: ref.ID, ref: ref, arrived: now})
-		s.move(id, reading)
-		s.advance(l, now)
-		return id, true
+		// A lane keeps its turn until it has its batch, or many would each hold a part of one.
+		if !found || !s.batchNeedsRead(l, now) {
+			s.shelves.unread.Pop().inUnread = false
+		}
+		if s.advance(l, now); found {
+			return id, true
+		}
 	}
 	return 0, false
 }

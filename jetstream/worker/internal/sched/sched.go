@@ -7,7 +7,8 @@
 //
 // With keys, each key that has work has a lane (keys.go). What waits there is set aside
 // (aside.go) and read back (readback.go), in order if need be (order.go), within limits that
-// may be shared with other workers (share.go).
+// may be shared with other workers (share.go). A lane's jobs may start together (batch.go).
+// A delivery that comes before its time is parked (early.go).
 //
 // It is not safe for concurrent use.
 package sched
@@ -89,6 +90,7 @@ const (
 	returning // It is being handed back.
 	asleep    // It waits for its time.
 	writing   // It is being set aside.
+	parking   // It is early, and is being parked.
 	reading   // It is being read back, and has no message yet.
 )
 
@@ -106,6 +108,10 @@ type entry[M comparable] struct {
 	unstorable bool
 	solo       bool
 	due        clock.Instant
+	// early says that it has arrived before it was due, and has not started since.
+	early bool
+	// follows says that it runs in the slot of the first job of its batch.
+	follows bool
 
 	// lane is nil unless the job has a key.
 	lane      *keyLane
@@ -134,8 +140,8 @@ type Scheduler[M comparable] struct {
 	cfg     Config
 	phase   phase
 	control Control
-	// controlAt is when control was read, and deliveredAt when the Consumer last delivered.
-	controlAt, deliveredAt clock.Instant
+	// controlAt is when control was read, and deliveredAt when the Consumer last delivered. arrivedAt is when any source did.
+	controlAt, deliveredAt, arrivedAt clock.Instant
 	// unreadable says that the last attempt to read the controls has failed.
 	unreadable bool
 
@@ -145,8 +151,11 @@ type Scheduler[M comparable] struct {
 	turn    int // The lane that is asked first.
 	sources [Sources]demand
 
-	keys     keyLanes
-	shelves  shelving
+	keys    keyLanes
+	shelves shelving
+	parks   parks
+	// batch has the jobs of the one that has started last.
+	batch    []int32
 	order    consumerOrder
 	sleepers queue.Heap[clock.Instant, sleeper]
 	// unsynced has the lanes that need a sync, and awaitingTurn those that may not ask yet. syncing counts the syncs under way.
@@ -264,8 +273,14 @@ func (s *Scheduler[M]) count(e *entry[M], n int) {
 		fallthrough
 	case queued, reading:
 		d := &s.sources[e.source]
-		d.queued, d.queuedBytes = d.queued+n, d.queuedBytes+n*e.size
+		if d.queued, d.queuedBytes = d.queued+n, d.queuedBytes+n*e.size; e.state != queued {
+			l.moving += n
+		}
 	case running:
+		if e.follows {
+			e.follows = n > 0
+			return
+		}
 		if s.running += n; e.solo {
 			s.soloRunning = n > 0
 		}
@@ -279,7 +294,7 @@ func (s *Scheduler[M]) count(e *entry[M], n int) {
 		if l != nil {
 			l.settling += n
 		}
-	case asleep:
+	case asleep, parking:
 		s.sleeping, s.sleepingBytes = s.sleeping+n, s.sleepingBytes+n*e.size
 	case unused, returning:
 	}

@@ -85,20 +85,20 @@ func (s *Scheduler[M]) requestOf(l *keyLane, now clock.Instant) limit.Request {
 	k := &s.cfg.Keys
 	req := limit.Request{Running: l.running, Probing: l.probing}
 	if l.share.hasTurn && (s.phase < stopped && l.breaker.OpenUntil <= now || s.phase == stopped && len(l.waiting) > 0) {
-		req.Waiting = min(l.backlog(), max(s.cfg.Slots-l.running, 1))
+		req.Waiting = min(s.callsWaiting(l, now), max(s.cfg.Slots-l.running, 1))
 		if s.awaitingTurn.Len() > 0 {
-			req.Waiting = 1
+			req.Waiting = min(req.Waiting, 1)
 		}
 	}
 	if k.Interval > 0 && req.Waiting > 0 {
-		batch := min(l.backlog(), int(max(reserveAhead/k.Interval, 1)))
-		req.Waiting, req.Reserved = min(req.Waiting, batch), l.hasStarts(now)
+		starts := min(s.callsWaiting(l, now), int(max(reserveAhead/k.Interval, 1)))
+		req.Waiting, req.Reserved = min(req.Waiting, starts), l.hasStarts(now)
 		// What it reserves and cannot use is lost to all workers.
 		if req.SlowCalls = l.lastCallTime == 0 || l.callTime > k.Interval; req.SlowCalls || s.awaitingTurn.Len() > 0 {
-			batch = min(req.Waiting, max(s.freeSlots(), 1), s.cfg.Slots-l.running)
+			starts = min(req.Waiting, max(s.freeSlots(), 1), s.cfg.Slots-l.running)
 		}
 		if !req.Reserved {
-			req.Starts = batch
+			req.Starts = starts
 		}
 	}
 	if k.Concurrency > 0 {

@@ -20,7 +20,7 @@ func (s *Scheduler[M]) Keep(j Job[M], m M, maybe Ref, due, now clock.Instant) {
 	}
 	s.move(j.id, returning)
 	// The shelf's copy of a message that is kept has an older history.
-	e.msg, e.due, e.spare, e.unstorable = m, due, false, e.source == Shelf
+	e.msg, e.due, e.spare, e.early, e.unstorable = m, due, false, false, e.source == Shelf
 	s.rejoin(j.id, now)
 	if maybe != (Ref{}) {
 		s.addRef(e.lane, e.rank, maybe)
@@ -32,7 +32,9 @@ func (s *Scheduler[M]) Keep(j Job[M], m M, maybe Ref, due, now clock.Instant) {
 // rejoin sends a job to the back of its lane, unless the lane is ordered.
 func (s *Scheduler[M]) rejoin(id int32, now clock.Instant) {
 	if e := &s.entries[id]; e.lane != nil {
-		e.rank = s.nextRank(e.id)
+		if e.rank = s.nextRank(e.id); e.lane.backlog() == 0 && !s.cfg.Keys.Ordered {
+			e.lane.gathersFrom = now
+		}
 	}
 	s.queueAgain(id, now)
 }
@@ -42,7 +44,11 @@ func (s *Scheduler[M]) queueAgain(id int32, now clock.Instant) {
 	e := &s.entries[id]
 	if e.due > now {
 		s.move(id, asleep)
-		s.sleepers.Push(e.due, sleeper{job: id})
+		wakeAt := e.due
+		if e.early {
+			wakeAt = min(wakeAt, now.Add(parkAgain))
+		}
+		s.sleepers.Push(wakeAt, sleeper{job: id})
 	} else {
 		s.move(id, queued)
 	}
@@ -57,11 +63,18 @@ func (s *Scheduler[M]) queueAgain(id int32, now clock.Instant) {
 
 func (s *Scheduler[M]) wakeSleepers(now clock.Instant) {
 	for firstOf(&s.sleepers) <= now {
-		if _, z := s.sleepers.Pop(); z.ref != (Ref{}) {
+		_, z := s.sleepers.Pop()
+		if z.ref != (Ref{}) {
 			s.shelves.messages--
 			s.Adopt(z.ref, now)
-		} else if e := &s.entries[z.job]; e.state == asleep && e.due <= now { // It may have gone since.
+			continue
+		}
+		switch e := &s.entries[z.job]; {
+		case e.state != asleep: // It has gone since.
+		case e.due <= now:
 			s.rejoin(z.job, now)
+		case e.early:
+			s.storeEarly(z.job, now)
 		}
 	}
 }

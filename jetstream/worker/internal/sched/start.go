@@ -88,7 +88,8 @@ func (s *Scheduler[M]) mayStart(e *entry[M], now clock.Instant) bool {
 }
 
 func (s *Scheduler[M]) vouchedAt(e *entry[M]) clock.Instant {
-	if e.source == Consumer {
+	mixed := s.batches() && s.sources[Due].queued+s.sources[Rescue].queued+s.sources[Shelf].queued > 0
+	if e.source == Consumer && !mixed {
 		return max(s.controlAt, s.deliveredAt)
 	}
 	return s.controlAt

@@ -1,0 +1,68 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+const defaultBatchWait = 100 * time.Millisecond
+
+// BatchHandler does the work for several messages at once. It returns nil if all have succeeded,
+// and otherwise one result for each, in their order. Each result has the meaning of a [Handler]'s.
+// A result of another length fails them all, and so does a panic.
+//
+// The handler may keep the slice, but must not reorder it. Its context is as that of a Handler,
+// and ends if the lease of any of the messages is lost.
+type BatchHandler func(context.Context, []*jetstream.Msg) []error
+
+// Batch says when a batch starts.
+type Batch struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
+	// Size is how many messages make a full batch, from 1 to 65,536. The consumer's
+	// MaxAckPending must have room for all batches that are filled or run at one time.
+	Size int
+	// Wait is how long after its first message a batch starts that is not full. 0 means 100 ms.
+	Wait time.Duration
+}
+
+// NewBatch is [New] for a handler of batches. Each message has its own result, retries, dead
+// letter and hooks. [Config.Concurrency], [Config.Timeout] and [Config.PerKey] apply to batches.
+// The config must have no Middleware.
+//
+// With a [Config.Key], the messages of a batch have one key. Under [Limits.Ordered], those that
+// follow a failed one are not acked: they run again after it, and lose no attempt.
+//
+// A message is given up for a panic only if it was alone. So a batch that panics with a retry
+// in it runs again in halves, at no cost in attempts, until the culprit is alone.
+func NewBatch(h BatchHandler, b Batch, cfg Config) (*Worker, error) {
+	w, err := newWorker(cfg)
+	switch {
+	case err != nil:
+		return nil, err
+	case h == nil:
+		return nil, invalidConfig("the handler is nil")
+	case b.Size < 1 || b.Size > sched.MaxBatch:
+		return nil, invalidConfig(fmt.Sprintf("Batch.Size is %d, and must be from 1 to %d", b.Size, sched.MaxBatch))
+	case b.Wait < 0:
+		return nil, invalidConfig("Batch.Wait must not be negative")
+	case len(cfg.Middleware) > 0:
+		return nil, invalidConfig("Middleware wraps a handler of single messages; wrap the BatchHandler yourself, or use Hooks")
+	}
+	w.batchHandler, w.batching = h, sched.Batching{Size: b.Size, Wait: cmp.Or(b.Wait, defaultBatchWait)}
+	return w, nil
+}
+
+func (w *Worker) batchSizeProblem(c *jetstream.ConsumerConfig) (Problem, bool) {
+	size := w.batching.Size
+	return Problem{
+		Kind:   ProblemBatchSize,
+		Detail: fmt.Sprintf("MaxAckPending %d is below Batch.Size %d, so no batch has more than %[1]d messages", c.MaxAckPending, size),
+		Cure:   fmt.Sprintf("raise MaxAckPending to at least %d, and by that much for each further batch that is to run at the same time", size),
+	}, c.MaxAckPending > 0 && c.MaxAckPending < size
+}

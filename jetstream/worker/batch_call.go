@@ -1,0 +1,143 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// errEarlierFailed is the result of an ordered message that follows a failed one in its batch.
+var errEarlierFailed = ack.Snooze(0, errors.New("worker: an earlier message of the batch has failed, and must go first"))
+
+// batchCall is one call of a BatchHandler, with the attempts at its messages.
+type batchCall struct {
+	attempts []*attempt
+	// ctx is the context that the BatchStarted hooks have made.
+	ctx  context.Context
+	took time.Duration
+	// panicked has the attempts that share a panic.
+	panicked []*attempt
+}
+
+// callBatch runs the hooks that begin a batch, and the handler. overrun may be nil.
+func (w *Worker) callBatch(b *batchCall, overrun *overrunWatch) {
+	first := b.attempts[0]
+	for _, hook := range w.cfg.Hooks {
+		if hook.BatchStarted != nil {
+			if err := w.protect(first, func() { b.ctx = cmp.Or(hook.BatchStarted(b.ctx, viewsOf(b.attempts)), b.ctx) }); err != nil {
+				b.failWith(b.attempts, err)
+			}
+		}
+	}
+	for _, a := range b.attempts {
+		a.ctx, a.result.Attempt.Batch = b.ctx, len(b.attempts)
+		w.startHooks(a)
+	}
+	called := w.callable(b.attempts)
+	if len(called) == 0 {
+		return
+	}
+	var results []error
+	var panicked error
+	b.took, panicked = w.timed(b.ctx, first, overrun, func(ctx context.Context) error {
+		msgs := viewsOf(called)
+		results = resultsOf(called, msgs, w.batchHandler(ctx, msgs))
+		for i, err := range results {
+			results[i] = examined(ctx, err)
+		}
+		return nil
+	})
+	if panicked != nil {
+		b.failWith(called, panicked)
+	}
+	for i, a := range called {
+		if a.result.HandlerTime = b.took; panicked == nil && results != nil {
+			a.result.Err = results[i]
+		}
+	}
+}
+
+// callable leaves out the attempts that have failed already, and what must follow those.
+func (w *Worker) callable(attempts []*attempt) []*attempt {
+	failed := func(a *attempt) bool { return a.result.Err != nil }
+	switch i := slices.IndexFunc(attempts, failed); {
+	case i < 0:
+		return attempts
+	case w.cfg.PerKey.Ordered:
+		return attempts[:i]
+	}
+	return slices.DeleteFunc(slices.Clone(attempts), failed)
+}
+
+func viewsOf(attempts []*attempt) []*jetstream.Msg {
+	msgs := make([]*jetstream.Msg, len(attempts))
+	for i, a := range attempts {
+		msgs[i] = a.view
+	}
+	return msgs
+}
+
+// resultsOf returns nil, or a result for each attempt. If it cannot tell whose the handler's results are, all have failed.
+func resultsOf(called []*attempt, msgs []*jetstream.Msg, returned []error) []error {
+	var fault error
+	switch {
+	case returned == nil:
+		return nil
+	case len(returned) != len(called):
+		fault = fmt.Errorf("worker: the handler returned %d results for a batch of %d messages", len(returned), len(called))
+	case !slices.ContainsFunc(returned, func(err error) bool { return err != nil }):
+		return nil
+	case !slices.EqualFunc(called, msgs, func(a *attempt, m *jetstream.Msg) bool { return a.view == m }):
+		fault = errors.New("worker: the handler reordered its batch, so it is not known which messages have failed")
+	default:
+		return slices.Clone(returned)
+	}
+	return slices.Repeat([]error{fault}, len(called))
+}
+
+// failWith gives a panic to those of the attempts that have not failed yet.
+func (b *batchCall) failWith(attempts []*attempt, panicked error) {
+	for _, a := range attempts {
+		if a.result.Err == nil {
+			a.result.Err, b.panicked = panicked, append(b.panicked, a)
+		}
+	}
+}
+
+// judge decides which messages run again at once, with no attempt lost. It reports whether that must be in smaller batches.
+func (w *Worker) judge(b *batchCall) (split bool) {
+	// A first failure that cannot be final is left to the backoff, which most panics need.
+	crowded := len(b.panicked) > 1
+	split = crowded && (w.cfg.MaxAttempts == 1 || slices.ContainsFunc(b.panicked, func(a *attempt) bool { return a.result.Attempt.N > 1 }))
+	for _, a := range b.panicked {
+		a.failure.shared, a.again = crowded, split && !a.isSettled()
+	}
+	var blocked bool
+	for _, a := range b.attempts {
+		if a.again = a.again || blocked; blocked && (!split || a.result.Err == nil) && !errors.Is(a.result.Err, ErrCrashed) {
+			a.result.Err = errEarlierFailed
+		}
+		blocked = w.cfg.PerKey.Ordered && (a.again || !a.isDone())
+	}
+	return split
+}
+
+// finishBatchHooks follows the Finished hooks of the batch's messages.
+func (w *Worker) finishBatchHooks(b *batchCall) {
+	for _, hook := range slices.Backward(w.cfg.Hooks) {
+		if hook.BatchFinished == nil {
+			continue
+		}
+		results := make([]Result, len(b.attempts))
+		for i, a := range b.attempts {
+			results[i] = a.result
+		}
+		_ = w.protect(b.attempts[0], func() { hook.BatchFinished(b.ctx, viewsOf(b.attempts), results) }) // It is logged, and the fates stand.
+	}
+}

@@ -1,0 +1,86 @@
+package worker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
+)
+
+// longestWait keeps a due time within its stored form.
+const longestWait = 100 * 365 * 24 * time.Hour
+
+// holdIfEarly looks at the NotBefore of a delivery of the worker's own consumer. If that is still to
+// come, it gives the work a history without attempts, and returns when it is due. Otherwise it returns 0.
+func (r *run) holdIfEarly(w *work, now clock.Instant) (due clock.Instant) {
+	m := (*jetstream.Msg)(w.delivery)
+	notBefore, _ := m.NotBefore() // A malformed one fails its attempt.
+	if notBefore.IsZero() || m.Header().Get(scheduleHeader) != "" {
+		return 0
+	}
+	delay := min(r.serverClock.Until(notBefore, r.clock.Time(now)), longestWait)
+	if delay <= 0 || !notBefore.After(m.Metadata().Timestamp) {
+		return 0
+	}
+	due = now.Add(delay)
+	w.kept = &keptMessage{due: due, isNew: true, Record: &envelope.Record{
+		Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Origin: envelope.OriginOf(m.Metadata()), Due: r.serverClock.At(r.clock.Time(due)),
+	}}
+	return due
+}
+
+// parkEarly moves a message that has come before its NotBefore to the retry stream.
+func (r *run) parkEarly(j job) answer {
+	a := &attempt{work: j.Msg}
+	ended := func(_ *sched.Scheduler[work], now clock.Instant) { r.dispatch.end(j, &a.end, now) }
+	if a.lapsed() && a.comesBack() {
+		return ended
+	}
+	err := r.prepareParking()
+	if err == nil {
+		err = r.parkRecord(a.kept.Record, time.Now(), r.delayLeft(&a.work))
+	}
+	if err == nil {
+		_ = r.release(a, ack.Ack) // If this fails, the next delivery is parked in its place.
+		return ended
+	}
+	if r.settling.Err() == nil && r.engine.Online() { // The connection reports its own outage.
+		r.problems.report(Problem{
+			Kind: ProblemNotBefore, Err: err, Cure: parkingCure,
+			Detail: "messages with a NotBefore cannot be parked, so they wait in the consumer, where they hold MaxAckPending slots and the stream's limits can remove them",
+		})
+	}
+	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotParked(j, now) }
+}
+
+// checkNotBefore fails an attempt whose NotBefore cannot be read. A replay is the operator's word to run it anyway.
+func (a *attempt) checkNotBefore() (malformed error) {
+	if a.result.Attempt.Replays > 0 || a.result.Err != nil {
+		return nil
+	}
+	if _, malformed = a.view.NotBefore(); malformed != nil {
+		a.result.Err = ack.Permanent(malformed)
+	}
+	return malformed
+}
+
+func malformedNotBeforeProblem(a *attempt, err error) Problem {
+	return Problem{
+		Kind: ProblemMalformed, Err: err,
+		Detail: fmt.Sprintf("message %d on %q does not say when it may run, so it has failed", a.metadata.StreamSeq, a.view.Subject()),
+		Cure:   "correct its publisher; a replay of its dead letter runs it at once",
+	}
+}
+
+// age returns how long the message has been the workers' to handle, at a time on the server's clock.
+func (a *attempt) age(now time.Time) time.Duration {
+	age := now.Sub(a.born())
+	if notBefore, _ := a.view.NotBefore(); !notBefore.IsZero() {
+		return min(age, now.Sub(notBefore))
+	}
+	return age
+}
