@@ -102,7 +102,7 @@ func (f flow) run(ctx context.Context, o *options, s *server, name string) (outc
 	if _, err := s.resetStream(ctx, natsjs.MemoryStorage, f.replicas); err != nil {
 		return outcome{}, err
 	}
-	consumer, err := s.resetConsumer(ctx, f.lease)
+	consumer, err := s.resetConsumer(ctx, natsjs.ConsumerConfig{AckWait: f.lease})
 	if err != nil {
 		return outcome{}, err
 	}

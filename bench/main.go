@@ -34,6 +34,7 @@ var suites = []suite{
 	{"parked", runParked},
 	{"herd", runHerd},
 	{"keys", runKeys},
+	{"batches", runBatches},
 	{"scaling", runScaling},
 	{"objects", runObjects},
 	{"lateness", runLateness},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -122,12 +123,13 @@ func (s *server) resetStream(ctx context.Context, storage natsjs.StorageType, re
 	})
 }
 
-// resetConsumer replaces the consumer with one at the start of the stream. A lease of 0 is the default.
-func (s *server) resetConsumer(ctx context.Context, lease time.Duration) (natsjs.Consumer, error) {
+// resetConsumer replaces the consumer with one at the start of the stream. A MaxAckPending of 0 means no limit.
+func (s *server) resetConsumer(ctx context.Context, cfg natsjs.ConsumerConfig) (natsjs.Consumer, error) {
 	if err := s.admin.js.DeleteConsumer(ctx, streamName, consumerName); err != nil && !errors.Is(err, natsjs.ErrConsumerNotFound) {
 		return nil, err
 	}
-	return s.admin.js.CreateConsumer(ctx, streamName, natsjs.ConsumerConfig{Durable: consumerName, AckWait: lease, MaxAckPending: -1})
+	cfg.Durable, cfg.MaxAckPending = consumerName, cmp.Or(cfg.MaxAckPending, -1)
+	return s.admin.js.CreateConsumer(ctx, streamName, cfg)
 }
 
 // awaitConsumer waits until the server has made exactly so many deliveries, and holds so many as unacknowledged.

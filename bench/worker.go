@@ -54,6 +54,10 @@ func (c *repriseClient) work(ctx context.Context, cfg worker.Config, t *tally, r
 	if err != nil {
 		return err
 	}
+	return c.runUntil(ctx, w, t, atEnd)
+}
+
+func (c *repriseClient) runUntil(ctx context.Context, w *worker.Worker, t *tally, atEnd func()) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	ran := make(chan error, 1)

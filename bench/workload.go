@@ -24,6 +24,7 @@ type workload struct {
 	handling       handling
 	untuned        bool
 	onFile         bool
+	maxAckPending  int // 0 means no limit.
 	server         serverKind
 }
 
@@ -140,7 +141,7 @@ func (w workload) drain(ctx context.Context, s *server, c client, receive func(*
 	if err := w.fill(ctx, s); err != nil {
 		return trial{}, err
 	}
-	consumer, err := s.resetConsumer(ctx, 0)
+	consumer, err := s.resetConsumer(ctx, natsjs.ConsumerConfig{MaxAckPending: w.maxAckPending})
 	if err != nil {
 		return trial{}, err
 	}

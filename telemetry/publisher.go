@@ -90,8 +90,7 @@ func (p *Publisher) begin(ctx context.Context, subject string, data []byte, give
 	common := []attribute.KeyValue{system, semconv.MessagingOperationName(publish), semconv.MessagingOperationTypeSend}
 	began := time.Now()
 	ctx, span := p.t.tracer.Start(ctx, publish, trace.WithSpanKind(trace.SpanKindProducer),
-		trace.WithAttributes(common...), trace.WithAttributes(keySubject.String(valid(subject))))
-	describe(span, o.ID, data)
+		trace.WithAttributes(common...), trace.WithAttributes(contentAttributes(subject, o.ID, data)...))
 	p.t.Inject(ctx, &o.Header)
 
 	return ctx, &o, func(ack jetstream.PubAck, err error) {
@@ -111,13 +110,11 @@ func (p *Publisher) begin(ctx context.Context, subject string, data []byte, give
 	}
 }
 
-// describe adds what a publish and an attempt both know of their message.
-func describe(span trace.Span, id string, data []byte) {
-	if !span.IsRecording() {
-		return
-	}
-	span.SetAttributes(semconv.MessagingMessageBodySize(len(data)))
+// contentAttributes are what a publish and an attempt both know of their message.
+func contentAttributes(subject, id string, data []byte) []attribute.KeyValue {
+	all := []attribute.KeyValue{keySubject.String(valid(subject)), semconv.MessagingMessageBodySize(len(data))}
 	if id != "" {
-		span.SetAttributes(semconv.MessagingMessageID(valid(id)))
+		all = append(all, semconv.MessagingMessageID(valid(id)))
 	}
+	return all
 }

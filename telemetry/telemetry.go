@@ -40,6 +40,7 @@ const (
 	keyKey      = attribute.Key("reprise.key")
 	keyBreaker  = attribute.Key("reprise.breaker.state")
 	keyOutcome  = attribute.Key("reprise.outcome")
+	keyError    = attribute.Key("reprise.error")
 	keyDelay    = attribute.Key("reprise.retry.delay")
 	keyState    = attribute.Key("reprise.backlog.state")
 	keyEvent    = attribute.Key("reprise.event")

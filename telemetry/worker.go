@@ -20,54 +20,79 @@ const process = "process"
 // measures outcomes, handler time and the changes of breakers. The span is a child of the message's publish, is
 // in the context of the middleware and the handler, and lasts until the message is
 // acked, retried, parked or stored as a dead letter.
+//
+// A batch has one span, which links to the publish of each of its messages.
 func (t *Telemetry) Hook() worker.Hook {
-	return worker.Hook{Started: t.started, Finished: t.finished, BreakerChanged: t.breakerChanged}
+	return worker.Hook{
+		Started: t.started, Finished: t.finished, BreakerChanged: t.breakerChanged,
+		BatchStarted: t.batchStarted, BatchFinished: t.batchFinished,
+	}
 }
 
-// spanKey finds an attempt's span even under those that later hooks start.
+// spanKey finds the span of an attempt or a batch even under those that later hooks start.
 type spanKey struct{ t *Telemetry }
 
+func (t *Telemetry) spanOf(ctx context.Context) trace.Span {
+	if span, ok := ctx.Value(spanKey{t}).(trace.Span); ok {
+		return span
+	}
+	return trace.SpanFromContext(context.Background()) // A later hook has broken its promise to return a child of the context.
+}
+
+// publishOf returns ctx with the message's trace, or with none. A span around Run must not adopt the message.
+func (t *Telemetry) publishOf(ctx context.Context, m *jetstream.Msg) context.Context {
+	return t.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), m.Header())
+}
+
 func (t *Telemetry) started(ctx context.Context, m *jetstream.Msg, a worker.Attempt) context.Context {
-	// A span around Run must not adopt the messages that came without a trace.
-	ctx = t.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), m.Header())
-	origin, common := m.Metadata(), processAttributes(m)
+	if a.Batch > 0 {
+		return ctx
+	}
+	ctx, common := t.publishOf(ctx, m), processAttributes(m)
 	options := []trace.SpanStartOption{
 		trace.WithSpanKind(trace.SpanKindConsumer),
-		trace.WithAttributes(common...),
-		trace.WithAttributes(
-			keySubject.String(valid(m.Subject())), keySequence.Int64(int64(origin.StreamSeq)),
-			keyAttempt.Int(a.N), keyReplays.Int(a.Replays), keyUnparked.Bool(a.Unparked),
-		),
+		trace.WithAttributes(common...), trace.WithAttributes(messageAttributes(m)...), trace.WithAttributes(attemptAttributes(&a)...),
 	}
 	if publish := trace.LinkFromContext(ctx); publish.SpanContext.IsValid() {
 		options = append(options, trace.WithLinks(publish))
 	}
-	ctx, span := t.tracer.Start(ctx, process+" "+origin.Stream, options...)
-	describe(span, m.Header().Get("Nats-Msg-Id"), m.Data())
-	if a.Key != "" {
-		span.SetAttributes(keyKey.String(valid(fmt.Sprintf("%.200s", a.Key))))
-	}
+	ctx, span := t.tracer.Start(ctx, process+" "+m.Metadata().Stream, options...)
 	t.consumed.Inst().Add(ctx, 1, metric.WithAttributes(common...))
 	return context.WithValue(ctx, spanKey{t}, span)
 }
 
 func (t *Telemetry) finished(ctx context.Context, m *jetstream.Msg, r worker.Result) {
-	span, ok := ctx.Value(spanKey{t}).(trace.Span)
-	if !ok { // A later hook has broken its promise to return a child of the context.
-		span = trace.SpanFromContext(context.Background())
+	if r.Attempt.Batch > 0 {
+		t.settledInBatch(ctx, m, &r)
+		return
 	}
+	span, common := t.spanOf(ctx), processAttributes(m)
+	if t.noteOutcome(ctx, span, m, &r); r.Err != nil && r.Outcome != worker.Snoozed {
+		common = append(common, fail(span, r.Err))
+	}
+	t.handlerTime.Inst().Record(ctx, r.HandlerTime.Seconds(), metric.WithAttributes(common...))
+	span.End()
+}
+
+func (t *Telemetry) noteOutcome(ctx context.Context, span trace.Span, m *jetstream.Msg, r *worker.Result) {
 	outcome := keyOutcome.String(token(r.Outcome.String()))
 	span.SetAttributes(outcome)
 	if r.Outcome == worker.Retried || r.Outcome == worker.Parked || r.Outcome == worker.Snoozed {
 		span.SetAttributes(keyDelay.Float64(r.Delay.Seconds()))
 	}
-	common := processAttributes(m)
-	t.attempts.Add(ctx, 1, metric.WithAttributes(append(common, outcome)...))
-	if r.Err != nil && r.Outcome != worker.Snoozed {
-		common = append(common, fail(span, r.Err))
+	t.attempts.Add(ctx, 1, metric.WithAttributes(append(processAttributes(m), outcome)...))
+}
+
+func messageAttributes(m *jetstream.Msg) []attribute.KeyValue {
+	return append(contentAttributes(m.Subject(), m.Header().Get("Nats-Msg-Id"), m.Data()), keySequence.Int64(int64(m.Metadata().StreamSeq)))
+}
+
+func attemptAttributes(a *worker.Attempt) []attribute.KeyValue {
+	all := []attribute.KeyValue{keyAttempt.Int(a.N), keyReplays.Int(a.Replays), keyUnparked.Bool(a.Unparked)}
+	if a.Key != "" {
+		all = append(all, keyKey.String(valid(fmt.Sprintf("%.200s", a.Key))))
 	}
-	t.handlerTime.Inst().Record(ctx, r.HandlerTime.Seconds(), metric.WithAttributes(common...))
-	span.End()
+	return all
 }
 
 func (t *Telemetry) breakerChanged(ctx context.Context, c worker.BreakerChange) {

@@ -151,7 +151,7 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 		loops:   make(map[uint64]int),
 	}
 	c.writable.L = &c.mu
-	c.linger = clock.NewAlarm(c.clock, c.endLinger)
+	c.linger = clock.NewAlarm(c.clock, c.EndLinger)
 	c.events.deliver = cfg.OnEvent
 	c.holder = cfg.NewHolder(c)
 	c.requests.prefix = c.NewInbox() + "."

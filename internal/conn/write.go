@@ -39,7 +39,8 @@ func (c *Conn) wakeWriterFor(handling Handling) {
 	}
 }
 
-func (c *Conn) endLinger() {
+// EndLinger has the lingering frames written now, for a caller who knows that no company will come.
+func (c *Conn) EndLinger() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.linger.Clear(); len(c.out.frames) > 0 {

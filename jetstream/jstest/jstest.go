@@ -1,5 +1,7 @@
 // Package jstest makes JetStream messages for the unit test of a handler. They need no
 // server, pass their acks through the same guard as real ones, and record them.
+//
+// The Try method of a worker takes them too, which tests a mux or a batch handler with its config.
 package jstest
 
 import (
@@ -58,6 +60,17 @@ func NewMsg(d Delivery) (*jetstream.Msg, *Recorder) {
 		md.Timestamp = time.Now()
 	}
 	return m.With(&msg.Msg{Subject: cmp.Or(d.Subject, "test"), Header: d.Header, Data: d.Data}, md), r
+}
+
+// NewBatch returns a message for each delivery, and their recorders. Sequences that are
+// zero are the message's place in the batch, from 1.
+func NewBatch(deliveries ...Delivery) ([]*jetstream.Msg, []*Recorder) {
+	msgs, recorders := make([]*jetstream.Msg, len(deliveries)), make([]*Recorder, len(deliveries))
+	for i, d := range deliveries {
+		d.Metadata.StreamSeq, d.Metadata.ConsumerSeq = cmp.Or(d.Metadata.StreamSeq, uint64(i+1)), cmp.Or(d.Metadata.ConsumerSeq, uint64(i+1))
+		msgs[i], recorders[i] = NewMsg(d)
+	}
+	return msgs, recorders
 }
 
 // Acks returns the acks so far, in order. One that failed is not among them.

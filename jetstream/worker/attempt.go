@@ -57,8 +57,11 @@ func (a *attempt) isDone() bool {
 	return a.result.Err == nil
 }
 
-// identify finds out which attempt at which message a job is.
+// identify finds out which attempt at which message a job is, unless that is known.
 func (a *attempt) identify(ctx context.Context) (err error) {
+	if a.result.Attempt.N > 0 {
+		return nil
+	}
 	a.view = (*jetstream.Msg)(a.delivery)
 	a.metadata = a.view.Metadata()
 	switch a.deliveries = max(a.metadata.NumDelivered, 1); {

@@ -26,7 +26,8 @@ func (r *run) serveBatches(s *slot) {
 }
 
 func (r *run) runBatch(s *slot) (end ending) {
-	end.each = make([]attempt, len(s.batch))
+	end.each = slices.Grow(s.attempts[:0], len(s.batch))[:len(s.batch)]
+	s.attempts = end.each
 	b := &batchCall{attempts: r.admitBatch(s, end.each), ctx: s.ctx}
 	if len(b.attempts) == 0 {
 		return end
@@ -75,7 +76,7 @@ func (r *run) admitBatch(s *slot, each []attempt) []*attempt {
 	for i := range each {
 		a, j := &each[i], &s.batch[i]
 		a.work, a.ctx = j.Msg, s.ctx
-		if a.feed.source == sched.Consumer && a.delivery.Metadata().NumDelivered == 1 { // It takes no request.
+		if a.feed.source == sched.Consumer && a.identify(s.ctx) == nil && a.deliveries == 1 { // It takes no request.
 			r.admitTo(s.ctx, &admitted[i], a, j)
 		} else {
 			asking.do(func() { r.admitTo(s.ctx, &admitted[i], a, j) })
@@ -158,6 +159,7 @@ func (r *run) concludeBatch(b *batchCall) {
 			settling.do(func() { r.settleApart(a) })
 		}
 	}
+	r.engine.EndLinger() // The next batch may wait for the MaxAckPending slots that these acks free.
 	settling.Wait()
 	r.counters.handlerTime.Add(int64(b.took))
 	for _, a := range b.attempts {

@@ -142,7 +142,7 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 		}
 		d.sched.Arrived(w, a, now)
 	}
-	if !d.run.keys.InUse() {
+	if !d.run.cfg.setsAside() { // No key and no place in an order need be known.
 		d.event(func(now clock.Instant) {
 			f.arrived += uint64(len(batch))
 			for _, delivery := range batch {

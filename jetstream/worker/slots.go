@@ -19,6 +19,8 @@ type slot struct {
 	cancel context.CancelCauseFunc
 
 	overrun overrunWatch
+	// attempts is the room for those of a batch.
+	attempts []attempt
 }
 
 func (s *slot) take(handling context.Context, j job) {
@@ -92,6 +94,7 @@ func (d *dispatcher) next(s *slot, last *ending) (job, bool) {
 	case len(s.batch) > 0:
 		d.batchLeftSlot(s.batch, last, now)
 		clear(s.batch)
+		clear(s.attempts)
 	default:
 		d.leftSlot(s.job, last, now)
 	}

@@ -53,6 +53,8 @@ func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 		worker.Config{},
 		worker.Limits{},
 		worker.Breaker{},
+		worker.Batch{},
+		worker.Route{},
 		natstest.Config{},
 		telemetry.Config{},
 	} {

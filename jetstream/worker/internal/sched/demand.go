@@ -104,7 +104,11 @@ func (s *Scheduler[M]) mayPull(source Source, now clock.Instant) bool {
 
 // offerSlots asks each source for enough to fill the free slots.
 func (s *Scheduler[M]) offerSlots(now clock.Instant) {
-	free := min(min(s.freeSlots(), maxPull/s.fullBatch()+1)*s.fullBatch(), maxPull)
+	most := maxPull
+	if s.control.MaxRunning > 0 {
+		most = min(most, s.control.MaxRunning)
+	}
+	free := min(min(s.freeSlots(), most/s.fullBatch()+1)*s.fullBatch(), most)
 	if s.cfg.Keys.Distinct && s.cfg.Slots == 1 {
 		free++ // Or no delivery would ever find its key at work, and start a search for others.
 	}
