@@ -1,6 +1,7 @@
 package jstest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -20,4 +21,20 @@ func Example() {
 	handler(m)
 	fmt.Println(acks.Final().Kind, acks.Final().Delay)
 	// Output: -NAK 1m0s
+}
+
+func ExampleNewBatch() {
+	insert := func(_ context.Context, msgs []*jetstream.Msg) []error {
+		results := make([]error, len(msgs))
+		for i, m := range msgs {
+			if len(m.Data()) == 0 {
+				results[i] = ack.Permanent(fmt.Errorf("row %d is empty", m.Metadata().StreamSeq))
+			}
+		}
+		return results
+	}
+
+	msgs, _ := jstest.NewBatch(jstest.Delivery{Data: []byte("order 1")}, jstest.Delivery{})
+	fmt.Println(insert(context.Background(), msgs))
+	// Output: [<nil> row 2 is empty]
 }

@@ -53,6 +53,29 @@ func TestBadInputIsExplained(t *testing.T) {
 	assert.ErrorContains(t, w.Run(t.Context(), nil), "consumer is nil")
 }
 
+func TestBadBatchesAndRoutesAreExplained(t *testing.T) {
+	h := func(context.Context, *jetstream.Msg) error { return nil }
+	sink := func(context.Context, []*jetstream.Msg) []error { return nil }
+	failure := func(_ *Worker, err error) error { return err }
+	for want, err := range map[string]error{
+		"worker: the handler is nil":          failure(NewBatch(nil, Batch{Size: 1}, Config{})),
+		"Batch.Size is 0":                     failure(NewBatch(sink, Batch{}, Config{})),
+		"must be from 1 to 65536":             failure(NewBatch(sink, Batch{Size: 65537}, Config{})),
+		"Batch.Wait must not be negative":     failure(NewBatch(sink, Batch{Size: 1, Wait: -1}, Config{})),
+		"wrap the BatchHandler yourself":      failure(NewBatch(sink, Batch{Size: 1}, Config{Middleware: []Middleware{func(h Handler) Handler { return h }}})),
+		"worker: MaxAttempts and MaxAge need": failure(NewBatch(sink, Batch{Size: 1}, Config{MaxAttempts: 1})),
+		"a mux needs a route":                 failure(NewMux(nil, Config{})),
+		"must not be negative":                failure(NewMux([]Route{{Subject: "a", Handler: h}}, Config{Timeout: -1})),
+		`">" must be the last token`:          failure(NewMux([]Route{{Subject: ">.a", Handler: h}}, Config{})),
+		`the route "a": the handler is nil`:   failure(NewMux([]Route{{Subject: "a"}}, Config{})),
+		`the route "a": MaxAttempts and`:      failure(NewMux([]Route{{Subject: "a", Handler: h, MaxAttempts: 3}}, Config{})),
+		"another route has the same subject":  failure(NewMux([]Route{{Subject: "a.*", Handler: h}, {Subject: "a.*", Handler: h}}, Config{})),
+	} {
+		assert.ErrorIs(t, err, jetstream.ErrInvalidConfig, want)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
 func TestNewLeavesTheCallersBreakerAlone(t *testing.T) {
 	var breaker Breaker
 	w, err := New(func(context.Context, *jetstream.Msg) error { return nil }, Config{PerKey: Limits{Breaker: &breaker}})

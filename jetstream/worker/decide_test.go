@@ -22,6 +22,7 @@ func TestFateOfAFailure(t *testing.T) {
 		keyed   = Config{Key: KeyFromToken(0)}
 	)
 	nap, sleep := failure{snoozed: true, delay: short}, failure{snoozed: true, delay: long}
+	shared, unrouted := failure{shared: true, delay: short}, failure{unrouted: true, snoozed: true, delay: short}
 	soon, late := failure{delay: short}, failure{delay: long}
 	for name, row := range map[string]struct {
 		cfg   Config
@@ -63,6 +64,14 @@ func TestFateOfAFailure(t *testing.T) {
 		"with keys":                    {keyed, facts{failure: late}, fate{action: retry, delay: long}},
 		"with keys, few slots":         {keyed, facts{failure: late, slotsLow: true}, fate{action: keep, delay: long}},
 		"with keys, expires":           {keyed, facts{failure: late, expires: true}, fate{action: keep, delay: long}},
+		"a batch's panic":              {letters, facts{failure: shared, attempt: 3}, fate{action: retry, delay: short}},
+		"a batch's panic, last":        {letters, facts{failure: shared, last: true}, fate{action: keep, delay: short}},
+		"no route":                     {aging, facts{failure: unrouted, age: long, canPark: true}, fate{park, short, retry}},
+		"no route, no parking":         {letters, facts{failure: unrouted, attempt: 9}, fate{action: retry, delay: short}},
+		"no route, expires":            {letters, facts{failure: unrouted, expires: true}, fate{action: deadLetter, delay: short}},
+		"no route, last":               {drops, facts{failure: unrouted, last: true}, fate{action: keep, delay: short}},
+		"no route, on a shelf":         {keyed, facts{failure: unrouted, staysHere: true, canPark: true}, fate{park, short, keep}},
+		"no route, ordered":            {Config{PerKey: Limits{Ordered: true}}, facts{failure: unrouted, staysHere: true, canPark: true}, fate{action: keep, delay: short}},
 		"a stop at the last delivery":  {full, facts{failure: failure{stopped: true, delay: short}, last: true}, fate{park, short, deadLetter}},
 	} {
 		assert.Equal(t, row.want, decide(&row.cfg, &row.facts), name)

@@ -121,9 +121,11 @@ func ExampleDiagnose() {
 
 func ExampleParseRetryAfter() {
 	fmt.Println(worker.ParseRetryAfter("120"))
+	fmt.Println(worker.ParseRetryAfter("0.75"))
 	fmt.Println(worker.ParseRetryAfter("soon"))
 	// Output:
 	// 2m0s true
+	// 750ms true
 	// 0s false
 }
 

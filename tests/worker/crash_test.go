@@ -23,6 +23,8 @@ import (
 const (
 	doomedVariable = "REPRISE_TEST_DOOMED_WORKER"
 	exitPoisoned   = 42
+	// doomedInBatches is the description of a consumer whose doomed worker takes batches.
+	doomedInBatches = "batches"
 )
 
 // doomedWorker dies of the message "poison". Other messages take long enough to
@@ -42,14 +44,19 @@ func doomedWorker(url string) {
 	check(err)
 	q, err := deadletter.Open(ctx, js, "S", nil)
 	check(err)
-	w, err := worker.New(func(_ context.Context, m *jetstream.Msg) error {
+	handle := func(_ context.Context, m *jetstream.Msg) error {
 		if string(m.Data()) == "poison" {
 			time.Sleep(moment / 4)
 			os.Exit(exitPoisoned)
 		}
 		time.Sleep(moment)
 		return nil
-	}, worker.Config{MaxAttempts: 1, DeadLetter: q})
+	}
+	cfg := worker.Config{MaxAttempts: 1, DeadLetter: q}
+	w, err := worker.New(handle, cfg)
+	if c.CachedInfo().Config.Description == doomedInBatches {
+		w, err = worker.NewBatch(oneByOne(handle), worker.Batch{Size: 10}, cfg)
+	}
 	check(err)
 	go func() {
 		defer stop()
@@ -90,14 +97,19 @@ func TestMessageThatKillsTheProcessIsALetterBeforeMaxDeliverEndsIt(t *testing.T)
 
 func TestMessageThatKillsTheProcessIsDeadLetteredAndABystanderIsNot(t *testing.T) {
 	t.Parallel()
-	f := start(t, leaseOf(shortLease))
-	f.publish("poison", "bystander")
-	assert.GreaterOrEqual(t, f.restartDoomedWorker(), 2)
-	letters := f.letters()
-	require.Len(t, letters, 1)
-	assert.Equal(t, "poison", string(letters[0].Data))
-	assert.Equal(t, worker.ErrCrashed.Error(), letters[0].Error)
-	assert.Zero(t, f.stream(retries.Name()).State.Msgs, "a replay starts without notes")
+	for _, kind := range []string{"single messages", doomedInBatches} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, setup{consumer: jetstream.ConsumerConfig{AckWait: shortLease, Description: kind}})
+			f.publish("poison", "bystander")
+			assert.GreaterOrEqual(t, f.restartDoomedWorker(), 2)
+			letters := f.letters()
+			require.Len(t, letters, 1)
+			assert.Equal(t, "poison", string(letters[0].Data))
+			assert.Equal(t, worker.ErrCrashed.Error(), letters[0].Error)
+			assert.Zero(t, f.stream(retries.Name()).State.Msgs, "a replay starts without notes")
+		})
+	}
 }
 
 func TestDeathBetweenTheLetterAndTheTerm(t *testing.T) {

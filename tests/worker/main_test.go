@@ -238,16 +238,26 @@ type running struct {
 // run starts a worker, which the end of the test stops.
 func (f *fixture) run(cfg worker.Config, h worker.Handler) *running {
 	f.t.Helper()
-	r := &running{f: f, done: make(chan struct{})}
-	cfg.Logger, cfg.OnProblem = cmp.Or(cfg.Logger, silent), r.problems.add
-	cfg.Hooks = append([]worker.Hook{r.results.hook()}, cfg.Hooks...)
-	var err error
-	r.Worker, err = worker.New(func(ctx context.Context, m *jetstream.Msg) error {
+	return f.launch(cfg, func(r *running, cfg worker.Config) (*worker.Worker, error) { return worker.New(r.recorded(h), cfg) })
+}
+
+func (r *running) recorded(h worker.Handler) worker.Handler {
+	return func(ctx context.Context, m *jetstream.Msg) error {
 		r.calls.add(call{m, time.Now()})
 		r.results.update(m, func(a *loggedAttempt) { a.inHandler = true })
 		defer r.results.update(m, func(a *loggedAttempt) { a.inHandler = false })
 		return h(ctx, m)
-	}, cfg)
+	}
+}
+
+// launch is run for a worker of any kind.
+func (f *fixture) launch(cfg worker.Config, newWorker func(*running, worker.Config) (*worker.Worker, error)) *running {
+	f.t.Helper()
+	r := &running{f: f, done: make(chan struct{})}
+	cfg.Logger, cfg.OnProblem = cmp.Or(cfg.Logger, silent), r.problems.add
+	cfg.Hooks = append([]worker.Hook{r.results.hook()}, cfg.Hooks...)
+	var err error
+	r.Worker, err = newWorker(r, cfg)
 	require.NoError(f.t, err)
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancel(f.t.Context())
