@@ -143,8 +143,8 @@ func TestDelayHoldsWhereNothingCanBeParked(t *testing.T) {
 	assert.Error(t, first.awaitProblem(worker.ProblemNotBefore).Err)
 	first.stop()
 	second := p.run(worker.Config{}, succeed)
-	f.await("the hand-over", func() bool { return f.info().Delivered.Consumer == 2 })
-	inTime := time.Until(due) > moment
+	second.await("its start", func() bool { return second.Health() == nil })
+	inTime := time.Until(due) > 2*notice
 	assertNoneEarly(t, second.awaitCalls(1))
 	if second.awaitResults(1); inTime {
 		assert.Equal(t, []int{1}, second.attempts())

@@ -86,3 +86,57 @@ func TestOfManyKeysOnShelvesFewAreReadBackAndEachWhole(t *testing.T) {
 	assert.Equal(t, maxReading*size, s.Held())
 	assert.Len(t, batchAt(s, now), size)
 }
+
+func TestBatchWithARetryWaitsForRecentControls(t *testing.T) {
+	s, later := newBatching(1, 3, false), now.Add(2*ControlLife)
+	for _, source := range []Source{Consumer, Due, Consumer} {
+		s.Arrived("m", Arrival{Source: source, RenewBy: clock.Never}, later)
+	}
+	assert.False(t, s.CanStart(later), "it would start without the retry")
+	assert.True(t, s.NeedsControl(later))
+	assert.Len(t, batchAt(s, later), 3)
+}
+
+func TestSoloJobIsABatchOfOne(t *testing.T) {
+	s := newBatching(3, 4, false)
+	arrive(s, Consumer, 1, "a", "solo", "b", "c")
+	for _, j := range batchAt(s, now) {
+		s.NotCalled(j, j.Msg == "solo", now)
+	}
+	for _, want := range [][]string{{"a"}, {"solo"}, {"b", "c"}} {
+		assert.Equal(t, want, names(batchAt(s, now.Add(time.Minute))))
+	}
+}
+
+func TestJobsThatGatherAreNotHandedBack(t *testing.T) {
+	s := newBatching(1, 3, false)
+	arrive(s, Consumer, 1, "a", "b", "c", "beyond", "the demand")
+	batchAt(s, now)
+	var p Plan[string]
+	s.Tick(now.Add(time.Minute/2), &p)
+	assert.Empty(t, append(p.Store, p.Nak...))
+}
+
+func TestOrderedBatchEndsBeforeTheFirstMessageThatIsNotDue(t *testing.T) {
+	s := New[string](Config{Slots: 1, Keys: Keys{Ordered: true, Batch: Batching{Size: 5}}}, storing, 0)
+	s.ActiveUntil(clock.Never)
+	s.Counted(Count{Asked: now}, now)
+	for sequence := range uint64(5) {
+		s.Adopt(Ref{Queue: unique.Make(Queue{}), ID: ID{Sequence: sequence + 1}}, now)
+	}
+	for round := 0; s.HasChores(); round++ {
+		require.Less(t, round, 3, "what is not due is read again and again")
+		var reads []Chore[string]
+		for c, found := s.NextChore(now); found; c, found = s.NextChore(now) {
+			reads = append(reads, c)
+		}
+		for _, c := range reads {
+			if s.ChoreEnded(Read); c.Ref.Sequence <= 2 {
+				s.ReadBack(c.Job, strconv.FormatUint(c.Ref.Sequence, 10), 1, now)
+			} else {
+				s.Shelved(c.Job, c.Ref, now.Add(time.Hour), now)
+			}
+		}
+	}
+	assert.Equal(t, []string{"1", "2"}, names(batchAt(s, now)))
+}
