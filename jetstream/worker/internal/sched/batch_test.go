@@ -125,7 +125,7 @@ func TestOrderedBatchEndsBeforeTheFirstMessageThatIsNotDue(t *testing.T) {
 		s.Adopt(Ref{Queue: unique.Make(Queue{}), ID: ID{Sequence: sequence + 1}}, now)
 	}
 	for round := 0; s.HasChores(); round++ {
-		require.Less(t, round, 3, "what is not due is read again and again")
+		require.Zero(t, round, "what is not due is read again")
 		var reads []Chore[string]
 		for c, found := s.NextChore(now); found; c, found = s.NextChore(now) {
 			reads = append(reads, c)
