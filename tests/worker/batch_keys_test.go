@@ -126,10 +126,10 @@ func TestBreakerJudgesBatchesAndProbesWithOneMessage(t *testing.T) {
 	cfg.Backoff = ack.Schedule{time.Hour}
 	f.publishKeys(1, 100, "a")
 	w := f.runBatches(worker.Batch{Size: 10, Wait: notice}, cfg, oneByOne(func(ctx context.Context, m *jetstream.Msg) error {
-		switch n := numberOf(m); {
-		case n == 10, n == 20: // One success is enough for a batch.
+		switch numberOf(m) {
+		case 10, 20: // One success is enough for a batch.
 			return nil
-		case n == 43:
+		case 43:
 			repaired.open()
 		}
 		return repaired.failUnless(ctx, m)
