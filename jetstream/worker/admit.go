@@ -58,7 +58,7 @@ func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
 		r.unmark(a)
 		return a.interrupt(ctx)
 	}
-	if a.keyPanic != nil && a.result.Err == nil {
+	if a.keyPanic != nil && a.result.Err == nil && !r.lacksRoute(a) {
 		a.result.Err = a.keyPanic
 	}
 	if err := a.checkNotBefore(); err != nil {

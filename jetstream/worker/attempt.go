@@ -41,7 +41,7 @@ type attempt struct {
 	failure failure
 
 	// These are for a message in a batch. again says that it runs again at once, and loses no
-	// attempt. ackSent, unless it is nil, is called when its confirmed ack is on its way.
+	// attempt. ackSent, unless it is nil, is called when its confirmed ack or its purge is on its way.
 	again   bool
 	ackSent func()
 }
@@ -88,6 +88,13 @@ func (a *attempt) holdAcks() {
 	content := msg.Msg{Subject: a.view.Subject(), Header: a.view.Header(), Data: a.view.Data()}
 	view, intent := a.delivery.WithIntent(&content, a.metadata)
 	a.view, a.intent = (*jetstream.Msg)(view), intent
+}
+
+// sealAcks takes the handler's own final ack from the intent, and refuses later ones.
+func (a *attempt) sealAcks() {
+	if a.intent != nil {
+		a.asked = a.intent.Seal()
+	}
 }
 
 func (a *attempt) origin() envelope.Origin { return envelope.OriginOf(a.metadata) }

@@ -21,6 +21,8 @@ type batchCall struct {
 	// ctx is the context that the BatchStarted hooks have made.
 	ctx  context.Context
 	took time.Duration
+	// isHalf says that it is part of a batch that has panicked.
+	isHalf bool
 	// panicked has the attempts that share a panic.
 	panicked []*attempt
 }
@@ -112,9 +114,12 @@ func (b *batchCall) failWith(attempts []*attempt, panicked error) {
 
 // judge decides which messages run again at once, with no attempt lost. It reports whether that must be in smaller batches.
 func (w *Worker) judge(b *batchCall) (split bool) {
+	for _, a := range b.attempts {
+		a.sealAcks()
+	}
 	// A first failure that cannot be final is left to the backoff, which most panics need.
 	crowded := len(b.panicked) > 1
-	split = crowded && (w.cfg.MaxAttempts == 1 || slices.ContainsFunc(b.panicked, func(a *attempt) bool { return a.result.Attempt.N > 1 }))
+	split = crowded && (b.isHalf || w.cfg.MaxAttempts == 1 || slices.ContainsFunc(b.panicked, func(a *attempt) bool { return a.result.Attempt.N > 1 }))
 	for _, a := range b.panicked {
 		a.failure.shared, a.again = crowded, split && !a.isSettled()
 	}

@@ -28,7 +28,7 @@ func (r *run) serveBatches(s *slot) {
 func (r *run) runBatch(s *slot) (end ending) {
 	end.each = slices.Grow(s.attempts[:0], len(s.batch))[:len(s.batch)]
 	s.attempts = end.each
-	b := &batchCall{attempts: r.admitBatch(s, end.each), ctx: s.ctx}
+	b := &batchCall{attempts: r.admitBatch(s, end.each), ctx: s.ctx, isHalf: s.job.IsHalf}
 	if len(b.attempts) == 0 {
 		return end
 	}
@@ -42,11 +42,6 @@ func (r *run) runBatch(s *slot) (end ending) {
 
 	if !r.apart(func() { r.callBatch(b, &s.overrun) }) {
 		b.failWith(b.attempts, r.panicked(b.attempts[0], goexitValue))
-	}
-	for _, a := range b.attempts {
-		if a.intent != nil {
-			a.asked = a.intent.Seal()
-		}
 	}
 	end.split = r.judge(b)
 	r.apart(func() {

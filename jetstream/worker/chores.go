@@ -143,7 +143,7 @@ func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 		if err = shelf.store.Reshelve(r.settling, a.shelved.Place, record, a.shelved); err == nil {
 			a.end.how, a.end.ref = shelved, shelf.refOf(a.shelved.Place)
 		}
-	case r.cfg.setsAside() && r.dispatch.canSetAside() && a.feed.source != sched.Rescue:
+	case r.cfg.setsAside() && r.dispatch.canSetAside() && a.feed.source != sched.Rescue && !r.isKeyless(a):
 		err = r.shelve(a, record)
 	}
 	if a.end.how == shelved {

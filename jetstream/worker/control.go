@@ -17,6 +17,7 @@ func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 	cfg, now := &info.Config, m.clock.Now()
 	c := sched.Control{
 		MaxRunning: cfg.MaxAckPending,
+		Full:       isFull(info),
 		// With one slot, the ack of a stored message would let the next overtake it.
 		CanStore:        m.store.Load() != nil && (cfg.MaxAckPending != 1 || m.keys.Ordered),
 		AttemptsLimited: slices.ContainsFunc(m.configs(), func(c *Config) bool { return c.MaxAttempts > 0 }) || cfg.MaxDeliver > 0,

@@ -47,7 +47,7 @@ type followUp struct {
 func newDispatcher(handling context.Context, r *run, control sched.Control) *dispatcher {
 	d := &dispatcher{run: r, handling: handling, done: make(chan struct{}), doubted: make(chan struct{}, 1)}
 	d.sched = sched.New[work](sched.Config{
-		Slots: r.cfg.Concurrency, Prefetch: max(r.cfg.Prefetch, 0), Keys: r.keys,
+		Slots: r.cfg.Concurrency, Prefetch: r.cfg.Prefetch, Keys: r.keys,
 	}, control, r.checkedAt)
 	d.alarm = clock.NewAlarm(r.clock, d.ring)
 	d.slots.init(&d.mu, r.serveSlot)
@@ -142,11 +142,12 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 		}
 		d.sched.Arrived(w, a, now)
 	}
-	if !d.run.cfg.setsAside() { // No key and no place in an order need be known.
+	if limitedMux := d.run.routes != nil && d.run.keys.InUse(); !d.run.cfg.setsAside() && !limitedMux { // Nothing need be known of the message yet.
+		pending := batch[len(batch)-1].Metadata().NumPending
 		d.event(func(now clock.Instant) {
 			f.arrived += uint64(len(batch))
 			for _, delivery := range batch {
-				arrive(work{delivery: delivery, feed: f}, sched.Arrival{}, now)
+				arrive(work{delivery: delivery, feed: f}, sched.Arrival{Pending: pending}, now)
 			}
 		})
 		return

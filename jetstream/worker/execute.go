@@ -83,9 +83,7 @@ func (r *run) execute(x *execution) {
 // code has a part in it, another goroutine does so while the slot goes on.
 func (r *run) leave(x *execution) ending {
 	x.step = inConclusion
-	if x.intent != nil {
-		x.asked = x.intent.Seal()
-	}
+	x.sealAcks()
 	if x.result.Err != nil {
 		r.examineFailure(&x.attempt, context.Cause(x.slot.ctx))
 	}

@@ -22,7 +22,7 @@ const (
 func (w *Worker) examineFailure(a *attempt, cause error) {
 	f, try := &a.failure, ack.Attempt{N: a.result.Attempt.N, Err: a.result.Err}
 	f.stopped, f.leaseLost = errors.Is(cause, ErrStopped), errors.Is(cause, ack.ErrLeaseLost)
-	f.unrouted = w.routes != nil && a.route == &w.fallback && errors.Is(try.Err, ErrNoRoute)
+	f.unrouted = w.lacksRoute(a) && errors.Is(try.Err, ErrNoRoute)
 	if f.snoozed = f.unrouted || ack.IsSnooze(try.Err); f.unrouted && a.earlier != nil {
 		try.N += a.earlier.Snoozes
 	}

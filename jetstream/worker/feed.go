@@ -90,7 +90,7 @@ func (f *feed) findKeys(r *run, batch []*receive.Delivery) []keyedDelivery {
 			continue
 		}
 		f.keyed = append(f.keyed, keyedDelivery{a.work, sched.Arrival{
-			Key: a.keyToken(), ID: a.id(), Delivery: a.metadata.ConsumerSeq, Pending: a.metadata.NumPending, Again: a.deliveries > 1,
+			Keyless: r.isKeyless(&a), Key: a.keyToken(), ID: a.id(), Delivery: a.metadata.ConsumerSeq, Pending: a.metadata.NumPending, Again: a.deliveries > 1,
 		}})
 	}
 	return f.keyed

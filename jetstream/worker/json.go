@@ -47,7 +47,7 @@ func DecodeJSON[T any](m *jetstream.Msg) (T, error) {
 		err = errors.New("it is null")
 	}
 	if err != nil {
-		return zero, ack.Permanent(fmt.Errorf("worker: decode the body as %v: %w", reflect.TypeFor[T](), err))
+		return zero, ack.Permanent(fmt.Errorf("worker: decode the body as %v: %.1000w", reflect.TypeFor[T](), err))
 	}
 	return body, nil
 }

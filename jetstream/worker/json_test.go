@@ -101,6 +101,12 @@ func TestSearchForTheFieldIsBounded(t *testing.T) {
 	assert.Less(t, decodes, 2*elements+100, "each element has been decoded under its huge key")
 }
 
+func TestErrorOfAHugeValueIsShort(t *testing.T) {
+	_, err := DecodeJSON[order](withBody(`{"items":[{"due":"` + strings.Repeat("9", 100_000) + `"}]}`))
+	require.ErrorAs(t, err, new(*time.ParseError))
+	assert.Less(t, len(err.Error()), 1100)
+}
+
 func FuzzDecodeJSON(f *testing.F) {
 	f.Add(`{"id":1,"items":[{},{"count":1,"due":"Friday"}],"hosts":{"a":"b"}}`)
 	f.Fuzz(func(t *testing.T, body string) {

@@ -108,6 +108,8 @@ func (w *Worker) routeOf(subject string) *route {
 	return &w.fallback
 }
 
+func (w *Worker) lacksRoute(a *attempt) bool { return w.routes != nil && a.route == &w.fallback }
+
 // configs returns those that hold for the worker's handlers.
 func (w *Worker) configs() (all []*Config) {
 	if w.routes == nil {

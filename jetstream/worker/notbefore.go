@@ -51,7 +51,7 @@ func (r *run) parkEarly(j job) answer {
 	if r.settling.Err() == nil && r.engine.Online() { // The connection reports its own outage.
 		r.problems.report(Problem{
 			Kind: ProblemNotBefore, Err: err, Cure: parkingCure,
-			Detail: "messages with a NotBefore cannot be parked, so they wait in the consumer, where they hold MaxAckPending slots and the stream's limits can remove them",
+			Detail: "messages with a NotBefore cannot be parked, so they wait in the consumer, where they hold MaxAckPending slots and the stream's limits or MaxDeliver can end them",
 		})
 	}
 	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotParked(j, now) }

@@ -45,6 +45,9 @@ func (r *run) sendRelease(a *attempt, kind ack.Kind) error {
 
 func (r *run) unshelve(a *attempt) error {
 	shelf := a.feed.shelf
+	if a.ackSent != nil {
+		a.ackSent() // A purge is about to be sent, and a batch must not wait for each answer in turn.
+	}
 	err := r.insist(a, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, lookupTime) // A leader that steps down can swallow a request.
 		defer cancel()

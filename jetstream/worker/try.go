@@ -18,8 +18,11 @@ func (w *Worker) Try(ctx context.Context, msgs ...*jetstream.Msg) []Result {
 	attempts := make([]*attempt, len(msgs))
 	for i, m := range msgs {
 		a := &attempt{work: work{delivery: (*receive.Delivery)(m)}, view: m, metadata: m.Metadata(), route: w.routeOf(m.Subject()), ctx: ctx}
-		if w.cfg.Key != nil {
-			a.result.Err = w.protect(a, func() { a.key = w.cfg.Key(m) })
+		if w.callKey(a); a.keyPanic != nil && !w.lacksRoute(a) {
+			a.result.Err = a.keyPanic
+		}
+		if w.cfg.PerKey.Ordered {
+			a.holdAcks()
 		}
 		a.result.Attempt = Attempt{N: count(a.metadata.NumDelivered), Key: a.key}
 		attempts[i], _ = a, a.checkNotBefore()
@@ -34,6 +37,7 @@ func (w *Worker) Try(ctx context.Context, msgs ...*jetstream.Msg) []Result {
 	for i, a := range attempts {
 		if w.batchHandler == nil {
 			w.call(a, nil)
+			a.sealAcks()
 		}
 		a.result.Outcome, a.result.Delay = w.foresee(a)
 		w.finishHooks(a)

@@ -86,9 +86,9 @@ func TestWhatRunsAgainAfterABatch(t *testing.T) {
 			if m.Subject() == "panics" {
 				panic("boom")
 			}
-			results = append(results, map[string]error{"fails": errors.New("no"), "acks": nil}[m.Subject()])
-			if m.Subject() == "acks" {
-				_ = m.Ack()
+			results = append(results, map[string]error{"fails": errors.New("no")}[m.Subject()])
+			if settle := map[string]func() error{"acks": m.Ack, "naks": m.Nak}[m.Subject()]; settle != nil {
+				_ = settle()
 			}
 		}
 		return results
@@ -103,6 +103,7 @@ func TestWhatRunsAgainAfterABatch(t *testing.T) {
 	}{
 		"a failure":                 {false, []jstest.Delivery{ok, fails, ok}, []Outcome{Acked, Retried, Acked}},
 		"an ordered failure":        {true, []jstest.Delivery{ok, fails, ok, fails}, []Outcome{Acked, Parked, Snoozed, Snoozed}},
+		"an ordered NAK":            {true, []jstest.Delivery{attemptAt("naks", 1), ok}, []Outcome{Settled, Snoozed}},
 		"a failure before the call": {false, []jstest.Delivery{ok, malformed, fails}, []Outcome{Acked, DeadLettered, Retried}},
 		"the same, ordered":         {true, []jstest.Delivery{ok, malformed, panics}, []Outcome{Acked, DeadLettered, Snoozed}},
 		"a first panic":             {false, []jstest.Delivery{ok, panics}, []Outcome{Retried, Retried}},

@@ -47,19 +47,31 @@ func (w *work) lapsed() bool {
 // comesBack reports whether the message returns if the worker lets go of it unfinished.
 func (w *work) comesBack() bool { return w.shelved != nil || w.delivery.ComesBack() }
 
-// findKey identifies a message and calls the Key function, whose panic will be the message's failure.
+// findKey identifies a message, and finds its route and its key.
 func (r *run) findKey(ctx context.Context, a *attempt) error {
 	a.ctx = ctx
-	if err := a.identify(ctx); err != nil || r.cfg.Key == nil {
+	if err := a.identify(ctx); err != nil {
 		return err
+	}
+	a.route = r.routeOf(a.view.Subject())
+	r.callKey(a)
+	return nil
+}
+
+// isKeyless reports whether a message goes by no key's limits, since no handler will be called for it.
+func (w *Worker) isKeyless(a *attempt) bool { return w.lacksRoute(a) && !w.cfg.PerKey.Ordered }
+
+// callKey calls the Key function, whose panic will be the message's failure.
+func (w *Worker) callKey(a *attempt) {
+	if w.cfg.Key == nil || w.isKeyless(a) {
+		return
 	}
 	defer func() {
 		if value := recover(); value != nil {
-			a.keyPanic = r.panicked(a, value)
+			a.keyPanic = w.panicked(a, value)
 		}
 	}()
-	a.key = r.cfg.Key(a.view)
-	return nil
+	a.key = w.cfg.Key(a.view)
 }
 
 // keyToken names the message's lane, and its key on a shelf. A message whose key is unknown has a lane to itself.

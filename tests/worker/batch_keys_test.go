@@ -119,6 +119,25 @@ func TestAcksOfAnOrderedBatchLeaveInOrder(t *testing.T) {
 	}
 }
 
+func TestOrderedBatchFromAShelfIsPurgedSideBySide(t *testing.T) {
+	t.Parallel()
+	f, held := startKeyed(t, setup{}), newGate(t)
+	f.shelve(11).stop()
+	w := f.peer("").runBatches(worker.Batch{Size: 10, Wait: forever}, ordered(), oneByOne(held.handle))
+	w.awaitCalls(10)
+	purge := "$JS.API.STREAM.PURGE." + retries.Name()
+	requests, asked := f.swallow(purge), map[string]bool{}
+	held.open()
+	f.await("a purge for each", func() bool {
+		if m, _ := requests.TryNext(); m != nil {
+			asked[string(m.Data)] = true
+		}
+		return len(asked) >= 10
+	})
+	f.restore(purge)
+	f.awaitIdle()
+}
+
 func TestBreakerJudgesBatchesAndProbesWithOneMessage(t *testing.T) {
 	t.Parallel()
 	f, repaired := startKeyed(t, setup{}), newGate(t)

@@ -167,8 +167,15 @@ func TestMessageThatPanicsItsBatchTakesNoNeighbourAlong(t *testing.T) {
 				slices.Sort(got)
 			}
 			assert.Equal(t, slices.DeleteFunc(upTo(n), func(row int) bool { return row == 7 || row == 33 }), got)
+			var retried int
 			for _, r := range w.results.list() {
 				assert.False(t, r.Outcome == worker.Acked && r.Attempt.N > 2, "a neighbour has lost more than one attempt")
+				if r.Outcome == worker.Acked && r.Attempt.N > 1 {
+					retried++
+				}
+			}
+			if cfg.PerKey.Ordered {
+				assert.LessOrEqual(t, retried, 2, "for each culprit, only the first of a batch waits for the backoff")
 			}
 			if cfg.DeadLetter != nil {
 				f.awaitIdle()
@@ -249,6 +256,40 @@ func TestMaxAckPendingBelowTheSizeIsSaidAtTheStart(t *testing.T) {
 	f.publish(numbered("m", 60)...)
 	f.awaitIdle()
 	assert.Equal(t, []int{20, 20, 20}, w.sizes(), "they do not wait for what cannot come")
+}
+
+func TestWorkersThatShareMaxAckPendingDoNotWaitForFullBatches(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{consumer: jetstream.ConsumerConfig{MaxAckPending: 100}})
+	for i := range 3 {
+		f.peer("").runBatches(worker.Batch{Size: 100, Wait: forever}, worker.Config{}, allSucceed)
+		f.await("its pull", func() bool { return f.info().NumWaiting > i })
+	}
+	f.publish(numbered("m", 2000)...)
+	f.await("all but the last ones", func() bool { return f.info().NumPending == 0 })
+}
+
+func TestFewLargeRetriesAreReadAtOnce(t *testing.T) {
+	t.Parallel()
+	const n = 50
+	f := startKeyed(t, setup{server: natstest.Config{Text: "max_payload: 4096"}})
+	f.publish(padded("m", n, 4000)...)
+	first := f.run(parking(), func(context.Context, *jetstream.Msg) error { return ack.RetryAfter(3*notice, errBoom) })
+	first.awaitResults(n)
+	first.stop()
+	requests := f.swallow("$JS.API.STREAM.MSG.GET." + retries.Name())
+	f.peer("").runBatches(worker.Batch{Size: 10}, worker.Config{Grace: -1}, allSucceed)
+	var parts int
+	count := func() bool {
+		for m, _ := requests.TryNext(); m != nil; m, _ = requests.TryNext() {
+			parts += strings.Count(string(m.Data), ".body.")
+		}
+		return parts >= 8
+	}
+	f.await("the first requests", count)
+	time.Sleep(notice)
+	count()
+	assert.Equal(t, 8, parts)
 }
 
 func TestRetriesAndNewMessagesShareABatch(t *testing.T) {

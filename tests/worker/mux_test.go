@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -91,6 +92,26 @@ func TestMessageWithoutARouteWaitsForAWorkerThatKnowsIt(t *testing.T) {
 			if parks {
 				assert.Equal(t, []int{1}, slices.Compact(newer.attempts()))
 			}
+		})
+	}
+}
+
+func TestMessageWithoutARouteGoesByNoKey(t *testing.T) {
+	t.Parallel()
+	third := func(m *jetstream.Msg) string { return strings.Split(m.Subject(), ".")[2] }
+	for name, key := range map[string]func(*jetstream.Msg) string{"with keys": third, "with one rate for all": nil} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := startKeyed(t, setup{})
+			f.publishOn("s.short", "the key function panics")
+			f.publishOn("s.new.a", numbered("new", 5)...)
+			f.publishOn("s.old.a", "old")
+			cfg := oneAnHour()
+			cfg.Key, cfg.MaxAttempts, cfg.DropExhausted = key, 1, true
+			w := f.runMux(cfg, worker.Route{Subject: "s.old.*", Handler: succeed})
+			w.awaitAcked(1)
+			f.awaitBacklog(worker.Backlog{Parked: 6})
+			assert.Zero(t, w.Stats().Dropped)
 		})
 	}
 }

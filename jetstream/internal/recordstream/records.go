@@ -89,8 +89,17 @@ func (s *Stream) putInParts(ctx context.Context, r *envelope.Record, w *Write, s
 	return stored, err
 }
 
+// maxLoading keeps the answers, of up to 1 MiB each, far below what a server buffers for a connection.
+const maxLoading = 8
+
 // Load fills in the Header and Data of a decoded record whose parts are under set.
 func (s *Stream) Load(ctx context.Context, r *envelope.Record, set string) error {
+	select {
+	case s.loading <- struct{}{}:
+		defer func() { <-s.loading }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	var content []byte
 	for i := range r.Parts.Count {
 		part, err := s.GetLastMsg(ctx, partSubject(set, i), FromLeader)

@@ -25,12 +25,14 @@ type Stream struct {
 	route  atomic.Pointer[route]
 	// quota is nil unless the stream must never reach its limits.
 	quota *quota
+	// loading has a token for each record whose parts are being read.
+	loading chan struct{}
 }
 
 // New wraps a stream whose subjects start with prefix. With keepBelowLimits, no write
 // takes it so near its limits that the server would discard a message.
 func New(s *jetstream.Stream, prefix string, keepBelowLimits bool) *Stream {
-	rs := &Stream{Stream: s, prefix: prefix}
+	rs := &Stream{Stream: s, prefix: prefix, loading: make(chan struct{}, maxLoading)}
 	if keepBelowLimits {
 		rs.quota = &quota{stream: s}
 	}

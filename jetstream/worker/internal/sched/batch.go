@@ -14,6 +14,9 @@ import (
 // MaxBatch is the largest size of a batch.
 const MaxBatch = maxPull
 
+// longAgo is the start of a gathering that is over, however long it may take.
+const longAgo = -clock.Never
+
 // Batching says how jobs are put together. The zero value starts each alone.
 type Batching struct {
 	Size int
@@ -51,7 +54,7 @@ func (s *Scheduler[M]) batchSize(l *keyLane) int {
 
 // gathersUntil returns until when a lane waits for more jobs, or 0.
 func (s *Scheduler[M]) gathersUntil(l *keyLane) clock.Instant {
-	if !s.batches() || s.phase != working || len(l.splits) > 0 || l.backlog() >= s.batchSize(l) {
+	if !s.batches() || s.phase != working || l.gathersFrom == longAgo || len(l.splits) > 0 || l.backlog() >= s.batchSize(l) {
 		return 0
 	}
 	return l.gathersFrom.Add(s.cfg.Keys.Batch.Wait)
@@ -95,7 +98,7 @@ func (s *Scheduler[M]) hasBatch(l *keyLane, now clock.Instant) bool {
 func (s *Scheduler[M]) startFollowers(l *keyLane, first int32, now clock.Instant) {
 	last := &s.entries[first]
 	l.endSplitsBelow(last.rank)
-	s.batch = append(s.batch[:0], first)
+	s.batch, last.isHalf = append(s.batch[:0], first), len(l.splits) > 0
 	for size := s.batchSize(l); len(s.batch) < size && !last.solo; {
 		// A second copy of a message starts a batch of its own, where it is known as a repeat.
 		e := s.first(l)
@@ -148,4 +151,35 @@ func (s *Scheduler[M]) countNewcomer(l *keyLane, source Source) {
 // gatherersAreInTheWay reports whether the jobs that wait for company may be what has stopped the deliveries.
 func (s *Scheduler[M]) gatherersAreInTheWay(now clock.Instant) bool {
 	return s.isCrowded() && now.Sub(s.arrivedAt) >= shortWait
+}
+
+// Several workers can each hold a part of a batch, and together all of MaxAckPending. So when the
+// deliveries stop though the consumer has more, the controls are read. If they show it full, the batch starts as it is.
+
+// stalledAt returns when a worker that only gathers may take it that no more deliveries come, or Never.
+func (s *Scheduler[M]) stalledAt(now clock.Instant) clock.Instant {
+	if !s.batches() || s.phase != working || s.running > 0 || s.sources[Consumer].queued == 0 || s.maySetAside(now) {
+		return clock.Never
+	}
+	return max(s.deliveredAt, s.endedAt).Add(shortWait)
+}
+
+// checkStallAt returns when to have the controls read for that, or Never.
+func (s *Scheduler[M]) checkStallAt(now clock.Instant) clock.Instant {
+	if at := s.stalledAt(now); s.backlogged && s.controlAt < at {
+		return at
+	}
+	return clock.Never
+}
+
+func (s *Scheduler[M]) endGatheringIfStalled(now clock.Instant) {
+	if !s.control.Full || now < s.stalledAt(now) {
+		return
+	}
+	for _, l := range s.keys.byKey {
+		if len(l.waiting) > 0 {
+			l.gathersFrom = longAgo
+			s.advance(l, now)
+		}
+	}
 }

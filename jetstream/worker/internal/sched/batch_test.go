@@ -73,18 +73,40 @@ func TestKeysArePulledUntilEachSlotHasABatch(t *testing.T) {
 
 func TestOfManyKeysOnShelvesFewAreReadBackAndEachWhole(t *testing.T) {
 	const keys, size = 500, 50
-	s := newBatching(1, size, true)
-	for key := range keys {
-		for sequence := range uint64(size) {
-			s.Adopt(Ref{Queue: unique.Make(Queue{Key: strconv.Itoa(key)}), ID: ID{Sequence: sequence}}, now)
+	for bytes, batches := range map[int]int{1: maxReading, 1 << 20: 2} {
+		s := newBatching(1, size, true)
+		for key := range keys {
+			for sequence := range uint64(size) {
+				s.Adopt(Ref{Queue: unique.Make(Queue{Key: strconv.Itoa(key)}), ID: ID{Sequence: sequence}}, now)
+			}
 		}
+		for c, found := s.NextChore(now); found; c, found = s.NextChore(now) {
+			s.ChoreEnded(c.Kind)
+			s.ReadBack(c.Job, "read", bytes, now)
+		}
+		assert.Equal(t, batches*size, s.Held(), "messages of %d bytes", bytes)
+		assert.Len(t, batchAt(s, now), size)
 	}
-	for c, found := s.NextChore(now); found; c, found = s.NextChore(now) {
-		s.ChoreEnded(c.Kind)
-		s.ReadBack(c.Job, "read", 1, now)
-	}
-	assert.Equal(t, maxReading*size, s.Held())
-	assert.Len(t, batchAt(s, now), size)
+}
+
+func TestRescueWaitsForNoCompany(t *testing.T) {
+	s := newBatching(1, 3, false)
+	arrive(s, Rescue, 1, "overdue")
+	assert.Len(t, batchAt(s, now), 1)
+}
+
+func TestBatchStartsAsItIsWhenTheConsumerIsFullAndNothingComes(t *testing.T) {
+	s, full, quiet := newBatching(2, 3, false), storing, now.Add(shortWait)
+	full.Full = true
+	s.Tick(now, new(Plan[string]))
+	s.Arrived("a", Arrival{RenewBy: clock.Never, Pending: 5}, now)
+	s.ControlRead(full, quiet-1)
+	assert.False(t, s.CanStart(quiet-1), "a busy consumer is full all the time")
+	assert.Equal(t, [2]bool{false, true}, [2]bool{s.NeedsControl(quiet - 1), s.NeedsControl(quiet)})
+	s.ControlRead(storing, quiet)
+	assert.False(t, s.CanStart(quiet) || s.NeedsControl(quiet), "other workers have taken the rest")
+	s.ControlRead(full, quiet)
+	assert.True(t, s.CanStart(quiet))
 }
 
 func TestBatchWithARetryWaitsForRecentControls(t *testing.T) {

@@ -38,6 +38,13 @@ func (d *demand) arrived(meetsDemand bool, pending uint64) {
 	}
 }
 
+// maySearch reports whether pulls may grow through deliveries that meet no demand. Without keys
+// those are the early ones, and what a pull then brings too much must be free to hand back.
+func (s *Scheduler[M]) maySearch() bool {
+	k := &s.cfg.Keys
+	return k.Distinct || s.control.CanStore && s.cfg.Prefetch == 0 && !k.Ordered && !s.batches()
+}
+
 // SetPrefetch sets how many jobs of a source may be requested or queued, unless Config fixes that.
 func (s *Scheduler[M]) SetPrefetch(source Source, n int) {
 	// What cannot be handed back would keep its MaxAckPending slots from the other workers.

@@ -25,7 +25,7 @@ type parks struct {
 }
 
 func (s *Scheduler[M]) arrivedEarly(e *entry[M], a *Arrival, now clock.Instant) {
-	if s.cfg.Keys.InUse() {
+	if s.cfg.Keys.InUse() && !a.Keyless {
 		s.placeInLane(e, a, now)
 	}
 	e.due, e.early, e.spare = a.Due, true, false

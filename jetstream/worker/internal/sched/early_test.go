@@ -31,3 +31,21 @@ func TestPullingWaitsForParking(t *testing.T) {
 	s.NextChore(now)
 	assert.Equal(t, 2, s.Wanted(Consumer, now))
 }
+
+func TestPullsGrowThroughDelayedMessagesIfTheSurplusCanBeHandedBack(t *testing.T) {
+	for name, tc := range map[string]struct {
+		prefetch int
+		control  Control
+		want     int
+	}{
+		"by default":             {0, storing, 100},
+		"without a prefetch":     {-1, storing, 1},
+		"without a retry stream": {0, Control{}, 1},
+	} {
+		s := New[string](Config{Slots: 1, Prefetch: tc.prefetch}, tc.control, now)
+		for range 100 {
+			s.Arrived("m", Arrival{RenewBy: clock.Never, Due: now.Add(time.Hour), Pending: 1000}, now)
+		}
+		assert.Equal(t, tc.want, s.Wanted(Consumer, now), name)
+	}
+}

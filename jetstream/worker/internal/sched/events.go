@@ -16,9 +16,10 @@ type Arrival struct {
 	// Due is when it may first start, or 0.
 	Due clock.Instant
 
-	// The rest is needed only with keys.
-	Key string
-	ID  ID
+	// The rest is needed only with keys. Keyless keeps it out of their lanes and their limits.
+	Keyless bool
+	Key     string
+	ID      ID
 	// Delivery is the consumer's own sequence, and Pending its count of the messages that follow.
 	Delivery, Pending uint64
 	// Again says that it has been delivered before.
@@ -30,14 +31,17 @@ func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	d := &s.sources[a.Source]
 	spare := d.forSlots == 0 && a.Source != Rescue && !s.hasFixedPrefetch(a.Source) && !s.batches()
 	e := entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, last: a.Last, spare: spare}
-	if !s.cfg.Keys.Distinct {
-		a.Pending = 0 // There is no other key to search for.
+	if a.Source == Consumer {
+		s.backlogged = a.Pending > 0
+	}
+	if !s.maySearch() {
+		a.Pending = 0
 	}
 	switch {
 	case a.Due > now:
 		s.arrivedEarly(&e, &a, now)
 		d.arrived(false, a.Pending)
-	case s.cfg.Keys.InUse():
+	case s.cfg.Keys.InUse() && !a.Keyless:
 		d.arrived(s.joinLane(&e, &a, now), a.Pending)
 	default:
 		s.move(s.add(e), queued)
@@ -63,7 +67,9 @@ func (s *Scheduler[M]) joinLane(e *entry[M], a *Arrival, now clock.Instant) (isN
 		l.newcomerOf = d
 		d.newcomers++
 	}
-	s.move(s.add(*e), queued)
+	if s.move(s.add(*e), queued); a.Source == Rescue {
+		l.gathersFrom = longAgo // Only its end makes room for the other retries.
+	}
 	s.advance(l, now)
 	if isNew = isNew && l.newcomerOf != nil; !isNew && s.maySetAside(now) {
 		s.setAsideFrom(l, len(l.waiting)-1, now)
@@ -116,6 +122,7 @@ func (s *Scheduler[M]) end(j Job[M], now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		l := e.lane
 		s.remove(j.id)
+		s.endedAt = now
 		s.advance(l, now)
 		s.offerSlots(now)
 	}
@@ -127,7 +134,7 @@ func (s *Scheduler[M]) NotCalled(j Job[M], solo bool, now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		s.move(j.id, returning)
 		if e.solo, s.reviewAt = e.solo || solo, 0; e.lane != nil {
-			e.lane.gathersFrom = 0 // It has waited for its batch already.
+			e.lane.gathersFrom = longAgo // It has waited for its batch already.
 		}
 		s.queueAgain(j.id, now)
 		s.offerSlots(now)
@@ -175,6 +182,7 @@ func (s *Scheduler[M]) ControlRead(c Control, now clock.Instant) {
 		s.renewAt = 0
 	}
 	s.control, s.controlAt, s.unreadable = c, now, false
+	s.endGatheringIfStalled(now)
 	s.offerSlots(now)
 }
 

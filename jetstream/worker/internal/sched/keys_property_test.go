@@ -137,6 +137,7 @@ func (w *world) finish() {
 	require.Empty(w.t, w.shelves)
 	for _, s := range w.workers {
 		require.Zero(w.t, s.Held()+s.SetAside()+s.Sleeping()+s.sources[Consumer].newcomers+s.sources[Consumer].queued)
+		require.Zero(w.t, s.sources[Shelf].queuedBytes)
 		require.Zero(w.t, len(s.keys.byKey)+s.keys.idle.len(), "an idle key is remembered")
 		require.GreaterOrEqual(w.t, s.Wanted(Consumer, w.now), w.cfg.Slots)
 	}

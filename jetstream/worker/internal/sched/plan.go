@@ -23,6 +23,9 @@ func (s *Scheduler[M]) Deadline(now clock.Instant) clock.Instant {
 	if s.paused(now) {
 		at = min(at, s.control.PausedUntil)
 	}
+	if check := s.checkStallAt(now); check > now {
+		at = min(at, check)
+	}
 	return at
 }
 

@@ -52,7 +52,8 @@ func (s *Scheduler[M]) needsRead(l *keyLane, g gate, now clock.Instant) bool {
 // nextRead takes the next ref of the lane whose turn it is, and holds its place with a job that has no message yet.
 func (s *Scheduler[M]) nextRead(now clock.Instant) (id int32, found bool) {
 	// What is read back waits behind few others, and so does what comes after it.
-	enough := s.keys.ready[Shelf].Len() >= max(min(s.cfg.Slots, maxReadAhead), maxReading)
+	ready := s.keys.ready[Shelf].Len()
+	enough := ready >= max(min(s.cfg.Slots, maxReadAhead), maxReading) || ready > s.freeSlots() && s.sources[Shelf].queuedBytes >= maxReadAheadBytes
 	if s.phase != working || s.shelves.reading >= maxReading || enough || s.sleepersFull() {
 		return 0, false
 	}
@@ -89,6 +90,7 @@ func (s *Scheduler[M]) takeRef(l *keyLane) (rank uint64, ref Ref) {
 // ReadBack answers a Read with the message. For one that is not due, or cannot be read, the answer is Shelved.
 func (s *Scheduler[M]) ReadBack(j Job[M], m M, size int, now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
+		s.sources[Shelf].queuedBytes += size // It has been counted with none.
 		e.msg, e.size = m, size
 		s.queueAgain(j.id, now)
 	}

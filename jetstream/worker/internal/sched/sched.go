@@ -42,6 +42,7 @@ type Config struct {
 	Slots int
 	// Prefetch is how many jobs of the Consumer may be requested or queued. With 0 the driver
 	// sets that for each source, and the scheduler hands back what then waits for too long.
+	// With less, nothing is pulled beyond the free slots.
 	Prefetch int
 	Keys     Keys
 }
@@ -52,6 +53,8 @@ type Control struct {
 	PausedUntil clock.Instant
 	// MaxRunning is the consumer's MaxAckPending, or 0 or less for no limit.
 	MaxRunning int
+	// Full says that all of those are taken, and that messages wait behind them.
+	Full bool
 	// Standby says that the consumer would not serve this worker, which must then leave
 	// retries to others. Displaced says that it has pinned another.
 	Standby, Displaced bool
@@ -75,6 +78,8 @@ type Job[M comparable] struct {
 	Solo bool
 	// Repeat says that it is a second copy of the ordered message that has just been finished.
 	Repeat bool
+	// IsHalf says that it is the first of a batch that follows from a Split.
+	IsHalf bool
 	// Probe counts the probes of its key's open breaker, this one included, or is 0.
 	Probe int32
 	id    int32
@@ -112,6 +117,7 @@ type entry[M comparable] struct {
 	early bool
 	// follows says that it runs in the slot of the first job of its batch.
 	follows bool
+	isHalf  bool
 
 	// lane is nil unless the job has a key.
 	lane      *keyLane
@@ -142,6 +148,9 @@ type Scheduler[M comparable] struct {
 	control Control
 	// controlAt is when control was read, and deliveredAt when the Consumer last delivered. arrivedAt is when any source did.
 	controlAt, deliveredAt, arrivedAt clock.Instant
+	// endedAt is when a job last ended. backlogged says that the Consumer had more after its last delivery.
+	endedAt    clock.Instant
+	backlogged bool
 	// unreadable says that the last attempt to read the controls has failed.
 	unreadable bool
 
@@ -173,7 +182,7 @@ type Scheduler[M comparable] struct {
 // New returns a scheduler that goes by the controls as they were read at the given instant.
 func New[M comparable](cfg Config, c Control, now clock.Instant) *Scheduler[M] {
 	s := &Scheduler[M]{cfg: cfg, renewAt: clock.Never, reviewAt: clock.Never}
-	s.sources[Consumer].prefetch = cfg.Prefetch
+	s.sources[Consumer].prefetch = max(cfg.Prefetch, 0)
 	s.keys.byKey, s.keys.idle, s.shelves.reviewAt = make(map[string]*keyLane), newIdleKeys(), clock.Never
 	s.Doubt(now)
 	s.ControlRead(c, now)
@@ -211,7 +220,7 @@ func (s *Scheduler[M]) entryOf(j Job[M]) *entry[M] {
 func (s *Scheduler[M]) job(id int32) Job[M] {
 	e := &s.entries[id]
 	repeat := s.cfg.Keys.Ordered && e.lane.order.finished == e.id
-	return Job[M]{Msg: e.msg, Solo: e.solo, Repeat: repeat, Probe: int32(e.probe), id: id}
+	return Job[M]{Msg: e.msg, Solo: e.solo, Repeat: repeat, IsHalf: e.isHalf, Probe: int32(e.probe), id: id}
 }
 
 func (s *Scheduler[M]) add(e entry[M]) int32 {

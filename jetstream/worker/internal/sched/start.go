@@ -35,8 +35,11 @@ func (s *Scheduler[M]) CanStart(now clock.Instant) bool { return s.nextLane(now)
 // NeedsControl reports whether the controls must be read for a queued job to start. It says
 // so halfway through their life, so that a steady flow of jobs never waits for them.
 func (s *Scheduler[M]) NeedsControl(now clock.Instant) bool {
-	if s.phase != working || s.unreadable || s.paused(now) || now.Sub(s.controlAt) <= ControlLife/2 {
+	if s.phase != working || s.unreadable || s.paused(now) {
 		return false // The driver reads them at its own pace while they are unreadable or paused.
+	}
+	if stalled := now >= s.checkStallAt(now); stalled || now.Sub(s.controlAt) <= ControlLife/2 {
+		return stalled
 	}
 	s.tidyReady(now)
 	for i := range s.lanes {
