@@ -117,20 +117,31 @@ func (w *Worker) judge(b *batchCall) (split bool) {
 	for _, a := range b.attempts {
 		a.sealAcks()
 	}
-	// A first failure that cannot be final is left to the backoff, which most panics need.
-	crowded := len(b.panicked) > 1
-	split = crowded && (b.isHalf || w.cfg.MaxAttempts == 1 || slices.ContainsFunc(b.panicked, func(a *attempt) bool { return a.result.Attempt.N > 1 }))
+	isRetry := func(a *attempt) bool { return a.result.Attempt.N > 1 }
+	shared := len(b.panicked) > 1
+	// A first panic that cannot be final is left to the backoff, since its cause may pass.
+	split = shared && (b.isHalf || w.cfg.MaxAttempts == 1 || slices.ContainsFunc(b.panicked, isRetry))
 	for _, a := range b.panicked {
-		a.failure.shared, a.again = crowded, split && !a.isSettled()
+		a.failure.shared, a.again = shared, split && !a.isSettled()
 	}
-	var blocked bool
-	for _, a := range b.attempts {
-		if a.again = a.again || blocked; blocked && (!split || a.result.Err == nil) && !errors.Is(a.result.Err, ErrCrashed) {
-			a.result.Err = errEarlierFailed
-		}
-		blocked = w.cfg.PerKey.Ordered && (a.again || !a.isDone())
+	if w.cfg.PerKey.Ordered {
+		repeatAfterFailure(b.attempts)
 	}
 	return split
+}
+
+// repeatAfterFailure has all that follows an unfinished attempt run again, whatever its own result.
+func repeatAfterFailure(attempts []*attempt) {
+	unfinished := slices.IndexFunc(attempts, func(a *attempt) bool { return a.again || !a.isDone() })
+	if unfinished < 0 {
+		return
+	}
+	for _, a := range attempts[unfinished+1:] {
+		if !a.again && !errors.Is(a.result.Err, ErrCrashed) { // That error keeps its crash markers.
+			a.result.Err = errEarlierFailed
+		}
+		a.again = true
+	}
 }
 
 // finishBatchHooks follows the Finished hooks of the batch's messages.

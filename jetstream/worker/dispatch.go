@@ -142,7 +142,7 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 		}
 		d.sched.Arrived(w, a, now)
 	}
-	if limitedMux := d.run.routes != nil && d.run.keys.InUse(); !d.run.cfg.setsAside() && !limitedMux { // Nothing need be known of the message yet.
+	if !d.run.identifiesOnArrival() {
 		pending := batch[len(batch)-1].Metadata().NumPending
 		d.event(func(now clock.Instant) {
 			f.arrived += uint64(len(batch))

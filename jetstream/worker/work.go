@@ -47,6 +47,11 @@ func (w *work) lapsed() bool {
 // comesBack reports whether the message returns if the worker lets go of it unfinished.
 func (w *work) comesBack() bool { return w.shelved != nil || w.delivery.ComesBack() }
 
+// identifiesOnArrival reports whether the scheduler must know a delivery's key, its place in an order, or that it has no route.
+func (r *run) identifiesOnArrival() bool {
+	return r.cfg.setsAside() || r.routes != nil && r.keys.InUse()
+}
+
 // findKey identifies a message, and finds its route and its key.
 func (r *run) findKey(ctx context.Context, a *attempt) error {
 	a.ctx = ctx
