@@ -16,8 +16,7 @@ import (
 
 const (
 	// lookupTime bounds a request to the retry stream that an attempt can do without.
-	lookupTime     = 2 * time.Second
-	scheduleHeader = "Nats-Schedule"
+	lookupTime = 2 * time.Second
 	// scheduleRest is how long a schedule that cannot be acked stays away.
 	scheduleRest = 10 * time.Minute
 
@@ -29,6 +28,8 @@ const (
 	// have left one run solo, so that a bystander does not share the blame.
 	maxCrashes = 2
 )
+
+const scheduleHeader = "Nats-Schedule"
 
 // admit reports whether a job that the scheduler has started is an attempt. If it is
 // not, the job has been dealt with, and ends as a.end says.
@@ -58,14 +59,8 @@ func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
 		r.unmark(a)
 		return a.interrupt(ctx)
 	}
-	if a.keyPanic != nil && a.result.Err == nil && !r.lacksRoute(a) {
-		a.result.Err = a.keyPanic
-	}
-	if err := a.checkNotBefore(); err != nil {
-		r.problems.report(malformedNotBeforeProblem(a, err))
-	}
-	if a.shelved != nil || r.keys.Ordered {
-		a.holdAcks()
+	if malformed := r.prepareCall(a); malformed != nil {
+		r.problems.report(malformedNotBeforeProblem(a, malformed))
 	}
 	return true
 }

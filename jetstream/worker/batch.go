@@ -60,9 +60,12 @@ func NewBatch(h BatchHandler, b Batch, cfg Config) (*Worker, error) {
 
 func (w *Worker) batchSizeProblem(c *jetstream.ConsumerConfig) (Problem, bool) {
 	size := w.batching.Size
+	if c.MaxAckPending <= 0 || c.MaxAckPending >= size {
+		return Problem{}, false
+	}
 	return Problem{
 		Kind:   ProblemBatchSize,
 		Detail: fmt.Sprintf("MaxAckPending %d is below Batch.Size %d, so no batch has more than %[1]d messages", c.MaxAckPending, size),
 		Cure:   fmt.Sprintf("raise MaxAckPending to at least %d, and by that much for each further batch that is to run at the same time", size),
-	}, c.MaxAckPending > 0 && c.MaxAckPending < size
+	}, true
 }

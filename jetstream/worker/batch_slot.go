@@ -26,9 +26,7 @@ func (r *run) serveBatches(s *slot) {
 }
 
 func (r *run) runBatch(s *slot) (end ending) {
-	end.each = slices.Grow(s.attempts[:0], len(s.batch))[:len(s.batch)]
-	s.attempts = end.each
-	b := &batchCall{attempts: r.admitBatch(s, end.each), ctx: s.ctx, isHalf: s.job.IsHalf}
+	b := &batchCall{attempts: r.admitBatch(s), ctx: s.ctx, isHalf: s.job.IsHalf}
 	if len(b.attempts) == 0 {
 		return end
 	}
@@ -65,11 +63,12 @@ func (r *run) apart(call func()) (returned bool) {
 }
 
 // admitBatch fills in an attempt for each job of the slot, and returns those that are to be made.
-func (r *run) admitBatch(s *slot, each []attempt) []*attempt {
-	admitted := make([]*attempt, len(each))
+func (r *run) admitBatch(s *slot) []*attempt {
+	s.attempts = slices.Grow(s.attempts[:0], len(s.batch))[:len(s.batch)]
+	admitted := make([]*attempt, len(s.batch))
 	var asking crew
-	for i := range each {
-		a, j := &each[i], &s.batch[i]
+	for i := range s.batch {
+		a, j := &s.attempts[i], &s.batch[i]
 		a.work, a.ctx = j.Msg, s.ctx
 		if a.feed.source == sched.Consumer && a.identify(s.ctx) == nil && a.deliveries == 1 { // It takes no request.
 			r.admitTo(s.ctx, &admitted[i], a, j)
@@ -80,8 +79,8 @@ func (r *run) admitBatch(s *slot, each []attempt) []*attempt {
 	asking.Wait()
 
 	var blocked bool
-	for i := range each {
-		a := &each[i]
+	for i := range s.attempts {
+		a := &s.attempts[i]
 		if blocked && admitted[i] != nil {
 			r.putBack(a)
 			admitted[i] = nil

@@ -20,11 +20,10 @@ func TestOrderedBatchEndsBeforeAMessageWhoseLeaseHasLapsed(t *testing.T) {
 			s.batch = append(s.batch, job{Msg: work{feed: new(feed), delivery: receive.Wrap(relay.Acker(), subject, "$JS.ACK.S.C.1.1.1.1.0", "", nil)}})
 		}
 		var called []string
-		each := make([]attempt, len(s.batch))
-		for _, a := range r.admitBatch(s, each) {
+		for _, a := range r.admitBatch(s) {
 			called = append(called, a.view.Subject())
 		}
 		assert.Equal(t, want, called)
-		assert.Equal(t, ordered, each[2].end.how == notCalled)
+		assert.Equal(t, ordered, s.attempts[2].end.how == notCalled)
 	}
 }

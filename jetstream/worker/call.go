@@ -12,6 +12,18 @@ import (
 	"github.com/reprise-go/reprise/ack"
 )
 
+// prepareCall fails an attempt whose key or NotBefore cannot be read, and holds the handler's acks
+// back where the worker must carry them out. It returns the error of such a NotBefore.
+func (w *Worker) prepareCall(a *attempt) (malformed error) {
+	if a.keyPanic != nil && a.result.Err == nil && !w.lacksRoute(a) {
+		a.result.Err = a.keyPanic
+	}
+	if a.shelved != nil || w.cfg.PerKey.Ordered {
+		a.holdAcks()
+	}
+	return a.checkNotBefore()
+}
+
 // call runs the Started hooks and the handler. A panic of either is the attempt's failure. overrun may be nil.
 func (w *Worker) call(a *attempt, overrun *overrunWatch) {
 	if w.startHooks(a); a.result.Err == nil {

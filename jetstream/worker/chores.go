@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
@@ -133,7 +134,7 @@ func (r *run) readBack(j job, ref sched.Ref) answer {
 // otherwise in memory, under its lease. It returns whether the message is on a shelf.
 func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 	record := a.called()
-	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, longestWait))
+	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, retrystore.LongestWait))
 	a.end.due = r.clock.At(a.failedAt).Add(delay)
 
 	var err error
@@ -156,8 +157,11 @@ func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 	return false
 }
 
-func (r *run) reportShelves(what string, err error) {
+func (r *run) reportShelves(what string, err error) { r.reportRequest(r.retryStreamProblem(what, err)) }
+
+// reportRequest reports a request that has failed, unless the run has ended or the link is down.
+func (r *run) reportRequest(p Problem) {
 	if r.settling.Err() == nil && r.engine.Online() { // The connection reports its own outage.
-		r.problems.report(r.retryStreamProblem(what, err))
+		r.problems.report(p)
 	}
 }

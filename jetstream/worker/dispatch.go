@@ -131,37 +131,16 @@ func (d *dispatcher) detach(f *feed) {
 }
 
 func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
-	checkAfter := time.Hour // Nothing leases a rescue.
-	if f.flow != nil {
-		checkAfter = f.flow.Limits().CheckInterval()
-	}
-	arrive := func(w work, a sched.Arrival, now clock.Instant) {
-		a.Source, a.Size, a.Last, a.RenewBy = f.source, w.delivery.Size(), !w.delivery.ComesBack(), now.Add(checkAfter)
-		if f.source == sched.Consumer {
-			a.Due = d.run.holdIfEarly(&w, now)
-		}
-		d.sched.Arrived(w, a, now)
-	}
-	if !d.run.identifiesOnArrival() {
-		pending := batch[len(batch)-1].Metadata().NumPending
-		d.event(func(now clock.Instant) {
-			f.arrived += uint64(len(batch))
-			for _, delivery := range batch {
-				arrive(work{delivery: delivery, feed: f}, sched.Arrival{Pending: pending}, now)
-			}
-		})
-		return
-	}
-	keyed := f.findKeys(d.run, batch)
-	defer clear(keyed)
+	arrivals := f.describe(d.run, batch)
+	defer clear(arrivals)
 	d.event(func(now clock.Instant) {
 		if breaks := d.run.linkBreaks.Load(); breaks != d.breaks {
 			d.breaks = breaks
 			d.sched.Doubt(now) // A server that has restarted can use a delivery's sequence again.
 		}
 		f.arrived += uint64(len(batch))
-		for i := range keyed {
-			arrive(keyed[i].work, keyed[i].Arrival, now)
+		for i := range arrivals {
+			d.sched.Arrived(arrivals[i].work, arrivals[i].Arrival, now)
 		}
 	})
 }

@@ -25,8 +25,7 @@ type ending struct {
 	doubtful bool
 	kept     *keptMessage
 
-	// For a batch, each has the endings of its jobs. split says that they must start in smaller batches.
-	each  []attempt
+	// split says that the jobs of a batch, whose attempts have their own endings, must start in smaller ones.
 	split bool
 }
 
@@ -46,9 +45,7 @@ const (
 
 // leftSlot needs the dispatcher's lock.
 func (d *dispatcher) leftSlot(j job, e *ending, now clock.Instant) {
-	if e.called && d.sched.Called(j, &e.verdict, now) {
-		d.run.breakers.changed(&e.verdict)
-	}
+	d.passVerdict(j, e, now)
 	d.end(j, e, now)
 	if f := j.Msg.feed; f.flow != nil && d.run.cfg.Prefetch >= 0 && e.how != notCalled && e.how != notCalledSolo {
 		if size, changed := d.prefetch[f.source].observe(e.handlerTime, f.flow); changed {
@@ -58,15 +55,19 @@ func (d *dispatcher) leftSlot(j job, e *ending, now clock.Instant) {
 }
 
 // batchLeftSlot needs the dispatcher's lock.
-func (d *dispatcher) batchLeftSlot(batch []job, e *ending, now clock.Instant) {
-	if e.called && d.sched.Called(batch[0], &e.verdict, now) {
-		d.run.breakers.changed(&e.verdict)
-	}
+func (d *dispatcher) batchLeftSlot(s *slot, e *ending, now clock.Instant) {
+	d.passVerdict(s.job, e, now)
 	if e.split {
-		d.sched.Split(batch)
+		d.sched.Split(s.batch)
 	}
-	for i := range batch {
-		d.end(batch[i], &e.each[i].end, now)
+	for i, j := range s.batch {
+		d.end(j, &s.attempts[i].end, now)
+	}
+}
+
+func (d *dispatcher) passVerdict(j job, e *ending, now clock.Instant) {
+	if e.called && d.sched.Called(j, &e.verdict, now) {
+		d.run.breakers.changed(&e.verdict)
 	}
 }
 

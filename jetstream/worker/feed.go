@@ -31,8 +31,8 @@ type feed struct {
 	// firstAckSubject is that of the first delivery.
 	firstAckSubject atomic.Pointer[string]
 
-	// keyed is the buffer of whoever passes the feed's deliveries on.
-	keyed []keyedDelivery
+	// arrivals is the buffer of whoever passes the feed's deliveries on.
+	arrivals []arrival
 
 	// The dispatcher's lock guards these totals.
 	arrived, allowed uint64
@@ -74,26 +74,45 @@ func (f *feed) run(ctx context.Context, d *dispatcher) error {
 	}
 }
 
-// keyedDelivery is a delivery with all that the scheduler must know of it under keys.
-type keyedDelivery struct {
+// arrival is a delivery with all that the scheduler must know of it.
+type arrival struct {
 	work
 	sched.Arrival
 }
 
-// findKeys leaves out the deliveries that cannot be read, and hands those back.
-func (f *feed) findKeys(r *run, batch []*receive.Delivery) []keyedDelivery {
-	f.keyed = f.keyed[:0]
+// describe leaves out the deliveries whose key cannot be read, and hands those back.
+func (f *feed) describe(r *run, batch []*receive.Delivery) []arrival {
+	checkAfter := time.Hour // Nothing leases a rescue.
+	if f.flow != nil {
+		checkAfter = f.flow.Limits().CheckInterval()
+	}
+	now, pending := r.clock.Now(), batch[len(batch)-1].Metadata().NumPending
+	f.arrivals = f.arrivals[:0]
 	for _, delivery := range batch {
-		a := attempt{work: work{delivery: delivery, feed: f}}
-		if err := r.findKey(r.settling, &a); err != nil {
-			r.keepUnread(&a, err)
+		next := arrival{work{delivery: delivery, feed: f}, sched.Arrival{
+			Source: f.source, Size: delivery.Size(), Last: !delivery.ComesBack(), RenewBy: now.Add(checkAfter), Pending: pending,
+		}}
+		if r.identifiesOnArrival() && !r.addKey(&next) {
 			continue
 		}
-		f.keyed = append(f.keyed, keyedDelivery{a.work, sched.Arrival{
-			Keyless: r.isKeyless(&a), Key: a.keyToken(), ID: a.id(), Delivery: a.metadata.ConsumerSeq, Pending: a.metadata.NumPending, Again: a.deliveries > 1,
-		}})
+		if f.source == sched.Consumer {
+			next.Due = r.holdIfEarly(&next.work, now)
+		}
+		f.arrivals = append(f.arrivals, next)
 	}
-	return f.keyed
+	return f.arrivals
+}
+
+// addKey reports false for a delivery that cannot be read.
+func (r *run) addKey(to *arrival) bool {
+	a := attempt{work: to.work}
+	if err := r.findKey(r.settling, &a); err != nil {
+		r.keepUnread(&a, err)
+		return false
+	}
+	to.work, to.Keyless, to.Key, to.ID = a.work, r.isKeyless(&a), a.keyToken(), a.id()
+	to.Delivery, to.Pending, to.Again = a.metadata.ConsumerSeq, a.metadata.NumPending, a.deliveries > 1
+	return true
 }
 
 // flowSet has the flows that may hold acks back: the open ones, and those that were closed with some.

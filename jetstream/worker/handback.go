@@ -62,7 +62,7 @@ func (r *run) nak(w *work) {
 	case w.shelved != nil:
 	case r.keys.Ordered:
 		_ = w.delivery.HandBack(0) // Until it is back, the next active worker could start no key.
-	case w.kept != nil && w.kept.isNew:
+	case w.kept != nil && w.kept.isNew():
 		_ = w.delivery.HandBack(0) // A worker that gets it before its time counts no attempt.
 	default:
 		_ = w.delivery.HandBack(r.delayLeft(w))

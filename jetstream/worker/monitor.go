@@ -144,9 +144,10 @@ func (m *monitor) checkStall(read *reading) {
 		m.fullSince = nil
 	case since == nil || since.info.Delivered.Stream != info.Delivered.Stream:
 		m.fullSince = read
-	case read.asked.Sub(since.answered) >= stallTime && m.dispatch.held() < info.NumAckPending &&
-		m.dispatch.held()/max(m.batching.Size, 1) < m.cfg.Concurrency:
-		m.problems.report(stallProblem(info))
+	case read.asked.Sub(since.answered) >= stallTime:
+		if held := m.dispatch.held(); held < info.NumAckPending && held/max(m.batching.Size, 1) < m.cfg.Concurrency {
+			m.problems.report(stallProblem(info))
+		}
 	}
 }
 

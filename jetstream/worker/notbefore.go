@@ -8,11 +8,9 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
-
-// longestWait keeps a due time within its stored form.
-const longestWait = 100 * 365 * 24 * time.Hour
 
 // holdIfEarly looks at the NotBefore of a delivery of the worker's own consumer. If that is still to
 // come, it gives the work a history without attempts, and returns when it is due. Otherwise it returns 0.
@@ -22,12 +20,12 @@ func (r *run) holdIfEarly(w *work, now clock.Instant) (due clock.Instant) {
 	if notBefore.IsZero() || m.Header().Get(scheduleHeader) != "" {
 		return 0
 	}
-	delay := min(r.serverClock.Until(notBefore, r.clock.Time(now)), longestWait)
+	delay := min(r.serverClock.Until(notBefore, r.clock.Time(now)), retrystore.LongestWait)
 	if delay <= 0 || !notBefore.After(m.Metadata().Timestamp) {
 		return 0
 	}
 	due = now.Add(delay)
-	w.kept = &keptMessage{due: due, isNew: true, Record: &envelope.Record{
+	w.kept = &keptMessage{due: due, Record: &envelope.Record{
 		Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Origin: envelope.OriginOf(m.Metadata()), Due: r.serverClock.At(r.clock.Time(due)),
 	}}
 	return due
@@ -48,12 +46,11 @@ func (r *run) parkEarly(j job) answer {
 		_ = r.release(a, ack.Ack) // If this fails, the next delivery is parked in its place.
 		return ended
 	}
-	if r.settling.Err() == nil && r.engine.Online() { // The connection reports its own outage.
-		r.problems.report(Problem{
-			Kind: ProblemNotBefore, Err: err, Cure: parkingCure,
-			Detail: "messages with a NotBefore cannot be parked, so they wait in the consumer, where they hold MaxAckPending slots and the stream's limits or MaxDeliver can end them",
-		})
-	}
+	r.reportRequest(Problem{
+		Kind: ProblemNotBefore, Err: err,
+		Detail: "messages with a NotBefore cannot be parked, so they wait in the consumer, where they hold MaxAckPending slots and the stream's limits or MaxDeliver can end them",
+		Cure:   "use nats-server 2.12 or later, give the worker the permissions of ParkAfter, and check that the retry stream has a leader and room",
+	})
 	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotParked(j, now) }
 }
 

@@ -62,9 +62,6 @@ func (r *run) parkRecord(record *envelope.Record, from time.Time, delay time.Dur
 }
 
 func (r *run) openForParking() error {
-	if !r.js.Conn().ServerInfo().AtLeast(2, 12) {
-		return fmt.Errorf("%w: parking needs nats-server 2.12", jetstream.ErrUnsupported)
-	}
 	ctx, cancel := context.WithTimeout(r.settling, startTime)
 	defer cancel()
 	o := r.cfg.retryOptions()
@@ -87,6 +84,3 @@ func (r *run) openForParking() error {
 	}
 	return err
 }
-
-// parkingCure says what to do about an error of prepareParking, or of a park.
-const parkingCure = "use nats-server 2.12 or later, give the worker the permissions of ParkAfter, and check that the retry stream has a leader and room"

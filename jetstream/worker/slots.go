@@ -19,7 +19,7 @@ type slot struct {
 	cancel context.CancelCauseFunc
 
 	overrun overrunWatch
-	// attempts is the room for those of a batch.
+	// attempts has one for each job of the batch.
 	attempts []attempt
 }
 
@@ -92,7 +92,7 @@ func (d *dispatcher) next(s *slot, last *ending) (job, bool) {
 	case s.job.Msg.delivery == nil:
 		d.slots.waking = false
 	case len(s.batch) > 0:
-		d.batchLeftSlot(s.batch, last, now)
+		d.batchLeftSlot(s, last, now)
 		clear(s.batch)
 		clear(s.attempts)
 	default:

@@ -18,14 +18,10 @@ func (w *Worker) Try(ctx context.Context, msgs ...*jetstream.Msg) []Result {
 	attempts := make([]*attempt, len(msgs))
 	for i, m := range msgs {
 		a := &attempt{work: work{delivery: (*receive.Delivery)(m)}, view: m, metadata: m.Metadata(), route: w.routeOf(m.Subject()), ctx: ctx}
-		if w.callKey(a); a.keyPanic != nil && !w.lacksRoute(a) {
-			a.result.Err = a.keyPanic
-		}
-		if w.cfg.PerKey.Ordered {
-			a.holdAcks()
-		}
+		w.callKey(a)
 		a.result.Attempt = Attempt{N: count(a.metadata.NumDelivered), Key: a.key}
-		attempts[i], _ = a, a.checkNotBefore()
+		_ = w.prepareCall(a) // The result has that error too.
+		attempts[i] = a
 	}
 	if w.batchHandler != nil && len(msgs) > 0 {
 		b := &batchCall{attempts: attempts, ctx: ctx}

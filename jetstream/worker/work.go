@@ -32,9 +32,10 @@ type job = sched.Job[work]
 type keptMessage struct {
 	*envelope.Record
 	due clock.Instant
-	// isNew says that it waits for its NotBefore, and has never been called.
-	isNew bool
 }
+
+// isNew reports whether it waits for its NotBefore, and so has never been called.
+func (k *keptMessage) isNew() bool { return k.Attempts+k.Snoozes == 0 }
 
 // lapsed reports whether another worker may have the message by now.
 func (w *work) lapsed() bool {

@@ -167,7 +167,7 @@ type probe struct {
 
 func (p *probes) add(sequence uint64, due time.Time, delay time.Duration) {
 	// Spans grow with the delay, which keeps them to some hundreds.
-	span := time.Second << bits.Len64(uint64(min(delay, longestPark)/(64*time.Second)))
+	span := time.Second << bits.Len64(uint64(min(delay, LongestWait)/(64*time.Second)))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bySpan == nil {

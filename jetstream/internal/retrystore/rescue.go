@@ -91,7 +91,7 @@ func (w *Sweeper) Rescue(result *Sweep) *jetstream.Msg {
 
 	// Neither call can fail on these values.
 	bridge, _ := jetstream.NewBridge(r, &jetstream.BridgeConfig{
-		NakPacing: -1, Request: r.settle, Consumer: jetstream.ConsumerConfig{AckWait: longestPark},
+		NakPacing: -1, Request: r.settle, Consumer: jetstream.ConsumerConfig{AckWait: LongestWait},
 	})
 	reply := fmt.Sprintf("$JS.ACK.%s.%s.%d.%d.0.%d.0", w.store.Name(), envelope.DueConsumer, r.deliveries, s.Sequence, s.Time.UnixNano())
 	m, _ := bridge.Wrap(s.Subject, reply, nil, s.Data)
@@ -110,7 +110,7 @@ func (r *rescue) settle(ctx context.Context, _ string, body []byte) error {
 	case ack.Nak.String():
 		var nak struct{ Delay time.Duration }
 		_ = json.Unmarshal([]byte(rest), &nak) // A plain NAK has no delay.
-		r.notBefore.Store(new(time.Now().Add(min(nak.Delay, longestPark))))
+		r.notBefore.Store(new(time.Now().Add(min(nak.Delay, LongestWait))))
 		r.naked.Store(true)
 		return nil
 	}

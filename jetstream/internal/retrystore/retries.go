@@ -11,9 +11,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// longestPark keeps a due time within the nanoseconds since 1970 that the server
+// LongestWait keeps a due time within the nanoseconds since 1970 that the server
 // counts in 64 bits. A later one would wrap around, and be due at once.
-const longestPark = 100 * 365 * 24 * time.Hour
+const LongestWait = 100 * 365 * 24 * time.Hour
 
 // ErrNoRoom reports a write that the stream's limits or settings have no safe room for.
 var ErrNoRoom = recordstream.ErrFull
@@ -30,7 +30,7 @@ func (s *Store) Park(ctx context.Context, r *envelope.Record, from time.Time, de
 	if obstacle := Obstacle(&s.Info().Config); obstacle != "" {
 		return fmt.Errorf("%w: it has %s", ErrNoRoom, obstacle)
 	}
-	due := s.clock.At(from).Add(min(delay, longestPark))
+	due := s.clock.At(from).Add(min(delay, LongestWait))
 	stored, err := s.put(ctx, r, &recordstream.Write{
 		Format: envelope.Retry, Subject: s.names.Schedule(r.Origin), Set: s.names.Set,
 		Options: jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: s.names.Due(), At: due}},

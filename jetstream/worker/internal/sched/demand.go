@@ -111,11 +111,10 @@ func (s *Scheduler[M]) mayPull(source Source, now clock.Instant) bool {
 
 // offerSlots asks each source for enough to fill the free slots.
 func (s *Scheduler[M]) offerSlots(now clock.Instant) {
-	most := maxPull
+	free := int(min(int64(min(s.freeSlots(), maxPull))*int64(s.fullBatch()), maxPull))
 	if s.control.MaxRunning > 0 {
-		most = min(most, s.control.MaxRunning)
+		free = min(free, s.control.MaxRunning)
 	}
-	free := min(min(s.freeSlots(), most/s.fullBatch()+1)*s.fullBatch(), most)
 	if s.cfg.Keys.Distinct && s.cfg.Slots == 1 {
 		free++ // Or no delivery would ever find its key at work, and start a search for others.
 	}

@@ -7,7 +7,7 @@
 //
 // With keys, each key that has work has a lane (keys.go). What waits there is set aside
 // (aside.go) and read back (readback.go), in order if need be (order.go), within limits that
-// may be shared with other workers (share.go). A lane's jobs may start together (batch.go).
+// may be shared with other workers (share.go). A lane's jobs may start together (batch.go, stall.go).
 // A delivery that comes before its time is parked (early.go).
 //
 // It is not safe for concurrent use.
