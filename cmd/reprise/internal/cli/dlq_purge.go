@@ -75,7 +75,7 @@ func (a *app) purge(ctx context.Context, s selection, f purgeFlags, place string
 func (a *app) deleteLetters(ctx context.Context, queue *deadletter.Queue, ids []uint64) (done int, _ error) {
 	step := func() {}
 	if a.ErrTerminal {
-		bar := show.NewProgress(a.Err, "Purging", uint64(len(ids)))
+		bar := show.NewProgress(a.Err, a.Width, "Purging", len(ids))
 		defer bar.Clear()
 		step = bar.Step
 	}

@@ -72,7 +72,7 @@ func (a *app) replay(ctx context.Context, s selection, o deadletter.ReplayOption
 		if err != nil && !unreadable(err) {
 			return 0, err
 		}
-		bar := show.NewProgress(a.Err, "Replaying", uint64(total))
+		bar := show.NewProgress(a.Err, a.Width, "Replaying", total)
 		defer bar.Clear()
 		o.Progress = func(*deadletter.Letter) { bar.Step() }
 	}

@@ -103,7 +103,7 @@ func TestReplay(t *testing.T) {
 	r := s.exits(0, "dlq", "replay", "ORDERS", "--error", "declined", "--rate", "4")
 	assert.GreaterOrEqual(t, time.Since(began), 250*time.Millisecond)
 	assert.Equal(t, "Replayed 2 dead letters of ORDERS.\n", r.out)
-	assert.Contains(t, r.err, "#] 2/2")
+	assert.Contains(t, r.err, "#] [2/2 ")
 	assert.ElementsMatch(t, []string{"b", "c"}, s.work(billing, worker.Config{}, 2, nil))
 
 	s.env.ErrTerminal = false
@@ -169,7 +169,7 @@ func TestPurgeDeletesOnlyWhatWasConfirmed(t *testing.T) {
 			s.bury(billing, msg.Msg{Subject: "orders.pay.eu", Data: []byte("late")}, "timeout")
 		}
 	}
-	assert.Contains(t, s.exits(0, "dlq", "purge", "ORDERS").err, "#] 3/3")
+	assert.Contains(t, s.exits(0, "dlq", "purge", "ORDERS").err, "#] [3/3 ")
 	assert.Equal(t, []string{"late"}, s.letters())
 }
 

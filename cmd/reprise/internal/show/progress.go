@@ -3,48 +3,63 @@ package show
 import (
 	"fmt"
 	"io"
-	"strings"
 	"time"
+
+	"github.com/jedib0t/go-pretty/v6/progress"
+	"github.com/jedib0t/go-pretty/v6/text"
 )
 
 const (
-	barWidth    = 24
+	barWidth    = 26
 	redrawEvery = 100 * time.Millisecond
-	clearLine   = "\r\x1b[K"
 )
 
-// Progress is a bar on the last line of a terminal.
+// Progress is a bar at the foot of a terminal. Nothing else may write there until Clear.
 type Progress struct {
-	to           io.Writer
-	verb         string
-	done, total  uint64
-	began, drawn time.Time
+	to      io.Writer
+	writer  progress.Progress
+	tracker progress.Tracker
+	ended   chan struct{}
 }
 
-// NewProgress draws an empty bar.
-func NewProgress(to io.Writer, verb string, total uint64) *Progress {
-	p := &Progress{to: to, verb: verb, total: total, began: time.Now()}
-	p.draw()
+// NewProgress starts a bar, which is cut to a width unless that is 0. Clear must end it.
+func NewProgress(to io.Writer, width int, verb string, total int) *Progress {
+	p := &Progress{to: to, ended: make(chan struct{})}
+	p.tracker.Message, p.tracker.Total, p.tracker.AutoStopDisabled = verb, int64(total), true
+	p.tracker.Units.Formatter = func(done int64) string { return fmt.Sprintf("%d/%d", done, max(done, int64(total))) }
+
+	style := progress.StyleDefault
+	style.Chars.Unfinished = "-"
+	style.Options.Separator, style.Options.ETAString, style.Options.TimeInProgressPrecision = "", "left", time.Second
+	style.Visibility = progress.StyleVisibility{Tracker: true, Value: true, Time: true, ETA: true}
+	p.writer.SetStyle(style)
+	p.writer.SetOutputWriter(struct{ io.Writer }{to}) // Given a file, it would keep asking the terminal for its size.
+	p.writer.SetTerminalWidth(width)
+	p.writer.SetTrackerLength(barWidth)
+	p.writer.SetTrackerPosition(progress.PositionRight)
+	p.writer.SetUpdateFrequency(redrawEvery)
+	p.writer.AppendTracker(&p.tracker)
+	go func() {
+		defer close(p.ended)
+		p.writer.Render()
+	}()
 	return p
 }
 
 // Step counts one more as done. That may pass the total, which is a forecast.
-func (p *Progress) Step() {
-	if p.done++; p.done == p.total || time.Since(p.drawn) >= redrawEvery {
-		p.draw()
+func (p *Progress) Step() { p.tracker.Increment(1) }
+
+// Clear takes the bar away, and returns when nothing is left running.
+func (p *Progress) Clear() {
+	for {
+		p.writer.Stop() // It does nothing if Render has not begun yet, so it may have to be repeated.
+		select {
+		case <-p.ended:
+			// The first erasure is for the "^C" of an interrupt. The work matters more than its bar.
+			erase := text.EraseLine.Sprint()
+			_, _ = io.WriteString(p.to, "\r"+erase+text.CursorUp.Sprint()+erase)
+			return
+		case <-time.After(time.Millisecond):
+		}
 	}
 }
-
-func (p *Progress) draw() {
-	p.drawn = time.Now()
-	done, total := p.done, max(p.total, p.done)
-	full := int(done * barWidth / max(total, 1))
-	line := fmt.Sprintf("%s [%s%s] %d/%d", p.verb, strings.Repeat("#", full), strings.Repeat("-", barWidth-full), done, total)
-	if spent := time.Since(p.began); done > 0 && done < total && spent > time.Second {
-		line += ", " + Age(spent/time.Duration(done)*time.Duration(total-done)+time.Second) + " left"
-	}
-	_, _ = io.WriteString(p.to, clearLine+line) // The work matters more than its bar.
-}
-
-// Clear takes the bar away.
-func (p *Progress) Clear() { _, _ = io.WriteString(p.to, clearLine) }

@@ -2,6 +2,9 @@ package show
 
 import (
 	"encoding/json"
+	"io"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -27,8 +30,12 @@ func TestControlsAreEscaped(t *testing.T) {
 		assert.Equal(t, want, Line(text))
 	}
 	assert.Equal(t, "a\\r\nb\tc\\x1b", Block("a\r\nb\tc\x1b"))
-	assert.Equal(t, `é\x1…`, Cut("é\x1b[2J", 5))
-	assert.Equal(t, "one two\n  three\n  \\a", Wrap("one two three \a", "  ", 9))
+}
+
+func TestWrapCountsColumns(t *testing.T) {
+	t.Parallel()
+	assert.Equal(t, "one two three\n  four \\a 日本語の\n  日本語の 日本語\n  の", Wrap("one two three four \a 日本語の 日本語の 日本語 の", "  ", 18))
+	assert.Equal(t, "one two", Wrap("one two", "    ", 2))
 }
 
 func TestAnyBytesComeOutHarmless(t *testing.T) {
@@ -87,22 +94,62 @@ func TestTableAlignsEscapesAndFits(t *testing.T) {
 	assert.Equal(t, " N  NAME  NOTE\n10  é\\n   short\n 2  b     a note that is fa…\n", out.String())
 }
 
+func TestTableLinesUpWideCharacters(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	table := Table{Columns: []Column{{Title: "KEY"}, {Title: "N", Right: true}, {Title: "NOTE"}}, Fit: 27}
+	table.Add("日本語", "1", "日本語の日本語の日本語の")
+	table.Add("😀", "2", "")
+	table.Add("e\u0301ที่", "3", strings.Repeat("e\u0301", 17))
+	require.NoError(t, table.Flush(&out))
+	assert.Equal(t, []string{
+		"KEY     N  NOTE",
+		"日本語  1  日本語の日本語…",
+		"😀      2",
+		"e\u0301ที่      3  " + strings.Repeat("e\u0301", 15) + "…",
+		"",
+	}, strings.Split(out.String(), "\n"))
+}
+
+func BenchmarkTable(b *testing.B) {
+	table := Table{Columns: []Column{{Title: "ID", Right: true}, {Title: "AGE", Right: true}, {Title: "SUBJECT"}, {Title: "ERROR"}}, Fit: 80}
+	for row := 1; b.Loop(); row++ {
+		table.Add(strconv.Itoa(row), "1h4m", "orders.pay.eu", "post https://pay.example.com/charges: context deadline exceeded")
+		if row%200 == 0 {
+			require.NoError(b, table.Flush(io.Discard))
+		}
+	}
+}
+
+// frames returns what a bar has drawn in turn. The last is empty if the bar has been erased.
+func frames(drawn string) []string {
+	return slices.Compact(strings.Split(strings.NewReplacer("\n", "", "\r\x1b[K", "").Replace(drawn), "\x1b[A\x1b[K"))
+}
+
 func TestProgressForecastsAndOutgrowsItsTotal(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		bar := NewProgress(&out, "Replaying", 4)
+		bar := NewProgress(&out, 0, "Replaying", 4)
+		bar.Step()
 		bar.Step()
 		time.Sleep(10 * time.Second)
-		bar.Step()
-		bar.Step()
-		bar.Step()
-		time.Sleep(time.Second)
-		bar.Step()
+		for range 3 {
+			bar.Step()
+		}
 		bar.Clear()
-		assert.Equal(t, []string{
-			"", "Replaying [------------------------] 0/4", "Replaying [############------------] 2/4, 11s left",
-			"Replaying [########################] 4/4", "Replaying [########################] 5/5", "",
-		}, strings.Split(out.String(), clearLine))
+		drawn := frames(out.String())
+		assert.Contains(t, drawn, "Replaying [############------------] [2/4 in 9s; left: 9s]")
+		assert.Contains(t, drawn[len(drawn)-2], "[5/5 in 10s]")
+		assert.Empty(t, drawn[len(drawn)-1])
+	})
+}
+
+func TestProgressThatEndsAtOnceLeavesNothing(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		NewProgress(&out, 12, "Purging", 1).Clear()
+		assert.Equal(t, []string{"Purging [---", ""}, frames(out.String()))
 	})
 }

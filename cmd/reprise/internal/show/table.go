@@ -1,10 +1,10 @@
 package show
 
 import (
-	"fmt"
 	"io"
-	"strings"
-	"unicode/utf8"
+
+	"github.com/jedib0t/go-pretty/v6/table"
+	"github.com/jedib0t/go-pretty/v6/text"
 )
 
 // Column is a column of a Table.
@@ -16,62 +16,75 @@ type Column struct {
 	Width int
 }
 
-// Table lines up rows of text.
+// Table lines up rows of text. It keeps only the rows since the last Flush, and the
+// widths of its columns, so a long list can flow through it.
 type Table struct {
 	Columns []Column
 	// Fit, unless it is 0, cuts the last column so that a row is no wider.
 	Fit int
 
-	rows   [][]string
+	rows   []table.Row
 	titled bool
 }
 
-// narrowest is what Fit leaves of the last column in any case.
-const narrowest = 16
+const (
+	gap = "  "
+	// narrowest is what Fit leaves of the last column in any case.
+	narrowest = 16
+)
 
 // Add adds a row, with a cell for each column.
 func (t *Table) Add(cells ...string) {
-	row := make([]string, len(cells))
+	if !t.titled {
+		t.titled = true
+		titles := make([]string, len(t.Columns))
+		for i, column := range t.Columns {
+			titles[i] = column.Title
+		}
+		t.Add(titles...)
+	}
+	row := make(table.Row, len(cells))
 	for i, cell := range cells {
-		row[i] = Line(cell)
+		cell = Line(cell)
+		row[i] = cell
+		t.Columns[i].Width = max(t.Columns[i].Width, text.StringWidthWithoutEscSequences(cell))
 	}
 	t.rows = append(t.rows, row)
 }
 
 // Flush writes the rows added since the last call, and the titles before the first.
 func (t *Table) Flush(w io.Writer) error {
-	if !t.titled && len(t.rows) > 0 {
-		titles := make([]string, len(t.Columns))
-		for i, column := range t.Columns {
-			titles[i] = column.Title
-		}
-		t.rows, t.titled = append([][]string{titles}, t.rows...), true
+	if len(t.rows) == 0 {
+		return nil
 	}
-	for _, row := range t.rows {
-		for i, cell := range row {
-			t.Columns[i].Width = max(t.Columns[i].Width, utf8.RuneCountInString(cell))
-		}
-	}
-	var text strings.Builder
-	for _, row := range t.rows {
-		text.WriteString(t.line(row) + "\n")
-	}
+	page := table.NewWriter()
+	page.SetStyle(table.Style{Box: table.BoxStyle{PaddingRight: gap}})
+	page.SuppressTrailingSpaces()
+	page.SetColumnConfigs(t.layout())
+	page.AppendRows(t.rows)
 	t.rows = nil
-	_, err := io.WriteString(w, text.String())
+	_, err := io.WriteString(w, page.Render()+"\n")
 	return err
 }
 
-func (t *Table) line(row []string) string {
-	var line strings.Builder
-	for i, cell := range row {
-		switch column := t.Columns[i]; {
+func (t *Table) layout() []table.ColumnConfig {
+	configs := make([]table.ColumnConfig, len(t.Columns))
+	room := t.Fit
+	for i, column := range t.Columns {
+		config := table.ColumnConfig{Number: i + 1, Align: text.AlignLeft, WidthMin: column.Width}
+		switch {
 		case column.Right:
-			fmt.Fprintf(&line, "%*s  ", column.Width, cell)
-		case i == len(row)-1 && t.Fit > 0:
-			line.WriteString(Cut(cell, max(t.Fit-utf8.RuneCountInString(line.String()), narrowest)))
-		default:
-			fmt.Fprintf(&line, "%-*s  ", column.Width, cell)
+			config.Align = text.AlignRight
+		case i == len(t.Columns)-1:
+			config.WidthMin = 0 // Nothing follows that would need lining up.
+			if t.Fit > 0 {
+				config.WidthMax, config.WidthMaxEnforcer = max(room, narrowest), cut
+			}
 		}
+		configs[i] = config
+		room -= column.Width + len(gap)
 	}
-	return strings.TrimRight(line.String(), " ")
+	return configs
 }
+
+func cut(cell string, width int) string { return text.Snip(cell, width, "…") }

@@ -8,11 +8,16 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/jedib0t/go-pretty/v6/text"
 )
 
 // steers reports a character that moves the cursor, begins an escape sequence, breaks
 // the line or changes the order in which the line is shown.
 func steers(r rune) bool {
+	if r < utf8.RuneSelf {
+		return unicode.IsControl(r)
+	}
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
@@ -24,6 +29,9 @@ func Line(s string) string { return escape(s, "") }
 func Block(s string) string { return escape(s, "\n\t") }
 
 func escape(s, keep string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r == utf8.RuneError || steers(r) }) {
+		return s
+	}
 	var b strings.Builder
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
@@ -38,35 +46,14 @@ func escape(s, keep string) string {
 	return b.String()
 }
 
-// Cut is Line within a width, with an ellipsis for what is left out.
-func Cut(s string, width int) string {
-	runes := []rune(Line(s))
-	if len(runes) <= width {
-		return string(runes)
-	}
-	return string(runes[:max(width-1, 0)]) + "…"
-}
-
-// Wrap is Line broken between words to fit a width, with an indent before each line
-// but the first.
+// Wrap is Line broken to fit a width, between words where it can be, with an indent before
+// each line but the first.
 func Wrap(s, indent string, width int) string {
-	var b strings.Builder
-	used := 0
-	for word := range strings.FieldsSeq(Line(s)) {
-		length := utf8.RuneCountInString(word)
-		switch {
-		case used == 0:
-		case len(indent)+used+1+length > width:
-			b.WriteString("\n" + indent)
-			used = 0
-		default:
-			b.WriteByte(' ')
-			used++
-		}
-		b.WriteString(word)
-		used += length
+	lines := strings.Split(text.WrapSoft(Line(s), max(width-len(indent), narrowest)), "\n")
+	for i, line := range lines {
+		lines[i] = strings.TrimRight(line, " ")
 	}
-	return b.String()
+	return strings.Join(lines, "\n"+indent)
 }
 
 // Count returns a number with its noun, which takes an "s" in the plural.
