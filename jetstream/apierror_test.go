@@ -40,7 +40,7 @@ func TestAFailureToStoreIsTooLargeOnlyIfItSaysSo(t *testing.T) {
 
 func TestADroppedDirectGetMayBeRepeated(t *testing.T) {
 	t.Parallel()
-	_, err := parseDirect(&msg.Msg{Header: msg.ParseHeader("NATS/1.0 429 Too Many Requests\r\n\r\n")})
+	_, _, err := parseDirect(&msg.Msg{Header: msg.ParseHeader("NATS/1.0 429 Too Many Requests\r\n\r\n")})
 	assert.ErrorIs(t, err, ErrTooManyRequests)
 	assert.True(t, IsTransient(err))
 }

@@ -105,23 +105,25 @@ func (s *Stream) getDirect(ctx context.Context, request getRequest) (*StoredMsg,
 	if err != nil {
 		return nil, err
 	}
-	return parseDirect(reply)
+	m, _, err := parseDirect(reply)
+	return m, err
 }
 
 // parseDirect reads the answer to a direct get. The server appends its own fields,
 // Nats-Stream first, to the message's, which may have the same keys if it was republished.
-func parseDirect(reply *msg.Msg) (*StoredMsg, error) {
+// In a batch, previous is the sequence of the answer before.
+func parseDirect(reply *msg.Msg) (_ *StoredMsg, previous string, _ error) {
 	block := reply.Header.String()
 	cut := strings.LastIndex(block, wire.CRLF+"Nats-Stream:")
 	if cut < 0 {
 		code, description := reply.Header.Status()
 		switch code {
 		case 404:
-			return nil, ErrMsgNotFound
+			return nil, "", ErrMsgNotFound
 		case 429:
-			return nil, ErrTooManyRequests
+			return nil, "", ErrTooManyRequests
 		}
-		return nil, fmt.Errorf("%w to a direct get: status %d %q", ErrInvalidReply, code, description)
+		return nil, "", fmt.Errorf("%w to a direct get: status %d %q", ErrInvalidReply, code, description)
 	}
 	own, added := block[:cut+len(wire.CRLF)], block[cut:]
 	var seq, stored string
@@ -134,6 +136,8 @@ func parseDirect(reply *msg.Msg) (*StoredMsg, error) {
 			seq = value
 		case "Nats-Time-Stamp":
 			stored = value
+		case "Nats-Last-Sequence":
+			previous = value
 		}
 	}
 	if own != wire.HeaderStart {
@@ -143,7 +147,7 @@ func parseDirect(reply *msg.Msg) (*StoredMsg, error) {
 	m.Sequence, seqErr = strconv.ParseUint(seq, 10, 64)
 	m.Time, timeErr = time.Parse(time.RFC3339Nano, stored)
 	if err := errors.Join(seqErr, timeErr); err != nil {
-		return nil, fmt.Errorf("%w to a direct get: %w", ErrInvalidReply, err)
+		return nil, "", fmt.Errorf("%w to a direct get: %w", ErrInvalidReply, err)
 	}
-	return m, nil
+	return m, previous, nil
 }

@@ -223,5 +223,19 @@ func (c *Conn) Request(ctx context.Context, p *wire.Pub, timeout time.Duration) 
 	if err != nil {
 		return nil, err
 	}
+	if queued, _ := ctx.Value(queuedKey{}).(func()); queued != nil {
+		queued()
+	}
 	return call.Wait(ctx, c, id, timeout)
+}
+
+type queuedKey struct{}
+
+// OnQueued returns a context under which Request calls queued once the request has its place
+// in the outbox. So several goroutines can send in a set order, and wait side by side.
+func OnQueued(ctx context.Context, queued func()) context.Context {
+	if queued == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, queuedKey{}, queued)
 }

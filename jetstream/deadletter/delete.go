@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bulk"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
@@ -31,7 +32,16 @@ func (q *Queue) Purge(ctx context.Context, f *Filter) (int, error) {
 	if f == nil || *f == (Filter{}) {
 		return q.purgeAll(ctx)
 	}
-	purged, err := q.each(ctx, f, false, func(e *entry) error { return q.remove(ctx, e) })
+	return q.PurgeEach(ctx, f, nil)
+}
+
+// PurgeEach is Purge that calls onPurged, unless that is nil, with the ID of each letter that it has
+// removed. It reads the letters even with no filter, and so keeps those that cannot be read.
+func (q *Queue) PurgeEach(ctx context.Context, f *Filter, onPurged func(id uint64)) (int, error) {
+	run := bulk.Run{OnDone: onPurged}
+	purged, err := q.each(ctx, f, false, &run, func(e *entry) {
+		run.Go(ctx, e.id, e.record.Size(), func(ctx context.Context) error { return unlessGone(q.remove(ctx, e)) })
+	})
 	if err != nil {
 		return purged, err
 	}
@@ -58,6 +68,14 @@ func (q *Queue) remove(ctx context.Context, e *entry) error {
 		return fmt.Errorf("deadletter: delete letter %d: %w", e.id, err)
 	}
 	return nil
+}
+
+// unlessGone keeps a letter that someone else has removed from counting as a fault.
+func unlessGone(err error) error {
+	if errors.Is(err, ErrLetterNotFound) {
+		return bulk.ErrNothingToDo
+	}
+	return err
 }
 
 // sweep removes the parts that a crash has left without a letter.

@@ -25,37 +25,3 @@ var (
 func letterError(id uint64, err error) error { return fmt.Errorf("deadletter: letter %d: %w", id, err) }
 
 func notFound(id uint64) error { return fmt.Errorf("%w: %d", ErrLetterNotFound, id) }
-
-func unreadable(err error) bool {
-	return errors.Is(err, ErrUnknownVersion) || errors.Is(err, ErrDamaged)
-}
-
-// noRouteError says that a letter's copy would reach nobody, or would not be the same message.
-type noRouteError struct{ error }
-
-func (e *noRouteError) Unwrap() error { return e.error }
-
-// passedOver counts the letters that a run leaves for a fault of their own, which must
-// not hold up the letters behind them.
-type passedOver struct {
-	count int
-	first error
-}
-
-// takes reports whether err is such a fault, and counts it if so.
-func (p *passedOver) takes(err error) bool {
-	if _, nowhere := errors.AsType[*noRouteError](err); !nowhere && !unreadable(err) {
-		return false
-	}
-	if p.count++; p.first == nil {
-		p.first = err
-	}
-	return true
-}
-
-func (p *passedOver) err() error {
-	if p.count > 1 {
-		return fmt.Errorf("%w (and %d more were passed over)", p.first, p.count-1)
-	}
-	return p.first
-}

@@ -17,4 +17,19 @@ type Failure struct {
 	FirstFailed time.Time
 	// Replays counts the replays that the message has had.
 	Replays int
+	// History, unless it is nil, has the last failures, oldest first, this one included.
+	History *[]Attempt
+}
+
+// Attempt is one call of a handler that has failed.
+type Attempt struct {
+	// N counts the attempts since the last replay, from 1.
+	N int
+	// Failed is when it ended, and HandlerTime how long it took, or 0 if that is not known.
+	Failed      time.Time
+	HandlerTime time.Duration
+	// Error is the start of the error's text. It may hold line breaks and control characters.
+	Error string
+	// Worker names who made it, as host:process/run, or is empty if that is not known.
+	Worker string
 }

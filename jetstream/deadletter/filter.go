@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/jetstream/internal/cause"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
 // Filter selects the letters that match all of its fields. A zero field, like a nil
@@ -22,6 +24,8 @@ type Filter struct {
 	// MinID and MaxID bound Letter.ID, which may equal either. With the last ID of a list
 	// as MaxID, a purge spares the letters that came after it.
 	MinID, MaxID uint64
+	// Cause is that of a [Group]. An error's whole text selects its cause too.
+	Cause string
 }
 
 // checked returns a copy of a filter that may be nil.
@@ -40,10 +44,14 @@ func (f *Filter) checked() (Filter, error) {
 	return *f, nil
 }
 
-func (f *Filter) matchesTime(stored time.Time) bool {
-	return !stored.Before(f.Since) && (f.Until.IsZero() || stored.Before(f.Until))
+// query has the fields that the stream is searched by, and matcher those that are in a letter's record.
+func (f *Filter) query() recordstream.Query {
+	return recordstream.Query{MinSeq: f.MinID, MaxSeq: f.MaxID, Since: f.Since, Until: f.Until}
 }
 
-func (f *Filter) matchesRecord(r *envelope.Record) bool {
-	return (f.Subject == "" || wire.Covers(f.Subject, r.Subject)) && strings.Contains(r.Error, f.ErrorContains)
+func (f *Filter) matcher() func(*envelope.Record) bool {
+	hasCause := cause.Matcher(f.Cause)
+	return func(r *envelope.Record) bool {
+		return (f.Subject == "" || wire.Covers(f.Subject, r.Subject)) && strings.Contains(r.Error, f.ErrorContains) && hasCause(r.Error)
+	}
 }

@@ -32,6 +32,9 @@ type Letter struct {
 	FirstFailed, LastFailed time.Time
 	// Error is the start of the last error's text. It may hold line breaks and control characters.
 	Error string
+	// History has the last failures, oldest first, the final one included. How many is
+	// up to the worker's Config.History.
+	History []Attempt
 }
 
 // entry is a letter as it is stored. The header and data of a large one are loaded on demand.
@@ -43,9 +46,14 @@ type entry struct {
 
 func (e *entry) letter() *Letter {
 	r, o := e.record, &e.record.Origin
+	var history []Attempt
+	for _, a := range r.Failures() {
+		history = append(history, Attempt(a))
+	}
 	return &Letter{
 		ID: e.id, Stored: e.stored, Subject: r.Subject, Header: r.Header, Data: r.Data,
 		Stream: o.Stream, Domain: o.Domain, StreamSeq: o.Sequence, Published: o.Time, Consumer: o.Consumer,
 		Attempts: r.Attempts, Replays: r.Replays, FirstFailed: r.FirstFailed, LastFailed: r.LastFailed, Error: r.Error,
+		History: history,
 	}
 }

@@ -88,6 +88,11 @@ func (q *Queue) Put(ctx context.Context, m *jetstream.Msg, f Failure) error {
 	if f.Err != nil {
 		record.Error = fmt.Sprint(f.Err) // Unlike a call of Error, this survives a nil pointer.
 	}
+	if f.History != nil {
+		for _, a := range *f.History {
+			record.History = append(record.History, envelope.Attempt(a))
+		}
+	}
 	if err := q.store.Put(ctx, &record); err != nil {
 		return fmt.Errorf("deadletter: store message %d of %q in %q: %w", metadata.StreamSeq, metadata.Stream, q.Name(), err)
 	}

@@ -7,11 +7,12 @@ import (
 	"iter"
 
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bulk"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// List yields the letters that match f and were there when it began, oldest first. It reads
-// them one at a time, so the loop may delete them.
+// List yields the letters that match f and were there when it began, oldest first. The loop
+// may delete them. It reads ahead, so it can yield one that was removed a moment ago.
 //
 // A letter that cannot be read yields [ErrUnknownVersion] or [ErrDamaged], with its ID in the
 // text, and the list goes on if the loop does. Any other error is the last item.
@@ -57,24 +58,23 @@ func (q *Queue) Count(ctx context.Context, f *Filter) (int, error) {
 		n, err := q.store.Count(ctx, filter.Consumer)
 		return n, q.readError(err)
 	}
-	return q.each(ctx, f, false, func(*entry) error { return nil })
+	var run bulk.Run
+	return q.each(ctx, f, false, &run, func(e *entry) { run.Note(e.id, nil) })
 }
 
-// each calls do for the letters that match f, and returns the number of its successes.
-func (q *Queue) each(ctx context.Context, f *Filter, withContent bool, do func(*entry) error) (int, error) {
-	var done int
-	var passed passedOver
+// each calls do for the letters that match f, until the run fails. do tells the run of each result.
+func (q *Queue) each(ctx context.Context, f *Filter, withContent bool, run *bulk.Run, do func(*entry)) (int, error) {
 	for e, err := range q.scan(ctx, f, withContent) {
-		if err == nil {
-			err = do(e)
+		if err != nil {
+			run.Note(0, err)
+		} else {
+			do(e)
 		}
-		if err == nil {
-			done++
-		} else if !errors.Is(err, ErrLetterNotFound) && !passed.takes(err) {
-			return done, errors.Join(err, passed.err())
+		if run.Failed() {
+			break
 		}
 	}
-	return done, passed.err()
+	return run.Wait()
 }
 
 // scan stops at the sequence where the stream ended when it began, so that a replay does not
@@ -82,53 +82,27 @@ func (q *Queue) each(ctx context.Context, f *Filter, withContent bool, do func(*
 func (q *Queue) scan(ctx context.Context, f *Filter, withContent bool) iter.Seq2[*entry, error] {
 	return func(yield func(*entry, error) bool) {
 		filter, err := f.checked()
-		var first, last uint64
-		if err == nil {
-			first, last, err = q.store.Range(ctx)
-			err = q.readError(err)
-		}
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		if filter.MaxID != 0 {
-			last = min(last, filter.MaxID)
-		}
-		for next := max(first, filter.MinID); next <= last; {
-			stored, err := q.store.Next(ctx, filter.Consumer, next)
-			if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && stored.Sequence > last {
-				return
-			} else if err != nil {
+		matches := filter.matcher()
+		for stored, err := range q.store.Scan(ctx, filter.Consumer, filter.query()) {
+			if err != nil {
 				yield(nil, q.readError(err))
 				return
 			}
-			next = stored.Sequence + 1
-			e, err := q.match(ctx, stored, &filter, withContent)
-			if errors.Is(err, ErrLetterNotFound) {
+			e, err := decode(stored)
+			if err == nil && !matches(e.record) {
 				continue
+			} else if err == nil && withContent {
+				err = q.load(ctx, e)
 			}
-			if !yield(e, err) || err != nil && !unreadable(err) {
+			if !errors.Is(err, ErrLetterNotFound) && (!yield(e, err) || err != nil && !envelope.IsUnreadable(err)) {
 				return
 			}
 		}
 	}
-}
-
-// match fails with ErrLetterNotFound for a letter that the filter leaves out.
-func (q *Queue) match(ctx context.Context, stored *jetstream.StoredMsg, f *Filter, withContent bool) (*entry, error) {
-	if !f.matchesTime(stored.Time) {
-		return nil, ErrLetterNotFound
-	}
-	e, err := decode(stored)
-	switch {
-	case err != nil:
-		return nil, err
-	case !f.matchesRecord(e.record):
-		return nil, ErrLetterNotFound
-	case withContent:
-		return e, q.load(ctx, e)
-	}
-	return e, nil
 }
 
 // find returns the message of a letter.

@@ -6,9 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bulk"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
@@ -25,7 +29,11 @@ type ReplayOptions struct {
 	// DryRun reads and reports what would be replayed, at full speed, and changes nothing.
 	DryRun bool
 	// Progress is called with each letter that has been replayed, before the next is read.
+	// So the letters go one at a time, which is much slower over a long link.
 	Progress func(*Letter)
+	// OnReplayed is called with the ID of each letter that has been replayed, while later
+	// ones are on their way.
+	OnReplayed func(id uint64)
 }
 
 // Replay sends the letters that match f back to the consumer that failed on each, and to no
@@ -33,8 +41,8 @@ type ReplayOptions struct {
 // once the server has confirmed its copy, and Replay returns how many it sent, with an error
 // too. f and o may be nil.
 //
-// It takes only the letters that were there when it began: one that fails again is a new
-// letter. When ctx ends it finishes the letter in hand and returns the context's error. To
+// It takes only the letters that were there when it began, oldest first: one that fails again is
+// a new letter. When ctx ends it finishes the letters in hand and returns the context's error. To
 // resume, call it again.
 //
 // A letter is kept and passed over if it cannot be read, if its consumer has no retry stream
@@ -49,13 +57,26 @@ func (q *Queue) Replay(ctx context.Context, f *Filter, o *ReplayOptions) (int, e
 	if math.IsNaN(r.Rate) {
 		return 0, fmt.Errorf("%w: the replay's Rate is not a number", jetstream.ErrInvalidConfig)
 	}
-	r.limiter = newLimiter(cmp.Or(r.Rate, defaultRate))
+	r.limiter, r.run.OnDone = newLimiter(cmp.Or(r.Rate, defaultRate)), r.OnReplayed
 
-	_, err := q.each(ctx, f, true, func(e *entry) error { return r.one(ctx, e) })
+	sent, err := q.each(ctx, f, true, &r.run, func(e *entry) { r.one(ctx, e) })
 	if err != nil || r.DryRun {
-		return r.sent, err
+		return sent, err
 	}
-	return r.sent, q.sweep(ctx)
+	return sent, q.sweep(ctx)
+}
+
+// newLimiter returns a limiter for a rate per second, or one that never waits if that is negative.
+func newLimiter(perSecond float64) *rate.Limiter {
+	// Timers fire late, by up to slack, which a small burst makes up for. The first letters have none.
+	const slack, fastest = 5 * time.Millisecond, 1e9
+	if perSecond < 0 || perSecond > fastest {
+		return rate.NewLimiter(rate.Inf, 0)
+	}
+	spare := int(perSecond * slack.Seconds())
+	limiter := rate.NewLimiter(rate.Limit(perSecond), spare+1)
+	limiter.AllowN(time.Now(), spare)
+	return limiter
 }
 
 const (
@@ -68,42 +89,58 @@ const (
 type replay struct {
 	ReplayOptions
 	queue     *Queue
-	limiter   limiter
+	run       bulk.Run
+	limiter   *rate.Limiter
 	consumers map[string]*destination
 	source    *sourceStream // nil until a republish needs it.
 	// consumersHidden says that the user may not read a consumer's info.
 	consumersHidden bool
-	sent            int
 }
 
-func (r *replay) one(ctx context.Context, e *entry) error {
+func (r *replay) one(ctx context.Context, e *entry) {
 	send, err := r.route(ctx, e)
-	if err != nil {
-		return err
+	if err == nil && r.Progress != nil && !r.DryRun {
+		_, err = r.queue.find(ctx, e.id) // The last call of Progress may have deleted it.
 	}
-	if !r.DryRun {
-		if err := r.limiter.wait(ctx); err != nil {
-			return err
+	before := r.run.Done()
+	if err != nil || r.DryRun {
+		r.run.Note(e.id, unlessGone(err))
+	} else {
+		r.start(ctx, e, send)
+	}
+	if r.Progress != nil {
+		if sent, _ := r.run.Wait(); sent > before {
+			r.Progress(e.letter())
 		}
-		// Stopping between the copy and the removal would have the letter replayed twice.
-		ctx = context.WithoutCancel(ctx)
-		if err := send(ctx, e); err != nil {
+	}
+}
+
+// start returns once the letter's copy is on its way, so that the copies arrive in order.
+func (r *replay) start(ctx context.Context, e *entry, send sender) {
+	r.run.Sleep(ctx, r.limiter.Reserve().Delay())
+	onItsWay := make(chan struct{})
+	queued := sync.OnceFunc(func() { close(onItsWay) })
+	started := r.run.Go(ctx, e.id, e.record.Size(), func(ctx context.Context) error {
+		defer queued()
+		if err := send(ctx, e, queued); err != nil {
 			return fmt.Errorf("deadletter: replay letter %d: %w", e.id, err)
 		}
 		// The letter is gone if the message has failed again already, and replaced it.
-		if err := r.queue.remove(ctx, e); err != nil && !errors.Is(err, ErrLetterNotFound) {
+		if err := r.queue.remove(ctx, e); !errors.Is(err, ErrLetterNotFound) {
 			return err
 		}
+		return nil
+	})
+	if started {
+		<-onItsWay
 	}
-	r.sent++
-	if r.Progress != nil {
-		r.Progress(e.letter())
-	}
-	return nil
 }
 
+// sender stores a letter's copy. It calls queued when that is on its way.
+type sender func(ctx context.Context, e *entry, queued func()) error
+
 // route returns the way to send a letter, if there is one.
-func (r *replay) route(ctx context.Context, e *entry) (func(context.Context, *entry) error, error) {
+func (r *replay) route(ctx context.Context, e *entry) (sender, error) {
 	if r.Republish {
 		return r.republish, r.checkRepublish(ctx, e)
 	}
@@ -112,16 +149,16 @@ func (r *replay) route(ctx context.Context, e *entry) (func(context.Context, *en
 	case err != nil:
 		return nil, err
 	case to.retries == nil:
-		return nil, &noRouteError{fmt.Errorf("%w: start a worker with this queue on %q, or republish letter %d", ErrNoRetryStream, name, e.id)}
+		return nil, bulk.PassOver(fmt.Errorf("%w: start a worker with this queue on %q, or republish letter %d", ErrNoRetryStream, name, e.id))
 	case to.gone:
-		return nil, &noRouteError{fmt.Errorf("deadletter: create the consumer %q again, or republish letter %d: %w", name, e.id, jetstream.ErrConsumerNotFound)}
+		return nil, bulk.PassOver(fmt.Errorf("deadletter: create the consumer %q again, or republish letter %d: %w", name, e.id, jetstream.ErrConsumerNotFound))
 	}
-	return func(ctx context.Context, e *entry) error {
+	return func(ctx context.Context, e *entry, queued func()) error {
 		old := e.record
 		return to.retries.Enqueue(ctx, &envelope.Record{
 			Subject: old.Subject, Header: old.Header, Data: old.Data, Origin: old.Origin,
 			Replays: min(old.Replays, math.MaxInt32-1) + 1, Replayed: to.retries.Now(),
-		}, e.replayID())
+		}, e.replayID(), queued)
 	}, nil
 }
 

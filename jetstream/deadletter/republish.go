@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bulk"
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
@@ -32,7 +34,7 @@ func (r *replay) checkRepublish(ctx context.Context, e *entry) error {
 		r.source = &sourceStream{stream, startup.IsNotFound(err)}
 	}
 	refuse := func(why string, cause error) error {
-		return &noRouteError{fmt.Errorf("deadletter: letter %d cannot be republished on %q, since the stream %q %s: %w", e.id, subject, store.Source(), why, cause)}
+		return bulk.PassOver(fmt.Errorf("deadletter: letter %d cannot be republished on %q, since the stream %q %s: %w", e.id, subject, store.Source(), why, cause))
 	}
 	if r.source.gone {
 		return refuse("is gone", jetstream.ErrWrongStream)
@@ -79,7 +81,7 @@ func keepsSubject(t *jetstream.SubjectTransform, subject string) bool {
 	return strings.Join(result, ".") == subject
 }
 
-func (r *replay) republish(ctx context.Context, e *entry) error {
+func (r *replay) republish(ctx context.Context, e *entry, queued func()) error {
 	js, record, source := r.queue.store.Client(), e.record, r.queue.store.Source()
 	header := record.Header
 	for key := range record.Header.All() {
@@ -89,7 +91,7 @@ func (r *replay) republish(ctx context.Context, e *entry) error {
 	}
 	const fields = 128 // The id, and the name of the field that holds the stream's.
 	if s := r.source.stream; s == nil || record.Size()+fields+len(source) <= recordstream.SafeSize(s, record.Size()) {
-		_, err := js.Publish(ctx, record.Subject, record.Data, &jetstream.PublishOptions{Header: header, ID: e.replayID(), ExpectStream: source})
+		_, err := js.Publish(conn.OnQueued(ctx, queued), record.Subject, record.Data, &jetstream.PublishOptions{Header: header, ID: e.replayID(), ExpectStream: source})
 		if !errors.Is(err, reprise.ErrMaxPayload) && !errors.Is(err, jetstream.ErrMsgTooLarge) {
 			return err
 		}
@@ -102,6 +104,6 @@ func (r *replay) republish(ctx context.Context, e *entry) error {
 			return fmt.Errorf("%w: its subject now belongs to %q", jetstream.ErrWrongStream, name)
 		}
 	}
-	_, err := js.Publish(ctx, record.Subject, record.Data, &jetstream.PublishOptions{Header: header})
+	_, err := js.Publish(conn.OnQueued(ctx, queued), record.Subject, record.Data, &jetstream.PublishOptions{Header: header})
 	return err
 }

@@ -41,7 +41,7 @@ func (r *run) requeue(w work, refused *atomic.Bool) bool {
 	var err error
 	switch record, delay := a.history(a.view.Data()), r.delayLeft(&w); {
 	case delay == 0:
-		err = store.Enqueue(ctx, record, "")
+		err = store.Enqueue(ctx, record, "", nil)
 	case store.Info().Config.AllowMsgSchedules:
 		err = store.Park(ctx, record, time.Now(), delay)
 	default:

@@ -55,6 +55,7 @@ func TestALetterKeepsTheMessageAndItsHistory(t *testing.T) {
 				ID: got.ID, Stored: got.Stored, Subject: "s.a", Header: m.Header(), Data: original.Data,
 				Stream: "S", Consumer: "C", StreamSeq: 1, Published: m.Metadata().Timestamp,
 				Attempts: 4, Replays: 2, FirstFailed: time.Unix(5, 6), LastFailed: got.LastFailed, Error: "503",
+				History: []deadletter.Attempt{{N: 4, Failed: got.LastFailed, Error: "503"}},
 			}, got)
 			assert.Equal(t, "1", got.Header.Get("Nats-Msg-Id"))
 			assert.Equal(t, replicas, f.stream(f.q.Name()).CachedInfo().Config.Replicas)

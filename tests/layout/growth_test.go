@@ -32,6 +32,7 @@ func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 		jetstream.AdvisoryFilter{},
 		jetstream.FetchOptions{},
 		jetstream.GetOptions{},
+		jetstream.GetBatchOptions{},
 		jetstream.ListOptions{},
 		jetstream.OrderedOptions{},
 		jetstream.PublishOptions{},

@@ -35,9 +35,10 @@ var layers = [][]string{
 	{"natstest"},
 	{"telemetry"},
 	{"jetstream/worker"},
+	{"jetstream/retries"},
 	{"jetstream/deadletter", "jetstream/kv", "jetstream/object"},
 	{"jetstream/internal/retrystore", "jetstream/internal/letterstore"},
-	{"jetstream/internal/recordstream"},
+	{"jetstream/internal/recordstream", "jetstream/internal/bulk"},
 	{"jetstream/internal/startup", "jetstream/internal/bucket"},
 	{"jetstream"},
 	{"."},
@@ -45,7 +46,7 @@ var layers = [][]string{
 	{"internal/acking"},
 	{"internal/conn", "internal/pull"},
 	{"jetstream/internal/envelope", "jetstream/worker/internal/sched"},
-	{"jetstream/worker/internal/limit"},
+	{"jetstream/worker/internal/limit", "jetstream/internal/cause"},
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
@@ -55,9 +56,9 @@ var layers = [][]string{
 var (
 	// forAll may be imported by any package, and forOne by one library package more.
 	forAll = []string{"github.com/nats-io/nuid", "github.com/nats-io/nkeys"}
-	forOne = map[string][]string{"telemetry": {"go.opentelemetry.io/otel/..."}, "natstest": {server}}
+	forOne = map[string][]string{"telemetry": {"go.opentelemetry.io/otel/..."}, "natstest": {server}, "jetstream/deadletter": {"golang.org/x/time/rate"}}
 
-	withoutIO = []string{"internal/wire", "ack", "msg", "internal/pull", "jetstream/internal/envelope", "jetstream/worker/internal/..."}
+	withoutIO = []string{"internal/wire", "ack", "msg", "internal/pull", "jetstream/internal/envelope", "jetstream/internal/cause", "jetstream/worker/internal/..."}
 	inputs    = []string{"net/...", "os/...", "syscall", "crypto/tls", "log/..."}
 )
 

@@ -29,6 +29,11 @@ var (
 	ErrDamaged = errors.New("reprise: damaged stored message")
 )
 
+// IsUnreadable reports the error of one record, after which the others can still be read.
+func IsUnreadable(err error) bool {
+	return errors.Is(err, ErrUnknownVersion) || errors.Is(err, ErrDamaged)
+}
+
 // label is all that every version of a head has in common.
 type label struct {
 	Format  Format `json:"format"`
@@ -39,23 +44,26 @@ type label struct {
 // it as they are, since they need not be UTF-8.
 type head struct {
 	label
-	Stream      string `json:"stream"`
-	Consumer    string `json:"consumer"`
-	Domain      string `json:"domain,omitempty"`
-	Sequence    uint64 `json:"sequence"`
-	Stored      int64  `json:"stored_ns"`
-	Attempts    int    `json:"attempts"`
-	Replays     int    `json:"generation"`
-	Replayed    int64  `json:"replayed_ns"`
-	FirstFailed int64  `json:"first_failed_ns"`
-	LastFailed  int64  `json:"last_failed_ns"`
-	Error       string `json:"error"`
-	Snoozes     int    `json:"snoozes,omitempty"`
-	Due         int64  `json:"due_ns,omitempty"`
-	SubjectSize uint32 `json:"subject_size"`
-	HeaderSize  uint32 `json:"header_size"`
-	DataSize    uint32 `json:"data_size"`
-	Parts       *Parts `json:"parts,omitempty"`
+	Stream       string          `json:"stream"`
+	Consumer     string          `json:"consumer"`
+	Domain       string          `json:"domain,omitempty"`
+	Sequence     uint64          `json:"sequence"`
+	Stored       int64           `json:"stored_ns"`
+	Attempts     int             `json:"attempts"`
+	Replays      int             `json:"generation"`
+	Replayed     int64           `json:"replayed_ns"`
+	FirstFailed  int64           `json:"first_failed_ns"`
+	LastFailed   int64           `json:"last_failed_ns"`
+	Error        string          `json:"error"`
+	Snoozes      int             `json:"snoozes,omitempty"`
+	Due          int64           `json:"due_ns,omitempty"`
+	SnoozeReason string          `json:"snooze_reason,omitempty"`
+	Key          string          `json:"key,omitempty"`
+	History      []storedAttempt `json:"history,omitempty"`
+	SubjectSize  uint32          `json:"subject_size"`
+	HeaderSize   uint32          `json:"header_size"`
+	DataSize     uint32          `json:"data_size"`
+	Parts        *Parts          `json:"parts,omitempty"`
 }
 
 // Encode returns the record as the payload of one message, whatever its size.
@@ -72,7 +80,7 @@ func Reencode(f Format, r *Record) []byte {
 }
 
 // EncodeHead returns the payload of a record that is in parts. It gives up as much of the
-// error's text as it must to stay within size, which a long subject may exceed all the same.
+// error's text and the history as it must to stay within size, which a long subject may exceed all the same.
 func EncodeHead(f Format, r *Record, p *Parts, size int) []byte {
 	for text := MaxErrorText; ; text /= 2 {
 		if payload := encodeHead(f, r, p, text); len(payload) <= size || text == 0 {
@@ -97,6 +105,8 @@ func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
 		Attempts: max(r.Attempts, 0), Replays: max(r.Replays, 0), Replayed: unixNano(r.Replayed),
 		FirstFailed: unixNano(r.FirstFailed), LastFailed: unixNano(r.LastFailed),
 		Error: boundText(r.Error, errorText), Snoozes: max(r.Snoozes, 0), Due: unixNano(r.Due),
+		SnoozeReason: boundText(r.SnoozeReason, min(errorText, longestPastError)), Key: r.Key,
+		History:     encodeHistory(r, errorText*MaxHistory/MaxErrorText),
 		SubjectSize: uint32(len(r.Subject)), HeaderSize: headerSize, DataSize: dataSize,
 		Parts: p,
 	})
@@ -126,7 +136,9 @@ func Decode(f Format, payload []byte) (*Record, error) {
 		Attempts: h.Attempts, Replays: h.Replays, Replayed: fromUnixNano(h.Replayed),
 		FirstFailed: fromUnixNano(h.FirstFailed), LastFailed: fromUnixNano(h.LastFailed),
 		Error: boundText(h.Error, MaxErrorText), Snoozes: h.Snoozes, Due: fromUnixNano(h.Due), Parts: h.Parts,
+		SnoozeReason: h.SnoozeReason, Key: h.Key,
 	}
+	r.History = decodeHistory(h.History, r.Error)
 	if r.Parts == nil {
 		r.setContent(rest[h.SubjectSize:], h.HeaderSize)
 	} else {

@@ -48,6 +48,12 @@ type Record struct {
 	Error string
 	// Snoozes counts the calls that have ended in a snooze, which are no attempts.
 	Snoozes int
+	// SnoozeReason is empty unless the last call was such a one.
+	SnoozeReason string
+	// History has the last failures, oldest first. Encoding bounds it.
+	History []Attempt
+	// Key is the KeyLabel of the message's key, or empty if the worker has no keys.
+	Key string
 	// Due is the time, on the server's clock, before which a record on a shelf must not run, or zero.
 	Due time.Time
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // OrderedShelf is the shelf of the active worker of an ordered consumer.
@@ -13,6 +14,9 @@ const OrderedShelf = "ordered"
 
 // BucketTokens is the number of tokens, each a hex digit, by which a shelf can be listed in pieces.
 const BucketTokens = 4
+
+// digestSize is how many bytes of a key's SHA-256 stand for it.
+const digestSize = 16
 
 // KeyToken returns the subject token that stands for a key of any length and content. A
 // short, plain key is its own token, and no such key looks like the digest of another.
@@ -28,7 +32,31 @@ func KeyToken(key string) string {
 		return key
 	}
 	sum := sha256.Sum256([]byte(key))
-	return "~" + hex.EncodeToString(sum[:16])
+	return "~" + hex.EncodeToString(sum[:digestSize])
+}
+
+// KeyLabel returns the name by which operators know a key: the key itself, unless it is
+// empty, long, not UTF-8 or could be taken for a token. Then it is the key's token.
+func KeyLabel(key string) string {
+	const longest = 256
+	if key == "" || len(key) > longest || !utf8.ValidString(key) || isDigestToken(key) {
+		return KeyToken(key)
+	}
+	return key
+}
+
+// TokenOfLabel returns the KeyToken of a key, given that key or its KeyLabel.
+func TokenOfLabel(label string) string {
+	if isDigestToken(label) {
+		return label
+	}
+	return KeyToken(label)
+}
+
+// isDigestToken reports a token that is not its own key: the empty key's, or a digest.
+func isDigestToken(s string) bool {
+	digits, marked := strings.CutPrefix(s, "~")
+	return marked && (len(digits) == 0 || len(digits) == 2*digestSize) && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
 // Place is where a message that is set aside lies.

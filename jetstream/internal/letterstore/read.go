@@ -2,6 +2,7 @@ package letterstore
 
 import (
 	"context"
+	"iter"
 
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/jetstream"
@@ -9,13 +10,15 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// Range returns the first and the last sequence that a letter may have at present.
-func (s *Store) Range(ctx context.Context) (first, last uint64, err error) {
+// Scan yields the messages of the letters that are there when it begins, oldest first: those of a
+// consumer, or for "" of all, that match a query without a subject. An error is the last item.
+func (s *Store) Scan(ctx context.Context, consumer string, q recordstream.Query) iter.Seq2[*jetstream.StoredMsg, error] {
 	info, err := s.stream.Info(ctx, nil)
 	if err != nil {
-		return 0, 0, err
+		return func(yield func(*jetstream.StoredMsg, error) bool) { yield(nil, err) }
 	}
-	return max(info.State.FirstSeq, 1), info.State.LastSeq, nil
+	q.Subject, q.Selective = s.names.Of(consumer), consumer != ""
+	return s.stream.Scan(ctx, info, &q)
 }
 
 // Get returns the message of the letter with a sequence, or fails with jetstream.ErrMsgNotFound.
@@ -25,11 +28,6 @@ func (s *Store) Get(ctx context.Context, sequence uint64) (*jetstream.StoredMsg,
 		return nil, jetstream.ErrMsgNotFound
 	}
 	return stored, err
-}
-
-// Next is Get for the first letter of a consumer, or for "" of any, from a sequence on.
-func (s *Store) Next(ctx context.Context, consumer string, from uint64) (*jetstream.StoredMsg, error) {
-	return s.stream.GetNextMsg(ctx, s.names.Of(consumer), from, recordstream.FromLeader)
 }
 
 // Load fills in the Header and Data of a decoded letter, if it is in parts.

@@ -10,6 +10,7 @@ import (
 // Delete removes a letter by its sequence, which spares a newer letter of the same message,
 // and then the parts of its record.
 func (s *Store) Delete(ctx context.Context, sequence uint64, r *envelope.Record) error {
+	defer s.stream.NoteRemoval()
 	if err := s.stream.DeleteMsg(ctx, sequence); err != nil {
 		return err
 	}

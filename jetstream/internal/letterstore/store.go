@@ -49,12 +49,23 @@ func Open(ctx context.Context, js *jetstream.Client, source string, o *Options) 
 		return nil, fmt.Errorf("%w: to hold dead letters, the stream %q needs the subjects %q, limits retention, "+
 			"and one message per subject which a newer one replaces", jetstream.ErrInvalidConfig, cfg.Name, names.Subjects())
 	}
-	if !o.MustExist && recordstream.AddDomain(&cfg, names.Prefix(), stream.CachedInfo()) {
-		if updated, err := recordstream.Update(ctx, js, cfg); err == nil { // Without the permission, it works as it is.
-			stream = updated
-		}
+	if !o.MustExist {
+		stream = upgrade(ctx, stream, names)
 	}
 	return &Store{stream: recordstream.New(stream, names.Prefix(), false), names: names, mayCreate: !o.MustExist}, nil
+}
+
+// upgrade gives a stream direct gets and its domain's subjects. Without the permission, it works as it is.
+func upgrade(ctx context.Context, stream *jetstream.Stream, names envelope.Letters) *jetstream.Stream {
+	cfg := stream.CachedInfo().Config
+	if inDomain := recordstream.AddDomain(&cfg, names.Prefix(), stream.CachedInfo()); !inDomain && cfg.AllowDirect {
+		return stream
+	}
+	cfg.AllowDirect = true
+	if updated, err := recordstream.Update(ctx, stream.Client(), cfg); err == nil {
+		return updated
+	}
+	return stream
 }
 
 func create(ctx context.Context, js *jetstream.Client, names envelope.Letters, o *Options) (*jetstream.Stream, error) {
@@ -66,7 +77,7 @@ func create(ctx context.Context, js *jetstream.Client, names envelope.Letters, o
 	cfg := jetstream.StreamConfig{
 		Name: names.Name(), Description: "Dead letters of " + names.Stream, Subjects: []string{names.Subjects()},
 		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, MaxAge: o.MaxAge, MaxBytes: o.MaxBytes,
-		Storage: like.Storage, Replicas: cmp.Or(o.Replicas, like.Replicas), Placement: like.Placement,
+		Storage: like.Storage, Replicas: cmp.Or(o.Replicas, like.Replicas), Placement: like.Placement, AllowDirect: true,
 	}
 	if o.Storage != nil {
 		cfg.Storage = *o.Storage

@@ -58,9 +58,9 @@ func TestOnlyOldPartsWithoutALetterAreRemoved(t *testing.T) {
 	for sequence := range uint64(2) {
 		letter.Origin.Sequence = sequence
 		require.NoError(t, s.Put(ctx, letter))
-		_, last, err := s.Range(ctx)
+		info, err := s.stream.Info(ctx, nil)
 		require.NoError(t, err)
-		require.NoError(t, s.stream.DeleteMsg(ctx, last))
+		require.NoError(t, s.stream.DeleteMsg(ctx, info.State.LastSeq))
 	}
 	require.NoError(t, s.Put(ctx, letter))
 	require.NoError(t, s.RemoveOrphans(ctx, time.Hour))

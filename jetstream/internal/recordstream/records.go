@@ -35,6 +35,8 @@ type Write struct {
 	ConfirmParts bool
 	// Options are those of the record's own message.
 	Options jetstream.PublishOptions
+	// Queued, unless it is nil, is called each time that message is on its way.
+	Queued func()
 }
 
 // Put stores a record of any size, in parts if it does not fit in one message.
@@ -42,7 +44,7 @@ func (s *Stream) Put(ctx context.Context, r *envelope.Record, w *Write) (jetstre
 	size := s.pieceSize(w.Subject, r.Size())
 	if len(r.Data) < size {
 		if payload := envelope.Encode(w.Format, r); len(payload) <= size {
-			return s.Publish(ctx, w.Subject, payload, &w.Options, false)
+			return s.publish(ctx, payload, w, false)
 		}
 	}
 	return s.putInParts(ctx, r, w, size)
@@ -70,7 +72,7 @@ func (s *Stream) putInParts(ctx context.Context, r *envelope.Record, w *Write, s
 			return jetstream.PubAck{}, errors.Join(err, s.RemoveSet(context.WithoutCancel(ctx), set))
 		}
 	}
-	stored, err := s.Publish(ctx, w.Subject, head, &w.Options, false)
+	stored, err := s.publish(ctx, head, w, false)
 	// After any other error the record may be stored, so its parts must stay.
 	if _, refused := errors.AsType[*jetstream.APIError](err); refused || errors.Is(err, ErrFull) || stored.Duplicate {
 		return stored, errors.Join(err, s.RemoveSet(context.WithoutCancel(ctx), set))

@@ -10,7 +10,9 @@ import (
 	"maps"
 	"math"
 	"sync/atomic"
+	"time"
 
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -27,6 +29,11 @@ type Stream struct {
 	quota *quota
 	// loading has a token for each record whose parts are being read.
 	loading chan struct{}
+
+	// mayExceedGet says that the first release may have stored messages that are too large for the leader's gets.
+	mayExceedGet  bool
+	directRefused atomic.Bool
+	removedAt     atomic.Pointer[time.Time]
 }
 
 // New wraps a stream whose subjects start with prefix. With keepBelowLimits, no write
@@ -34,14 +41,19 @@ type Stream struct {
 func New(s *jetstream.Stream, prefix string, keepBelowLimits bool) *Stream {
 	rs := &Stream{Stream: s, prefix: prefix, loading: make(chan struct{}, maxLoading)}
 	if keepBelowLimits {
-		rs.quota = &quota{stream: s}
+		rs.quota, rs.mayExceedGet = &quota{stream: s}, s.CachedInfo().Config.AllowMsgSchedules
 	}
 	return rs
 }
 
-// Publish stores one message, and sets o.ExpectStream. An urgent one may use the room
+// Publish stores one message. An urgent one may use the room
 // that a quota keeps free.
 func (s *Stream) Publish(ctx context.Context, subject string, payload []byte, o *jetstream.PublishOptions, urgent bool) (jetstream.PubAck, error) {
+	return s.publish(ctx, payload, &Write{Subject: subject, Options: *o}, urgent)
+}
+
+func (s *Stream) publish(ctx context.Context, payload []byte, w *Write, urgent bool) (jetstream.PubAck, error) {
+	subject, o := w.Subject, &w.Options
 	via, err := s.routeTo(ctx, subject)
 	if err != nil {
 		return jetstream.PubAck{}, err
@@ -49,7 +61,7 @@ func (s *Stream) Publish(ctx context.Context, subject string, payload []byte, o 
 	o.ExpectStream = s.Name()
 	publish := func(lastSeq *uint64) (jetstream.PubAck, error) {
 		o.ExpectLastSeq = lastSeq
-		stored, err := s.Client().Publish(ctx, via, payload, o)
+		stored, err := s.Client().Publish(conn.OnQueued(ctx, w.Queued), via, payload, o)
 		if domain := s.CachedInfo().Domain; err == nil && domain != "" && stored.Domain != domain {
 			err = fmt.Errorf("%w: a stream of the same name in the domain %q has answered", jetstream.ErrWrongStream, stored.Domain)
 		}

@@ -83,5 +83,5 @@ func TestNothingIsStoredWhereOneDueRetryWouldDiscardAnother(t *testing.T) {
 	f := start(t, 0)
 	f.update(func(cfg *jetstream.StreamConfig) { cfg.MaxMsgsPerSubject = 1 })
 	assert.ErrorIs(t, f.Park(t.Context(), record(1, 10), time.Now(), time.Hour), ErrNoRoom)
-	assert.ErrorIs(t, f.Enqueue(t.Context(), record(2, 10), ""), ErrNoRoom)
+	assert.ErrorIs(t, f.Enqueue(t.Context(), record(2, 10), "", nil), ErrNoRoom)
 }

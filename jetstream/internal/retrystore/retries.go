@@ -42,13 +42,14 @@ func (s *Store) Park(ctx context.Context, r *envelope.Record, from time.Time, de
 }
 
 // Enqueue stores a record of any size that is due at once. The stream drops a second
-// record with the same id, unless that is empty, within its duplicate window.
-func (s *Store) Enqueue(ctx context.Context, r *envelope.Record, id string) error {
+// record with the same id, unless that is empty, within its duplicate window. queued, which
+// may be nil, is called when the record is on its way.
+func (s *Store) Enqueue(ctx context.Context, r *envelope.Record, id string, queued func()) error {
 	if cfg := &s.Info().Config; cfg.MaxMsgsPerSubject > 0 && !cfg.DiscardNewPerSubject {
 		return fmt.Errorf("%w: it has %s", ErrNoRoom, perSubjectObstacle)
 	}
 	_, err := s.put(ctx, r, &recordstream.Write{
-		Format: envelope.Retry, Subject: s.names.Due(), Set: s.names.Set, Options: jetstream.PublishOptions{ID: id},
+		Format: envelope.Retry, Subject: s.names.Due(), Set: s.names.Set, Options: jetstream.PublishOptions{ID: id}, Queued: queued,
 	})
 	return err
 }

@@ -131,7 +131,7 @@ func TestPartsStayWhileARecordMayNeedThem(t *testing.T) {
 	assert.Eventually(t, func() bool { return removeOrphans(0) == 0 }, patience, tick)
 
 	began := time.Now()
-	require.NoError(t, f.Enqueue(ctx, record(2, smallLimit), ""))
+	require.NoError(t, f.Enqueue(ctx, record(2, smallLimit), "", nil))
 	age := time.Since(began)
 	time.Sleep(2 * age)
 	assert.Equal(t, 3, removeOrphans(age), "they are old, but their due message waits")
@@ -159,7 +159,7 @@ func TestAnotherStreamOnTheSubjectsTakesNoRetry(t *testing.T) {
 	require.NoError(t, f.js.DeleteStream(t.Context(), f.Name()))
 	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "AUDIT", Subjects: []string{names.Subjects()}})
 	require.NoError(t, err)
-	assert.ErrorIs(t, f.Enqueue(t.Context(), record(1, 10), ""), jetstream.ErrWrongStream)
+	assert.ErrorIs(t, f.Enqueue(t.Context(), record(1, 10), "", nil), jetstream.ErrWrongStream)
 }
 
 func TestOnlyOneWorkerHasTheTurn(t *testing.T) {

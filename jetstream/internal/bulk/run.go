@@ -1,0 +1,140 @@
+// Package bulk carries out one action on many stored records: several at a time, in bounded
+// memory, and past the records that have a fault of their own.
+package bulk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/queue"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+)
+
+// So many tasks, with records of so many bytes, are under way at most. That is enough for
+// thousands a second over a slow link, and far below what a server queues for its API.
+const maxTasks, maxBytes = 128, 8 << 20
+
+// ErrNothingToDo is the result for a record that is gone, or that needs no action. It is not counted.
+var ErrNothingToDo = errors.New("nothing to do")
+
+type passedOverError struct{ error }
+
+func (e *passedOverError) Unwrap() error { return e.error }
+
+// PassOver marks the fault of one record, which must not hold up those behind it. A record
+// that cannot be read needs no mark.
+func PassOver(err error) error { return &passedOverError{err} }
+
+// Run counts the results of an action. The zero value is ready. It is for one goroutine.
+type Run struct {
+	// OnDone, unless it is nil, is called for each success, on the goroutine that uses the Run.
+	OnDone func(id uint64)
+
+	tasks queue.Queue[*task]
+	bytes int
+
+	done, passed       int
+	firstPassed, fatal error
+}
+
+type task struct {
+	id    uint64
+	size  int
+	err   error
+	ended chan struct{}
+}
+
+// Note takes the result for one record.
+func (r *Run) Note(id uint64, err error) {
+	_, passed := errors.AsType[*passedOverError](err)
+	switch {
+	case err == nil:
+		if r.done++; r.OnDone != nil {
+			r.OnDone(id)
+		}
+	case errors.Is(err, ErrNothingToDo):
+	case passed || envelope.IsUnreadable(err):
+		if r.passed++; r.firstPassed == nil {
+			r.firstPassed = err
+		}
+	case r.fatal == nil:
+		r.fatal = err
+	}
+}
+
+// Done returns the number of successes so far.
+func (r *Run) Done() int { return r.done }
+
+// Failed reports whether a result has been a fault that ends the run.
+func (r *Run) Failed() bool { return r.fatal != nil }
+
+// Go starts the action on a record once there is room, unless the run has failed or ctx has ended.
+// An action that has begun outlasts ctx, so that it is never left half done.
+//
+// The room begins at one task and grows with each success, so a fault that all would meet is met once.
+func (r *Run) Go(ctx context.Context, id uint64, size int, action func(context.Context) error) (started bool) {
+	for r.tasks.Len() > min(r.done, maxTasks-1) || r.tasks.Len() > 0 && r.bytes+size > maxBytes {
+		r.endOldest()
+	}
+	if err := ctx.Err(); err != nil {
+		r.Note(id, err)
+	}
+	if r.Failed() {
+		return false
+	}
+	t := &task{id: id, size: size, ended: make(chan struct{})}
+	r.tasks.Push(t)
+	r.bytes += size
+	go func() {
+		defer close(t.ended)
+		t.err = action(context.WithoutCancel(ctx))
+	}()
+	return true
+}
+
+func (r *Run) endOldest() {
+	t := r.tasks.Pop()
+	<-t.ended
+	r.bytes -= t.size
+	r.Note(t.id, t.err)
+}
+
+// Sleep takes results for a time, or until ctx ends or the run fails.
+func (r *Run) Sleep(ctx context.Context, d time.Duration) {
+	if d <= 0 {
+		return
+	}
+	over := time.After(d)
+	for !r.Failed() {
+		var oldestEnded chan struct{}
+		if r.tasks.Len() > 0 {
+			oldestEnded = (*r.tasks.At(0)).ended
+		}
+		select {
+		case <-oldestEnded:
+			r.endOldest()
+		case <-over:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Wait waits for the tasks that are under way. It returns the number of successes so far,
+// with the fault that has ended the run, and that of the first record that was passed over.
+func (r *Run) Wait() (int, error) {
+	for r.tasks.Len() > 0 {
+		r.endOldest()
+	}
+	passed := r.firstPassed
+	if r.passed > 1 {
+		passed = fmt.Errorf("%w (and %d more were passed over)", passed, r.passed-1)
+	}
+	if r.fatal != nil {
+		return r.done, errors.Join(r.fatal, passed)
+	}
+	return r.done, passed
+}

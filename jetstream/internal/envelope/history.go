@@ -1,0 +1,73 @@
+package envelope
+
+import (
+	"encoding/json"
+	"time"
+)
+
+const (
+	// MaxHistory is the most bytes that a record's history takes.
+	MaxHistory = 8 << 10
+	// To fit in that, errors are cut from the longest length down to the shortest. Only then are the oldest attempts dropped.
+	longestPastError, shortestPastError = 1024, 128
+	longestWorkerName                   = 128
+)
+
+// Attempt is one failed call of a handler. deadletter.Attempt describes the fields.
+type Attempt struct {
+	N           int
+	Failed      time.Time
+	HandlerTime time.Duration
+	Error       string
+	Worker      string
+}
+
+type storedAttempt struct {
+	N           int           `json:"attempt"`
+	Failed      int64         `json:"failed_ns"`
+	HandlerTime time.Duration `json:"handler_ns,omitempty"`
+	// Error is nil if it is the record's own.
+	Error  *string `json:"error,omitempty"`
+	Worker string  `json:"worker,omitempty"`
+}
+
+// Failures returns the history, oldest first. A record that was written without one has its last failure.
+func (r *Record) Failures() []Attempt {
+	if len(r.History) > 0 || r.Attempts == 0 || r.LastFailed.IsZero() {
+		return r.History
+	}
+	return []Attempt{{N: r.Attempts, Failed: r.LastFailed, Error: r.Error}}
+}
+
+// encodeHistory returns as much of the end of a record's history as fits in size bytes.
+func encodeHistory(r *Record, size int) []storedAttempt {
+	for text := longestPastError; ; text /= 2 {
+		stored, first, left := make([]storedAttempt, len(r.History)), len(r.History), size
+		for ; first > 0; first-- {
+			a := &r.History[first-1]
+			s := storedAttempt{N: a.N, Failed: unixNano(a.Failed), HandlerTime: a.HandlerTime, Worker: boundText(a.Worker, longestWorkerName)}
+			if first < len(r.History) || a.Error != r.Error {
+				s.Error = new(boundText(a.Error, text))
+			}
+			encoded, _ := json.Marshal(&s) // Strings and integers always encode.
+			if left -= len(encoded) + 1; left <= 0 {
+				break
+			}
+			stored[first-1] = s
+		}
+		if first == 0 || text <= shortestPastError {
+			return stored[first:]
+		}
+	}
+}
+
+func decodeHistory(stored []storedAttempt, ownError string) (history []Attempt) {
+	for _, s := range stored {
+		a := Attempt{N: s.N, Failed: fromUnixNano(s.Failed), HandlerTime: s.HandlerTime, Error: ownError, Worker: s.Worker}
+		if s.Error != nil {
+			a.Error = *s.Error
+		}
+		history = append(history, a)
+	}
+	return history
+}
