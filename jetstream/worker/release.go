@@ -51,7 +51,8 @@ func (r *run) unshelve(a *attempt) error {
 	err := r.insist(a, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, lookupTime) // A leader that steps down can swallow a request.
 		defer cancel()
-		return shelf.store.Unshelve(ctx, a.shelved)
+		_, err := shelf.store.Unshelve(ctx, a.shelved)
+		return err
 	})
 	if err == nil {
 		shelf.messages.Add(-1)

@@ -39,6 +39,15 @@ func (r *Record) Failures() []Attempt {
 	return []Attempt{{N: r.Attempts, Failed: r.LastFailed, Error: r.Error}}
 }
 
+// HistorySize returns about how many bytes the record's errors take.
+func (r *Record) HistorySize() (size int) {
+	const fields = 128
+	for _, a := range r.History[:max(len(r.History)-1, 0)] {
+		size += fields + min(len(a.Error), longestPastError)
+	}
+	return min(size, MaxHistory) + min(len(r.Error), MaxErrorText)
+}
+
 // encodeHistory returns as much of the end of a record's history as fits in size bytes.
 func encodeHistory(r *Record, size int) []storedAttempt {
 	for text := longestPastError; ; text /= 2 {

@@ -55,7 +55,7 @@ func (r Retries) Set(o Origin, p *Parts) string {
 func (r Retries) OwnerOf(set string) string { return ownerOf(set, r.Prefix(), "body", "wait") }
 
 // Markers returns the filter of all that is kept about the work and is no message: crash
-// markers, Turn, Claims and Limit.
+// markers, turns, claims, shared limits, notes, and what operators and workers tell each other.
 func (r Retries) Markers() string { return r.Prefix() + "trial.>" }
 
 // Marker returns the subject of an original's crash markers.

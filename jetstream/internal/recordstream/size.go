@@ -42,6 +42,9 @@ func (s *Stream) pieceSize(subject string, original int) int {
 	return size
 }
 
+// LargestPayload returns the most to store on a subject in a message that holds no original.
+func (s *Stream) LargestPayload(subject string) int { return s.pieceSize(subject, 0) }
+
 // CanGet reports whether a get is safe for a record whose original has the given size,
 // whichever release wrote it.
 func (s *Stream) CanGet(subject string, original int) bool {

@@ -33,6 +33,5 @@ func (s *Store) Mark(ctx context.Context, o envelope.Origin, n int) error {
 
 // Unmark removes the markers of an original.
 func (s *Store) Unmark(ctx context.Context, o envelope.Origin) error {
-	_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: s.names.Marker(o)})
-	return err
+	return s.removeSubject(ctx, s.names.Marker(o))
 }

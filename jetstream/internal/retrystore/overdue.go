@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math/bits"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"time"
 
@@ -81,8 +80,8 @@ func (h *search) read(ctx context.Context, from uint64) (sequence uint64, fires 
 		return 0, time.Time{}
 	}
 	h.bytes -= len(stored.Data)
-	due, err := time.Parse(time.RFC3339Nano, strings.TrimPrefix(stored.Header.Get("Nats-Schedule"), "@at "))
-	if err != nil || !h.store.names.IsSchedule(stored.Subject) {
+	due, scheduled := h.store.dueTime(stored)
+	if !scheduled {
 		return stored.Sequence, time.Time{}
 	}
 	if fires = due; stored.Time.After(due) {

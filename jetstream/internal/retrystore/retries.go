@@ -55,25 +55,35 @@ func (s *Store) Enqueue(ctx context.Context, r *envelope.Record, id string, queu
 }
 
 func (s *Store) put(ctx context.Context, r *envelope.Record, w *recordstream.Write) (stored jetstream.PubAck, err error) {
-	err = s.outage.guard(func() (err error) {
-		const headAndSubject = 600
-		if s.headroom != nil {
-			if err := s.headroom.Spend(ctx, s.stream, r.Size()+len(r.Subject)+headAndSubject); err != nil {
-				return err
-			}
-		}
+	err = s.write(ctx, r.Size()+len(r.Subject)+r.HistorySize(), func() (err error) {
 		stored, err = s.stream.Put(ctx, r, w)
 		return err
 	})
 	return stored, err
 }
 
+// write makes a write of about a size, unless the stream is known to be out, or the account's room is needed for leases.
+func (s *Store) write(ctx context.Context, size int, publish func() error) error {
+	return s.outage.guard(func() error {
+		const headAndSubject = 600
+		if s.headroom != nil {
+			if err := s.headroom.Spend(ctx, s.stream, size+headAndSubject); err != nil {
+				return err
+			}
+		}
+		return publish()
+	})
+}
+
 // Load turns the payload of a due message into its record. Only one that is in parts takes
 // requests. After an error the due message must be kept.
 func (s *Store) Load(ctx context.Context, payload []byte) (*envelope.Record, error) {
 	r, err := envelope.Decode(envelope.Retry, payload)
-	if err != nil || r.Parts == nil {
-		return r, err
+	if err != nil {
+		return nil, err
+	}
+	if r.Due = (time.Time{}); r.Parts == nil { // It is due, even if an operator has brought it forward.
+		return r, nil
 	}
 	return r, s.stream.Load(ctx, r, s.names.Set(r.Origin, r.Parts))
 }

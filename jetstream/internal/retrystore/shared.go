@@ -2,12 +2,15 @@ package retrystore
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
@@ -45,4 +48,21 @@ func (s *Store) tryUpdateLimit(ctx context.Context, subject string, change Limit
 	o.ExpectLastSubjectSeq, o.TTL = &last.Sequence, max(keep, time.Second)
 	_, err = s.stream.Publish(ctx, subject, next, &o, true)
 	return err
+}
+
+// CloseSharedBreaker takes the breaker's fields out of the shared limits of a key, if it has any. The others are the workers' own.
+func (s *Store) CloseSharedBreaker(ctx context.Context, key string) error {
+	return s.UpdateLimit(ctx, key, func(state []byte, now time.Time) ([]byte, time.Duration, error) {
+		var kept struct {
+			Workers json.RawMessage `json:"workers,omitempty"`
+			Next    int64           `json:"next_ns,omitempty"`
+		}
+		if len(state) == 0 {
+			return nil, 0, nil
+		} else if err := json.Unmarshal(state, &kept); err != nil {
+			return nil, 0, fmt.Errorf("%w: the limits of the key %s: %w", envelope.ErrDamaged, key, err)
+		}
+		next, err := json.Marshal(&kept)
+		return next, max(time.Unix(0, kept.Next).Sub(now), NoticeLife), err // No permit lasts as long as that.
+	})
 }

@@ -24,8 +24,8 @@ import (
 type Shelved struct {
 	*envelope.Record
 	Place envelope.Place
-	// sequence is its place in the retry stream.
-	sequence uint64
+	// Sequence is its place in the retry stream.
+	Sequence uint64
 }
 
 // MayHaveShelves reports whether a worker with keys has ever opened the stream.
@@ -73,16 +73,16 @@ func (s *Store) ReadBack(ctx context.Context, p envelope.Place) (*Shelved, error
 	if err == nil && r.Parts != nil {
 		err = s.stream.Load(ctx, r, s.names.AsideSet(p, r.Parts))
 	}
-	return &Shelved{Record: r, Place: p, sequence: stored.Sequence}, err
+	return &Shelved{Record: r, Place: p, Sequence: stored.Sequence}, err
 }
 
-// Unshelve removes a message that is finished.
-func (s *Store) Unshelve(ctx context.Context, m *Shelved) error {
-	_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: s.names.Aside(m.Place)})
+// Unshelve removes a message that is finished, and reports whether it was still there.
+func (s *Store) Unshelve(ctx context.Context, m *Shelved) (bool, error) {
+	purged, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: s.names.Aside(m.Place)})
 	if err == nil {
 		s.removeShelfParts(ctx, m)
 	}
-	return err
+	return purged > 0, err
 }
 
 func (s *Store) removeShelfParts(ctx context.Context, m *Shelved) {

@@ -45,7 +45,9 @@ func TestMessageOnAShelfKeepsItsHistoryAndItsParts(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, [2]int{2, 3 * smallLimit}, [2]int{got.Attempts, len(got.Data)})
 
-	require.NoError(t, f.Unshelve(ctx, got))
+	wasThere, err := f.Unshelve(ctx, got)
+	require.NoError(t, err)
+	assert.True(t, wasThere)
 	_, err = f.ReadBack(ctx, place(1))
 	assert.ErrorIs(t, err, jetstream.ErrMsgNotFound)
 	info, err := f.Refresh(ctx)

@@ -1,7 +1,8 @@
 // Package retrystore is the one owner of a consumer's retry stream. It creates the stream,
 // parks and queues retries, reads and counts them, finds those that are overdue, and keeps
 // the markers that tell a crash from a hand-back. For keys it has the shelves of messages
-// that are set aside, the claims on those, and the state of shared limits.
+// that are set aside, the claims on those, and the state of shared limits. For operators it
+// finds, brings forward and removes retries, and carries what they and the workers tell each other.
 package retrystore
 
 import (
@@ -28,6 +29,8 @@ type Options struct {
 	Create, Park bool
 	// Keys lets the stream hold shelves and shared limits.
 	Keys bool
+	// Notes lets it hold the histories of messages that wait in a consumer.
+	Notes bool
 	// MaxBytes is the least size of a stream that has a limit, and the limit of a new one.
 	MaxBytes int64
 }
@@ -41,8 +44,8 @@ type Store struct {
 	outage outage
 	// headroom is nil unless the worker has keys, whose messages cannot run without room for a claim or a limit.
 	headroom *recordstream.Headroom
-	// leaderOnly is set once a direct get has been refused.
-	leaderOnly atomic.Bool
+	// leaderOnly is set once a direct get has been refused, and pauseRefused once a pause has.
+	leaderOnly, pauseRefused atomic.Bool
 }
 
 // Find opens the stream as it is, or fails with jetstream.ErrStreamNotFound.
@@ -109,7 +112,7 @@ func create(ctx context.Context, js *jetstream.Client, names envelope.Retries, o
 		Subjects:    []string{names.Subjects()},
 		Retention:   jetstream.WorkQueuePolicy, MaxBytes: o.MaxBytes,
 		Storage: like.Config.Storage, Replicas: like.Config.Replicas, Placement: like.Config.Placement,
-		AllowMsgSchedules: o.Park, AllowRollup: o.Park || o.Keys, AllowDirect: o.Park, AllowMsgTTL: o.Keys,
+		AllowMsgSchedules: o.Park, AllowRollup: o.Park || o.Keys || o.Notes, AllowDirect: o.Park, AllowMsgTTL: o.Keys,
 	}
 	if recordstream.AddDomain(&cfg, names.Prefix(), like) {
 		cfg.FirstSeq = firstSequence(like.Domain)
@@ -136,6 +139,9 @@ func upgrade(ctx context.Context, stream *jetstream.Stream, names envelope.Retri
 	}
 	if o.Keys && (!cfg.AllowMsgTTL || !cfg.AllowRollup) {
 		cfg.AllowMsgTTL, cfg.AllowRollup, changed = true, true, true
+	}
+	if o.Notes && !cfg.AllowRollup {
+		cfg.AllowRollup, changed = true, true
 	}
 	if !changed {
 		return stream, nil

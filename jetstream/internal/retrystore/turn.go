@@ -42,6 +42,5 @@ func (s *Store) ClaimTurn(ctx context.Context, id string) (bool, error) {
 
 // EndTurn lets another worker have the turn at once. Only the one that has it may call.
 func (s *Store) EndTurn(ctx context.Context) error {
-	_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: s.names.Turn()})
-	return err
+	return s.removeSubject(ctx, s.names.Turn())
 }

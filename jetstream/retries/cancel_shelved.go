@@ -1,0 +1,111 @@
+package retries
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+)
+
+// The owner of a shelf reads a due message ahead of its start, and tells nobody when it starts.
+// So a message is removed first. A notice then has the owner drop its copy, and say if it has started it.
+
+// answerTime is how long the owners have to answer a notice.
+const answerTime = 3 * time.Second
+
+// cancelShelved removes the messages on shelves that it has gathered.
+func (c *cancellation) cancelShelved(ctx context.Context) {
+	retries := c.shelved
+	if c.shelved = nil; len(retries) == 0 || c.run.Failed() {
+		return
+	}
+	// A shelf can change hands meanwhile, so its owners from before and after are asked.
+	owners := make(shelfOwners)
+	if err := owners.read(ctx, c.store, retries); err != nil {
+		c.run.Note(0, fmt.Errorf("retries: cancel those that are set aside: %w", err))
+		return
+	}
+	removed := c.removeAll(ctx, retries)
+	if len(removed) == 0 {
+		return
+	}
+	ctx = context.WithoutCancel(ctx)
+	notice := new(retrystore.Notice)
+	var mayRun []*retrystore.Waiting
+	for _, w := range removed {
+		if notice.Changed = append(notice.Changed, w.Origin.Sequence); c.store.HasTimeLeft(w) {
+			c.count(ctx, w)
+		} else {
+			mayRun, notice.Removed = append(mayRun, w), append(notice.Removed, w.Sequence)
+		}
+	}
+	err := owners.read(ctx, c.store, mayRun)
+	if notice.AskedOf = owners.of(mayRun...); err == nil {
+		err = c.store.Notify(ctx, notice)
+	}
+	if err != nil {
+		c.run.Note(0, fmt.Errorf("retries: %d retries are removed, but the workers could not be told, and may run or wait for them: %w", len(removed), err))
+		return
+	}
+	c.concludeShelved(ctx, mayRun, owners, c.awaitAnswers(ctx, notice))
+}
+
+// awaitAnswers returns the retries that the workers have started.
+func (c *cancellation) awaitAnswers(ctx context.Context, notice *retrystore.Notice) (started []uint64) {
+	deadline := time.Now().Add(answerTime)
+	for _, worker := range notice.AskedOf {
+		if c.silent[worker] {
+			continue
+		}
+		// One that has answered is heard even if another has used up the time.
+		ctx, cancel := context.WithTimeout(ctx, max(time.Until(deadline), answerTime/6))
+		some, err := c.store.AwaitAnswer(ctx, notice, worker)
+		cancel()
+		started, c.silent[worker] = append(started, some...), err != nil
+	}
+	return started
+}
+
+func (c *cancellation) concludeShelved(ctx context.Context, retries []*retrystore.Waiting, owners shelfOwners, started []uint64) {
+	for _, w := range retries {
+		switch {
+		case slices.Contains(started, w.Sequence):
+			c.run.Note(w.Sequence, tooLate(w, "has been started"))
+		case slices.ContainsFunc(owners.of(w), func(worker string) bool { return c.silent[worker] }):
+			c.run.Note(w.Sequence, tooLate(w, "is removed, but its worker does not answer and may have started it"))
+		default:
+			c.count(ctx, w)
+		}
+	}
+}
+
+// shelfOwners has the workers that have been seen to own each shelf.
+type shelfOwners map[string][]string
+
+func (o shelfOwners) read(ctx context.Context, store *retrystore.Store, retries []*retrystore.Waiting) error {
+	read := make(map[string]bool)
+	for _, w := range retries {
+		shelf := w.Place.Shelf
+		if read[shelf] {
+			continue
+		}
+		read[shelf] = true
+		if owner, err := store.OwnerOf(ctx, shelf); err != nil {
+			return err
+		} else if owner != "" {
+			o[shelf] = append(o[shelf], owner)
+		}
+	}
+	return nil
+}
+
+// of returns the owners of the shelves of some retries, each once.
+func (o shelfOwners) of(retries ...*retrystore.Waiting) (workers []string) {
+	for _, w := range retries {
+		workers = append(workers, o[w.Place.Shelf]...)
+	}
+	slices.Sort(workers)
+	return slices.Compact(workers)
+}

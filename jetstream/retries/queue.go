@@ -1,0 +1,77 @@
+// Package retries lets an operator see and steer the messages that wait in a consumer's retry
+// stream: list them, run them now or cancel them, and pause or resume a key.
+//
+// [Open] returns the [Queue] of a consumer. It works whether or not a worker runs.
+//
+// A retry that was NAKed waits in the consumer itself, where the server neither lists nor changes it.
+// [Queue.InConsumer] counts those. A worker's ParkAfter says which retries go to the retry stream.
+package retries
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+)
+
+// Queue is the retries of one consumer. It is safe for many goroutines, and needs no closing.
+type Queue struct {
+	consumer *jetstream.Consumer
+	names    envelope.Retries
+	// store is nil while the consumer has no retry stream.
+	store atomic.Pointer[retrystore.Store]
+}
+
+// Open returns the retries of a consumer. It creates nothing: until a worker has made the
+// retry stream, the queue is empty.
+func Open(ctx context.Context, c *jetstream.Consumer) (*Queue, error) {
+	if c == nil {
+		return nil, fmt.Errorf("%w: the consumer is nil", jetstream.ErrInvalidConfig)
+	}
+	q := &Queue{consumer: c, names: envelope.Retries{Stream: c.Stream(), Consumer: c.Name()}}
+	if _, err := q.refresh(ctx); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// Name returns the name of the retry stream, which need not exist.
+func (q *Queue) Name() string { return q.names.Name() }
+
+// InConsumer returns how many of the consumer's own messages are delivered and not acked: those that
+// are being handled, and those that wait after a NAK. No other method sees them.
+func (q *Queue) InConsumer(ctx context.Context) (int, error) {
+	info, err := q.consumer.Info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return info.NumAckPending, nil
+}
+
+// refresh reads the retry stream's state. It returns nil, nil if there is no such stream.
+func (q *Queue) refresh(ctx context.Context) (store *retrystore.Store, err error) {
+	if store = q.store.Load(); store != nil {
+		_, err = store.Refresh(ctx)
+	} else {
+		store, err = retrystore.Find(ctx, q.consumer.Client(), q.names)
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		store = nil
+	} else if err != nil {
+		return nil, q.readError(err)
+	}
+	q.store.Store(store)
+	return store, nil
+}
+
+// readError passes nil through.
+func (q *Queue) readError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("retries: read %q: %w", q.Name(), err)
+}

@@ -1,0 +1,73 @@
+package retries
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/reprise-go/reprise/jetstream/internal/bulk"
+	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+)
+
+// RunNow makes the retries that match f due, and returns how many, with an error too. Those that
+// are due already, or will be within half a second, are left alone and not counted. Each runs once,
+// with the attempts that it has had. It still waits for a pause, and for its key's limits and order.
+//
+// When ctx ends it finishes the retries in hand, and returns the context's error.
+func (q *Queue) RunNow(ctx context.Context, f *Filter) (int, error) { return q.RunNowEach(ctx, f, nil) }
+
+// RunNowEach is RunNow that calls onDue, unless that is nil, with the former ID of each retry that it has made due.
+func (q *Queue) RunNowEach(ctx context.Context, f *Filter, onDue func(id uint64)) (int, error) {
+	run, news := bulk.Run{OnDone: onDue}, new(shelfNews)
+	q.each(ctx, f, &run, func(r found) {
+		if !r.store.HasTimeLeft(r.Waiting) {
+			return
+		}
+		run.Go(ctx, r.Sequence, r.Size(), func(ctx context.Context) error {
+			switch err := r.store.BringForward(ctx, r.Waiting); {
+			case errors.Is(err, retrystore.ErrMoved):
+				return bulk.ErrNothingToDo
+			case err != nil:
+				return fmt.Errorf("retries: run retry %d now: %w", r.Sequence, err)
+			}
+			return news.add(ctx, r)
+		})
+	})
+	n, err := run.Wait()
+	return n, errors.Join(err, news.send(context.WithoutCancel(ctx), 1))
+}
+
+// shelfNews gathers the messages on shelves that have become due, of which their owners must hear.
+type shelfNews struct {
+	mu      sync.Mutex
+	store   *retrystore.Store
+	changed []uint64
+}
+
+func (n *shelfNews) add(ctx context.Context, r found) error {
+	if r.Holder != retrystore.OnShelf {
+		return nil
+	}
+	n.mu.Lock()
+	n.store, n.changed = r.store, append(n.changed, r.Origin.Sequence)
+	n.mu.Unlock()
+	return n.send(ctx, retrystore.MaxNoticed)
+}
+
+// send does nothing if it has fewer than least.
+func (n *shelfNews) send(ctx context.Context, least int) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.changed) < least {
+		return nil
+	}
+	for some := range slices.Chunk(n.changed, retrystore.MaxNoticed) {
+		if err := n.store.Notify(ctx, &retrystore.Notice{Changed: some}); err != nil {
+			return fmt.Errorf("retries: the workers could not be told of %d retries, which may wait for their former time: %w", len(n.changed), err)
+		}
+	}
+	n.changed = n.changed[:0]
+	return nil
+}
