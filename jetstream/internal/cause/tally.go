@@ -2,7 +2,6 @@ package cause
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -56,7 +55,7 @@ func (t *Tally) Add(id uint64, errorText, consumer string, at time.Time) {
 		t.groups[g.Cause] = g
 	}
 	if len(errorText) > longestSample {
-		errorText = fmt.Sprintf("%.*s", longestSample, errorText)
+		errorText = strings.Clone(strings.ToValidUTF8(errorText[:longestSample], ""))
 	}
 	g.join(&Group{Count: 1, First: at, Last: at, Consumers: []string{consumer}, SampleID: id, SampleError: errorText})
 }

@@ -1,0 +1,167 @@
+package cause
+
+import (
+	"strconv"
+	"strings"
+)
+
+// label is what a word says of the number after it.
+type label int
+
+const (
+	noLabel label = iota
+	// code announces a code of any kind: "SQLSTATE 23505", "exit status 2".
+	code
+	// protocol announces a status of three digits: "HTTP 404".
+	protocol
+	// failure announces a status, or a code that heads a message: "Error 1062: duplicate entry".
+	failure
+	// outcome and expectation announce a status or a quantity: "got 404", "want 200".
+	outcome
+	expectation
+)
+
+var (
+	codeLabels = newVocabulary(`
+		status statuscode httpstatus httpcode httpstatuscode responsecode responsestatus exitcode exitstatus
+		errno sqlstate sqlcode errcode errorcode errornumber resultcode returncode replycode grpcstatus grpccode signal`)
+	// dataCodes go before the "code" that is a customer's data.
+	dataCodes    = newVocabulary("zip postal post area country promo coupon discount voucher invite verification product item pin sms")
+	protocols    = newVocabulary("http https smtp ftp")
+	failures     = newVocabulary("error err httperror exception")
+	outcomes     = newVocabulary("got returned returns return received responded replied answered response upstream unexpected failed rejected")
+	expectations = newVocabulary("want wanted expected expecting")
+	// A filler may stand between a label and its number, and one of connectives after a status.
+	fillers     = newVocabulary("with a an is was of back")
+	connectives = newVocabulary("from for on in at to when while after with and but instead got want error response status")
+)
+
+// label returns the label that the next term has.
+func (s *scanner) label() label {
+	gap, word, earlier := s.gap(), s.last, s.beforeLast
+	if gap == "/" && protocols.has(word) {
+		return protocol
+	} else if span(gap, joinsLabel) < len(gap) {
+		return noLabel
+	}
+	if fillers.has(word) || word != "" && isDigit(word[0]) && protocols.has(earlier) { // The version in "HTTP/1.1 503".
+		word, earlier = earlier, ""
+	}
+	switch {
+	case codeLabels.has(word), strings.EqualFold(word, "code") && !dataCodes.has(earlier):
+		return code
+	case protocols.has(word):
+		return protocol
+	case failures.has(word):
+		return failure
+	case outcomes.has(word):
+		return outcome
+	case expectations.has(word):
+		return expectation
+	}
+	return noLabel
+}
+
+// joinsLabel reports what may stand between a label and its value.
+func joinsLabel(c byte) bool { return c == ' ' || strings.IndexByte(`:="'\([#`, c) >= 0 }
+
+// isCode reports whether a term with a digit is a status or an error code, going by the words around it.
+func (s *scanner) isCode(term, after string) bool {
+	const longestCode = 6
+	digits := strings.TrimPrefix(term, "-")
+	isNumber := span(digits, isDigit) == len(digits)
+	status := 0
+	if len(term) == 3 && isNumber {
+		status, _ = strconv.Atoi(term)
+	}
+	switch s.label() {
+	case code:
+		// "status: 3 of 5" and "status: 15s" have quantities.
+		isShort := len(digits) <= longestCode && (isNumber || !has(term, isLower) && !strings.ContainsAny(term, ".-"))
+		return isShort && !strings.HasPrefix(after, " of ") && !units.has(nextWord(after))
+	case protocol:
+		return 100 <= status && status < 600 || s.gap() == "/" && len(term) <= len("1.1")
+	case failure:
+		headsMessage := isNumber && len(digits) <= longestCode && s.gap() == " " && (strings.HasPrefix(after, ":") || strings.HasPrefix(after, " ("))
+		if headsMessage || status >= 400 && standsAlone(status, after) {
+			return true
+		}
+	case outcome:
+		if !s.comparing && standsAlone(status, after) {
+			return true
+		}
+	case expectation:
+		return status/100 == 2 && standsAlone(status, after)
+	case noLabel:
+	}
+	isSQLState := s.gap() == " (" && len(term) == 5 && strings.HasPrefix(after, ")") && failures.has(s.beforeLast) && hasDigit(s.last)
+	return isSQLState || s.isNamedStatus(status, after)
+}
+
+// standsAlone reports a known status that counts nothing, unlike the number in "returned 500 rows".
+func standsAlone(status int, after string) bool {
+	next := nextWord(after)
+	return reasons[status] != "" && (next == "" || connectives.has(next))
+}
+
+// isNamedStatus reports a status that the text after it explains, as in "503 Service Unavailable".
+func (s *scanner) isNamedStatus(status int, after string) bool {
+	// A number that follows a noun may be that noun's id.
+	followsNoun := s.last != "" && (s.gap() == " " || s.gap() == " #" || s.gap() == "=" || s.gap() == "/") && s.label() == noLabel && !fillers.has(s.last)
+	if isSMTPReply := status >= 400 && len(after) > 3 && after[0] == ' ' && int(after[1]-'0') == status/100 && after[2] == '.'; isSMTPReply {
+		return !followsNoun
+	}
+	if reasons[status] == "" {
+		return false
+	}
+	phrase := strings.TrimLeft(after, " :-(,")
+	for _, reason := range [...]string{reasons[status], otherReasons[status]} {
+		if reason != "" && hasPrefixFold(phrase, reason) && letterLength(phrase[len(reason):]) == 0 {
+			// "order 404 not found" is a sentence, and "order 429 too many requests" is none.
+			isSentence := isLower(phrase[0]) && status < 429 && status != 400
+			return !followsNoun || nextWord(after) != "" && !isSentence
+		}
+	}
+	next := nextWord(after)
+	return status >= 400 && !followsNoun && (failures.has(next) || next == "response" || next == "status")
+}
+
+// nextWord returns the word that follows after one space, if any does.
+func nextWord(after string) string {
+	if after == "" || after[0] != ' ' {
+		return ""
+	}
+	return after[1 : 1+span(after[1:], isLetter)]
+}
+
+// isPrefixedCode reports a code that carries its label: "ORA-00942", "http_503".
+func isPrefixedCode(piece string) bool {
+	n := span(piece, isLetter)
+	prefix, digits := piece[:n], strings.TrimLeft(piece[n:], "-_")
+	if span(digits, isDigit) < len(digits) {
+		return false
+	}
+	return len(digits) == 5 && (prefix == "ORA" || prefix == "PLS" || prefix == "TNS") ||
+		len(digits) == 3 && (protocols.has(prefix) || codeLabels.has(prefix))
+}
+
+// reasons has the HTTP statuses that errors commonly name, each with the start of its reason phrase.
+var reasons = map[int]string{
+	200: "OK", 201: "Created", 202: "Accepted", 204: "No Content", 206: "Partial Content", 207: "Multi-Status",
+	301: "Moved Permanently", 302: "Found", 303: "See Other", 304: "Not Modified", 307: "Temporary Redirect", 308: "Permanent Redirect",
+	400: "Bad Request", 401: "Unauthorized", 402: "Payment Required", 403: "Forbidden", 404: "Not Found", 405: "Method Not Allowed",
+	406: "Not Acceptable", 407: "Proxy Authentication", 408: "Request Timeout", 409: "Conflict", 410: "Gone", 411: "Length Required",
+	412: "Precondition Failed", 413: "Request Entity", 414: "Request URI", 415: "Unsupported Media", 416: "Requested Range",
+	417: "Expectation Failed", 418: "I'm a teapot", 421: "Misdirected Request", 422: "Unprocessable", 423: "Locked",
+	424: "Failed Dependency", 425: "Too Early", 426: "Upgrade Required", 428: "Precondition Required", 429: "Too Many Requests",
+	431: "Request Header", 451: "Unavailable For Legal", 499: "Client Closed",
+	500: "Internal Server Error", 501: "Not Implemented", 502: "Bad Gateway", 503: "Service Unavailable", 504: "Gateway Timeout",
+	505: "HTTP Version", 507: "Insufficient Storage", 508: "Loop Detected", 511: "Network Authentication",
+	520: "Unknown Error", 521: "Web Server Is Down", 522: "Connection Timed Out", 523: "Origin Is Unreachable", 524: "A Timeout Occurred",
+	525: "SSL Handshake Failed", 529: "Overloaded",
+}
+
+// otherReasons has second phrases that are as common.
+var otherReasons = map[int]string{
+	404: "Page Not Found", 413: "Payload Too Large", 500: "Internal Error", 503: "Service Temporarily Unavailable", 504: "Gateway Time-out",
+}
