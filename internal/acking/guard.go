@@ -15,6 +15,7 @@ const (
 	revoked
 	tried    // A final ack has been tried, whatever came of it.
 	doubtful // The lease may have lapsed before a progress ack renewed it.
+	naked    // The final ack that stands is a NAK.
 )
 
 // guard lets one final ack through for a delivery, and no progress ack after it:
@@ -42,6 +43,8 @@ func (g *guard) do(kind ack.Kind, send func() error) error {
 	err := send()
 	switch {
 	case !kind.Final():
+	case err == nil && kind == ack.Nak:
+		g.state.Or(settled | noProgress | tried | naked)
 	case err == nil:
 		g.state.Or(settled | noProgress | tried)
 	default:
@@ -65,7 +68,7 @@ func (g *guard) inDoubt() bool { return g.state.Load()&doubtful != 0 }
 func (g *guard) retract() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.state.And(^settled)
+	g.state.And(^(settled | naked))
 }
 
 // revoke makes every later ack fail with ErrLeaseLost, unless a final one has

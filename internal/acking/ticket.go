@@ -53,6 +53,9 @@ func (t *Ticket) Arrived() clock.Instant { return t.arrived }
 // Acked reports whether a final ack has been queued.
 func (t *Ticket) Acked() bool { return t.guard.acked() }
 
+// Naked reports whether that is a NAK.
+func (t *Ticket) Naked() bool { return t.guard.state.Load()&naked != 0 }
+
 // Finished reports whether the holder has abandoned the delivery or tried to settle it, and waits for no confirmation.
 func (t *Ticket) Finished() bool {
 	if t.guard.finished() {

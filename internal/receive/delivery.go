@@ -95,6 +95,9 @@ func (d *Delivery) Acked() bool {
 	return d.original().ticket.Acked()
 }
 
+// Naked reports whether the final ack that has gone to the server is a NAK.
+func (d *Delivery) Naked() bool { return d.original().ticket.Naked() }
+
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
 func (d *Delivery) Abandon() { d.original().ticket.Abandon() }
 

@@ -99,35 +99,13 @@ func (a *attempt) sealAcks() {
 
 func (a *attempt) origin() envelope.Origin { return envelope.OriginOf(a.metadata) }
 
-// history returns the message with what is known of its earlier attempts.
+// history returns the message with what its record knows of its earlier attempts.
 func (a *attempt) history(body []byte) *envelope.Record {
 	r := &envelope.Record{Subject: a.view.Subject(), Header: a.view.Header(), Origin: a.origin()}
 	if a.earlier != nil {
 		*r = *a.earlier
 	}
 	r.Data, r.Parts, r.Attempts = body, nil, a.result.Attempt.N-1
-	return r
-}
-
-// called returns the message with the history that includes this call, which may have been a snooze.
-func (a *attempt) called() *envelope.Record {
-	if !a.failure.snoozed {
-		return a.failed()
-	}
-	r := a.history(a.body)
-	r.Snoozes, r.Due = r.Snoozes+1, time.Time{}
-	return r
-}
-
-// failed returns the message with the history that includes this attempt.
-func (a *attempt) failed() *envelope.Record {
-	r := a.history(a.body)
-	if r.Attempts == 0 { // Otherwise it stays unknown if an earlier attempt has left no record.
-		r.FirstFailed = a.failedAt
-	}
-	if r.Attempts, r.LastFailed, r.Due = a.result.Attempt.N, a.failedAt, (time.Time{}); a.result.Err != nil { // Or the handler has NAKed it.
-		r.Error = a.result.Err.Error()
-	}
 	return r
 }
 

@@ -56,7 +56,7 @@ func (r *run) setAside(j job) answer {
 		if a.kept != nil {
 			a.end.due = a.kept.due
 		}
-		if err = r.shelve(a, a.history(a.view.Data())); err == nil {
+		if err = r.shelve(a, r.uncalled(a)); err == nil {
 			return ended
 		}
 	}
@@ -133,7 +133,7 @@ func (r *run) readBack(j job, ref sched.Ref) answer {
 // keep has a message wait with this worker for its next call: on a shelf if it can, and
 // otherwise in memory, under its lease. It returns whether the message is on a shelf.
 func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
-	record := a.called()
+	record := r.called(a)
 	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, retrystore.LongestWait))
 	a.end.due = r.clock.At(a.failedAt).Add(delay)
 
@@ -141,6 +141,7 @@ func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 	switch {
 	case a.shelved != nil:
 		shelf := a.feed.shelf
+		r.spent.add(a.shelved.Sequence)
 		if err = shelf.store.Reshelve(r.settling, a.shelved.Place, record, a.shelved); err == nil {
 			a.end.how, a.end.ref = shelved, shelf.refOf(a.shelved.Place)
 		}

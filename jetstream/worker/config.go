@@ -77,6 +77,9 @@ type Config struct {
 	// the message was published, reached its NotBefore, or was replayed. The first attempt
 	// is always made. 0 means no limit.
 	MaxAge time.Duration
+	// History is how many of a message's last failures its retry and its dead letter tell of, in 8 KiB
+	// at most. 0 means 1. Above 1, the worker stores a note in the retry stream before each NAK.
+	History int
 
 	// Timeout ends the context of each call of the handler. 0 means never.
 	Timeout time.Duration
@@ -104,8 +107,8 @@ type Config struct {
 // fault returns what is wrong with the config, or "".
 func (cfg *Config) fault() string {
 	switch letters := reflect.ValueOf(cfg.DeadLetter); {
-	case cfg.Concurrency < 0 || cfg.MaxAttempts < 0 || cfg.ParkAfter < 0 || cfg.MaxAge < 0 || cfg.Timeout < 0 || cfg.RetryMaxBytes < 0:
-		return "Concurrency, MaxAttempts, ParkAfter, RetryMaxBytes, MaxAge and Timeout must not be negative"
+	case cfg.Concurrency < 0 || cfg.MaxAttempts < 0 || cfg.ParkAfter < 0 || cfg.MaxAge < 0 || cfg.Timeout < 0 || cfg.RetryMaxBytes < 0 || cfg.History < 0:
+		return "Concurrency, MaxAttempts, ParkAfter, RetryMaxBytes, MaxAge, History and Timeout must not be negative"
 	case letters.Kind() == reflect.Pointer && letters.IsNil():
 		return "DeadLetter is a nil pointer"
 	case cfg.DeadLetter != nil && cfg.DropExhausted:
@@ -146,14 +149,17 @@ func (cfg *Config) setDefaults() {
 // givesUp reports whether a failure can be final.
 func (cfg *Config) givesUp() bool { return cfg.DeadLetter != nil || cfg.DropExhausted }
 
-// needsRetryStream reports whether parked retries, replays or keys must have a place to go.
+// needsRetryStream reports whether parked retries, replays, keys or notes must have a place to go.
 func (cfg *Config) needsRetryStream() bool {
-	return cfg.ParkAfter > 0 || cfg.DeadLetter != nil || cfg.storesKeys()
+	return cfg.ParkAfter > 0 || cfg.DeadLetter != nil || cfg.storesKeys() || cfg.keepsNotes()
 }
 
 // retryOptions say what the config needs of the retry stream from the start.
 func (cfg *Config) retryOptions() retrystore.Options {
-	return retrystore.Options{Create: cfg.needsRetryStream(), Park: cfg.ParkAfter > 0 || cfg.storesKeys(), Keys: cfg.storesKeys(), MaxBytes: cfg.RetryMaxBytes}
+	return retrystore.Options{
+		Create: cfg.needsRetryStream(), Park: cfg.ParkAfter > 0 || cfg.storesKeys(), Keys: cfg.storesKeys(), Notes: cfg.keepsNotes(),
+		MaxBytes: cfg.RetryMaxBytes,
+	}
 }
 
 // concludesWithUserCode reports whether settling calls code that may count on running on the handler's goroutine.

@@ -49,6 +49,7 @@ func newDispatcher(handling context.Context, r *run, control sched.Control) *dis
 	d.sched = sched.New[work](sched.Config{
 		Slots: r.cfg.Concurrency, Prefetch: r.cfg.Prefetch, Keys: r.keys,
 	}, control, r.checkedAt)
+	d.sched.PauseKeys(r.pausedAtStart, r.checkedAt)
 	d.alarm = clock.NewAlarm(r.clock, d.ring)
 	d.slots.init(&d.mu, r.serveSlot)
 	return d

@@ -39,7 +39,7 @@ func (r *run) requeue(w work, refused *atomic.Bool) bool {
 		return true
 	}
 	var err error
-	switch record, delay := a.history(a.view.Data()), r.delayLeft(&w); {
+	switch record, delay := r.uncalled(&a), r.delayLeft(&w); {
 	case delay == 0:
 		err = store.Enqueue(ctx, record, "", nil)
 	case store.Info().Config.AllowMsgSchedules:

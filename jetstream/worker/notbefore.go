@@ -26,7 +26,8 @@ func (r *run) holdIfEarly(w *work, now clock.Instant) (due clock.Instant) {
 	}
 	due = now.Add(delay)
 	w.kept = &keptMessage{due: due, Record: &envelope.Record{
-		Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Origin: envelope.OriginOf(m.Metadata()), Due: r.serverClock.At(r.clock.Time(due)),
+		Subject: m.Subject(), Header: m.Header(), Data: m.Data(), Origin: envelope.OriginOf(m.Metadata()),
+		Key: w.keyLabel(), Due: r.serverClock.At(r.clock.Time(due)),
 	}}
 	return due
 }

@@ -13,6 +13,7 @@ func (r *run) release(a *attempt, kind ack.Kind) error {
 	err := r.sendRelease(a, kind)
 	if err == nil {
 		a.end.how = finished
+		r.dropNote(a)
 	}
 	return err
 }
@@ -51,7 +52,10 @@ func (r *run) unshelve(a *attempt) error {
 	err := r.insist(a, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, lookupTime) // A leader that steps down can swallow a request.
 		defer cancel()
-		_, err := shelf.store.Unshelve(ctx, a.shelved)
+		wasThere, err := shelf.store.Unshelve(ctx, a.shelved)
+		if !wasThere {
+			r.spent.add(a.shelved.Sequence)
+		}
 		return err
 	})
 	if err == nil {

@@ -168,9 +168,14 @@ func (r *run) sweep(ctx context.Context, s *retryStream, due *feed) error {
 		defer cancel()
 		sweeper.Close(last)
 	}()
+	var tidiedAt time.Time
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
 		if pause = reopenEvery; !r.engine.Online() {
 			continue
+		}
+		if time.Since(tidiedAt) >= tidyNotesEvery {
+			tidiedAt = time.Now()
+			r.tidyNotes(ctx, s)
 		}
 		round, err := sweeper.Sweep(ctx)
 		pause = round.Pause

@@ -59,7 +59,10 @@ type run struct {
 	store      atomic.Pointer[retrystore.Store]
 	parking    lateParking
 	breakers   breakerNews
+	spent      spentRecords
 	linkBreaks atomic.Uint64
+	// pausedAtStart has the keys that were paused when the run last started.
+	pausedAtStart map[string]bool
 	// warned says that the start has reported the problems of the settings.
 	warned bool
 	// standby says that another run of an ordered consumer is the active one.
@@ -160,6 +163,10 @@ func (r *run) serve(ctx context.Context, retries *retryStream, active *retrystor
 	feeding.Go(func() { r.stop(cmp.Or(r.serveRetries(ctx, retries), errStopAsked)) })
 	feeding.Go(func() { r.monitor.watch(ctx) })
 	feeding.Go(func() { r.watchStarvation(ctx) })
+	feeding.Go(func() { r.followOperators(ctx) })
+	if r.cfg.storesKeys() {
+		feeding.Go(func() { r.reportHeldKeys(ctx) })
+	}
 
 	<-ctx.Done()
 	r.state.Store(new(fmt.Errorf("%w: it is stopping", ErrNotRunning)))

@@ -9,7 +9,6 @@ import (
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/wait"
-	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
 // afterTrouble paces the deliveries of a message that the worker itself could not deal with.
@@ -17,7 +16,7 @@ var afterTrouble = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minut
 
 // mustWait reports whether settling an attempt is likely to wait for the server.
 func (r *run) mustWait(a *attempt) bool {
-	return r.staysHere(a) || a.result.Err != nil && (r.cfg.needsRetryStream() || a.failure.unrouted || r.needsFacts(a))
+	return r.staysHere(a) || r.mayHaveNote(a) || a.result.Err != nil && (r.cfg.needsRetryStream() || a.failure.unrouted || r.needsFacts(a))
 }
 
 // settle carries out a message's fate. Wherever it moves a message, the new copy is
@@ -28,6 +27,7 @@ func (r *run) settle(a *attempt) Outcome {
 	}
 	switch {
 	case a.delivery.Acked():
+		r.noteOwnAck(a)
 		return Settled
 	case a.asked != nil:
 		return r.settleAsAsked(a)
@@ -66,6 +66,7 @@ func (r *run) settle(a *attempt) Outcome {
 	}
 	r.reportRetry(a, &known)
 	a.result.Delay = f.delay
+	r.note(a)
 	return outcomeOf(a.delivery.HandBack(f.delay-time.Since(a.failedAt)), Retried)
 }
 
@@ -88,6 +89,7 @@ func (r *run) settleAsAsked(a *attempt) Outcome {
 func (r *run) tryAgain(a *attempt, delay time.Duration) error {
 	switch {
 	case !r.staysHere(a):
+		r.note(a)
 		return a.delivery.HandBack(delay)
 	case a.lapsed():
 		return ack.ErrLeaseLost
@@ -120,7 +122,7 @@ func (r *run) reportRetry(a *attempt, f *facts) {
 
 // park reports whether the retry stream has confirmed a retry of the message.
 func (r *run) park(a *attempt, delay time.Duration) bool {
-	err := r.parkRecord(a.called(), a.failedAt, delay)
+	err := r.parkRecord(r.called(a), a.failedAt, delay)
 	if err != nil && r.settling.Err() == nil {
 		r.problems.report(r.retryStreamProblem("takes no retry, so retries wait in the consumer", err))
 	}
@@ -148,9 +150,9 @@ func (r *run) putLetter(a *attempt) bool {
 	defer cancel()
 	defer context.AfterFunc(r.settling, cancel)()
 
-	record := a.failed()
+	record := r.failed(a)
 	m := a.view.With(record.Content(), a.metadata)
-	failure := deadletter.Failure{Err: a.result.Err, Attempts: record.Attempts, FirstFailed: record.FirstFailed, Replays: record.Replays}
+	failure := r.failureOf(a, record)
 	for try := 1; ; try++ {
 		var err error
 		panicked := r.protect(a, func() { err = r.cfg.DeadLetter.Put(ctx, m, failure) })

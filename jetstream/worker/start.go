@@ -75,6 +75,8 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 	retries, err := r.useRetries(ctx)
 	if errors.Is(err, jetstream.ErrNotEnabled) { // The consumer has answered, so it is an import that is missing.
 		err = &unreachableRetriesError{err}
+	} else if err == nil {
+		r.pausedAtStart, err = r.pausedKeys(ctx, retries.store)
 	}
 	return retries, err
 }

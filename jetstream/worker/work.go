@@ -21,7 +21,9 @@ type work struct {
 	// kept is nil unless the message has waited in memory since its last call, or for its first.
 	kept *keptMessage
 
-	key string
+	// hasKey says that the Key function has returned key.
+	key    string
+	hasKey bool
 	// keyPanic is set if the Key function has panicked.
 	keyPanic *PanicError
 }
@@ -78,6 +80,15 @@ func (w *Worker) callKey(a *attempt) {
 		}
 	}()
 	a.key = w.cfg.Key(a.view)
+	a.hasKey = true
+}
+
+// keyLabel names the message's key to operators, or is empty if it has none.
+func (w *work) keyLabel() string {
+	if !w.hasKey {
+		return ""
+	}
+	return envelope.KeyLabel(w.key)
 }
 
 // keyToken names the message's lane, and its key on a shelf. A message whose key is unknown has a lane to itself.

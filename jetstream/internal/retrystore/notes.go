@@ -45,13 +45,21 @@ func (s *Store) RemoveNote(ctx context.Context, of Noted) error {
 	return s.outage.guard(func() error { return s.removeSubject(ctx, s.names.Note(of.Due, of.Origin)) })
 }
 
-// RemoveNotesUpTo removes the notes of the messages up to a consumer's ack floor. Of very many it looks at a thousand or so.
-func (s *Store) RemoveNotesUpTo(ctx context.Context, due bool, ackFloor uint64) error {
-	prefix := s.names.Notes(due)
+// RemoveStaleNotes removes the notes of the messages up to the ack floor of the source consumer,
+// or of the stream's own. Of very many it looks at a thousand or so.
+func (s *Store) RemoveStaleNotes(ctx context.Context, c *jetstream.Consumer) error {
+	prefix := s.names.Notes(c.Stream() == s.Name())
 	subjects, _, err := s.stream.SomeSubjects(ctx, prefix+">")
+	if len(subjects) == 0 {
+		return err
+	}
+	info, err := c.Info(ctx)
+	if err != nil {
+		return err
+	}
 	for subject := range subjects {
 		digits, _, _ := strings.Cut(strings.TrimPrefix(subject, prefix), ".")
-		if sequence, _ := strconv.ParseUint(digits, 10, 64); sequence <= ackFloor && err == nil {
+		if sequence, _ := strconv.ParseUint(digits, 10, 64); sequence <= info.AckFloor.Stream && err == nil {
 			err = s.removeSubject(ctx, subject)
 		}
 	}

@@ -101,6 +101,9 @@ func (s *Scheduler[M]) addRef(l *keyLane, rank uint64, ref Ref) {
 func (s *Scheduler[M]) Shelved(j Job[M], ref Ref, due, now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		l := e.lane
+		if e.outdated {
+			due = 0 // The next read tells.
+		}
 		s.leaveRef(j.id, ref, due, now)
 		s.advance(l, now)
 		s.offerSlots(now)

@@ -62,7 +62,7 @@ func (s *Scheduler[M]) gathersUntil(l *keyLane) clock.Instant {
 
 // callsWaiting returns how many calls a lane's backlog is good for now.
 func (s *Scheduler[M]) callsWaiting(l *keyLane, now clock.Instant) int {
-	if l.backlog() == 0 || s.gathersUntil(l) > now {
+	if l.backlog() == 0 || l.paused || s.gathersUntil(l) > now {
 		return 0
 	}
 	return max(l.backlog()/s.batchSize(l), 1)

@@ -42,6 +42,7 @@ type keyLane struct {
 	pace    limit.Pace
 	breaker limit.Breaker
 	probing bool
+	paused  bool
 	share   share
 	order   keyOrder
 
@@ -75,6 +76,7 @@ type keyLanes struct {
 	timers     queue.Heap[clock.Instant, *keyLane]
 	spare      []*keyLane
 	idle       idleKeys
+	paused     map[string]bool
 	// arrivals ranks the jobs unless they are ordered.
 	arrivals uint64
 }
@@ -91,7 +93,7 @@ func (s *Scheduler[M]) laneOf(key string, now clock.Instant) *keyLane {
 		} else {
 			l = new(keyLane)
 		}
-		*l = keyLane{key: strings.Clone(key), waiting: l.waiting, wakeAt: clock.Never} // The key may be part of a message.
+		*l = keyLane{key: strings.Clone(key), waiting: l.waiting, wakeAt: clock.Never, paused: s.keys.paused[key]} // The key may be part of a message.
 		l.pace, l.breaker = s.keys.idle.recall(key, now)
 		s.keys.byKey[l.key] = l
 	}
@@ -174,6 +176,8 @@ func (s *Scheduler[M]) gateOf(l *keyLane, now clock.Instant) (g gate) {
 		g.at = max(g.at, l.pace.Allows(&k.Rules))
 	}
 	switch {
+	case l.paused:
+		g.at = clock.Never
 	case k.Ordered:
 		g.at, g.shut = max(g.at, s.firstDue(l)), g.shut || l.running+l.settling > 0
 	case k.Shared:
@@ -219,7 +223,7 @@ func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
 	case e != nil && e.solo && s.soloRunning && !l.inSolo:
 		l.inSolo, s.keys.behindSolo = true, append(s.keys.behindSolo, l)
 	}
-	if !s.cfg.Keys.Shared || l.share.until != 0 { // A lane that awaits its first grant is not known to be held up.
+	if !s.cfg.Keys.Shared || l.share.until != 0 || l.paused { // A lane that awaits its first grant is not known to be held up.
 		l.endNewcomer()
 	}
 }

@@ -89,7 +89,9 @@ func (s *Scheduler[M]) takeRef(l *keyLane) (rank uint64, ref Ref) {
 
 // ReadBack answers a Read with the message. For one that is not due, or cannot be read, the answer is Shelved.
 func (s *Scheduler[M]) ReadBack(j Job[M], m M, size int, now clock.Instant) {
-	if e := s.entryOf(j); e != nil {
+	if e := s.entryOf(j); e != nil && e.outdated {
+		s.Shelved(j, e.ref, 0, now)
+	} else if e != nil {
 		s.sources[Shelf].queuedBytes += size // It has been counted with none.
 		e.msg, e.size = m, size
 		s.queueAgain(j.id, now)

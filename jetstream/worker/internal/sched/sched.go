@@ -8,7 +8,8 @@
 // With keys, each key that has work has a lane (keys.go). What waits there is set aside
 // (aside.go) and read back (readback.go), in order if need be (order.go), within limits that
 // may be shared with other workers (share.go). A lane's jobs may start together (batch.go, stall.go).
-// A delivery that comes before its time is parked (early.go).
+// A delivery that comes before its time is parked (early.go). An operator can see which keys are
+// held up (held.go), and change that (steer.go).
 //
 // It is not safe for concurrent use.
 package sched
@@ -118,6 +119,8 @@ type entry[M comparable] struct {
 	// follows says that it runs in the slot of the first job of its batch.
 	follows bool
 	isHalf  bool
+	// outdated says that an operator has changed its message on a shelf since it was read, or while it was written.
+	outdated bool
 
 	// lane is nil unless the job has a key.
 	lane      *keyLane

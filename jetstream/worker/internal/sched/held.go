@@ -1,0 +1,94 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/queue"
+)
+
+// Reason says why a key is held up. It is 0 for one that is not.
+type Reason uint8
+
+// The reasons.
+const (
+	ByLimit Reason = iota + 1
+	ByOrder
+	ByBreaker
+	ByPause
+)
+
+// HeldKey is a key whose jobs wait for something other than a slot.
+type HeldKey[M comparable] struct {
+	Key    string
+	Reason Reason
+	// Until is the end of the breaker's cooldown, or when an ordered key's first job is due, or else 0.
+	Until clock.Instant
+	// InHand counts the jobs that wait and are on no shelf. OldestBorn is the least ID.Born of those.
+	InHand     int
+	OldestBorn int64
+	// Sample is one of its messages in memory, or zero.
+	Sample M
+}
+
+// Keys returns how many keys have work.
+func (s *Scheduler[M]) Keys() int { return len(s.keys.byKey) }
+
+// HeldKeys returns up to most of the keys that are held up, largest backlog first, and how many more there are.
+func (s *Scheduler[M]) HeldKeys(most int, now clock.Instant) (held []HeldKey[M], more int) {
+	var largest queue.Heap[int64, *keyLane]
+	for _, l := range s.keys.byKey {
+		if reason, _ := s.heldBy(l, now); reason == 0 {
+			continue
+		}
+		if largest.Push(int64(l.backlog()), l); largest.Len() > most {
+			largest.Pop()
+			more++
+		}
+	}
+	for largest.Len() > 0 {
+		_, l := largest.Pop()
+		held = append(held, s.describe(l, now))
+	}
+	slices.Reverse(held)
+	return held, more
+}
+
+func (s *Scheduler[M]) heldBy(l *keyLane, now clock.Instant) (_ Reason, until clock.Instant) {
+	k := &s.cfg.Keys
+	switch {
+	case l.paused:
+		return ByPause, 0
+	case l.breaker.IsOpen():
+		return ByBreaker, l.breaker.OpenUntil
+	case k.Ordered && s.firstDue(l) > now:
+		return ByOrder, s.firstDue(l)
+	case l.refs.Len() == 0 && (len(l.waiting) == 0 || now.Sub(s.entries[l.waiting[0]].arrived) < longWait):
+		return 0, 0 // Its limits let it keep up.
+	case k.Interval > 0 && l.pace.Allows(&k.Rules) > now:
+		return ByLimit, 0
+	case k.Ordered && l.running+l.settling > 0:
+		return ByOrder, 0
+	case k.Concurrency > 0 && l.running >= k.Concurrency, k.Shared && l.share.hasTurn && !l.hasPermit(&k.Rules, now):
+		return ByLimit, 0
+	}
+	return 0, 0
+}
+
+func (s *Scheduler[M]) describe(l *keyLane, now clock.Instant) HeldKey[M] {
+	h := HeldKey[M]{Key: l.key}
+	h.Reason, h.Until = s.heldBy(l, now)
+	for _, id := range l.waiting {
+		e := &s.entries[id]
+		if e.state != reading {
+			h.Sample = e.msg
+		}
+		if e.source == Shelf {
+			continue
+		}
+		if h.InHand++; h.InHand == 1 || e.id.Born < h.OldestBorn {
+			h.OldestBorn = e.id.Born
+		}
+	}
+	return h
+}
