@@ -12,6 +12,7 @@ func (w *world) checkBatch(batch []Job[*held]) {
 	require.LessOrEqual(t, len(batch), k.Batch.Size)
 	for i := 1; i < len(batch); i++ {
 		m, before := batch[i].Msg, batch[i-1].Msg
+		require.False(t, m.cancelled, "a start after a cancel")
 		require.Zero(t, batch[0].Probe, "a probe is not alone")
 		require.GreaterOrEqual(t, w.now, max(m.due, m.notBefore), "a start before its time")
 		require.Equal(t, w.limitKey(before.message), w.limitKey(m.message), "a batch of two keys")
@@ -27,6 +28,8 @@ func (w *world) checkBatch(batch []Job[*held]) {
 func (w *world) checkStart(s *modelWorker, j Job[*held]) {
 	t, k, m, h := w.t, &w.cfg.Keys, j.Msg, w.history(j.Msg.message)
 	require.GreaterOrEqual(t, w.now, max(m.due, m.notBefore), "a start before its time")
+	require.False(t, m.cancelled, "a start after a cancel")
+	require.False(t, w.paused[w.limitKey(m.message)], "a start of a paused key")
 	require.LessOrEqual(t, s.Running(), w.cfg.Slots)
 
 	var running, unsettled, probes int

@@ -25,8 +25,9 @@ type message struct {
 	id  ID
 	// unacked says that the consumer still has it, and astray that no worker holds a delivery of it.
 	unacked, astray bool
-	finished        bool
-	notBefore       clock.Instant
+	// cancelled says that an operator has been told that it will not run.
+	finished, cancelled bool
+	notBefore           clock.Instant
 	// parked says that it waits in the retry stream, as a schedule.
 	parked bool
 }
@@ -75,6 +76,7 @@ type world struct {
 	shelves    map[Ref]clock.Instant // The due time of each message there.
 	shared     map[string]*limit.Shared
 	histories  map[string]*keyHistory
+	paused     map[string]bool
 	// healthy ends all failures.
 	healthy bool
 }
@@ -106,6 +108,7 @@ func (w *world) control() Control { return Control{CanStore: true, MaxRunning: 1
 func (w *world) newWorker(name string, shelf int) *modelWorker {
 	s := &modelWorker{Scheduler: New[*held](w.cfg, w.control(), w.now), name: name, shelf: shelf}
 	s.ActiveUntil(clock.Never)
+	s.PauseKeys(w.paused, w.now)
 	return s
 }
 

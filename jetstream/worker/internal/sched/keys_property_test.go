@@ -37,7 +37,8 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			}
 		},
 		"start": start, "start another": start, "progress": progress, "more progress": progress, "chore": chore, "another chore": chore,
-		"count": func(*rapid.T) { w.count(w.workers[0]) },
+		"operate": w.operate,
+		"count":   func(*rapid.T) { w.count(w.workers[0]) },
 		"wait": func(t *rapid.T) {
 			w.now = w.now.Add(rapid.SampledFrom([]time.Duration{time.Millisecond, shortWait, modelCooldown, longWait}).Draw(t, "time"))
 			w.tick(w.anyWorker())
@@ -108,6 +109,7 @@ func (w *world) deploy() {
 // finish lets a healthy world run to its end, where every message is finished and nothing is left of any key.
 func (w *world) finish() {
 	w.healthy = true
+	w.pause(nil)
 	for _, s := range w.workers {
 		s.Doubt(w.now) // No later delivery may come to show that the last has gone astray.
 	}
