@@ -44,6 +44,14 @@ func Age(d time.Duration) string {
 	return Duration(max(d, 0).Truncate(time.Second))
 }
 
+// Relative is the Age of a time that is d from now: "in 5m", or "5m ago" if d is negative.
+func Relative(d time.Duration) string {
+	if d > 0 {
+		return "in " + Age(d)
+	}
+	return Age(d.Abs()) + " ago"
+}
+
 // ParseDuration reads what Duration writes, and any Go duration that is not negative.
 func ParseDuration(text string) (time.Duration, error) {
 	text = strings.TrimSpace(text)

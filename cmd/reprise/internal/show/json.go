@@ -54,7 +54,11 @@ func marshal[T any](value T) (string, error) {
 	if err := encoder.Encode(value); err != nil {
 		return "", err
 	}
-	for _, r := range strings.TrimSuffix(plain.String(), "\n") {
+	text := strings.TrimSuffix(plain.String(), "\n")
+	if !strings.ContainsFunc(text, steers) {
+		return text, nil
+	}
+	for _, r := range text {
 		if steers(r) {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {

@@ -32,6 +32,20 @@ func TestControlsAreEscaped(t *testing.T) {
 	assert.Equal(t, "a\\r\nb\tc\\x1b", Block("a\r\nb\tc\x1b"))
 }
 
+func TestShellWords(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		"acme-1": "acme-1", "": "''", "~": "'~'", `a * $b \`: `'a * $b \'`, `can't \`: `$'can\'t \\'`, "a\x1b\u202e": `$'a\x1b\u202e'`,
+	} {
+		assert.Equal(t, want, ShellWord(text))
+	}
+}
+
+func TestPlurals(t *testing.T) {
+	t.Parallel()
+	assert.Equal(t, []string{"1 retry", "2 retries", "0 keys"}, []string{Count(1, "retry"), Count(2, "retry"), Count(0, "key")})
+}
+
 func TestWrapCountsColumns(t *testing.T) {
 	t.Parallel()
 	assert.Equal(t, "one two three\n  four \\a 日本語の\n  日本語の 日本語\n  の", Wrap("one two three four \a 日本語の 日本語の 日本語 の", "  ", 18))
@@ -81,6 +95,7 @@ func TestDurations(t *testing.T) {
 	}
 	assert.Equal(t, "1d2h", Age(26*time.Hour+59*time.Minute))
 	assert.Equal(t, "0s", Age(-time.Minute))
+	assert.Equal(t, []string{"in 1m", "1m ago"}, []string{Relative(time.Minute), Relative(-time.Minute)})
 }
 
 func TestTableAlignsEscapesAndFits(t *testing.T) {

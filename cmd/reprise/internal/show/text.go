@@ -56,10 +56,36 @@ func Wrap(s, indent string, width int) string {
 	return strings.Join(lines, "\n"+indent)
 }
 
-// Count returns a number with its noun, which takes an "s" in the plural.
+// Fit is Line cut to a width, unless that is 0.
+func Fit(s string, width int) string {
+	if width == 0 {
+		return Line(s)
+	}
+	return cut(Line(s), max(width, narrowest))
+}
+
+// ShellWord returns s as one harmless word, to be pasted into bash or zsh: bare or in
+// single quotes where that will do, and otherwise as $'...' with escapes.
+func ShellWord(s string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-./:", r)
+	}
+	switch {
+	case s != "" && !strings.ContainsFunc(s, special):
+		return s
+	case Line(s) == s && !strings.Contains(s, "'"):
+		return "'" + s + "'"
+	}
+	return "$'" + Line(strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(s)) + "'"
+}
+
+// Count returns a number with its noun, which has a regular plural.
 func Count[N int | uint64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
+	}
+	if stem, ok := strings.CutSuffix(noun, "y"); ok && strings.TrimRight(stem, "aeiou") == stem {
+		noun = stem + "ie"
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
