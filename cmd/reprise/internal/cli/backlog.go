@@ -29,9 +29,12 @@ func (a *app) backlogCommand() *cobra.Command {
 
   UNDELIVERED  never delivered
   UNACKED      being handled, or waiting in the consumer for a retry
-  PARKED       in the retry stream: long retries and replayed dead letters
+  PARKED       in the retry stream: long retries, replays and what is set aside
   TOTAL        the sum of those three
-  DEAD         in the dead-letter queue`,
+  DEAD         in the dead-letter queue
+
+'reprise retries summary' and 'reprise keys list' say why messages are parked,
+and 'reprise dlq summary' why they are dead.`,
 		Example: `  reprise backlog ORDERS --watch
   reprise backlog ORDERS billing --exact --json`,
 		Args:              arguments(1, "STREAM"),
@@ -127,7 +130,6 @@ func (v *backlogView) text(now, before *survey.Backlogs) string {
 		fmt.Fprintf(&text, "%s at %s\n", show.Line(v.stream), now.Time.Format(time.RFC3339))
 		table.Columns = append(table.Columns, show.Column{Title: "TREND", Right: true})
 	}
-	number := func(n uint64) string { return strconv.FormatUint(n, 10) }
 	orphans := now.Dead
 	for _, b := range now.Consumers {
 		orphans -= b.Dead
@@ -142,7 +144,7 @@ func (v *backlogView) text(now, before *survey.Backlogs) string {
 		fmt.Fprintf(&text, "%s has no consumers.\n", show.Line(v.stream))
 	}
 	if v.consumer == "" && orphans > 0 {
-		fmt.Fprintf(&text, "Consumers that are gone have left %s.\n", show.Count(orphans, "dead letter"))
+		fmt.Fprintf(&text, "Consumers that are gone have left %s. %s\n", show.Count(orphans, "dead letter"), pointToSummary(v.stream))
 	}
 	return strings.TrimSuffix(text.String(), "\n")
 }
@@ -156,5 +158,5 @@ func trend(b survey.Backlog, at time.Time, before *survey.Backlogs) string {
 			}
 		}
 	}
-	return "-"
+	return blank
 }

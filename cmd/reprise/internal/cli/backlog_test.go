@@ -57,6 +57,12 @@ func TestReadingLeavesNothingOnTheServer(t *testing.T) {
 	assert.Equal(t, "[]\n", s.ok("dlq", "list", "ORDERS", "--json"))
 	assert.Equal(t, []string{"ORDERS", ":4"}, words(s.ok("__complete", "doctor", "")))
 	assert.Equal(t, []string{"billing", ":4"}, words(s.ok("__complete", "dlq", "list", "ORDERS", "--consumer", "")))
+	for _, command := range []string{"retries list", "retries now", "retries cancel --yes", "keys list"} {
+		s.ok(onBilling(command)...)
+	}
+	assert.Equal(t, "[]\n", s.ok("dlq", "summary", "ORDERS", "--json"))
+	assert.Contains(t, s.fails(1, "retries", "list", "orders", "billing"), "Names are case-sensitive")
+	assert.Contains(t, s.fails(1, "keys", "pause", "ORDERS", "billing", "acme"), "Config.Key")
 	assert.Equal(t, []string{"ORDERS", "ORDERS/billing"}, inventory(t, s.js))
 }
 

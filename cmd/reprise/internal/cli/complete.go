@@ -2,13 +2,13 @@ package cli
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -24,8 +24,8 @@ func harmless(names []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return show.Line(name) != name })
 }
 
-// completeNames completes a stream's name and, once there is one, a consumer's. It
-// offers nothing beyond so many arguments.
+// completeNames completes the arguments STREAM, CONSUMER and KEY, each once those before it are
+// there. It offers nothing beyond so many arguments.
 func (a *app) completeNames(arguments int) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) >= arguments {
@@ -34,10 +34,13 @@ func (a *app) completeNames(arguments int) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTime)
 		defer cancel()
 		err := a.connected(ctx, func(js *jetstream.Client) (err error) {
-			if len(args) == 0 {
-				names, err = collect(js.StreamNames(ctx, nil))
-			} else {
-				names, err = collect(js.ConsumerNames(ctx, args[0]))
+			switch len(args) {
+			case 0:
+				names, err = survey.Names(js.StreamNames(ctx, nil))
+			case 1:
+				names, err = survey.Names(js.ConsumerNames(ctx, args[0]))
+			default:
+				names, err = heldKeyNames(ctx, js, args[0], args[1])
 			}
 			return err
 		})
@@ -48,12 +51,24 @@ func (a *app) completeNames(arguments int) cobra.CompletionFunc {
 	}
 }
 
-func collect[T any](list iter.Seq2[T, error]) (items []T, _ error) {
-	for item, err := range list {
-		if err != nil {
-			return nil, err
+// completeFlagAfter completes a flag that names what would follow so many arguments.
+func (a *app) completeFlagAfter(arguments int) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, begun string) ([]string, cobra.ShellCompDirective) {
+		if len(args) != arguments {
+			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		items = append(items, item)
+		return a.completeNames(arguments+1)(cmd, args, begun)
 	}
-	return items, nil
+}
+
+func heldKeyNames(ctx context.Context, js *jetstream.Client, stream, consumer string) (names []string, _ error) {
+	queue, err := survey.Retries(ctx, js, stream, consumer)
+	if err != nil {
+		return nil, err
+	}
+	keys, _, err := queue.HeldKeys(ctx)
+	for _, k := range keys {
+		names = append(names, k.Key)
+	}
+	return names, err
 }

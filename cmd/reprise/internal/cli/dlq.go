@@ -3,38 +3,34 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
 	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
 func (a *app) dlqCommand() *cobra.Command {
-	cmd := group("dlq", "List, show, replay and purge a stream's dead letters")
-	cmd.AddCommand(a.listCommand(), a.showCommand(), a.replayCommand(), a.purgeCommand())
+	cmd := group("dlq", "List, summarize, show, replay and purge a stream's dead letters")
+	cmd.AddCommand(a.dlqListCommand(), a.dlqSummaryCommand(), a.dlqShowCommand(), a.dlqReplayCommand(), a.dlqPurgeCommand())
 	return cmd
 }
 
 // letterFlags select letters.
 type letterFlags struct {
-	consumer, subject, errorText nameFlag
-	since, until                 timeFlag
-	ids                          idsFlag
+	filterFlags
+	consumer     nameFlag
+	since, until timeFlag
 }
 
 func (a *app) addLetterFlags(cmd *cobra.Command) *letterFlags {
 	f, flags := new(letterFlags), cmd.Flags()
+	f.add(cmd)
 	flags.VarP(&f.consumer, "consumer", "c", "only those on which the consumer `NAME` failed")
-	flags.Var(&f.subject, "subject", "only those whose subject matches `FILTER`, with * and >")
-	flags.Var(&f.errorText, "error", "only those whose error contains `TEXT`")
 	flags.Var(&f.since, "since", "only those from TIME on: 2h, 7d or 2026-03-01T09:00:00Z")
 	flags.Var(&f.until, "until", "only those from before TIME")
-	flags.Var(&f.ids, "id", "only the letter with this ID, or a range such as 10-25")
 	cmd.Args, cmd.ValidArgsFunction = arguments(0, "STREAM"), a.completeNames(1)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if !f.until.IsZero() && !f.since.Before(f.until.Time) {
@@ -42,66 +38,63 @@ func (a *app) addLetterFlags(cmd *cobra.Command) *letterFlags {
 		}
 		return nil
 	}
-	completeFlag(cmd, "consumer", a.completeNames(2))
+	completeFlag(cmd, "consumer", a.completeFlagAfter(1))
 	return f
 }
 
-func (f *letterFlags) filter() *deadletter.Filter {
-	return &deadletter.Filter{
-		Consumer: string(f.consumer), Subject: string(f.subject), ErrorContains: string(f.errorText),
+func (f *letterFlags) filter() deadletter.Filter {
+	return deadletter.Filter{
+		Consumer: string(f.consumer), Subject: string(f.subject), ErrorContains: string(f.errorText), Cause: string(f.cause),
 		Since: f.since.Time, Until: f.until.Time, MinID: f.ids.first, MaxID: f.ids.last,
 	}
 }
 
-// idsFlag is one ID, or a range that includes its ends.
-type idsFlag struct{ first, last uint64 }
-
-func (*idsFlag) Type() string { return "ID" }
-
-func (f *idsFlag) String() string {
-	if f.last == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%d-%d", f.first, f.last)
+// letterSelection is a selection of dead letters. The queue is nil if the stream has none.
+type letterSelection struct {
+	selection
+	js     *jetstream.Client
+	stream string
+	queue  *deadletter.Queue
+	filter deadletter.Filter
 }
 
-func (f *idsFlag) Set(text string) (err error) {
-	if f.last != 0 {
-		return errRepeated
-	}
-	first, last, isRange := strings.Cut(text, "-")
-	if !isRange {
-		last = first
-	}
-	if f.first, err = parseID(first); err != nil {
-		return err
-	}
-	if f.last, err = parseID(last); err == nil && f.last < f.first {
-		return errors.New("the lower ID comes first")
-	}
-	return err
-}
-
-func parseID(text string) (uint64, error) {
-	id, err := strconv.ParseUint(text, 10, 64)
-	if err != nil || id == 0 {
-		return 0, usagef("%q is not a letter's ID, which is a number from 'reprise dlq list'", text)
-	}
-	return id, nil
-}
-
-// withQueue connects and calls do with a stream's queue, or nil if it has none.
-func (a *app) withQueue(ctx context.Context, stream string, do func(*jetstream.Client, *deadletter.Queue) error) error {
-	return a.connected(ctx, func(js *jetstream.Client) error {
+// withLetters connects, and calls do with the letters of a stream that match a filter.
+func (a *app) withLetters(ctx context.Context, stream string, filter deadletter.Filter, do func(*letterSelection) error) error {
+	err := a.connected(ctx, func(js *jetstream.Client) error {
 		queue, err := survey.Queue(ctx, js, stream)
+		if err == nil && filter.Consumer != "" {
+			err = survey.CheckConsumer(ctx, js, queue, stream, filter.Consumer)
+		}
 		if err != nil {
 			return err
 		}
-		return do(js, queue)
+		s := &letterSelection{js: js, stream: stream, queue: queue, filter: filter}
+		s.noun, s.owner, s.columns = "dead letter", show.Line(stream), letterColumns()
+		if queue == nil {
+			s.nothing, s.records = s.owner+" has no dead-letter queue.", func(func(record, error) bool) {}
+			return do(s)
+		}
+		s.nothing, s.records = "No dead letter of "+s.owner+" matches.", asRecords(queue.List(ctx, &filter), newLetter)
+		if filter == (deadletter.Filter{}) {
+			s.nothing = s.owner + " has no dead letters."
+		}
+		return do(s)
 	})
+	return adviseOnUnreadable(err, "'reprise dlq purge STREAM --id ID' deletes a damaged letter.")
 }
 
-// unreadable reports the error of one letter, after which the others can still be read.
-func unreadable(err error) bool {
-	return errors.Is(err, deadletter.ErrDamaged) || errors.Is(err, deadletter.ErrUnknownVersion)
+// letterChange is the JSON of a replay or a purge.
+type letterChange struct {
+	Stream  string `json:"stream"`
+	Action  string `json:"action"`
+	Letters int    `json:"letters"`
+	DryRun  bool   `json:"dry_run"`
+}
+
+// reportLetters prints an outcome, and returns its error.
+func (a *app) reportLetters(s *letterSelection, o outcome) error {
+	if a.json {
+		return errors.Join(o.err, show.JSON(a.Out, letterChange{Stream: s.stream, Action: o.verb.plain, Letters: o.done, DryRun: o.dryRun}))
+	}
+	return errors.Join(o.err, a.sayOutcome(&s.selection, o))
 }

@@ -3,17 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
-func (a *app) replayCommand() *cobra.Command {
+var replaying = verb{"replay", "Replaying", "Replayed"}
+
+func (a *app) dlqReplayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay STREAM",
 		Short: "Send dead letters back to the consumer that failed on them",
@@ -25,7 +24,7 @@ interrupt loses nothing, and the same command goes on where it stopped.`,
 		Example: `  reprise dlq replay ORDERS --error timeout --dry-run
   reprise dlq replay ORDERS --error timeout --rate 20`,
 	}
-	letters := a.addLetterFlags(cmd)
+	flags := a.addLetterFlags(cmd)
 	var o deadletter.ReplayOptions
 	cmd.Flags().Float64Var(&o.Rate, "rate", 100, "the greatest `NUMBER` of letters per second; 0 is no limit")
 	cmd.Flags().BoolVar(&o.Republish, "republish", false, "publish on the original subject, for all of its consumers")
@@ -38,69 +37,37 @@ interrupt loses nothing, and the same command goes on where it stopped.`,
 		case o.Rate == 0:
 			o.Rate = -1
 		}
-		return a.withQueue(ctx, args[0], func(_ *jetstream.Client, queue *deadletter.Queue) error {
-			s := selection{queue: queue, filter: letters.filter()}
-			var done int
-			var err error
-			if queue != nil {
-				done, err = a.replay(ctx, s, o)
-			}
-			err = errors.Join(err, a.report(change{Stream: args[0], Action: "replay", Letters: done, DryRun: o.DryRun}, s, err))
-			if ctx.Err() != nil && err != nil {
-				return advisedError{err, "Nothing is lost. The same command replays the rest."}
-			}
-			return err
+		return a.withLetters(ctx, args[0], flags.filter(), func(s *letterSelection) error {
+			done, err := a.replay(ctx, s, o)
+			err = a.reportLetters(s, outcome{verb: replaying, done: done, dryRun: o.DryRun, err: err})
+			return adviseOnInterrupt(ctx, err, "Nothing is lost. The same command replays the rest.")
 		})
 	})
 	return cmd
 }
 
-func (a *app) replay(ctx context.Context, s selection, o deadletter.ReplayOptions) (int, error) {
+func (a *app) replay(ctx context.Context, s *letterSelection, o deadletter.ReplayOptions) (int, error) {
 	switch {
+	case s.queue == nil:
+		return 0, nil
 	case o.DryRun && !a.json:
-		table := a.letterTable()
+		table := a.recordTable(&s.selection)
 		var failed error
-		o.Progress = func(l *deadletter.Letter) {
+		o.Progress = func(l *deadletter.Letter) { // A dry run sends nothing, so Progress does not slow it.
 			if failed == nil {
-				failed = table.Add(l)
+				failed = table.Add(newLetter(l))
 			}
 		}
-		done, err := s.queue.Replay(ctx, s.filter, &o)
+		done, err := s.queue.Replay(ctx, &s.filter, &o)
 		return done, errors.Join(err, failed, table.Flush())
 	case !o.DryRun && a.ErrTerminal:
-		total, err := s.queue.Count(ctx, s.filter)
+		total, err := s.queue.Count(ctx, &s.filter)
 		if err != nil && !unreadable(err) {
 			return 0, err
 		}
-		bar := show.NewProgress(a.Err, a.Width, "Replaying", total)
-		defer bar.Clear()
-		o.Progress = func(*deadletter.Letter) { bar.Step() }
+		step, end := a.progress(replaying, total)
+		defer end()
+		o.OnReplayed = step
 	}
-	return s.queue.Replay(ctx, s.filter, &o)
-}
-
-// change is what a replay or a purge has done, or would do.
-type change struct {
-	Stream  string `json:"stream"`
-	Action  string `json:"action"`
-	Letters int    `json:"letters"`
-	DryRun  bool   `json:"dry_run"`
-}
-
-// report prints a change, also one that an error has cut short.
-func (a *app) report(c change, s selection, err error) error {
-	letters := show.Count(c.Letters, "dead letter") + " of " + show.Line(c.Stream)
-	switch {
-	case a.json:
-		return show.JSON(a.Out, c)
-	case c.Letters == 0 && err != nil:
-		return nil
-	case c.Letters == 0:
-		return a.say(s.nothing(c.Stream))
-	case c.DryRun:
-		return a.say(fmt.Sprintf("\nWould %s %s. Nothing was changed.", c.Action, letters))
-	case c.Action == "replay":
-		return a.say("Replayed " + letters + ".")
-	}
-	return a.say("Purged " + letters + ".")
+	return s.queue.Replay(ctx, &s.filter, &o)
 }

@@ -2,7 +2,9 @@ package cli_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
@@ -38,7 +41,7 @@ func TestListFilters(t *testing.T) {
 	third := decode[struct{ Stored time.Time }](t, s.ok("dlq", "show", "ORDERS", "3", "--json")).Stored.Format(time.RFC3339Nano)
 	for flags, want := range map[string]string{
 		"": "abcd", "--consumer shipping": "d", "--subject orders.*.eu": "acd", "--error declined": "bc",
-		"--id 2": "b", "--id 2-3": "bc", "--limit 2": "ab", "--since 1h": "abcd", "--until 1d": "",
+		"--id 2": "b", "--id 2-3": "bc", "--limit 2": "ab", "--since 1h": "abcd", "--until 1d": "", "--cause timeout": "ad", "--cause card": "",
 		"--since " + third: "cd", "--until " + third: "ab", "-c billing --error timeout": "a",
 	} {
 		assert.Equal(t, want, strings.Join(s.letters(strings.Fields(flags)...), ""), flags)
@@ -49,6 +52,68 @@ func TestListFilters(t *testing.T) {
 	assert.Equal(t, result{0, "", "No dead letter of ORDERS matches.\n"}, s.run("dlq", "list", "ORDERS", "--error", "none"))
 	assert.Contains(t, s.fails(1, "dlq", "list", "ORDERS", "--subject", "a..b"), "subject")
 	assert.Contains(t, s.fails(1, "dlq", "show", "ORDERS", "9"), "shows the IDs")
+}
+
+func TestSummaryGivesCausesThatSelectTheirLetters(t *testing.T) {
+	t.Parallel()
+	s, billing := newGraveyard(t)
+	const long = ": the gateway can't be reached from here, and will not be for some time"
+	for _, order := range []string{"1001", "1002", "1003"} {
+		s.bury(billing, msg.Msg{Subject: "orders.pay.eu", Data: []byte(order)}, "order "+order+long)
+	}
+	type group struct {
+		Cause       string
+		Count       int
+		Consumers   []string
+		SampleID    uint64 `json:"sample_id"`
+		SampleError string `json:"sample_error"`
+	}
+	assert.Equal(t, []group{
+		{"order *" + long, 3, []string{"billing"}, 7, "order 1003" + long},
+		{"card declined", 2, []string{"billing"}, 3, "card declined"},
+		{"timeout", 2, []string{"billing", "shipping"}, 4, "timeout"},
+	}, decode[[]group](t, s.ok("dlq", "summary", "ORDERS", "--json")))
+	span := decode[[]struct{ First, Last time.Time }](t, s.ok("dlq", "summary", "ORDERS", "--json", "--id", "5-7"))[0]
+	assert.True(t, span.First.Before(span.Last))
+	assert.Equal(t, "[]\n", s.ok("dlq", "summary", "ORDERS", "--json", "--error", "none"))
+
+	s.env.Width = 40
+	lines := words(s.ok("dlq", "summary", "ORDERS"))
+	assert.Regexp(t, `^3 dead letters of billing, first \S+ ago, last \S+ ago$`, lines[0])
+	assert.Equal(t, []string{
+		"Cause order *" + long, `Filter --cause $'order *` + strings.Replace(long, "'", `\'`, 1) + "'", "Sample ID 7: order 1003: the gateway…",
+	}, lines[1:4])
+	assert.Equal(t, "7 dead letters of ORDERS, with 3 causes.", lines[len(lines)-1])
+
+	assert.Equal(t, "Replayed 3 dead letters of ORDERS.\n", s.ok("dlq", "replay", "ORDERS", "--cause", "order *"+long))
+	assert.Equal(t, "Purged 2 dead letters of ORDERS.\n", s.ok("dlq", "purge", "ORDERS", "--cause", "timeout", "--yes"))
+	assert.Equal(t, []string{"b", "c"}, s.letters())
+}
+
+func TestShowPrintsTheHistory(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, jetstream.StreamConfig{})
+	s.publish("orders.new", "a")
+	cfg := worker.Config{History: 2, MaxAttempts: 3, Backoff: ack.Schedule{time.Millisecond}}
+	s.work(s.consumer(jetstream.ConsumerConfig{Durable: "billing"}), cfg, 3, errors.New("down\nagain"))
+
+	history := decode[struct {
+		History []struct {
+			Attempt       int
+			Failed        time.Time
+			Error, Worker string
+		}
+	}](t, s.ok("dlq", "show", "ORDERS", "1", "--json")).History
+	require.Len(t, history, 2)
+	_, table, _ := strings.Cut(s.ok("dlq", "show", "ORDERS", "1"), "\nHistory\n")
+	rows := words(table)
+	assert.Equal(t, "ATTEMPT FAILED TOOK WORKER ERROR", rows[0])
+	for i, a := range history {
+		assert.Equal(t, i+2, a.Attempt)
+		assert.Equal(t, "down\nagain", a.Error)
+		cells := strings.Fields(rows[i+1])
+		assert.Equal(t, []string{strconv.Itoa(i + 2), a.Failed.Format(time.RFC3339), a.Worker, `down\nagain`}, slices.Delete(cells, 2, 3))
+	}
 }
 
 func TestStoredTextCannotSteerTheTerminal(t *testing.T) {
@@ -66,7 +131,8 @@ func TestStoredTextCannotSteerTheTerminal(t *testing.T) {
 	for _, command := range []string{
 		"backlog ORDERS", "backlog ORDERS --json", "doctor ORDERS", "doctor ORDERS --json", "dlq list ORDERS", "dlq list ORDERS --json",
 		"dlq show ORDERS 1", "dlq show ORDERS 1 --json", "dlq show ORDERS 1 --raw", "dlq purge ORDERS --dry-run",
-		"dlq replay ORDERS --dry-run --republish", "dlq replay ORDERS", "backlog ORDERS x\u202e",
+		"dlq replay ORDERS --dry-run --republish", "dlq replay ORDERS", "dlq summary ORDERS", "dlq summary ORDERS --json",
+		"dlq list ORDERS -c mistyped", "backlog ORDERS x\u202e",
 	} {
 		r := s.run(strings.Fields(command)...)
 		assert.False(t, strings.ContainsAny(r.out+r.err, "\r\x1b\a"+wide), "%s: %q", command, r)
@@ -82,6 +148,8 @@ func TestStoredTextCannotSteerTheTerminal(t *testing.T) {
 		assert.WithinDuration(t, time.Now(), must(time.Parse(time.RFC3339, letter[moment].(string))), time.Hour)
 		delete(letter, moment)
 	}
+	assert.Len(t, letter["history"], 1)
+	delete(letter, "history")
 	assert.Equal(t, map[string]any{
 		"id": 1.0, "stream": "ORDERS", "stream_seq": 1.0, "consumer": c.Name(), "subject": m.Subject, "attempts": 3.0, "replays": 0.0,
 		"error": "error" + all + "\nID  forged", "header": map[string]any{"Key": []any{"value" + all, "again"}},
@@ -164,11 +232,7 @@ func TestPurgeDeletesOnlyWhatWasConfirmed(t *testing.T) {
 	require.Len(t, s.letters(), 4)
 
 	assert.Equal(t, "Purged 1 dead letter of ORDERS.\n", s.ok("dlq", "purge", "ORDERS", "--id", "2", "--yes"))
-	s.env.In, s.onOutput = strings.NewReader("Y\r\n"), func(text string, _ func()) {
-		if strings.HasSuffix(text, "[y/N] ") {
-			s.bury(billing, msg.Msg{Subject: "orders.pay.eu", Data: []byte("late")}, "timeout")
-		}
-	}
+	s.confirmAfter(func() { s.bury(billing, msg.Msg{Subject: "orders.pay.eu", Data: []byte("late")}, "timeout") })
 	assert.Contains(t, s.exits(0, "dlq", "purge", "ORDERS").err, "#] [3/3 ")
 	assert.Equal(t, []string{"late"}, s.letters())
 }
@@ -182,6 +246,9 @@ func TestADamagedLetterHidesNoOtherAndGoesOnlyByItsID(t *testing.T) {
 	r := s.exits(1, "dlq", "list", "ORDERS", "--json")
 	assert.Len(t, decode[[]struct{}](t, r.out), 5)
 	assert.Contains(t, r.err, "letter 5")
+	r = s.exits(1, "dlq", "summary", "ORDERS")
+	assert.Contains(t, r.out, "5 dead letters of ORDERS, with 2 causes.")
+	assert.Contains(t, r.err, "deletes a damaged letter")
 	assert.Contains(t, s.exits(1, "dlq", "purge", "ORDERS", "--yes").out, "Purged 5 dead letters")
 	assert.Contains(t, s.ok("dlq", "purge", "ORDERS", "--yes", "--id", "5"), "Purged 1 dead letter")
 	assert.Empty(t, s.letters())

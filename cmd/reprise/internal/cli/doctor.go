@@ -58,7 +58,7 @@ func (a *app) printCheckup(checkup *survey.Checkup) (err error) {
 		if problems += len(d.Problems); len(d.Problems) > 0 {
 			verdict = show.Count(len(d.Problems), "problem")
 		}
-		fmt.Fprintf(&text, "%s: %s\n", show.Line(checkup.Stream+" > "+d.Consumer), verdict)
+		fmt.Fprintf(&text, "%s: %s\n", consumerPath(checkup.Stream, d.Consumer), verdict)
 		for _, p := range d.Problems {
 			severity := "warning"
 			if p.Unsafe {
@@ -80,7 +80,7 @@ func (a *app) printCheckup(checkup *survey.Checkup) (err error) {
 		fmt.Fprintf(&text, "%s: not checked for %s: %s\n", show.Line(checkup.Stream), u.Kind, show.Line(u.Reason))
 	}
 	if checkup.Dead > 0 {
-		fmt.Fprintf(&text, "%s has %s.\n", show.Line(checkup.Stream), show.Count(checkup.Dead, "dead letter"))
+		fmt.Fprintf(&text, "%s has %s. %s\n", show.Line(checkup.Stream), show.Count(checkup.Dead, "dead letter"), pointToSummary(checkup.Stream))
 	}
 	fmt.Fprintf(&text, "%s in %s.", show.Count(problems, "problem"), show.Count(len(checkup.Consumers), "consumer"))
 

@@ -94,9 +94,7 @@ func TestDoctorFindsARetryStreamThatIsNearlyFull(t *testing.T) {
 func TestDoctorFindsFewerReplicasThanTheSourceHas(t *testing.T) {
 	t.Parallel()
 	cluster := natstest.StartCluster(t, nil)
-	o := offline(t)
-	o.server, o.vars["NATS_URL"], o.vars["NATS_TIMEOUT"] = cluster.Servers()[0], cluster.URL(), "30s"
-	s := shopOn(o, 1)
+	s := shopOn(operatorOf(t, cluster), 1)
 	s.publish("orders.new", "a")
 	s.work(s.consumer(jetstream.ConsumerConfig{Durable: "billing", Replicas: 1}), worker.Config{}, 1, nil)
 	check := []string{"doctor", "ORDERS", "--ignore", "drift"}
@@ -223,7 +221,8 @@ func TestDoctorCountsDeadLetters(t *testing.T) {
 	s.bury(consumers["billing"], msg.Msg{Subject: "orders.billing", Data: make([]byte, 900<<10)}, "in parts")
 	s.bury(consumers["former"], msg.Msg{Subject: "orders.former"}, "timeout")
 	require.NoError(t, s.js.DeleteConsumer(t.Context(), "ORDERS", "former"))
-	assert.Equal(t, "ORDERS > audit: ok\n\nORDERS > billing: ok\n  2 dead letters\n\nORDERS has 3 dead letters.\n0 problems in 2 consumers.\n",
+	assert.Equal(t, "ORDERS > audit: ok\n\nORDERS > billing: ok\n  2 dead letters\n\n"+
+		"ORDERS has 3 dead letters. For the causes, run: reprise dlq summary ORDERS\n0 problems in 2 consumers.\n",
 		s.ok("doctor", "ORDERS"))
 	assert.JSONEq(t, `{"stream": "ORDERS", "dead": 3, "unchecked": [], "consumers": [
 		{"consumer": "audit", "problems": [], "unchecked": [], "dead": 0},

@@ -67,12 +67,32 @@ func (f *timeFlag) Set(text string) error {
 		f.Time = time.Now().Add(-ago)
 		return nil
 	}
-	// A time without its zone would select other letters on another machine.
+	return f.setMoment(text, "an age such as 90m or 7d")
+}
+
+// setMoment needs the time's zone, or it would select other records on another machine.
+func (f *timeFlag) setMoment(text, alternative string) error {
 	at, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
 	if err != nil {
-		return errors.New("want an age such as 90m or 7d, or a time with its zone such as 2026-03-01T09:00:00Z")
+		return errors.New("want " + alternative + ", or a time with its zone such as 2026-03-01T09:00:00Z")
 	}
 	f.Time = at
+	return nil
+}
+
+// dueFlag is a timeFlag whose duration is after now, or with a minus before it.
+type dueFlag struct{ timeFlag }
+
+func (f *dueFlag) Set(text string) error {
+	size, past := strings.CutPrefix(text, "-")
+	d, err := show.ParseDuration(size)
+	if err != nil {
+		return f.setMoment(text, "a time from now such as 90m, 7d or -5m")
+	}
+	if past {
+		d = -d
+	}
+	f.Time = time.Now().Add(d)
 	return nil
 }
 

@@ -42,6 +42,11 @@ func newOperator(t *testing.T, serverConfig string) *operator {
 	return &operator{t: t, server: server, vars: map[string]string{"HOME": t.TempDir(), "NATS_URL": server.URL(), "NATS_TIMEOUT": "30s"}}
 }
 
+func operatorOf(t *testing.T, cluster *natstest.Cluster) *operator {
+	t.Helper()
+	return &operator{t: t, server: cluster.Servers()[0], vars: map[string]string{"NATS_URL": cluster.URL(), "NATS_TIMEOUT": "30s"}}
+}
+
 // offline is an operator for commands that must not connect: its URL cannot be dialled.
 func offline(t *testing.T) *operator {
 	t.Helper()
@@ -154,4 +159,13 @@ func words(text string) (lines []string) {
 		lines = append(lines, strings.Join(strings.Fields(line), " "))
 	}
 	return lines
+}
+
+// confirmAfter has the next question answered with yes, once something else has happened.
+func (o *operator) confirmAfter(meanwhile func()) {
+	o.env.In, o.onOutput = strings.NewReader("Y\r\n"), func(text string, _ func()) {
+		if strings.HasSuffix(text, "[y/N] ") {
+			meanwhile()
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -92,6 +93,29 @@ func (s *shop) work(c *jetstream.Consumer, cfg worker.Config, attempts int, resu
 	require.NoError(s.t, w.Run(ctx, c))
 	require.Len(s.t, bodies, attempts)
 	return bodies
+}
+
+// serve runs a worker until the test ends.
+func (s *shop) serve(c *jetstream.Consumer, cfg worker.Config, handle worker.Handler) {
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(s.t, must(worker.New(handle, cfg)).Run(s.t.Context(), c)) })
+	s.t.Cleanup(running.Wait)
+}
+
+// tenant is the key of a message: the second token of its subject.
+func tenant(m *jetstream.Msg) string { return strings.Split(m.Subject(), ".")[1] }
+
+// until waits until the JSON that a command prints meets a condition, and returns it.
+func until[T any](s *shop, met func(T) bool, args ...string) (value T) {
+	s.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+		out := s.ok(append(args, "--json")...)
+		if value = decode[T](s.t, out); met(value) {
+			return value
+		}
+		require.True(s.t, time.Now().Before(deadline), "%v still prints %s", args, out)
+	}
 }
 
 // shows waits until a command prints a row, since the server handles acks in its own time.

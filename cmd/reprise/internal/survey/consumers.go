@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/retries"
 )
 
 // Queue returns a stream's dead-letter queue, or nil if the stream has none.
@@ -23,20 +24,38 @@ func Queue(ctx context.Context, js *jetstream.Client, stream string) (*deadlette
 	return queue, err
 }
 
+// Retries returns the retries of a consumer that a person has named.
+func Retries(ctx context.Context, js *jetstream.Client, stream, consumer string) (*retries.Queue, error) {
+	c, err := namedConsumer(ctx, js, stream, consumer)
+	if err != nil {
+		return nil, err
+	}
+	return retries.Open(ctx, c)
+}
+
+// ofConsumer says which consumer an error is about. It passes nil through.
+func ofConsumer(stream, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%q on %q: %w", name, stream, err)
+}
+
 // eachConsumer calls do for the consumer of a name, or for "" for all of the stream's.
 func eachConsumer(ctx context.Context, js *jetstream.Client, stream, name string, do func(*jetstream.Consumer) error) error {
+	if name != "" {
+		c, err := namedConsumer(ctx, js, stream, name)
+		if err != nil {
+			return err
+		}
+		return ofConsumer(stream, name, do(c))
+	}
 	visit := func(name string) error {
 		c, err := js.Consumer(ctx, stream, name)
 		if err == nil {
 			err = do(c)
 		}
-		if err != nil {
-			return fmt.Errorf("%q on %q: %w", name, stream, err)
-		}
-		return nil
-	}
-	if name != "" {
-		return visit(name)
+		return ofConsumer(stream, name, err)
 	}
 	for name, err := range js.ConsumerNames(ctx, stream) {
 		if err == nil {

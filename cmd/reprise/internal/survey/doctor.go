@@ -80,7 +80,7 @@ func Examine(ctx context.Context, js *jetstream.Client, stream, consumer string,
 			return checkup.examine(ctx, c, queue, ignore)
 		})
 	}
-	gone := errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound)
+	gone := isGone(err)
 	if err != nil && !gone {
 		return nil, err
 	}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/jetstream/retries"
+)
+
+func (a *app) retriesCancelCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cancel STREAM CONSUMER",
+		Short: "Cancel retries for good",
+		Long: `Cancel retries for good, after a confirmation. Their messages do not run again,
+and become no dead letters. Retries that arrive after the count are spared.
+
+It is too late for one that a worker has taken up. The others are still
+cancelled, and the exit code is 1.`,
+		Example: `  reprise retries cancel ORDERS billing --key acme --dry-run
+  reprise retries cancel ORDERS billing --seq 1042`,
+	}
+	flags := a.addRetryFlags(cmd)
+	cancel := &removal{verb: verb{"cancel", "Cancelling", "Cancelled"}, order: "Cancel", participle: "cancelled"}
+	cancel.addFlags(cmd)
+	a.addJSONFlag(cmd)
+	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
+		if err := a.checkConfirmable(cancel); err != nil {
+			return err
+		}
+		return a.withRetries(ctx, args[0], args[1], flags.filter(), func(s *retrySelection) error {
+			o := a.remove(ctx, s.js, &s.selection, cancel, func(lastID uint64, step func(uint64)) (int, error) {
+				return s.queue.CancelEach(ctx, s.upTo(lastID), step)
+			})
+			if err := a.reportRetries(ctx, s, "cancel", explainMissed(o)); err != nil || o.dryRun || o.done == 0 {
+				return err
+			}
+			a.noteSpared(ctx, s, o.matched.lastID)
+			return nil
+		})
+	})
+	return cmd
+}
+
+// noteSpared tells of the retries that match, but came after the last that was counted.
+func (a *app) noteSpared(ctx context.Context, s *retrySelection, lastID uint64) {
+	if lastID == s.filter.MaxID {
+		return
+	}
+	later := s.filter
+	later.MinID = lastID + 1
+	if n, _ := s.queue.Count(ctx, &later); n > 0 { // The cancel has succeeded, whether or not this count does.
+		a.note(fmt.Sprintf("Spared %s that came after the count.", show.Count(n, "matching retry")))
+	}
+}
+
+// explainMissed makes an outcome tell of the retries for which a cancel came too late. Those include
+// any that it never met, because they ran or got a later ID after they were counted.
+func explainMissed(o outcome) outcome {
+	missed := o.matched.count - o.done
+	if missed > 0 && (o.err == nil || unreadable(o.err)) {
+		o.err = errors.Join(fmt.Errorf("%w: %s ran or got a new ID after the count", retries.ErrTooLate, show.Count(missed, "retry")), o.err)
+	}
+	if missed > 0 && errors.Is(o.err, retries.ErrTooLate) {
+		o.shortfall = fmt.Sprintf("%s could not be cancelled.", show.Count(missed, "matching retry"))
+	}
+	return o
+}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+)
+
+// causeGroup is the records whose errors have one cause. Retries have no Consumers.
+type causeGroup struct {
+	Cause       string    `json:"cause"`
+	Count       int       `json:"count"`
+	First       time.Time `json:"first"`
+	Last        time.Time `json:"last"`
+	Consumers   []string  `json:"consumers,omitempty"`
+	SampleID    uint64    `json:"sample_id"`
+	SampleError string    `json:"sample_error"`
+}
+
+// summarize prints the groups of a selection, if the error that came with them leaves them usable.
+func (a *app) summarize(s *selection, groups []causeGroup, err error) error {
+	switch {
+	case err != nil && !unreadable(err):
+		return err
+	case a.json:
+		return errors.Join(err, show.JSON(a.Out, append([]causeGroup{}, groups...)))
+	case len(groups) == 0:
+		if err == nil {
+			a.note(s.nothing)
+		}
+		return err
+	}
+	var text strings.Builder
+	total := 0
+	for _, g := range groups {
+		text.WriteString(g.describe(s.noun, a.Width) + "\n")
+		total += g.Count
+	}
+	fmt.Fprintf(&text, "%s, with %s.", s.phrase(total), show.Count(len(groups), "cause"))
+	return errors.Join(err, a.say(text.String()))
+}
+
+// describe cuts the sample to a width. It never cuts the cause, which is there to be pasted into --cause.
+func (g *causeGroup) describe(noun string, width int) string {
+	var text strings.Builder
+	text.WriteString(show.Count(g.Count, noun))
+	if len(g.Consumers) > 0 {
+		text.WriteString(" of " + show.Line(strings.Join(g.Consumers, ", ")))
+	}
+	fmt.Fprintf(&text, ", first %s, last %s\n", when(g.First), when(g.Last))
+	fmt.Fprintf(&text, "  Cause   %s\n", show.Line(g.Cause))
+	if word := show.ShellWord(g.Cause); strings.HasPrefix(word, "$") { // Single quotes around it would not do.
+		fmt.Fprintf(&text, "  Filter  --cause %s\n", word)
+	}
+	sample := strings.TrimSuffix(fmt.Sprintf("  Sample  ID %d: %s", g.SampleID, g.SampleError), ": ")
+	return text.String() + show.Fit(sample, width) + "\n"
+}
