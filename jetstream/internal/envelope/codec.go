@@ -119,8 +119,12 @@ func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
 func Decode(f Format, payload []byte) (*Record, error) {
 	line, rest, found := bytes.Cut(payload, []byte("\n"))
 	var h head
-	// A field of another type is skipped, so the label of any version is read.
-	err := json.Unmarshal(line, &h)
+	var err error
+	if !h.readQuickly(line) {
+		// A field of another type is skipped, so the label of any version is read.
+		h = head{}
+		err = json.Unmarshal(line, &h)
+	}
 	if !found || h.Format != f || err != nil && json.Unmarshal(line, &h.label) != nil {
 		return nil, fmt.Errorf("%w: it does not start with a line of JSON of the format %s", ErrDamaged, f)
 	}
