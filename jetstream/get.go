@@ -109,27 +109,39 @@ func (s *Stream) getDirect(ctx context.Context, request getRequest) (*StoredMsg,
 	return m, err
 }
 
-// parseDirect reads the answer to a direct get. The server appends its own fields,
-// Nats-Stream first, to the message's, which may have the same keys if it was republished.
-// In a batch, previous is the sequence of the answer before.
-func parseDirect(reply *msg.Msg) (_ *StoredMsg, previous string, _ error) {
+// serverFields starts the fields that the server appends to a message's own in the answer to a direct get.
+const serverFields = wire.CRLF + "Nats-Stream:"
+
+// directSource is where the answer to a direct get comes from.
+type directSource struct {
+	// stream is the stream that has answered, which may be a mirror.
+	stream string
+	// previous is the sequence of the answer before, in a batch.
+	previous string
+}
+
+// parseDirect reads the answer to a direct get. The message may have fields with the
+// same keys as the server's, if it was republished.
+func parseDirect(reply *msg.Msg) (_ *StoredMsg, from directSource, _ error) {
 	block := reply.Header.String()
-	cut := strings.LastIndex(block, wire.CRLF+"Nats-Stream:")
+	cut := strings.LastIndex(block, serverFields)
 	if cut < 0 {
 		code, description := reply.Header.Status()
 		switch code {
 		case 404:
-			return nil, "", ErrMsgNotFound
+			return nil, from, ErrMsgNotFound
 		case 429:
-			return nil, "", ErrTooManyRequests
+			return nil, from, ErrTooManyRequests
 		}
-		return nil, "", fmt.Errorf("%w to a direct get: status %d %q", ErrInvalidReply, code, description)
+		return nil, from, fmt.Errorf("%w to a direct get: status %d %q", ErrInvalidReply, code, description)
 	}
 	own, added := block[:cut+len(wire.CRLF)], block[cut:]
 	var seq, stored string
 	m := &StoredMsg{Data: reply.Data}
 	for line := range strings.SplitSeq(added, wire.CRLF) {
 		switch key, value, _ := strings.Cut(line, ": "); key {
+		case "Nats-Stream":
+			from.stream = value
 		case "Nats-Subject":
 			m.Subject = value
 		case "Nats-Sequence":
@@ -137,7 +149,7 @@ func parseDirect(reply *msg.Msg) (_ *StoredMsg, previous string, _ error) {
 		case "Nats-Time-Stamp":
 			stored = value
 		case "Nats-Last-Sequence":
-			previous = value
+			from.previous = value
 		}
 	}
 	if own != wire.HeaderStart {
@@ -147,7 +159,7 @@ func parseDirect(reply *msg.Msg) (_ *StoredMsg, previous string, _ error) {
 	m.Sequence, seqErr = strconv.ParseUint(seq, 10, 64)
 	m.Time, timeErr = time.Parse(time.RFC3339Nano, stored)
 	if err := errors.Join(seqErr, timeErr); err != nil {
-		return nil, "", fmt.Errorf("%w to a direct get: %w", ErrInvalidReply, err)
+		return nil, from, fmt.Errorf("%w to a direct get: %w", ErrInvalidReply, err)
 	}
-	return m, previous, nil
+	return m, from, nil
 }

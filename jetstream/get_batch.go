@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
@@ -21,6 +22,9 @@ type GetBatchOptions struct {
 	Subject string
 	// MaxBytes ends the batch with the message that reaches it. 0 means 4 MiB.
 	MaxBytes int
+	// RefuseMirror fails with [ErrWrongStream] if a mirror answers. A mirror keeps the
+	// messages that were deleted from the stream, and may lack others.
+	RefuseMirror bool
 }
 
 const (
@@ -33,6 +37,7 @@ const (
 //
 // It needs nats-server 2.11 and a stream with AllowDirect, and otherwise fails with
 // [ErrUnsupported]. Any replica or mirror may answer, so the batch can miss the latest changes.
+// If none is there, as for a stream that has been deleted, it fails with [reprise.ErrNoResponders].
 func (s *Stream) GetBatch(ctx context.Context, n int, o *GetBatchOptions) ([]*StoredMsg, error) {
 	if o == nil {
 		o = new(GetBatchOptions)
@@ -46,16 +51,21 @@ func (s *Stream) GetBatch(ctx context.Context, n int, o *GetBatchOptions) ([]*St
 	if !s.CachedInfo().Config.AllowDirect {
 		return nil, fmt.Errorf("%w: a batched get needs a stream with AllowDirect", ErrUnsupported)
 	}
+	// Without a filter, an older server would look at the one sequence, and might find nothing.
+	get := getRequest{Seq: max(o.From, 1), Next: cmp.Or(o.Subject, ">")}
 	body, _ := encodeJSON(struct { // Strings and integers always encode.
 		getRequest
 		Batch    int `json:"batch"`
 		MaxBytes int `json:"max_bytes"`
-	}{getRequest{Seq: max(o.From, 1), Next: o.Subject}, n, cmp.Or(o.MaxBytes, defaultBatchBytes)})
+	}{get, n, cmp.Or(o.MaxBytes, defaultBatchBytes)})
 
 	ctx, cancel := s.client.bound(ctx)
 	defer cancel()
 	request := &msg.Msg{Subject: s.client.prefix + ".DIRECT.GET." + s.name, Data: body}
 	var batch directBatch
+	if o.RefuseMirror {
+		batch.onlyFrom = s.name
+	}
 	for reply, err := range s.client.nc.RequestMany(ctx, request, nil) {
 		if err == nil {
 			err = batch.add(reply)
@@ -73,27 +83,32 @@ func (s *Stream) GetBatch(ctx context.Context, n int, o *GetBatchOptions) ([]*St
 // directBatch collects the answers to a batched get. Each names the sequence of the one
 // before it, which shows whether any has been lost on the way.
 type directBatch struct {
+	// onlyFrom is the one stream that may answer, or "" for any.
+	onlyFrom string
+
 	msgs  []*StoredMsg
 	last  uint64
 	ended bool
 }
 
 func (b *directBatch) add(reply *msg.Msg) error {
-	if code, _ := reply.Header.Status(); code == statusEndOfBatch {
+	if code, _ := reply.Header.Status(); code == statusEndOfBatch && !strings.Contains(reply.Header.String(), serverFields) {
 		b.ended = true
 		return b.checkFollows(reply.Header.Get("Nats-Last-Sequence"))
 	}
-	m, previous, err := parseDirect(reply)
+	m, from, err := parseDirect(reply)
 	switch {
 	case errors.Is(err, ErrMsgNotFound) && b.last == 0:
 		b.ended = true
 		return nil
 	case err != nil:
 		return err
-	case previous == "": // An older server takes the request for a plain get.
+	case from.previous == "": // An older server takes the request for a plain get.
 		return fmt.Errorf("%w: a batched get needs nats-server %s or later", ErrUnsupported, server211.version)
+	case b.onlyFrom != "" && from.stream != b.onlyFrom:
+		return fmt.Errorf("%w: the mirror %q has answered", ErrWrongStream, from.stream)
 	}
-	err = b.checkFollows(previous)
+	err = b.checkFollows(from.previous)
 	b.msgs, b.last = append(b.msgs, m), m.Sequence
 	return err
 }
