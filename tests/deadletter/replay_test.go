@@ -213,3 +213,42 @@ func TestRepublishKeepsALetterWhoseSubjectHasMoved(t *testing.T) {
 	assert.Len(t, f.list(nil), 2)
 	assert.Zero(t, f.held("OTHER"))
 }
+
+func TestACancelledReplayLeavesNoLetterHalfDone(t *testing.T) {
+	t.Parallel()
+	f := startLimited(t, smallLimit)
+	due := f.retryStream(retries)
+	f.fill("C", 20)
+	f.kill(ofSize(smallLimit), failed)
+	f.fill("C", 579)
+	want := f.list(nil)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	n, err := f.q.Replay(ctx, nil, &deadletter.ReplayOptions{Rate: -1, OnReplayed: func(id uint64) {
+		if id == 200 {
+			cancel()
+		}
+	}})
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Equal(t, want[n:], f.list(nil))
+	assert.Equal(t, n+2, f.held(retries.Name()), "a copy of each, and the parts of one")
+
+	assert.Equal(t, len(want)-n, f.replay(nil, unlimited))
+	for _, letter := range want {
+		m, _ := f.nextDue(due)
+		require.Equal(t, letter.Data, m.Data(), "the copies are in order")
+	}
+}
+
+func TestAFastReplayKeepsToItsRate(t *testing.T) {
+	t.Parallel()
+	const rate = 2000
+	f := start(t)
+	f.retryStream(retries)
+	f.fill("C", 400)
+	began := time.Now()
+	assert.Equal(t, 400, f.replay(nil, &deadletter.ReplayOptions{Rate: rate, OnReplayed: func(id uint64) {
+		assert.GreaterOrEqual(t, time.Since(began), time.Duration(id-1)*time.Second/rate)
+	}}))
+}

@@ -13,7 +13,7 @@ import (
 // Scan yields the messages of the letters that are there when it begins, oldest first: those of a
 // consumer, or for "" of all, that match a query without a subject. An error is the last item.
 func (s *Store) Scan(ctx context.Context, consumer string, q recordstream.Query) iter.Seq2[*jetstream.StoredMsg, error] {
-	info, err := s.stream.Info(ctx, nil)
+	info, err := s.stream.LeaderInfo(ctx)
 	if err != nil {
 		return func(yield func(*jetstream.StoredMsg, error) bool) { yield(nil, err) }
 	}

@@ -3,12 +3,12 @@ package recordstream
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
 // everything is the filter for which the server finds the next message at once. For any
@@ -18,6 +18,10 @@ const everything = ">"
 const (
 	// A scan reads a page at a time. Pages grow while the caller keeps up.
 	firstPage, largestPage, pageGrowth = 8, 4096, 4
+	// From this size on, the server works on the next page while the caller works on this one.
+	readAheadFrom = 1024
+	// pageBytes is about the most that is asked for at once, well below what a server buffers for a connection.
+	pageBytes = 2 << 20
 	// pageLife is how long a page serves. A slower caller gets the rest of it read anew.
 	pageLife = 250 * time.Millisecond
 	// The server does the filtering if at most one in sparse of the messages match.
@@ -40,32 +44,86 @@ func (q *Query) matches(m *jetstream.StoredMsg) bool {
 }
 
 // Scan yields the messages that match a query, in order, up to the end of the stream by info.
-// That must be recent. An error is the last item.
+// That must be recent. It outlasts a change of leader. An error is the last item.
 func (s *Stream) Scan(ctx context.Context, info *jetstream.StreamInfo, q *Query) iter.Seq2[*jetstream.StoredMsg, error] {
 	return func(yield func(*jetstream.StoredMsg, error) bool) {
 		r, err := s.newPageReader(ctx, info, q)
-		for size := firstPage; err == nil && r.next <= r.last; {
-			var page []*jetstream.StoredMsg
-			page, err = r.read(ctx, size)
-			readAt := time.Now()
-			size = min(size*pageGrowth, largestPage)
-			for i, m := range page {
-				if err = ctx.Err(); err != nil {
-					break
-				}
-				if i > 0 && time.Since(readAt) > pageLife {
-					r.next, size = m.Sequence, i
-					break
-				}
-				if q.matches(m) && !yield(m, nil) {
-					return
-				}
-			}
+		if err == nil {
+			err = r.serve(ctx, func(m *jetstream.StoredMsg) bool { return !q.matches(m) || yield(m, nil) })
 		}
 		if err != nil {
 			yield(nil, err)
 		}
 	}
+}
+
+// serve calls take with each message, until that returns false.
+func (r *pageReader) serve(ctx context.Context, take func(*jetstream.StoredMsg) bool) error {
+	ctx, cancel := context.WithCancel(ctx)
+	// While ahead is not nil, another goroutine is reading the next page, and r is that one's.
+	var ahead chan page
+	awaitAhead := func() (p page) {
+		if ahead != nil {
+			p, ahead = <-ahead, nil
+		}
+		return p
+	}
+	defer awaitAhead()
+	defer cancel()
+
+	for size := firstPage; ahead != nil || r.next <= r.last; {
+		var p page
+		if ahead != nil {
+			p = awaitAhead()
+		} else {
+			p = r.read(ctx, size)
+		}
+		if p.err != nil {
+			return p.err
+		}
+		end := r.next
+		if size >= readAheadFrom && r.next <= r.last {
+			ahead = make(chan page, 1)
+			go func(into chan<- page, size int) { into <- r.read(ctx, size) }(ahead, size)
+		}
+		began, taken := time.Now(), 0
+		for _, m := range p.msgs {
+			if err := ctx.Err(); err != nil || !take(m) {
+				return err
+			}
+			if taken++; time.Since(p.readAt) > pageLife {
+				awaitAhead()
+				if r.next = end; taken < len(p.msgs) {
+					r.next = p.msgs[taken].Sequence
+				}
+				break
+			}
+		}
+		size = nextPageSize(size, taken, time.Since(began))
+	}
+	return nil
+}
+
+// nextPageSize goes by the time in which the caller has taken so many messages of the last page.
+// A page is to last a third of its life, since it may wait as long for its turn.
+func nextPageSize(last, taken int, took time.Duration) int {
+	size := min(last*pageGrowth, largestPage)
+	if taken > 0 && took > 0 {
+		size = int(min(int64(size), int64(taken)*int64(pageLife/3)/int64(took)))
+	}
+	return max(size, 1)
+}
+
+// LeaderInfo returns an info for Scan. It waits out an election, during which a replica
+// may answer with a state that lacks the latest messages.
+func (s *Stream) LeaderInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
+	return startup.Do(ctx, s.Client(), func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		info, err := s.Info(ctx, nil)
+		if err == nil && info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
+			return nil, jetstream.ErrNoLeader
+		}
+		return info, err
+	})
 }
 
 func (s *Stream) newPageReader(ctx context.Context, info *jetstream.StreamInfo, q *Query) (r *pageReader, err error) {
@@ -76,7 +134,9 @@ func (s *Stream) newPageReader(ctx context.Context, info *jetstream.StreamInfo, 
 	}
 	if state.Msgs == 0 {
 		r.last = 0
+		return r, nil
 	}
+	r.gets = int(min(max(pageBytes/(state.Bytes/state.Msgs+1), 1), leaderGets))
 	if q.Since.After(state.FirstTime) {
 		r.next, err = s.firstSince(ctx, q.Since, r.next, r.last)
 	}
@@ -100,10 +160,10 @@ func (s *Stream) newPageReader(ctx context.Context, info *jetstream.StreamInfo, 
 func (s *Stream) firstSince(ctx context.Context, since time.Time, first, last uint64) (uint64, error) {
 	for end := last + 1; first < end; {
 		middle := first + (end-first)/2
-		switch m, err := s.GetNextMsg(ctx, everything, middle, FromLeader); {
-		case err != nil && !errors.Is(err, jetstream.ErrMsgNotFound):
+		switch m, err := s.nextFromLeader(ctx, everything, middle); {
+		case err != nil:
 			return 0, err
-		case err == nil && m.Time.Before(since):
+		case m != nil && m.Time.Before(since):
 			first = m.Sequence + 1
 		default:
 			end = middle

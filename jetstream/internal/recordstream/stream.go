@@ -31,9 +31,9 @@ type Stream struct {
 	loading chan struct{}
 
 	// mayExceedGet says that the first release may have stored messages that are too large for the leader's gets.
-	mayExceedGet  bool
-	directRefused atomic.Bool
-	removedAt     atomic.Pointer[time.Time]
+	mayExceedGet bool
+	// directRestsUntil is when scans may try direct gets again, and removedAt the last NoteRemoval. Either may be nil.
+	directRestsUntil, removedAt atomic.Pointer[time.Time]
 }
 
 // New wraps a stream whose subjects start with prefix. With keepBelowLimits, no write
