@@ -33,6 +33,7 @@ var suites = []suite{
 	{"worker", runWorker},
 	{"parked", runParked},
 	{"herd", runHerd},
+	{"bulk", runBulk},
 	{"keys", runKeys},
 	{"batches", runBatches},
 	{"scaling", runScaling},
