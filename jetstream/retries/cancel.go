@@ -13,7 +13,7 @@ import (
 // it counts does not run again, and becomes no dead letter. The next message of an ordered key goes on.
 //
 // A retry that a worker has taken up, or that falls due within half a second, is not counted. Cancel
-// goes on past it, and fails with [ErrTooLate] at the end. That one runs, and may fail and come back.
+// goes on past it, and fails with [ErrTooLate] at the end. That one may run, and fail and come back.
 //
 // When ctx ends it finishes the retries in hand, and returns the context's error.
 func (q *Queue) Cancel(ctx context.Context, f *Filter) (int, error) { return q.CancelEach(ctx, f, nil) }

@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
 // Queue is the retries of one consumer. It is safe for many goroutines, and needs no closing.
@@ -57,7 +58,8 @@ func (q *Queue) refresh(ctx context.Context) (store *retrystore.Store, err error
 	if store = q.store.Load(); store != nil {
 		_, err = store.Refresh(ctx)
 	} else {
-		store, err = retrystore.Find(ctx, q.consumer.Client(), q.names)
+		js := q.consumer.Client() // A cluster that is just creating the stream may not answer.
+		store, err = startup.Do(ctx, js, func(ctx context.Context) (*retrystore.Store, error) { return retrystore.Find(ctx, js, q.names) })
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		store = nil

@@ -49,7 +49,7 @@ func (r *run) reportHeldKeys(ctx context.Context) {
 	}
 }
 
-// heldKeys also returns how many keys have work.
+// heldKeys also returns how many keys it has looked at.
 func (r *run) heldKeys() (report retrystore.Report, keys int) {
 	d := r.dispatch
 	d.mu.Lock()

@@ -27,7 +27,12 @@ func onOneAndThree(t *testing.T, test func(*testing.T, *fixture)) {
 	})
 	t.Run("three replicas", func(t *testing.T) {
 		t.Parallel()
-		test(t, startOn(t, natstest.StartCluster(t, nil).URL(), setup{stream: jetstream.StreamConfig{Replicas: 3}}))
+		f := startOn(t, natstest.StartCluster(t, nil).URL(), setup{stream: jetstream.StreamConfig{Replicas: 3}})
+		// While the retry stream is being created, the cluster may not answer the test's questions about it.
+		creator := f.run(parking(), succeed)
+		creator.awaitPull()
+		creator.stop()
+		test(t, f)
 	})
 }
 

@@ -161,3 +161,18 @@ func TestWorkerReportsTheLargestOfVeryManyHeldKeys(t *testing.T) {
 		return len(keys)+unlisted == many && unlisted > 0 && keys[0].Key == "k777" && keys[0].Waiting == 3
 	})
 }
+
+func TestOpenBreakerIsListedThoughAllItsMessagesAreParked(t *testing.T) {
+	t.Parallel()
+	for _, shared := range []bool{false, true} {
+		f := startKeyed(t, setup{})
+		cfg := keyed(worker.Limits{Shared: shared, Breaker: &worker.Breaker{Failures: 1, Cooldown: ack.Schedule{day}}})
+		cfg.ParkAfter = time.Minute
+		f.publishKeys(1, 1, "down")
+		f.run(cfg, failOnceFor(day)).awaitResults(1)
+		f.awaitHeld("down", operator.HeldByBreaker, 0)
+		require.NoError(t, f.operate().CloseBreaker(t.Context(), "down"))
+		f.must(1)(f.operate().RunNow(t.Context(), nil))
+		f.awaitIdle()
+	}
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestEveryKindOfWaitingMessageIsListed(t *testing.T) {
@@ -118,16 +119,20 @@ func TestQueueOfAConsumerWithoutARetryStreamIsEmpty(t *testing.T) {
 func TestOneTenantsRetriesAreListedWithFewRequests(t *testing.T) {
 	t.Parallel()
 	f := startKeyed(t, setup{})
-	f.publishKeys(1, 50, numbered("t", 60)...)
-	cfg := keyed(worker.Limits{})
-	cfg.ParkAfter = time.Millisecond
-	w := f.run(cfg, failOnceFor(day))
-	w.awaitResults(3000)
+	const all = 2000
+	w := f.run(parking(), succeed)
+	w.awaitPull()
 	w.stop()
+	for i := range uint64(all) {
+		record := testkit.Record{Stream: "S", Consumer: "C", Sequence: i + 1, Subject: fmt.Sprint("s.t", i%40)}
+		_, err := f.js.PublishAsync(t.Context(), retries.Due(), record.Retry(), nil)
+		require.NoError(t, err)
+	}
+	require.NoError(t, f.js.WaitPublished(t.Context()))
 
 	far, proxy := f.proxied()
-	assert.Len(t, far.listRetries(&operator.Filter{Key: "t7"}), 50)
-	assert.Less(t, len(proxy.Frames()), 3000+600, "the answers, and few requests")
+	assert.Len(t, far.listRetries(&operator.Filter{Subject: "s.t7"}), 50)
+	assert.Less(t, len(proxy.Frames()), all/2)
 }
 
 func TestRetriesOfTheFirstReleaseAreListedRunAndCancelled(t *testing.T) {

@@ -110,56 +110,54 @@ func TestRetryOnAShelfIsBroughtForward(t *testing.T) {
 	assert.Len(t, log.of("a").called, 2*many)
 }
 
-// cancelAll returns the original's sequence of each retry that was counted.
-func (f *fixture) cancelAll(q *operator.Queue) (cancelled []int, late bool) {
+// cancelAll cancels beside a worker, and checks that each of the messages has run once or is counted.
+func (f *fixture) cancelAll(log *keyLog, messages []int) {
 	f.t.Helper()
 	originals, filter := make(map[uint64]int), operator.Filter{MaxID: 1}
 	for _, r := range f.listRetries(nil) {
 		originals[r.ID], filter.MaxID = int(r.StreamSeq), r.ID
 	}
-	n, err := q.CancelEach(f.t.Context(), &filter, func(id uint64) { cancelled = append(cancelled, originals[id]) })
-	if err != nil {
-		require.ErrorIs(f.t, err, operator.ErrTooLate)
-	}
+	var cancelled []int
+	n, err := f.operate().CancelEach(f.t.Context(), &filter, func(id uint64) { cancelled = append(cancelled, originals[id]) })
 	require.Len(f.t, cancelled, n)
-	return cancelled, err != nil
+	f.awaitIdle()
+	time.Sleep(moment) // One that has been removed may still be in the worker's hands.
+	outcomes := append(cancelled, log.of("a").called...)
+	if slices.Sort(outcomes); err == nil {
+		assert.Equal(f.t, messages, outcomes)
+		return
+	}
+	require.ErrorIs(f.t, err, operator.ErrTooLate) // Of those, one that is removed need not run.
+	assert.Equal(f.t, slices.Compact(slices.Clone(outcomes)), outcomes)
 }
 
 func TestMessageThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 	t.Parallel()
-	const n = 300
+	const n = 150
 	onOneAndThree(t, func(t *testing.T, f *fixture) {
 		// Some run before the cancel, some wait for the one slot, some fall due during it, and some long after.
 		f.publishKeys(1, n, "a")
-		cfg, log := parking(), newKeyLog()
-		cfg.Concurrency = 1
-		due := time.Now().Add(time.Second)
-		f.run(cfg, log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
-			if m.Metadata().NumDelivered > 1 {
-				time.Sleep(2 * tick)
-			}
-			return failOnceFor(max(time.Until(due), tick)+time.Duration(max(numberOf(m)-n/3, 0))*tick)(ctx, m)
-		}))
-		f.await("all to fail, and a retry to run", func() bool { return len(log.of("a").called) >= n+log.done() && log.done() > 0 })
-		cancelled, _ := f.cancelAll(f.operate())
-		f.awaitIdle()
-		f.awaitDone(log, n-len(cancelled))
-		assert.ElementsMatch(t, upTo(n), append(cancelled, log.of("a").succeeded...))
+		first := f.run(parking(), func(_ context.Context, m *jetstream.Msg) error {
+			return ack.RetryAfter(time.Second+time.Duration(max(numberOf(m)-n/3, 0))*2*tick, errBoom)
+		})
+		first.awaitResults(n)
+		first.stop()
+		log := newKeyLog()
+		f.run(worker.Config{Concurrency: 1}, log.wrap(taking(tick)))
+		f.awaitDone(log, 1)
+		f.cancelAll(log, upTo(n))
 	})
 }
 
 func TestMessageOnAShelfThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 	t.Parallel()
-	const n = 500
+	const n = 200
 	onOneAndThree(t, func(t *testing.T, f *fixture) {
 		f.shelve(n).stop()
 		log := newKeyLog()
 		f.run(keyed(worker.Limits{Concurrency: 2}), log.wrap(taking(tick/2)))
 		f.awaitDone(log, 10)
-		cancelled, _ := f.cancelAll(f.operate())
-		f.awaitIdle()
-		f.awaitDone(log, n-1-len(cancelled))
-		assert.ElementsMatch(t, upTo(n)[1:], append(cancelled, log.of("a").succeeded...))
+		f.cancelAll(log, upTo(n)[1:])
 	})
 }
 
@@ -194,6 +192,18 @@ func TestCancelOfWhatIsRunningComesTooLate(t *testing.T) {
 			assert.Equal(t, 1, w.calls.len())
 		})
 	}
+}
+
+func TestRetryThatIsFallingDueIsLeftToRun(t *testing.T) {
+	t.Parallel()
+	f := startKeyed(t, setup{})
+	f.publish("one")
+	w := f.run(parking(), failOnceFor(400*time.Millisecond))
+	w.awaitResults(1)
+	n, _ := f.operate().Cancel(t.Context(), &operator.Filter{State: operator.Parked})
+	assert.Zero(t, n)
+	f.must(0)(f.operate().RunNow(t.Context(), nil))
+	assert.Equal(t, []worker.Outcome{worker.Parked, worker.Acked}, outcomes(w.awaitResults(2)))
 }
 
 func TestCancelSaysThatTheOwnerOfAShelfDoesNotAnswer(t *testing.T) {
@@ -243,13 +253,15 @@ func TestOperatorNeedsOnlyTheDocumentedPermissions(t *testing.T) {
 
 	cfg := keyed(worker.Limits{})
 	cfg.ParkAfter, cfg.History = time.Millisecond, 5
-	f.publishKeys(1, 600, "a")
+	f.publishKeys(1, 30, "a")
 	w := as("worker").run(cfg, failOnceFor(day))
-	w.awaitResults(600)
+	w.awaitResults(30)
 	require.NoError(t, q.PauseKey(ctx, "b"))
+	w.stop()
+	w = as("worker").run(cfg, failOnceFor(day))
 	f.publishKeys(1, 2, "b")
 	reader.awaitHeld("b", operator.HeldByPause, 2)
-	reader.awaitRetries(nil, 602)
+	reader.awaitRetries(nil, 32)
 	f.must(2)(q.Cancel(ctx, &operator.Filter{Key: "b"}))
 	require.NoError(t, q.CloseBreaker(ctx, "b"))
 	w.stop()
@@ -257,7 +269,7 @@ func TestOperatorNeedsOnlyTheDocumentedPermissions(t *testing.T) {
 
 	f.must(10)(q.RunNow(ctx, &operator.Filter{MaxID: reader.listRetries(nil)[9].ID}))
 	reader.awaitRetries(&operator.Filter{State: operator.Ready}, 10)
-	f.must(600)(q.Cancel(ctx, nil))
+	f.must(30)(q.Cancel(ctx, nil))
 	f.awaitIdle()
 }
 

@@ -107,7 +107,7 @@ func (s *Stream) Subjects(ctx context.Context, filter string, onlyCount bool) (i
 	}
 	page, err := s.subjectsFrom(ctx, filter, offset)
 	if err == nil && page.Config.Replicas > 1 && page.Cluster != nil && page.Cluster.Leader == "" {
-		err = fmt.Errorf("list the subjects of %s: %w", s.Name(), jetstream.ErrNoLeader)
+		err = fmt.Errorf("list the subjects of %s: %w", s.Name(), jetstream.ErrUnavailable)
 	}
 	return page.Total, maps.Keys(page.State.Subjects), err
 }

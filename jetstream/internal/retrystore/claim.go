@@ -81,7 +81,11 @@ func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Durat
 			return c, ErrClaimed
 		}
 	}
-	switch err = c.write(ctx, c.claim); {
+	// A worker that stops must still hear that the claim is its own, or nobody would release it.
+	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(ClaimDelay, cancel) })()
+	switch err = c.write(writing, c.claim); {
 	case !LacksRoom(err):
 	case last.Owner == owner: // Nobody else has had it since.
 		c.Until, err = asked.Add(ClaimDelay), nil

@@ -12,7 +12,7 @@ import (
 )
 
 // longestHold is how long due retries stay paused if whoever holds them dies.
-const longestHold = 3 * time.Second
+const longestHold = 10 * time.Second
 
 // Hold stops the deliveries of due retries for a moment. No request tells whether a deleted message had been
 // delivered, only how far the consumer has come. While that stands still, the answer is exact.

@@ -1,12 +1,14 @@
 package retrystore
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
@@ -135,4 +137,20 @@ func TestShelfGoesToWhoeverHasAskedForIt(t *testing.T) {
 	assert.ErrorIs(t, err, ErrClaimed)
 	_, err = f.Claim(ctx, "one", "b", time.Hour)
 	assert.NoError(t, err)
+}
+
+func TestClaimThatIsUnderWayOutlastsAStop(t *testing.T) {
+	f := start(t, 0)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var requests int
+	stopAtTheWrite := conn.OnQueued(ctx, func() {
+		if requests++; requests == 2 {
+			stop()
+		}
+	})
+	claim, err := f.Claim(stopAtTheWrite, "one", "a", time.Hour)
+	require.Error(t, ctx.Err())
+	require.NoError(t, err)
+	require.NoError(t, claim.Release(t.Context()))
 }

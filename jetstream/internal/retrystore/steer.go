@@ -12,13 +12,13 @@ import (
 // ErrMoved reports a retry that has run, or has been stored anew, since it was found.
 var ErrMoved = errors.New("reprise: the retry is no longer where it was")
 
-// releaseMargin is how long before its time a retry is left alone. The server reads a schedule, and
-// then stores its copy whatever has become of the schedule meanwhile.
-const releaseMargin = 500 * time.Millisecond
+// The server reads a schedule, and then stores its copy whatever has become of the schedule meanwhile. So a
+// retry is left alone from releaseMargin before its time, and earlier by some times what the last removal took.
+const releaseMargin, removalMargins = 500 * time.Millisecond, 4
 
 // HasTimeLeft reports whether neither the server nor a worker can be about to take a retry up.
 func (s *Store) HasTimeLeft(w *Waiting) bool {
-	return w.Holder != InQueue && w.RunsAt.Sub(s.Now()) > releaseMargin
+	return w.Holder != InQueue && w.RunsAt.Sub(s.Now()) > releaseMargin+removalMargins*time.Duration(s.removalTime.Load())
 }
 
 // IsStranded reports whether the server, as last read, had failed to release a schedule.
@@ -46,8 +46,11 @@ func (s *Store) BringForward(ctx context.Context, w *Waiting) error {
 // Remove removes a retry without its parts, or fails with [ErrMoved]. It spares a later one of the same message.
 func (s *Store) Remove(ctx context.Context, w *Waiting) error {
 	defer s.stream.NoteRemoval()
+	began := time.Now()
 	err := s.stream.DeleteMsg(ctx, w.Sequence)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
+	if err == nil {
+		s.removalTime.Store(int64(time.Since(began)))
+	} else if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return ErrMoved
 	}
 	return err

@@ -46,6 +46,8 @@ type Store struct {
 	headroom *recordstream.Headroom
 	// leaderOnly is set once a direct get has been refused, and pauseRefused once a pause has.
 	leaderOnly, pauseRefused atomic.Bool
+	// removalTime is the time.Duration that an operator's last removal took.
+	removalTime atomic.Int64
 }
 
 // Find opens the stream as it is, or fails with jetstream.ErrStreamNotFound.

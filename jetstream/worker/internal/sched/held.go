@@ -31,10 +31,11 @@ type HeldKey[M comparable] struct {
 	Sample M
 }
 
-// Keys returns how many keys have work.
-func (s *Scheduler[M]) Keys() int { return len(s.keys.byKey) }
+// Keys returns how many keys HeldKeys looks at.
+func (s *Scheduler[M]) Keys() int { return len(s.keys.byKey) + len(s.keys.idle.breakers) }
 
 // HeldKeys returns up to most of the keys that are held up, largest backlog first, and how many more there are.
+// A key without work is among them during the cooldown of its breaker.
 func (s *Scheduler[M]) HeldKeys(most int, now clock.Instant) (held []HeldKey[M], more int) {
 	var largest queue.Heap[int64, *keyLane]
 	for _, l := range s.keys.byKey {
@@ -51,6 +52,15 @@ func (s *Scheduler[M]) HeldKeys(most int, now clock.Instant) (held []HeldKey[M],
 		held = append(held, s.describe(l, now))
 	}
 	slices.Reverse(held)
+	for _, b := range s.keys.idle.breakers {
+		switch {
+		case b.OpenUntil <= now:
+		case len(held) < most:
+			held = append(held, HeldKey[M]{Key: b.key, Reason: ByBreaker, Until: b.OpenUntil})
+		default:
+			more++
+		}
+	}
 	return held, more
 }
 

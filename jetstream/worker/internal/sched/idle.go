@@ -21,6 +21,8 @@ type idleKeys struct {
 type idleBreaker struct {
 	limit.Breaker
 	until clock.Instant
+	// key is empty unless the breaker is open, which operators want to know.
+	key string
 }
 
 func newIdleKeys() idleKeys {
@@ -29,12 +31,19 @@ func newIdleKeys() idleKeys {
 
 func (k *idleKeys) len() int { return len(k.paces) + len(k.breakers) }
 
-func (k *idleKeys) remember(l *keyLane, rules *limit.Rules, now clock.Instant) {
-	if rules.Interval > 0 && clock.Instant(l.pace) > now {
+// remember keeps of shared limits, which the retry stream has, only a cooldown.
+func (k *idleKeys) remember(l *keyLane, keys *Keys, now clock.Instant) {
+	b := idleBreaker{Breaker: l.breaker, until: l.breaker.KeepUntil(now)}
+	if keys.Shared {
+		b.until = b.OpenUntil
+	} else if keys.Interval > 0 && clock.Instant(l.pace) > now {
 		k.paces[maphash.String(k.seed, l.key)] = l.pace
 	}
-	if until := l.breaker.KeepUntil(now); until > now {
-		k.breakers[maphash.String(k.seed, l.key)] = idleBreaker{l.breaker, until}
+	if b.IsOpen() {
+		b.key = l.key
+	}
+	if b.until > now {
+		k.breakers[maphash.String(k.seed, l.key)] = b
 	}
 	if k.sweepAt == clock.Never {
 		k.planSweep(now)

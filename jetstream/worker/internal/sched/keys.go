@@ -104,9 +104,7 @@ func (s *Scheduler[M]) laneOf(key string, now clock.Instant) *keyLane {
 }
 
 func (s *Scheduler[M]) retire(l *keyLane, now clock.Instant) {
-	if !s.cfg.Keys.Shared {
-		s.keys.idle.remember(l, &s.cfg.Keys.Rules, now)
-	}
+	s.keys.idle.remember(l, &s.cfg.Keys, now)
 	delete(s.keys.byKey, l.key)
 	if l.retired = true; !l.inReady && !l.inUnread && !l.inSolo && !l.share.awaitsTurn && l.timers == 0 && len(s.keys.spare) < mostSpare && cap(l.waiting) <= longestSpare {
 		s.keys.spare = append(s.keys.spare, l)
