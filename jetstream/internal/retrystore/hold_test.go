@@ -17,7 +17,7 @@ func TestHoldTellsWhatWasDeliveredFromWhatWasDeleted(t *testing.T) {
 		require.NoError(t, err)
 		return len(batch)
 	}
-	for sequence := range uint64(3) {
+	for sequence := range 3 {
 		require.NoError(t, f.Enqueue(ctx, record(sequence, 10), "", nil))
 	}
 	require.Equal(t, 1, fetch(patience))
