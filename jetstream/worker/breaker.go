@@ -145,7 +145,7 @@ func (n *breakerNews) tell(c BreakerChange) {
 		r.cfg.OnProblem(Problem{
 			Kind: ProblemBreaker, Err: c.Err,
 			Detail: fmt.Sprintf("the breaker of the key %q is open, and its messages wait", key),
-			Cure:   "repair what its handler calls; the breaker closes when a probe succeeds",
+			Cure:   "repair what its handler calls; the breaker closes when a probe succeeds, or with 'reprise keys resume'",
 		})
 	}
 	for i := range r.cfg.Hooks {
