@@ -95,7 +95,14 @@ func (s *scanner) isCode(term, after string) bool {
 	case noLabel:
 	}
 	isSQLState := s.gap() == " (" && len(term) == 5 && strings.HasPrefix(after, ")") && failures.has(s.beforeLast) && hasDigit(s.last)
-	return isSQLState || s.isNamedStatus(status, after)
+	isMailStatus := isMailReply(term, strings.TrimPrefix(after, " ")) || s.gap() == " " && isMailReply(s.last, term)
+	return isSQLState || isMailStatus || s.isNamedStatus(status, after)
+}
+
+// isMailReply reports an SMTP reply code with its enhanced status, as in "550 5.1.1".
+func isMailReply(reply, rest string) bool {
+	return len(reply) == 3 && span(reply, isDigit) == 3 && (reply[0] == '4' || reply[0] == '5') &&
+		len(rest) >= len("5.1.1") && rest[0] == reply[0] && rest[1] == '.' && isDigit(rest[2]) && rest[3] == '.' && isDigit(rest[4])
 }
 
 // standsAlone reports a known status that counts nothing, unlike the number in "returned 500 rows".
@@ -108,9 +115,6 @@ func standsAlone(status int, after string) bool {
 func (s *scanner) isNamedStatus(status int, after string) bool {
 	// A number that follows a noun may be that noun's id.
 	followsNoun := s.last != "" && (s.gap() == " " || s.gap() == " #" || s.gap() == "=" || s.gap() == "/") && s.label() == noLabel && !fillers.has(s.last)
-	if isSMTPReply := status >= 400 && len(after) > 3 && after[0] == ' ' && int(after[1]-'0') == status/100 && after[2] == '.'; isSMTPReply {
-		return !followsNoun
-	}
 	if reasons[status] == "" {
 		return false
 	}

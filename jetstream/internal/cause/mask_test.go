@@ -56,6 +56,7 @@ var masked = [][2]string{
 	{`user "O'Neil \"Bo\"" can't pay for 'it's mine', “x”`, "user * can't pay for *"},
 	{`unclosed "quote 17`, `unclosed "quote *`},
 
+	{"charge cus_9s6XK: status 503", "charge *: status 503"},
 	{"order 404 not found", "order * not found"},
 	{"order 503: service unavailable", "order *: service unavailable"},
 	{"query returned 500 rows", "query returned * rows"},
@@ -76,7 +77,7 @@ var kept = []string{
 	"unexpected status (502)", "status was 500", `{"status":"503"}`, `{"status": 503}`, "response code 401",
 	"503 Service Unavailable", "gateway said 503 service unavailable", "fetch: 404 not found", "origin 404 Not Found", "404 page not found",
 	"server returned 502", "got 404", "got a 404 from billing", "responded with 429", "failed with 503", "want 200, got 500",
-	"webhook: 500 error", "googleapi: Error 403: quota", "upstream error: 503", "smtp 550",
+	"webhook: 500 error", "googleapi: Error 403: quota", "upstream error: 503", "smtp 550", "send: 550 5.1.1 user unknown",
 	`ERROR: duplicate key value violates unique constraint "users_email_key" (SQLSTATE 23505)`,
 	`ERROR: relation "orders" does not exist (SQLSTATE 42P01)`, "Error 1213: Deadlock found", "ORA-00942: table or view does not exist",
 	"E11000 duplicate key error", "errno 111", "exit status 2", "err_code=10071", "code=-32601", "ECONNREFUSED", "ENOTRECOVERABLE",
