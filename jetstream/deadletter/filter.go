@@ -26,6 +26,8 @@ type Filter struct {
 	MinID, MaxID uint64
 	// Cause is that of a [Group]. An error's whole text selects its cause too.
 	Cause string
+	// StreamSeq is the original's sequence in its stream. Each consumer may have a letter of it.
+	StreamSeq uint64
 }
 
 // checked returns a copy of a filter that may be nil.
@@ -52,6 +54,7 @@ func (f *Filter) query() recordstream.Query {
 func (f *Filter) matcher() func(*envelope.Record) bool {
 	hasCause := cause.Matcher(f.Cause)
 	return func(r *envelope.Record) bool {
-		return (f.Subject == "" || wire.Covers(f.Subject, r.Subject)) && strings.Contains(r.Error, f.ErrorContains) && hasCause(r.Error)
+		return (f.StreamSeq == 0 || f.StreamSeq == r.Origin.Sequence) && (f.Subject == "" || wire.Covers(f.Subject, r.Subject)) &&
+			strings.Contains(r.Error, f.ErrorContains) && hasCause(r.Error)
 	}
 }

@@ -31,6 +31,8 @@ func TestFiltersSelectTheSameForListCountAndPurge(t *testing.T) {
 		{Subject: "s.*"}:                       {"3"},
 		{Subject: "s.*.new", Consumer: "C"}:    {"1", "2"},
 		{ErrorContains: "503"}:                 {"1", "3"},
+		{Cause: "status 400"}:                  {"2"},
+		{StreamSeq: 1}:                         {"1", "1"},
 		{Since: all[2].Stored}:                 {"3", "1"},
 		{Until: all[2].Stored}:                 {"1", "2"},
 		{MinID: all[1].ID, MaxID: all[2].ID}:   {"2", "3"},
