@@ -1,6 +1,7 @@
 package retries
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,25 +29,23 @@ func (c *cancellation) cancelShelved(ctx context.Context) {
 		return
 	}
 	removed := c.removeAll(ctx, retries)
-	if len(removed) == 0 {
-		return
-	}
 	ctx = context.WithoutCancel(ctx)
 	notice := new(retrystore.Notice)
+	for _, w := range retries { // A removal that has got no answer may have been made too.
+		notice.Changed = append(notice.Changed, w.Origin.Sequence)
+	}
 	var mayRun []*retrystore.Waiting
 	for _, w := range removed {
-		if notice.Changed = append(notice.Changed, w.Origin.Sequence); c.store.HasTimeLeft(w) {
+		if c.store.HasTimeLeft(w) {
 			c.count(ctx, w)
 		} else {
 			mayRun, notice.Removed = append(mayRun, w), append(notice.Removed, w.Sequence)
 		}
 	}
-	err := owners.read(ctx, c.store, mayRun)
-	if notice.AskedOf = owners.of(mayRun...); err == nil {
-		err = c.store.Notify(ctx, notice)
-	}
-	if err != nil {
-		c.run.Note(0, fmt.Errorf("retries: %d retries are removed, but the workers could not be told, and may run or wait for them: %w", len(removed), err))
+	unknownOwners := owners.read(ctx, c.store, mayRun)
+	notice.AskedOf = owners.of(mayRun...)
+	if err := cmp.Or(c.store.Notify(ctx, notice), unknownOwners); err != nil {
+		c.run.Note(0, fmt.Errorf("retries: %d retries are removed, but their workers may run them, or wait for them until a restart: %w", len(removed), err))
 		return
 	}
 	c.concludeShelved(ctx, mayRun, owners, c.awaitAnswers(ctx, notice))

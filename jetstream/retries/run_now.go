@@ -1,6 +1,7 @@
 package retries
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,13 +27,16 @@ func (q *Queue) RunNowEach(ctx context.Context, f *Filter, onDue func(id uint64)
 			return
 		}
 		run.Go(ctx, r.Sequence, r.Size(), func(ctx context.Context) error {
-			switch err := r.store.BringForward(ctx, r.Waiting); {
-			case errors.Is(err, retrystore.ErrMoved):
+			err := r.store.BringForward(ctx, r.Waiting)
+			if errors.Is(err, retrystore.ErrMoved) {
 				return bulk.ErrNothingToDo
-			case err != nil:
-				return fmt.Errorf("retries: run retry %d now: %w", r.Sequence, err)
+			} else if err != nil {
+				err = fmt.Errorf("retries: run retry %d now: %w", r.Sequence, err)
 			}
-			return news.add(ctx, r)
+			if retrystore.LacksRoom(err) {
+				return err
+			}
+			return cmp.Or(err, news.add(ctx, r)) // A write that has got no answer may have been stored.
 		})
 	})
 	n, err := run.Wait()
@@ -65,7 +69,7 @@ func (n *shelfNews) send(ctx context.Context, least int) error {
 	}
 	for some := range slices.Chunk(n.changed, retrystore.MaxNoticed) {
 		if err := n.store.Notify(ctx, &retrystore.Notice{Changed: some}); err != nil {
-			return fmt.Errorf("retries: the workers could not be told of %d retries, which may wait for their former time: %w", len(n.changed), err)
+			return fmt.Errorf("retries: the workers could not be told of %d retries, which may wait for their former time or a restart: %w", len(n.changed), err)
 		}
 	}
 	n.changed = n.changed[:0]

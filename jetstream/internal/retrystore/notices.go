@@ -9,6 +9,7 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
 // Workers with keys keep in memory when a message on a shelf is due, which keys are paused, and
@@ -41,10 +42,12 @@ type answer struct {
 	Started []uint64 `json:"started"`
 }
 
-// Notify stores a notice, and sets its Sequence.
+// Notify stores a notice, and sets its Sequence. It outlasts an election, since the change has been made.
 func (s *Store) Notify(ctx context.Context, n *Notice) error {
 	payload, _ := json.Marshal(n) // Strings and integers always encode.
-	stored, err := s.stream.Publish(ctx, s.names.Notices(), payload, &jetstream.PublishOptions{TTL: NoticeLife}, true)
+	stored, err := startup.Do(ctx, s.stream.Client(), func(ctx context.Context) (jetstream.PubAck, error) {
+		return s.stream.Publish(ctx, s.names.Notices(), payload, &jetstream.PublishOptions{TTL: NoticeLife}, true)
+	})
 	n.Sequence = stored.Sequence
 	return err
 }

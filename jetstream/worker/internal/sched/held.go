@@ -24,7 +24,7 @@ type HeldKey[M comparable] struct {
 	Reason Reason
 	// Until is the end of the breaker's cooldown, or when an ordered key's first job is due, or else 0.
 	Until clock.Instant
-	// InHand counts the jobs that wait and are on no shelf. OldestBorn is the least ID.Born of those.
+	// InHand counts the jobs that wait, and are on no shelf nor about to be. OldestBorn is the least ID.Born of those.
 	InHand     int
 	OldestBorn int64
 	// Sample is one of its messages in memory, or zero.
@@ -93,7 +93,7 @@ func (s *Scheduler[M]) describe(l *keyLane, now clock.Instant) HeldKey[M] {
 		if e.state != reading {
 			h.Sample = e.msg
 		}
-		if e.source == Shelf {
+		if e.source == Shelf || s.maySetAside(now) && now.Sub(e.arrived) < 2*longWait {
 			continue
 		}
 		if h.InHand++; h.InHand == 1 || e.id.Born < h.OldestBorn {
