@@ -39,7 +39,7 @@ func (q *Queue) Purge(ctx context.Context, f *Filter) (int, error) {
 // removed. It reads the letters even with no filter, and so keeps those that cannot be read.
 func (q *Queue) PurgeEach(ctx context.Context, f *Filter, onPurged func(id uint64)) (int, error) {
 	run := bulk.Run{OnDone: onPurged}
-	purged, err := q.each(ctx, f, false, &run, func(e *entry) {
+	purged, err := q.each(ctx, f, true, &run, func(e *entry) {
 		run.Go(ctx, e.id, e.record.Size(), func(ctx context.Context) error { return unlessGone(q.remove(ctx, e)) })
 	})
 	if err != nil {

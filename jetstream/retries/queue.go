@@ -15,6 +15,7 @@ import (
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
@@ -53,17 +54,21 @@ func (q *Queue) InConsumer(ctx context.Context) (int, error) {
 	return info.NumAckPending, nil
 }
 
-// refresh reads the retry stream's state. It returns nil, nil if there is no such stream.
-func (q *Queue) refresh(ctx context.Context) (store *retrystore.Store, err error) {
-	if store = q.store.Load(); store != nil {
-		_, err = store.Refresh(ctx)
-	} else {
-		js := q.consumer.Client() // A cluster that is just creating the stream may not answer.
-		store, err = startup.Do(ctx, js, func(ctx context.Context) (*retrystore.Store, error) { return retrystore.Find(ctx, js, q.names) })
-	}
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		store = nil
-	} else if err != nil {
+// refresh reads the retry stream's state, and waits out its creation or an election. It returns nil, nil if there is no such stream.
+func (q *Queue) refresh(ctx context.Context) (*retrystore.Store, error) {
+	js := q.consumer.Client()
+	store, err := startup.Do(ctx, js, func(ctx context.Context) (store *retrystore.Store, err error) {
+		if store = q.store.Load(); store != nil {
+			_, err = store.Refresh(ctx)
+		} else {
+			store, err = retrystore.Find(ctx, js, q.names)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return store, recordstream.CheckLeader(store.Info())
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, q.readError(err)
 	}
 	q.store.Store(store)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -98,7 +99,7 @@ func (r *run) addFailure(a *attempt, record *envelope.Record) *envelope.Record {
 		record.Error = last.Error
 	}
 	remembered := min(len(earlier), max(r.cfg.History, 1)-1)
-	record.History = append(earlier[len(earlier)-remembered:len(earlier):len(earlier)], last)
+	record.History = slices.Concat(earlier[len(earlier)-remembered:], []envelope.Attempt{last})
 	return record
 }
 

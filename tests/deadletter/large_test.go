@@ -104,6 +104,9 @@ func TestTheStoredSampleInPartsOpensWholeOrNotAtAll(t *testing.T) {
 	store(set+".0", "letter-v1-parts.0")
 	_, err = f.q.Get(ctx, 2)
 	assert.ErrorIs(t, err, deadletter.ErrDamaged, "a part is missing")
+	purged, err := f.q.Purge(ctx, &deadletter.Filter{Consumer: "billing"})
+	assert.Zero(t, purged)
+	assert.ErrorIs(t, err, deadletter.ErrDamaged)
 
 	f.publish(&msg.Msg{Subject: "$REPRISE.DEAD.ORDERS." + set + ".1", Data: make([]byte, len(want.Header.String())+len(want.Data)-64)})
 	_, err = f.q.Get(ctx, 2)

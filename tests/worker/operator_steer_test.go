@@ -122,7 +122,7 @@ func (f *fixture) cancelAll(log *keyLog, messages []int) {
 	require.Len(f.t, cancelled, n)
 	f.awaitIdle()
 	time.Sleep(moment) // One that has been removed may still be in the worker's hands.
-	outcomes := append(cancelled, log.of("a").called...)
+	outcomes := slices.Concat(cancelled, log.of("a").called)
 	if slices.Sort(outcomes); err == nil {
 		assert.Equal(f.t, messages, outcomes)
 		return
@@ -134,7 +134,7 @@ func (f *fixture) cancelAll(log *keyLog, messages []int) {
 func TestMessageThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 	t.Parallel()
 	const n = 150
-	onOneAndThree(t, func(t *testing.T, f *fixture) {
+	onOneAndThree(t, func(_ *testing.T, f *fixture) {
 		// Some run before the cancel, some wait for the one slot, some fall due during it, and some long after.
 		f.publishKeys(1, n, "a")
 		first := f.run(parking(), func(_ context.Context, m *jetstream.Msg) error {
@@ -152,7 +152,7 @@ func TestMessageThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 func TestMessageOnAShelfThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 	t.Parallel()
 	const n = 200
-	onOneAndThree(t, func(t *testing.T, f *fixture) {
+	onOneAndThree(t, func(_ *testing.T, f *fixture) {
 		f.shelve(n).stop()
 		log := newKeyLog()
 		f.run(keyed(worker.Limits{Concurrency: 2}), log.wrap(taking(tick/2)))

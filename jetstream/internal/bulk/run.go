@@ -3,6 +3,7 @@
 package bulk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,8 +36,9 @@ type Run struct {
 	tasks queue.Queue[*task]
 	bytes int
 
-	done, passed       int
-	firstPassed, fatal error
+	done, passed int
+	// firstPassed has the first fault that is marked with PassOver, and firstUnreadable that of the first record that cannot be read.
+	firstPassed, firstUnreadable, fatal error
 }
 
 type task struct {
@@ -55,10 +57,10 @@ func (r *Run) Note(id uint64, err error) {
 			r.OnDone(id)
 		}
 	case errors.Is(err, ErrNothingToDo):
-	case passed || envelope.IsUnreadable(err):
-		if r.passed++; r.firstPassed == nil {
-			r.firstPassed = err
-		}
+	case passed:
+		r.passed, r.firstPassed = r.passed+1, cmp.Or(r.firstPassed, err)
+	case envelope.IsUnreadable(err):
+		r.passed, r.firstUnreadable = r.passed+1, cmp.Or(r.firstUnreadable, err)
 	case r.fatal == nil:
 		r.fatal = err
 	}
@@ -124,14 +126,17 @@ func (r *Run) Sleep(ctx context.Context, d time.Duration) {
 }
 
 // Wait waits for the tasks that are under way. It returns the number of successes so far,
-// with the fault that has ended the run, and that of the first record that was passed over.
+// with the fault that has ended the run, and the first of each kind that was passed over.
 func (r *Run) Wait() (int, error) {
 	for r.tasks.Len() > 0 {
 		r.endOldest()
 	}
-	passed := r.firstPassed
-	if r.passed > 1 {
-		passed = fmt.Errorf("%w (and %d more were passed over)", passed, r.passed-1)
+	passed, more := cmp.Or(r.firstPassed, r.firstUnreadable), r.passed-1
+	if r.firstPassed != nil && r.firstUnreadable != nil {
+		passed, more = errors.Join(r.firstUnreadable, r.firstPassed), more-1
+	}
+	if more > 0 {
+		passed = fmt.Errorf("%w (and %d more were passed over)", passed, more)
 	}
 	if r.fatal != nil {
 		return r.done, errors.Join(r.fatal, passed)

@@ -101,3 +101,14 @@ func TestSleepTakesResultsAndEndsAtAFault(t *testing.T) {
 		assert.Equal(t, time.Minute+time.Second, time.Since(began))
 	})
 }
+
+func TestAnUnreadableRecordHidesNoOtherFault(t *testing.T) {
+	var run Run
+	for _, err := range []error{envelope.ErrDamaged, PassOver(errBroken), PassOver(errors.New("third"))} {
+		run.Note(0, err)
+	}
+	_, err := run.Wait()
+	require.ErrorIs(t, err, envelope.ErrDamaged)
+	require.ErrorIs(t, err, errBroken)
+	assert.ErrorContains(t, err, "1 more")
+}

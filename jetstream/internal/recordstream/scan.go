@@ -119,10 +119,10 @@ func nextPageSize(last, taken int, took time.Duration) int {
 func (s *Stream) LeaderInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return startup.Do(ctx, s.Client(), func(ctx context.Context) (*jetstream.StreamInfo, error) {
 		info, err := s.Info(ctx, nil)
-		if err == nil && info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
-			return nil, jetstream.ErrNoLeader
+		if err != nil {
+			return nil, err
 		}
-		return info, err
+		return info, CheckLeader(info)
 	})
 }
 

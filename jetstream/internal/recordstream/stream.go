@@ -106,10 +106,18 @@ func (s *Stream) Subjects(ctx context.Context, filter string, onlyCount bool) (i
 		offset = math.MaxInt32
 	}
 	page, err := s.subjectsFrom(ctx, filter, offset)
-	if err == nil && page.Config.Replicas > 1 && page.Cluster != nil && page.Cluster.Leader == "" {
-		err = fmt.Errorf("list the subjects of %s: %w", s.Name(), jetstream.ErrUnavailable)
+	if err == nil {
+		err = CheckLeader(&page.StreamInfo)
 	}
 	return page.Total, maps.Keys(page.State.Subjects), err
+}
+
+// CheckLeader fails for the info of a replica that has no leader, which may lag.
+func CheckLeader(info *jetstream.StreamInfo) error {
+	if info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
+		return fmt.Errorf("the stream %s has no leader: %w", info.Config.Name, jetstream.ErrUnavailable)
+	}
+	return nil
 }
 
 type subjectsPage struct {

@@ -45,7 +45,7 @@ func (a *app) addLetterFlags(cmd *cobra.Command) *letterFlags {
 func (f *letterFlags) filter() deadletter.Filter {
 	return deadletter.Filter{
 		Consumer: string(f.consumer), Subject: string(f.subject), ErrorContains: string(f.errorText), Cause: string(f.cause),
-		Since: f.since.Time, Until: f.until.Time, MinID: f.ids.first, MaxID: f.ids.last,
+		StreamSeq: uint64(f.seq), Since: f.since.Time, Until: f.until.Time, MinID: f.ids.first, MaxID: f.ids.last,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 type filterFlags struct {
 	subject, errorText, cause nameFlag
 	ids                       idsFlag
+	seq                       seqFlag
 }
 
 func (f *filterFlags) add(cmd *cobra.Command) {
@@ -20,6 +21,7 @@ func (f *filterFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.subject, "subject", "only those whose subject matches `FILTER`, with * and >")
 	flags.Var(&f.errorText, "error", "only those whose error contains `TEXT`")
 	flags.Var(&f.cause, "cause", "only those with this `CAUSE`, as the summary gives it")
+	flags.Var(&f.seq, "seq", "only those of the message with this sequence in STREAM")
 	flags.Var(&f.ids, "id", "only the one with this ID, or a range such as 10-25")
 }
 

@@ -36,7 +36,6 @@ type retryFlags struct {
 	filterFlags
 	key                nameFlag
 	state              stateFlag
-	seq                seqFlag
 	dueFrom, dueBefore dueFlag
 }
 
@@ -45,7 +44,6 @@ func (a *app) addRetryFlags(cmd *cobra.Command) *retryFlags {
 	f.add(cmd)
 	flags.Var(&f.key, "key", "only those of this `KEY`")
 	flags.Var(&f.state, "state", "only those in a STATE: "+strings.Join(states, ", "))
-	flags.Var(&f.seq, "seq", "only that of the message with this sequence in STREAM")
 	flags.Var(&f.dueFrom, "due-from", "only those due from TIME on: 2h from now, or 2026-03-01T09:00:00Z")
 	flags.Var(&f.dueBefore, "due-before", "only those due before TIME; -5m is five minutes ago")
 	cmd.Args, cmd.ValidArgsFunction = arguments(0, "STREAM", "CONSUMER"), a.completeNames(2)
