@@ -61,7 +61,7 @@ func TestAFaultThatAllWouldMeetIsMetOnce(t *testing.T) {
 
 func TestTheFaultOfOneRecordHoldsUpNoOther(t *testing.T) {
 	var run Run
-	for _, result := range []error{PassOver(errBroken), envelope.ErrDamaged, ErrNothingToDo, nil} {
+	for _, result := range []error{PassOver(errBroken), PassOver(errors.New("second")), ErrNothingToDo, nil} {
 		run.Note(1, result)
 	}
 	assert.False(t, run.Failed())

@@ -42,7 +42,7 @@ func TestListFilters(t *testing.T) {
 	for flags, want := range map[string]string{
 		"": "abcd", "--consumer shipping": "d", "--subject orders.*.eu": "acd", "--error declined": "bc",
 		"--id 2": "b", "--id 2-3": "bc", "--limit 2": "ab", "--since 1h": "abcd", "--until 1d": "", "--cause timeout": "ad", "--cause card": "",
-		"--since " + third: "cd", "--until " + third: "ab", "-c billing --error timeout": "a", "--seq 2": "b",
+		"--since " + third: "cd", "--until " + third: "ab", "-c billing --error timeout": "a", "--seq 3": "b",
 	} {
 		assert.Equal(t, want, strings.Join(s.letters(strings.Fields(flags)...), ""), flags)
 	}
