@@ -79,11 +79,8 @@ func (s *Store) write(ctx context.Context, size int, publish func() error) error
 // requests. After an error the due message must be kept.
 func (s *Store) Load(ctx context.Context, payload []byte) (*envelope.Record, error) {
 	r, err := envelope.Decode(envelope.Retry, payload)
-	if err != nil {
-		return nil, err
-	}
-	if r.Due = (time.Time{}); r.Parts == nil { // It is due, even if an operator has brought it forward.
-		return r, nil
+	if err != nil || r.Parts == nil {
+		return r, err
 	}
 	return r, s.stream.Load(ctx, r, s.names.Set(r.Origin, r.Parts))
 }

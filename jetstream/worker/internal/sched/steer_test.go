@@ -145,3 +145,13 @@ func TestHeldKeysHaveTheirReasonsAndComeLargestFirst(t *testing.T) {
 	assert.Equal(t, []HeldKey[string]{busy, broken}, held)
 	assert.Equal(t, 1, more)
 }
+
+func TestPausedKeyDoesNotMeetTheDemandOfASlot(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		s := New[string](Config{Slots: 2, Keys: Keys{Distinct: true, Shared: shared, Rules: limit.Rules{Concurrency: 1}}}, storing, now)
+		s.PauseKeys(map[string]bool{"a": true, "b": true}, now)
+		deliverAs(s, "a", 1)
+		deliverAs(s, "b", 2)
+		assert.GreaterOrEqual(t, s.Wanted(Consumer, now), 2, "shared: %v", shared)
+	}
+}
