@@ -24,7 +24,8 @@ func (q *Queue) CancelEach(ctx context.Context, f *Filter, onCancelled func(id u
 	q.each(ctx, f, &c.run, func(r found) { c.take(ctx, r) })
 	c.cancelQueued(ctx)
 	c.cancelShelved(ctx)
-	return c.run.Wait()
+	n, err := c.run.Wait()
+	return n, errors.Join(err, c.news.send(context.WithoutCancel(ctx), 1))
 }
 
 // cancellation is the state of one call of Cancel.
@@ -33,36 +34,40 @@ type cancellation struct {
 	store *retrystore.Store
 	// Whether a worker has taken up one of these is found out for many at once.
 	queued, shelved []*retrystore.Waiting
+	// news goes out last, or an ordered key that has lost its first message would run what is still to be cancelled.
+	news shelfNews
 	// silent has the workers that have left a notice unanswered, and are not waited for again.
 	silent map[string]bool
 }
 
 func (c *cancellation) take(ctx context.Context, r found) {
 	c.store, r.Data = r.store, nil
-	switch r.Holder {
-	case retrystore.InSchedule:
-		c.run.Go(ctx, r.Sequence, 0, func(ctx context.Context) error { return cancelScheduled(ctx, r) })
-	case retrystore.InQueue:
+	switch {
+	case r.store.HasTimeLeft(r.Waiting), r.store.IsStranded(r.Waiting):
+		c.run.Go(ctx, r.Sequence, 0, func(ctx context.Context) error {
+			c.news.add(r)
+			return cancelBeforeItsTime(ctx, r)
+		})
+	case r.Holder == retrystore.InSchedule:
+		c.run.Note(r.Sequence, tooLate(r.Waiting, "is falling due"))
+	case r.Holder == retrystore.InQueue:
 		if c.queued = append(c.queued, r.Waiting); len(c.queued) == retrystore.MaxNoticed {
 			c.cancelQueued(ctx)
 		}
-	case retrystore.OnShelf:
+	default:
 		if c.shelved = append(c.shelved, r.Waiting); len(c.shelved) == retrystore.MaxNoticed {
 			c.cancelShelved(ctx)
 		}
 	}
 }
 
-func cancelScheduled(ctx context.Context, r found) error {
-	stranded := r.store.IsStranded(r.Waiting)
-	if !stranded && !r.store.HasTimeLeft(r.Waiting) {
-		return tooLate(r.Waiting, "is falling due")
-	}
-	switch err := r.store.Remove(ctx, r.Waiting); {
-	case err != nil:
+// cancelBeforeItsTime removes a retry. If it turns out to be due, the server or a worker may have taken it up.
+func cancelBeforeItsTime(ctx context.Context, r found) error {
+	if err := r.store.Remove(ctx, r.Waiting); err != nil {
 		return removalError(r.Waiting, err)
-	case !stranded && r.RunsAt.Before(r.store.Now()):
-		return tooLate(r.Waiting, "fell due while it was removed, and may run")
+	}
+	if r.RunsAt.Before(r.store.Now()) {
+		return tooLate(r.Waiting, "is removed, but was due and may run")
 	}
 	r.store.RemoveContent(ctx, r.Waiting)
 	return nil

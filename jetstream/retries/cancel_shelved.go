@@ -16,7 +16,7 @@ import (
 // answerTime is how long the owners have to answer a notice.
 const answerTime = 3 * time.Second
 
-// cancelShelved removes the messages on shelves that it has gathered.
+// cancelShelved removes the due messages on shelves that it has gathered.
 func (c *cancellation) cancelShelved(ctx context.Context) {
 	retries := c.shelved
 	if c.shelved = nil; len(retries) == 0 || c.run.Failed() {
@@ -34,21 +34,16 @@ func (c *cancellation) cancelShelved(ctx context.Context) {
 	for _, w := range retries { // A removal that has got no answer may have been made too.
 		notice.Changed = append(notice.Changed, w.Origin.Sequence)
 	}
-	var mayRun []*retrystore.Waiting
 	for _, w := range removed {
-		if c.store.HasTimeLeft(w) {
-			c.count(ctx, w)
-		} else {
-			mayRun, notice.Removed = append(mayRun, w), append(notice.Removed, w.Sequence)
-		}
+		notice.Removed = append(notice.Removed, w.Sequence)
 	}
-	unknownOwners := owners.read(ctx, c.store, mayRun)
-	notice.AskedOf = owners.of(mayRun...)
+	unknownOwners := owners.read(ctx, c.store, removed)
+	notice.AskedOf = owners.of(removed...)
 	if err := cmp.Or(c.store.Notify(ctx, notice), unknownOwners); err != nil {
 		c.run.Note(0, fmt.Errorf("retries: %d retries are removed, but their workers may run them, or wait for them until a restart: %w", len(removed), err))
 		return
 	}
-	c.concludeShelved(ctx, mayRun, owners, c.awaitAnswers(ctx, notice))
+	c.concludeShelved(ctx, removed, owners, c.awaitAnswers(ctx, notice))
 }
 
 // awaitAnswers returns the retries that the workers have started.

@@ -41,6 +41,8 @@ type HeldKey struct {
 	Oldest time.Time
 	// Until is the time of the breaker's next probe, or at which an ordered key's first message is due, or else zero.
 	Until time.Time
+	// Error is empty unless its breaker is open. It is then the start of an error that has opened it.
+	Error string
 }
 
 // HeldKeys returns the keys that are paused, and those that running workers hold up, most messages
@@ -111,7 +113,7 @@ func (h heldKeys) addReported(r *retrystore.HeldKey) {
 		k = new(heldKey)
 		h[r.Token] = k
 	}
-	k.Key = cmp.Or(k.Key, r.Label)
+	k.Key, k.Error = cmp.Or(k.Key, r.Label), cmp.Or(k.Error, r.Error)
 	k.addWaiting(r.InHand, r.Oldest)
 	// A pause is known from the stream, since a report may be from before its end.
 	if reason := Reason(r.Reason); reason != HeldByPause && slices.Index(reasons, reason) > slices.Index(reasons, k.Reason) {

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 
 	"github.com/reprise-go/reprise/jetstream/internal/bulk"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
@@ -33,45 +31,12 @@ func (q *Queue) RunNowEach(ctx context.Context, f *Filter, onDue func(id uint64)
 			} else if err != nil {
 				err = fmt.Errorf("retries: run retry %d now: %w", r.Sequence, err)
 			}
-			if retrystore.LacksRoom(err) {
-				return err
+			if !retrystore.LacksRoom(err) { // A write that has got no answer may have been stored.
+				news.add(r)
 			}
-			return cmp.Or(err, news.add(ctx, r)) // A write that has got no answer may have been stored.
+			return cmp.Or(err, news.send(ctx, retrystore.MaxNoticed))
 		})
 	})
 	n, err := run.Wait()
 	return n, errors.Join(err, news.send(context.WithoutCancel(ctx), 1))
-}
-
-// shelfNews gathers the messages on shelves that have become due, of which their owners must hear.
-type shelfNews struct {
-	mu      sync.Mutex
-	store   *retrystore.Store
-	changed []uint64
-}
-
-func (n *shelfNews) add(ctx context.Context, r found) error {
-	if r.Holder != retrystore.OnShelf {
-		return nil
-	}
-	n.mu.Lock()
-	n.store, n.changed = r.store, append(n.changed, r.Origin.Sequence)
-	n.mu.Unlock()
-	return n.send(ctx, retrystore.MaxNoticed)
-}
-
-// send does nothing if it has fewer than least.
-func (n *shelfNews) send(ctx context.Context, least int) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if len(n.changed) < least {
-		return nil
-	}
-	for some := range slices.Chunk(n.changed, retrystore.MaxNoticed) {
-		if err := n.store.Notify(ctx, &retrystore.Notice{Changed: some}); err != nil {
-			return fmt.Errorf("retries: the workers could not be told of %d retries, which may wait for their former time or a restart: %w", len(n.changed), err)
-		}
-	}
-	n.changed = n.changed[:0]
-	return nil
 }

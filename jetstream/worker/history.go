@@ -57,7 +57,7 @@ func (r *run) recall(a *attempt, body []byte) (_ *envelope.Record, complete bool
 	if err != nil {
 		r.reportRequest(r.retryStreamProblem("does not give a message's history, which then lacks some attempts", err))
 	} else if note != nil {
-		record.FirstFailed, record.LastFailed, record.Error, record.History = note.FirstFailed, note.LastFailed, note.Error, note.History
+		record.TakeFailures(note)
 	}
 	return record, err == nil || envelope.IsUnreadable(err)
 }

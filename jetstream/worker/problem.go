@@ -69,6 +69,8 @@ const (
 
 // Problems that a worker meets at work.
 const (
+	// ProblemPausedKey is the pause of a key that the worker, which has no Key, cannot tell from others.
+	ProblemPausedKey ProblemKind = "paused-key"
 	// ProblemNoDeadLetter is a permanent failure under a config that never gives up.
 	ProblemNoDeadLetter ProblemKind = "no-dead-letter"
 	// ProblemDeadLetter is a dead letter that could not be stored.

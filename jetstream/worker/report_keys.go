@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,8 +15,8 @@ import (
 
 const (
 	// A look for held keys takes the dispatcher's lock, so the pause before the next grows with their number.
-	heldEvery, heldEveryKey = time.Second, 10 * time.Microsecond
-	mostReported            = 1000
+	heldEvery, heldEveryKey            = time.Second, 10 * time.Microsecond
+	mostReported, longestReportedError = 1000, 200
 )
 
 var heldReasons = map[sched.Reason]string{
@@ -61,7 +62,11 @@ func (r *run) heldKeys() (report retrystore.Report, keys int) {
 	for i := range held {
 		h := &held[i]
 		k := retrystore.HeldKey{Token: cmp.Or(h.Key, envelope.KeyToken("")), Reason: heldReasons[h.Reason], InHand: h.InHand, Oldest: h.OldestBorn}
-		if label := h.Sample.keyLabel(); label != k.Token && envelope.TokenOfLabel(label) == k.Token {
+		label := h.Sample.keyLabel()
+		if h.Failure != nil {
+			label, k.Error = envelope.KeyLabel(h.Failure.Key), fmt.Sprintf("%.*v", longestReportedError, h.Failure.Err)
+		}
+		if label != k.Token && envelope.TokenOfLabel(label) == k.Token {
 			k.Label = label
 		}
 		if h.Until != 0 { // Rounding keeps a report the same while the estimate of the server's clock improves.

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -111,7 +112,13 @@ func (r *run) pausedKeys(ctx context.Context, store *retrystore.Store) (map[stri
 	tokens, err := store.PausedKeys(ctx)
 	paused := make(map[string]bool, len(tokens))
 	for token := range tokens {
-		paused[r.laneKey(token)] = true
+		if paused[r.laneKey(token)] = true; !r.keys.Distinct && r.laneKey(token) != "" {
+			r.problems.report(Problem{
+				Kind:   ProblemPausedKey,
+				Detail: fmt.Sprintf("the key %q is paused, but this worker has no Key, and goes on with all messages", token),
+				Cure:   `resume that key, and pause the consumer or the key "~"`,
+			})
+		}
 	}
 	return paused, err
 }

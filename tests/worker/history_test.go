@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
+	operator "github.com/reprise-go/reprise/jetstream/retries"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
 )
@@ -172,4 +173,18 @@ func TestRetryGoesOnWhileItsNoteCannotBeStored(t *testing.T) {
 	hold.open()
 	f.awaitIdle()
 	assert.Contains(t, w.awaitProblem(worker.ProblemRetryStream).Detail, "history")
+}
+
+func TestDueRetryThatIsNakedIsListedWithItsFailures(t *testing.T) {
+	t.Parallel()
+	f := start(t, setup{})
+	f.publish("one")
+	f.giveUp(jetstream.Priority{})
+	w := f.run(worker.Config{History: 5, Backoff: ack.Schedule{tick, day}}, failWithAttempt)
+	f.replayOne()
+	w.awaitResults(2)
+	got := f.awaitRetries(&operator.Filter{State: operator.Ready, ErrorContains: "failure 2"}, 1)[0]
+	assert.Equal(t, 2, got.Attempts)
+	assertHistory(t, got.History, 1, 2)
+	f.awaitBacklog(worker.Backlog{Parked: 1})
 }

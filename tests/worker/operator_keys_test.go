@@ -137,6 +137,8 @@ func TestOrderedConsumerWithoutAKeyIsPausedAsTheEmptyKey(t *testing.T) {
 	w, q := f.run(worker.Config{PerKey: worker.Limits{Ordered: true}}, succeed), f.operate()
 	f.publish("one")
 	w.awaitResults(1)
+	require.NoError(t, q.PauseKey(t.Context(), "acme"))
+	w.awaitProblem(worker.ProblemPausedKey)
 	require.NoError(t, q.PauseKey(t.Context(), ""))
 	time.Sleep(notice)
 	f.publish("two")
@@ -168,10 +170,10 @@ func TestOpenBreakerIsListedThoughAllItsMessagesAreParked(t *testing.T) {
 		f := startKeyed(t, setup{})
 		cfg := keyed(worker.Limits{Shared: shared, Breaker: &worker.Breaker{Failures: 1, Cooldown: ack.Schedule{day}}})
 		cfg.ParkAfter = time.Minute
-		f.publishKeys(1, 1, "down")
+		f.publishKeys(1, 1, "ann@down")
 		f.run(cfg, failOnceFor(day)).awaitResults(1)
-		f.awaitHeld("down", operator.HeldByBreaker, 0)
-		require.NoError(t, f.operate().CloseBreaker(t.Context(), "down"))
+		assert.Equal(t, "boom", f.awaitHeld("ann@down", operator.HeldByBreaker, 0).Error)
+		require.NoError(t, f.operate().CloseBreaker(t.Context(), "ann@down"))
 		f.must(1)(f.operate().RunNow(t.Context(), nil))
 		f.awaitIdle()
 	}

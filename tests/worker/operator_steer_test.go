@@ -221,7 +221,7 @@ func TestCancelSaysThatTheOwnerOfAShelfDoesNotAnswer(t *testing.T) {
 	assert.ErrorContains(t, err, "does not answer")
 }
 
-func TestStrandedRetriesAreCancelledInAFullAccount(t *testing.T) {
+func TestStrandedRetriesAreRemovedButNotCountedSinceAWorkerMayRescueThem(t *testing.T) {
 	t.Parallel()
 	f := startKeyed(t, setup{server: account("max_file: 1MB")})
 	f.publish(numbered("soon", 5)...)
@@ -231,10 +231,11 @@ func TestStrandedRetriesAreCancelledInAFullAccount(t *testing.T) {
 	f.strand()
 	q := f.operate()
 	f.await("the cancel", func() bool {
-		n, _ := q.Cancel(t.Context(), nil) // For a while they may still be released.
-		return n > 0
+		n, err := q.Cancel(t.Context(), nil) // For a while they may still be released, and are left alone.
+		require.Zero(t, n)
+		require.ErrorIs(t, err, operator.ErrTooLate)
+		return f.backlog().Parked < 5
 	})
-	assert.Less(t, f.backlog().Parked, uint64(5))
 }
 
 func TestOperatorNeedsOnlyTheDocumentedPermissions(t *testing.T) {
@@ -286,4 +287,31 @@ func TestLargeRetriesAreSteeredThroughALeaf(t *testing.T) {
 	far.must(2)(far.operate().RunNow(t.Context(), nil))
 	near.awaitIdle()
 	assert.Equal(t, 5, w.calls.len())
+}
+
+func TestCancelOfABlockedOrderedKeyLetsNoneOfItRun(t *testing.T) {
+	t.Parallel()
+	const many = 900 // Several notices name them.
+	f := startKeyed(t, setup{})
+	f.publishKeys(1, many, "a")
+	w := f.run(keyed(worker.Limits{Ordered: true}), failFirstForADay)
+	f.awaitBacklog(worker.Backlog{Parked: many})
+	f.must(many)(f.operate().Cancel(t.Context(), &operator.Filter{Key: "a"}))
+	f.publishKeys(many+1, many+1, "a")
+	assert.Equal(t, []string{"1", "901"}, bodies(w.awaitCalls(2)))
+}
+
+func TestRunNowNeedsRoomForOneRetryInABoundedRetryStream(t *testing.T) {
+	t.Parallel()
+	f := startKeyed(t, setup{})
+	f.publish(padded("m", 5, 10<<10)...)
+	w := f.run(parking(), failOnceFor(day))
+	w.awaitResults(5)
+	used := int64(f.stream(retries.Name()).State.Bytes)
+	f.updateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = used * 11 / 10 })
+	_, err := f.operate().RunNow(t.Context(), nil)
+	require.ErrorContains(t, err, "full")
+	f.updateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = used * 13 / 10 })
+	f.must(5)(f.operate().RunNow(t.Context(), nil))
+	w.awaitResults(10)
 }

@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -31,6 +32,8 @@ var (
 	failures     = newVocabulary("error err httperror exception")
 	outcomes     = newVocabulary("got returned returns return received responded replied answered response upstream unexpected failed rejected")
 	expectations = newVocabulary("want wanted expected expecting")
+	answers      = newVocabulary("status response")
+	methods      = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 	// A filler may stand between a label and its number, and one of connectives after a status.
 	fillers     = newVocabulary("with a an is was of back")
 	connectives = newVocabulary("from for on in at to when while after with and but instead got want error response status")
@@ -96,7 +99,31 @@ func (s *scanner) isCode(term, after string) bool {
 	}
 	isSQLState := s.gap() == " (" && len(term) == 5 && strings.HasPrefix(after, ")") && failures.has(s.beforeLast) && hasDigit(s.last)
 	isMailStatus := isMailReply(term, strings.TrimPrefix(after, " ")) || s.gap() == " " && isMailReply(s.last, term)
-	return isSQLState || isMailStatus || s.isNamedStatus(status, after)
+	return isSQLState || isMailStatus || s.isNamedStatus(status, after) || s.endsRequest(status, after)
+}
+
+// endsRequest reports a failure's status that is a clause by itself after a request, as in "POST /charge: 503".
+func (s *scanner) endsRequest(status int, after string) bool {
+	const lookBack = 200
+	if status < 400 || reasons[status] == "" || !strings.HasSuffix(s.gap(), ": ") || after != "" && !strings.ContainsAny(after[:1], ":;)") {
+		return false
+	}
+	before := s.text[max(s.lastEnd-lookBack, 0):s.lastEnd]
+	clause := before[strings.LastIndex(before, ": ")+1:]
+	words := strings.FieldsFunc(clause, func(r rune) bool { return r == ' ' || r == '"' || r == ':' })
+	return slices.ContainsFunc(words, func(word string) bool {
+		return answers.has(word) || protocols.has(word) || slices.Contains(methods, word)
+	})
+}
+
+// isStatusLine reports a text such as "404 Not Found".
+func isStatusLine(text string) bool {
+	digits, phrase, _ := strings.Cut(text, " ")
+	if len(digits) != 3 || !isDigit(digits[0]) {
+		return false
+	}
+	status, _ := strconv.Atoi(digits)
+	return reasons[status] != "" && hasPrefixFold(phrase, reasons[status])
 }
 
 // isMailReply reports an SMTP reply code with its enhanced status, as in "550 5.1.1".

@@ -9,7 +9,7 @@ var (
 	// schemaWords go before a quoted name that is the program's own, and no customer's data.
 	schemaWords = newVocabulary("column constraint relation table index field property attribute parameter param header method function scheme tag")
 	// messageKeys have values that say what went wrong.
-	messageKeys = newVocabulary("error err errors errortype message msg errormessage errordescription description detail title reason code type declinecode")
+	messageKeys = newVocabulary("error err errors errortype message msg errormessage errordescription description desc detail title reason code type declinecode")
 )
 
 // quotation reads the quotation that starts at the next byte, if one does. It masks a
@@ -64,7 +64,7 @@ func (s *scanner) isValue(quoted, after string) bool {
 	isKey := strings.HasPrefix(after, ":") && (strings.HasSuffix(gap, "{") || strings.HasSuffix(gap, ","))
 	isJSON := strings.HasPrefix(quoted, "{") || strings.HasPrefix(quoted, "[{")
 	isURL := strings.HasPrefix(quoted[span(quoted, isLower):], "://")
-	if isKey || isJSON || isURL || isConstant(quoted) {
+	if isKey || isJSON || isURL || isConstant(quoted) || isStatusLine(quoted) {
 		return false
 	}
 	if span(gap, joinsLabel) < len(gap) {

@@ -39,6 +39,11 @@ func (r *Record) Failures() []Attempt {
 	return []Attempt{{N: r.Attempts, Failed: r.LastFailed, Error: r.Error}}
 }
 
+// TakeFailures gives the record what a later one of the same message knows of its failures, except their count.
+func (r *Record) TakeFailures(later *Record) {
+	r.FirstFailed, r.LastFailed, r.Error, r.History, r.SnoozeReason = later.FirstFailed, later.LastFailed, later.Error, later.History, ""
+}
+
 // HistorySize returns about how many bytes the record's errors take.
 func (r *Record) HistorySize() (size int) {
 	const fields = 128

@@ -37,6 +37,8 @@ type Write struct {
 	Options jetstream.PublishOptions
 	// Queued, unless it is nil, is called each time that message is on its way.
 	Queued func()
+
+	replaces bool
 }
 
 // Put stores a record of any size, in parts if it does not fit in one message.

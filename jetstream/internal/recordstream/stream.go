@@ -52,6 +52,19 @@ func (s *Stream) Publish(ctx context.Context, subject string, payload []byte, o 
 	return s.publish(ctx, payload, &Write{Subject: subject, Options: *o}, urgent)
 }
 
+// Replace stores a message in place of the one with a sequence, which must be the last on its subject and
+// about as large. The stream does not grow by that, so it takes no part of a quota. It fails with
+// [ErrFull] if the stream, as last read, cannot hold both for a moment.
+func (s *Stream) Replace(ctx context.Context, sequence uint64, subject string, payload []byte, o *jetstream.PublishOptions) error {
+	info, cost := s.CachedInfo(), usage{int64(len(payload) + s.overhead(subject)), 1}
+	if discardsOld(&info.Config) && !usageOf(&info.State).plus(cost).within(limitsOf(&info.Config)) {
+		return ErrFull
+	}
+	o.ExpectLastSubjectSeq = &sequence
+	_, err := s.publish(ctx, payload, &Write{Subject: subject, Options: *o, replaces: true}, true)
+	return err
+}
+
 func (s *Stream) publish(ctx context.Context, payload []byte, w *Write, urgent bool) (jetstream.PubAck, error) {
 	subject, o := w.Subject, &w.Options
 	via, err := s.routeTo(ctx, subject)
@@ -67,7 +80,7 @@ func (s *Stream) publish(ctx context.Context, payload []byte, w *Write, urgent b
 		}
 		return stored, err
 	}
-	if s.quota == nil {
+	if s.quota == nil || w.replaces {
 		return publish(nil)
 	}
 	return s.quota.admit(ctx, int64(len(payload)+s.overhead(subject)), urgent, publish)
@@ -83,14 +96,28 @@ func (s *Stream) CountSubjects(ctx context.Context, filter string) (int, *jetstr
 // SomeSubjects returns the message counts of as many of a filter's subjects as fit in
 // one reply, and how many subjects there are in all.
 func (s *Stream) SomeSubjects(ctx context.Context, filter string) (some map[string]uint64, total int, err error) {
+	page, err := s.lastSubjects(ctx, filter)
+	return page.State.Subjects, page.Total, err
+}
+
+// CountOthers returns how many messages do not match a filter, by one reply. Of very many subjects it takes most to have one message.
+func (s *Stream) CountOthers(ctx context.Context, filter string) (uint64, error) {
+	page, err := s.lastSubjects(ctx, filter)
+	matching := uint64(page.Total)
+	for _, n := range page.State.Subjects {
+		matching += n - 1
+	}
+	return page.State.Msgs - min(matching, page.State.Msgs), err
+}
+
+func (s *Stream) lastSubjects(ctx context.Context, filter string) (subjectsPage, error) {
 	// Beyond the filter, a subject has a consumer's name, a key and a set at most.
 	const longestRest = 255 + 80
-	total, _, err = s.CountSubjects(ctx, filter)
-	if total == 0 || err != nil {
-		return nil, 0, err
+	page, err := s.subjectsFrom(ctx, filter, math.MaxInt32)
+	if page.Total == 0 || err != nil {
+		return page, err
 	}
-	page, err := s.subjectsFrom(ctx, filter, max(total-s.SubjectsInReply(filter, longestRest), 0))
-	return page.State.Subjects, page.Total, err
+	return s.subjectsFrom(ctx, filter, max(page.Total-s.SubjectsInReply(filter, longestRest), 0))
 }
 
 // SubjectsInReply returns how many of a filter's subjects fit in a reply, if each is longer than the filter by rest at most.

@@ -35,6 +35,8 @@ type HeldKey struct {
 	Label  string `json:"key,omitempty"`
 	Reason string `json:"reason"`
 	Until  int64  `json:"until_ns,omitempty"`
+	// Error is the start of the last that has counted against its open breaker.
+	Error string `json:"error,omitempty"`
 	// InHand counts its messages that wait in the worker's memory and on no shelf. Oldest is when the first of those was born.
 	InHand int   `json:"in_hand,omitempty"`
 	Oldest int64 `json:"oldest_ns,omitempty"`

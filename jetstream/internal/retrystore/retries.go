@@ -118,20 +118,27 @@ func (s *Store) waiting(ctx context.Context, subject string) (*envelope.Record, 
 // Count returns the number of retries that wait, are due, are set aside or are being handled. It subtracts
 // the few messages that are no retries, since the server is slow to count a million subjects.
 func (s *Store) Count(ctx context.Context) (uint64, error) {
-	var total, others uint64
+	before, err := s.countParts(ctx)
+	if err != nil {
+		return 0, err
+	}
+	records, err := s.stream.CountOthers(ctx, s.names.Markers())
+	if err != nil || before == 0 {
+		return records, err
+	}
+	after, err := s.countParts(ctx) // Parts that have gone meanwhile must hide no retry.
+	return records - min(before, after, records), err
+}
+
+func (s *Store) countParts(ctx context.Context) (all uint64, _ error) {
 	for _, filter := range []string{s.names.Parts(), s.names.WaitingParts(), s.names.ShelfParts()} {
-		parts, info, err := s.stream.CountSubjects(ctx, filter)
+		parts, _, err := s.stream.CountSubjects(ctx, filter)
 		if err != nil {
 			return 0, err
 		}
-		total, others = max(total, info.State.Msgs), others+uint64(parts)
+		all += uint64(parts)
 	}
-	some, markers, err := s.stream.SomeSubjects(ctx, s.names.Markers())
-	others += uint64(markers)
-	for _, n := range some {
-		others += n - 1
-	}
-	return total - min(others, total), err
+	return all, nil
 }
 
 // RemoveOrphans removes the parts of at least an age that no record can need.

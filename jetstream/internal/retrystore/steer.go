@@ -35,8 +35,7 @@ func (s *Store) BringForward(ctx context.Context, w *Waiting) error {
 	if record.Due = (time.Time{}); w.Holder == InSchedule {
 		o = jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: s.names.Due(), At: s.Now()}}
 	}
-	o.ExpectLastSubjectSeq = &w.Sequence
-	_, err := s.stream.Publish(ctx, w.subject, envelope.Reencode(envelope.Retry, &record), &o, true)
+	err := s.stream.Replace(ctx, w.Sequence, w.subject, envelope.Reencode(envelope.Retry, &record), &o)
 	if errors.Is(err, jetstream.ErrWrongLastSeq) {
 		return ErrMoved
 	}

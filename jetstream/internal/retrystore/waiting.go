@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/reprise-go/reprise/jetstream"
@@ -42,16 +43,39 @@ type Waiting struct {
 // last Refresh has shown. The error of one that cannot be read does not end it, but any other does.
 func (s *Store) Scan(ctx context.Context, first, last uint64) iter.Seq2[*Waiting, error] {
 	return func(yield func(*Waiting, error) bool) {
+		noted := sync.OnceValues(func() (map[string]uint64, error) {
+			subjects, _, err := s.stream.SomeSubjects(ctx, s.names.Notes(true)+">")
+			return subjects, err
+		})
 		for stored, err := range s.stream.Scan(ctx, s.Info(), &recordstream.Query{MinSeq: first, MaxSeq: last}) {
 			var w *Waiting
 			if err == nil {
 				w, err = s.readWaiting(stored)
 			}
-			if (w != nil || err != nil) && !yield(w, err) {
+			if w != nil && w.Holder == InQueue {
+				err = s.addNote(ctx, w, noted)
+			}
+			if (w != nil || err != nil) && (!yield(w, err) || err != nil && !envelope.IsUnreadable(err)) {
 				return
 			}
 		}
 	}
+}
+
+// addNote tells a due retry of the attempts that have been NAKed since it was stored. noted returns the subjects of the notes.
+func (s *Store) addNote(ctx context.Context, w *Waiting, noted func() (map[string]uint64, error)) error {
+	subject := s.names.Note(true, envelope.Origin{Sequence: w.Sequence, Time: w.Stored})
+	if subjects, err := noted(); subjects[subject] == 0 {
+		return err
+	}
+	note, err := s.waiting(ctx, subject)
+	if note != nil {
+		w.TakeFailures(note)
+		w.Attempts = note.Attempts
+	} else if !envelope.IsUnreadable(err) {
+		return err
+	}
+	return nil
 }
 
 // readWaiting returns nil, nil for a message that is no retry.

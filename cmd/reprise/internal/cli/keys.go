@@ -35,6 +35,7 @@ type heldKey struct {
 	Waiting int            `json:"waiting"`
 	Oldest  time.Time      `json:"oldest,omitzero"`
 	Until   time.Time      `json:"until,omitzero"`
+	Error   string         `json:"error,omitempty"`
 }
 
 // withKeys connects, and calls do with a consumer's retries and the keys that are held up.
@@ -50,7 +51,7 @@ func (a *app) withKeys(ctx context.Context, stream, consumer string, do func(*re
 		}
 		held := &heldKeys{Stream: stream, Consumer: consumer, Keys: make([]heldKey, len(keys)), Unlisted: unlisted}
 		for i, k := range keys {
-			held.Keys[i] = heldKey{Key: k.Key, Reason: k.Reason, Waiting: k.Waiting, Oldest: k.Oldest.UTC(), Until: k.Until.UTC()}
+			held.Keys[i] = heldKey{Key: k.Key, Reason: k.Reason, Waiting: k.Waiting, Oldest: k.Oldest.UTC(), Until: k.Until.UTC(), Error: k.Error}
 		}
 		return do(queue, held)
 	})
@@ -71,7 +72,7 @@ first. The reason is one of these.
 
 WAITING counts the messages that are set aside or in a worker's memory, and
 OLDEST is the age of the oldest. UNTIL is the breaker's next probe, or when an
-ordered key's first message is due.`,
+ordered key's first message is due. ERROR is what has opened a breaker.`,
 		Example:           "  reprise keys list ORDERS billing",
 		Args:              arguments(0, "STREAM", "CONSUMER"),
 		ValidArgsFunction: a.completeNames(2),
@@ -88,10 +89,10 @@ func (a *app) printKeys(held *heldKeys) error {
 		return show.JSON(a.Out, held)
 	}
 	table := show.Table{Columns: []show.Column{
-		{Title: "KEY"}, {Title: "REASON"}, {Title: "WAITING", Right: true}, {Title: "OLDEST", Right: true}, {Title: "UNTIL"},
-	}}
+		{Title: "KEY"}, {Title: "REASON"}, {Title: "WAITING", Right: true}, {Title: "OLDEST", Right: true}, {Title: "UNTIL"}, {Title: "ERROR"},
+	}, Fit: a.Width}
 	for _, k := range held.Keys {
-		table.Add(k.Key, string(k.Reason), strconv.Itoa(k.Waiting), age(k.Oldest), when(k.Until))
+		table.Add(k.Key, string(k.Reason), strconv.Itoa(k.Waiting), age(k.Oldest), when(k.Until), k.Error)
 	}
 	if err := table.Flush(a.Out); err != nil {
 		return err

@@ -64,8 +64,8 @@ func TestAnOutageOfOneKeyIsHandledOnThreeReplicas(t *testing.T) {
 	require.Equal(t, "failed a", next())
 	s.holds("breaker", 3)
 	rows := words(s.ok(onBilling("keys list")...))
-	assert.Equal(t, "KEY REASON WAITING OLDEST UNTIL", rows[0])
-	assert.Regexp(t, `^acme breaker 3 \S+ in 1h5\dm$`, rows[1])
+	assert.Equal(t, "KEY REASON WAITING OLDEST UNTIL ERROR", rows[0])
+	assert.Regexp(t, `^acme breaker 3 \S+ in 1h5\dm down$`, rows[1])
 	assert.Equal(t, []string{"acme", ":4"}, words(s.ok("__complete", "keys", "resume", "ORDERS", "billing", "")))
 	assert.Equal(t, []string{"acme", ":4"}, words(s.ok("__complete", "retries", "list", "ORDERS", "billing", "--key", "")))
 

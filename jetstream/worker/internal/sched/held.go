@@ -5,6 +5,7 @@ import (
 
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/queue"
+	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
 )
 
 // Reason says why a key is held up. It is 0 for one that is not.
@@ -29,6 +30,8 @@ type HeldKey[M comparable] struct {
 	OldestBorn int64
 	// Sample is one of its messages in memory, or zero.
 	Sample M
+	// Failure is this worker's last that an open breaker has counted, or nil.
+	Failure *limit.Verdict
 }
 
 // Keys returns how many keys HeldKeys looks at.
@@ -56,7 +59,7 @@ func (s *Scheduler[M]) HeldKeys(most int, now clock.Instant) (held []HeldKey[M],
 		switch {
 		case b.OpenUntil <= now:
 		case len(held) < most:
-			held = append(held, HeldKey[M]{Key: b.key, Reason: ByBreaker, Until: b.OpenUntil})
+			held = append(held, HeldKey[M]{Key: b.key, Reason: ByBreaker, Until: b.OpenUntil, Failure: b.failure})
 		default:
 			more++
 		}
@@ -87,7 +90,9 @@ func (s *Scheduler[M]) heldBy(l *keyLane, now clock.Instant) (_ Reason, until cl
 
 func (s *Scheduler[M]) describe(l *keyLane, now clock.Instant) HeldKey[M] {
 	h := HeldKey[M]{Key: l.key}
-	h.Reason, h.Until = s.heldBy(l, now)
+	if h.Reason, h.Until = s.heldBy(l, now); l.breaker.IsOpen() {
+		h.Failure = l.failure
+	}
 	for _, id := range l.waiting {
 		e := &s.entries[id]
 		if e.state != reading {

@@ -21,8 +21,9 @@ type idleKeys struct {
 type idleBreaker struct {
 	limit.Breaker
 	until clock.Instant
-	// key is empty unless the breaker is open, which operators want to know.
-	key string
+	// These are zero unless the breaker is open, which operators want to know.
+	key     string
+	failure *limit.Verdict
 }
 
 func newIdleKeys() idleKeys {
@@ -40,7 +41,7 @@ func (k *idleKeys) remember(l *keyLane, keys *Keys, now clock.Instant) {
 		k.paces[maphash.String(k.seed, l.key)] = l.pace
 	}
 	if b.IsOpen() {
-		b.key = l.key
+		b.key, b.failure = l.key, l.failure
 	}
 	if b.until > now {
 		k.breakers[maphash.String(k.seed, l.key)] = b
@@ -50,19 +51,18 @@ func (k *idleKeys) remember(l *keyLane, keys *Keys, now clock.Instant) {
 	}
 }
 
-// recall returns what is remembered of a key, and forgets it.
-func (k *idleKeys) recall(key string, now clock.Instant) (pace limit.Pace, breaker limit.Breaker) {
+// recall gives a new lane what is remembered of its key, and forgets that.
+func (k *idleKeys) recall(l *keyLane, now clock.Instant) {
 	if k.len() == 0 {
-		return pace, breaker
+		return
 	}
-	hash := maphash.String(k.seed, key)
+	hash := maphash.String(k.seed, l.key)
 	if b := k.breakers[hash]; b.until > now {
-		breaker = b.Breaker
+		l.breaker, l.failure = b.Breaker, b.failure
 	}
-	pace = k.paces[hash]
+	l.pace = k.paces[hash]
 	delete(k.paces, hash)
 	delete(k.breakers, hash)
-	return pace, breaker
 }
 
 func (k *idleKeys) sweep(now clock.Instant) {

@@ -41,6 +41,8 @@ type keyLane struct {
 
 	pace    limit.Pace
 	breaker limit.Breaker
+	// failure is the verdict on the last call that has counted against the breaker, or nil.
+	failure *limit.Verdict
 	probing bool
 	paused  bool
 	share   share
@@ -94,7 +96,7 @@ func (s *Scheduler[M]) laneOf(key string, now clock.Instant) *keyLane {
 			l = new(keyLane)
 		}
 		*l = keyLane{key: strings.Clone(key), waiting: l.waiting, wakeAt: clock.Never, paused: s.keys.paused[key]} // The key may be part of a message.
-		l.pace, l.breaker = s.keys.idle.recall(key, now)
+		s.keys.idle.recall(l, now)
 		s.keys.byKey[l.key] = l
 	}
 	if l.backlog() == 0 {
@@ -314,6 +316,9 @@ func (s *Scheduler[M]) Called(j Job[M], v *limit.Verdict, now clock.Instant) (ch
 	}
 	l, took := e.lane, now.Sub(e.startedAt)
 	l.callTime, l.lastCallTime, l.movedAt = min(took, l.lastCallTime), took, now
+	if v.Result == limit.Failed {
+		l.failure = &limit.Verdict{Key: strings.Clone(v.Key), Err: v.Err} // The key may be part of a message.
+	}
 	switch v.Probe = e.probe > 0; {
 	case k.Failures == 0:
 		return false

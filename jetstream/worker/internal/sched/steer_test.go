@@ -131,11 +131,11 @@ func TestHeldKeysHaveTheirReasonsAndComeLargestFirst(t *testing.T) {
 	}
 	for range 3 {
 		if j := start(t, s); j.Msg == "broken" {
-			s.Called(j, &limit.Verdict{Result: limit.Failed, Cooldown: time.Hour}, now)
+			s.Called(j, &limit.Verdict{Result: limit.Failed, Cooldown: time.Hour, Key: j.Msg}, now)
 			s.Settled(j, now)
 		}
 	}
-	broken := HeldKey[string]{Key: "broken", Reason: ByBreaker, Until: now.Add(time.Hour), InHand: 2, OldestBorn: 96, Sample: "broken"}
+	broken := HeldKey[string]{Key: "broken", Reason: ByBreaker, Until: now.Add(time.Hour), InHand: 2, OldestBorn: 96, Sample: "broken", Failure: &limit.Verdict{Key: "broken"}}
 	busy := HeldKey[string]{Key: "busy", Reason: ByLimit, InHand: 3, OldestBorn: 92, Sample: "busy"}
 	paused := HeldKey[string]{Key: "paused", Reason: ByPause, InHand: 1, OldestBorn: 99, Sample: "paused"}
 
