@@ -34,6 +34,8 @@ var layers = [][]string{
 	{"jetstream/jstest"},
 	{"natstest"},
 	{"telemetry"},
+	{"console"},
+	{"internal/survey", "console/internal/..."},
 	{"jetstream/worker"},
 	{"jetstream/retries"},
 	{"jetstream/deadletter", "jetstream/kv", "jetstream/object"},
@@ -50,7 +52,7 @@ var layers = [][]string{
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
-	{"internal/wire", "internal/clock", "internal/denial", "internal/queue", "internal/secretfile", "internal/version", "internal/wait"},
+	{"internal/wire", "internal/clock", "internal/denial", "internal/plain", "internal/queue", "internal/secretfile", "internal/version", "internal/wait"},
 }
 
 var (

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
+	"github.com/reprise-go/reprise/internal/plain"
+	"github.com/reprise-go/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/retries"
@@ -93,5 +93,5 @@ func nameConsumers(e *survey.UnknownConsumerError) string {
 	case e.Total > len(e.Nearest):
 		return fmt.Sprintf("%s has %d consumers, among them: %s. 'nats consumer ls' lists all.", e.Stream, e.Total, names)
 	}
-	return fmt.Sprintf("%s has %s: %s.", e.Stream, show.Count(e.Total, "consumer"), names)
+	return fmt.Sprintf("%s has %s: %s.", e.Stream, plain.Count(e.Total, "consumer"), names)
 }

@@ -12,7 +12,8 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
+	"github.com/reprise-go/reprise/internal/plain"
+	"github.com/reprise-go/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -127,7 +128,7 @@ func (v *backlogView) text(now, before *survey.Backlogs) string {
 		table.Columns = append(table.Columns, show.Column{Title: title, Right: true})
 	}
 	if v.live {
-		fmt.Fprintf(&text, "%s at %s\n", show.Line(v.stream), now.Time.Format(time.RFC3339))
+		fmt.Fprintf(&text, "%s at %s\n", plain.Line(v.stream), now.Time.Format(time.RFC3339))
 		table.Columns = append(table.Columns, show.Column{Title: "TREND", Right: true})
 	}
 	orphans := now.Dead
@@ -141,10 +142,10 @@ func (v *backlogView) text(now, before *survey.Backlogs) string {
 	}
 	_ = table.Flush(&text) // A Builder takes all.
 	if len(now.Consumers) == 0 {
-		fmt.Fprintf(&text, "%s has no consumers.\n", show.Line(v.stream))
+		fmt.Fprintf(&text, "%s has no consumers.\n", plain.Line(v.stream))
 	}
 	if v.consumer == "" && orphans > 0 {
-		fmt.Fprintf(&text, "Consumers that are gone have left %s. %s\n", show.Count(orphans, "dead letter"), pointToSummary(v.stream))
+		fmt.Fprintf(&text, "Consumers that are gone have left %s. %s\n", plain.Count(orphans, "dead letter"), pointToSummary(v.stream))
 	}
 	return strings.TrimSuffix(text.String(), "\n")
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
+	"github.com/reprise-go/reprise/internal/plain"
+	"github.com/reprise-go/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -21,7 +21,7 @@ func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc
 
 // harmless leaves out the names that a shell should not be given to show.
 func harmless(names []string) []string {
-	return slices.DeleteFunc(names, func(name string) bool { return show.Line(name) != name })
+	return slices.DeleteFunc(names, func(name string) bool { return plain.Line(name) != name })
 }
 
 // completeNames completes the arguments STREAM, CONSUMER and KEY, each once those before it are

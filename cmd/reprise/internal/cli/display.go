@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 )
 
 // addDisplayFlags adds --json and --raw, and returns the latter.
@@ -22,7 +23,7 @@ func (a *app) display(r record, raw bool) error {
 	case !raw:
 		return a.say(r.describe())
 	case a.OutTerminal:
-		return a.say(show.Block(string(r.body())))
+		return a.say(plain.Block(string(r.body())))
 	}
 	_, err := a.Out.Write(r.body())
 	return err

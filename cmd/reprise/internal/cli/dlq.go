@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
+	"github.com/reprise-go/reprise/internal/plain"
+	"github.com/reprise-go/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
@@ -69,7 +70,7 @@ func (a *app) withLetters(ctx context.Context, stream string, filter deadletter.
 			return err
 		}
 		s := &letterSelection{js: js, stream: stream, queue: queue, filter: filter}
-		s.noun, s.owner, s.columns = "dead letter", show.Line(stream), letterColumns()
+		s.noun, s.owner, s.columns = "dead letter", plain.Line(stream), letterColumns()
 		if queue == nil {
 			s.nothing, s.records = s.owner+" has no dead-letter queue.", func(func(record, error) bool) {}
 			return do(s)

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
+	"github.com/reprise-go/reprise/internal/plain"
+	"github.com/reprise-go/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -56,7 +57,7 @@ func (a *app) printCheckup(checkup *survey.Checkup) (err error) {
 	for _, d := range checkup.Consumers {
 		verdict := "ok"
 		if problems += len(d.Problems); len(d.Problems) > 0 {
-			verdict = show.Count(len(d.Problems), "problem")
+			verdict = plain.Count(len(d.Problems), "problem")
 		}
 		fmt.Fprintf(&text, "%s: %s\n", consumerPath(checkup.Stream, d.Consumer), verdict)
 		for _, p := range d.Problems {
@@ -69,20 +70,20 @@ func (a *app) printCheckup(checkup *survey.Checkup) (err error) {
 			text.WriteString(indent + show.Wrap("Cure: "+p.Cure+".", indent, width) + "\n")
 		}
 		for _, u := range d.Unchecked {
-			fmt.Fprintf(&text, "  not checked for %s: %s\n", u.Kind, show.Line(u.Reason))
+			fmt.Fprintf(&text, "  not checked for %s: %s\n", u.Kind, plain.Line(u.Reason))
 		}
 		if d.Dead > 0 {
-			fmt.Fprintf(&text, "  %s\n", show.Count(d.Dead, "dead letter"))
+			fmt.Fprintf(&text, "  %s\n", plain.Count(d.Dead, "dead letter"))
 		}
 		text.WriteString("\n")
 	}
 	for _, u := range checkup.Unchecked {
-		fmt.Fprintf(&text, "%s: not checked for %s: %s\n", show.Line(checkup.Stream), u.Kind, show.Line(u.Reason))
+		fmt.Fprintf(&text, "%s: not checked for %s: %s\n", plain.Line(checkup.Stream), u.Kind, plain.Line(u.Reason))
 	}
 	if checkup.Dead > 0 {
-		fmt.Fprintf(&text, "%s has %s. %s\n", show.Line(checkup.Stream), show.Count(checkup.Dead, "dead letter"), pointToSummary(checkup.Stream))
+		fmt.Fprintf(&text, "%s has %s. %s\n", plain.Line(checkup.Stream), plain.Count(checkup.Dead, "dead letter"), pointToSummary(checkup.Stream))
 	}
-	fmt.Fprintf(&text, "%s in %s.", show.Count(problems, "problem"), show.Count(len(checkup.Consumers), "consumer"))
+	fmt.Fprintf(&text, "%s in %s.", plain.Count(problems, "problem"), plain.Count(len(checkup.Consumers), "consumer"))
 
 	if a.json {
 		err = show.JSON(a.Out, checkup)

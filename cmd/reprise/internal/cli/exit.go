@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 )
 
 // The exit codes. Scripts rely on them.
@@ -57,7 +57,7 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 	}
 	a.note("reprise: " + errorText(err))
 	if next != "" {
-		a.note(show.Line(next))
+		a.note(plain.Line(next))
 	}
 	return code
 }
@@ -79,4 +79,4 @@ var operatorsWords = strings.NewReplacer(
 	"TLS.CAFile", "--tlsca", "TLS.CertFile", "--tlscert", "TLS.KeyFile", "--tlskey", "TLS.HandshakeFirst", "--tlsfirst",
 )
 
-func errorText(err error) string { return show.Line(operatorsWords.Replace(err.Error())) }
+func errorText(err error) string { return plain.Line(operatorsWords.Replace(err.Error())) }

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
+	"github.com/reprise-go/reprise/internal/plain"
+	"github.com/reprise-go/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
@@ -99,7 +100,7 @@ func (a *app) printKeys(held *heldKeys) error {
 	}
 	switch {
 	case held.Unlisted > 0:
-		a.note(fmt.Sprintf("Unlisted: up to %s. A worker tells only of its largest backlogs.", show.Count(held.Unlisted, "more key")))
+		a.note(fmt.Sprintf("Unlisted: up to %s. A worker tells only of its largest backlogs.", plain.Count(held.Unlisted, "more key")))
 	case len(held.Keys) == 0:
 		a.note("No key of " + consumerPath(held.Stream, held.Consumer) + " is held up.")
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
 
@@ -113,9 +114,9 @@ func resumeKey(ctx context.Context, queue *retries.Queue, c *keyChange) (_ strin
 	switch {
 	case c.WasPaused:
 		return fmt.Sprintf("%s the pause of the %s, with %s waiting. %s its breaker too, if open.",
-			ended, c.name(), show.Count(c.Waiting, "message"), closed), nil
+			ended, c.name(), plain.Count(c.Waiting, "message"), closed), nil
 	case c.Reason == retries.HeldByBreaker:
-		return fmt.Sprintf("%s the breaker of the %s, with %s waiting. It was not paused.", closed, c.name(), show.Count(c.Waiting, "message")), nil
+		return fmt.Sprintf("%s the breaker of the %s, with %s waiting. It was not paused.", closed, c.name(), plain.Count(c.Waiting, "message")), nil
 	case c.Reason != "":
 		return fmt.Sprintf("The %s was not paused: it waits for its %s. %s its breaker, if open.", c.name(), c.Reason, closed), nil
 	}

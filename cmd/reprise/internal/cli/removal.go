@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -61,7 +61,7 @@ func (a *app) remove(ctx context.Context, js *jetstream.Client, s *selection, r 
 
 // confirm returns nil if the person at the terminal answers yes.
 func (a *app) confirm(ctx context.Context, question, participle string) error {
-	fmt.Fprint(a.Err, show.Line(question), " [y/N] ")
+	fmt.Fprint(a.Err, plain.Line(question), " [y/N] ")
 	answers := make(chan string, 1)
 	go func() { // A read cannot be interrupted. This one ends with the process.
 		line, _ := bufio.NewReader(a.In).ReadString('\n') // The end of the input is a no.

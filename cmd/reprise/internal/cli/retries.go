@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/survey"
+	"github.com/reprise-go/reprise/internal/plain"
+	"github.com/reprise-go/reprise/internal/survey"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
@@ -81,7 +82,7 @@ func (f *stateFlag) Set(text string) error {
 }
 
 // consumerPath names a consumer with its stream, for a person.
-func consumerPath(stream, consumer string) string { return show.Line(stream + " > " + consumer) }
+func consumerPath(stream, consumer string) string { return plain.Line(stream + " > " + consumer) }
 
 // retrySelection is a selection of retries.
 type retrySelection struct {
@@ -123,7 +124,7 @@ func (s *retrySelection) upTo(lastID uint64) *retries.Filter {
 func (a *app) noteInConsumer(ctx context.Context, s *retrySelection) error {
 	n, err := s.queue.InConsumer(ctx)
 	if n > 0 {
-		a.note(fmt.Sprintf("The consumer itself holds %s, being handled or waiting after a NAK, which cannot be listed.", show.Count(n, "message")))
+		a.note(fmt.Sprintf("The consumer itself holds %s, being handled or waiting after a NAK, which cannot be listed.", plain.Count(n, "message")))
 	}
 	return err
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
 
@@ -53,7 +53,7 @@ func (a *app) noteSpared(ctx context.Context, s *retrySelection, lastID uint64) 
 	later := s.filter
 	later.MinID = lastID + 1
 	if n, _ := s.queue.Count(ctx, &later); n > 0 { // The cancel has succeeded, whether or not this count does.
-		a.note(fmt.Sprintf("Spared %s that came after the count.", show.Count(n, "matching retry")))
+		a.note(fmt.Sprintf("Spared %s that came after the count.", plain.Count(n, "matching retry")))
 	}
 }
 
@@ -62,10 +62,10 @@ func (a *app) noteSpared(ctx context.Context, s *retrySelection, lastID uint64) 
 func explainMissed(o outcome) outcome {
 	missed := o.matched.count - o.done
 	if missed > 0 && (o.err == nil || unreadable(o.err)) {
-		o.err = errors.Join(fmt.Errorf("%w: %s ran or got a new ID after the count", retries.ErrTooLate, show.Count(missed, "retry")), o.err)
+		o.err = errors.Join(fmt.Errorf("%w: %s ran or got a new ID after the count", retries.ErrTooLate, plain.Count(missed, "retry")), o.err)
 	}
 	if missed > 0 && errors.Is(o.err, retries.ErrTooLate) {
-		o.shortfall = fmt.Sprintf("%s could not be cancelled.", show.Count(missed, "matching retry"))
+		o.shortfall = fmt.Sprintf("%s could not be cancelled.", plain.Count(missed, "matching retry"))
 	}
 	return o
 }

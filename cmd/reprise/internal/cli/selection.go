@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
@@ -22,7 +23,7 @@ type selection struct {
 }
 
 // phrase returns "3 dead letters of ORDERS" or the like.
-func (s *selection) phrase(n int) string { return show.Count(n, s.noun) + " of " + s.owner }
+func (s *selection) phrase(n int) string { return plain.Count(n, s.noun) + " of " + s.owner }
 
 // asRecords converts a list of the library's.
 func asRecords[T deadletter.Letter | retries.Retry](list iter.Seq2[*T, error], convert func(*T) record) iter.Seq2[record, error] {
@@ -69,7 +70,7 @@ func (a *app) each(s *selection, limit uint, do func(record) error) error {
 		}
 	}
 	if skipped > 0 {
-		return fmt.Errorf("%s %w", show.Count(skipped, s.noun), errSkipped)
+		return fmt.Errorf("%s %w", plain.Count(skipped, s.noun), errSkipped)
 	}
 	return nil
 }

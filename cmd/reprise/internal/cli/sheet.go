@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 )
 
 // sheet lays out one record: its fields, and then its history, header and body.
@@ -22,7 +23,7 @@ func (s *sheet) String() string { return strings.TrimSuffix(s.text.String(), "\n
 // field leaves out a value that is empty.
 func (s *sheet) field(name, value string) {
 	if value != "" {
-		fmt.Fprintf(&s.text, "%-*s%s\n", labelWidth, name, show.Line(value))
+		fmt.Fprintf(&s.text, "%-*s%s\n", labelWidth, name, plain.Line(value))
 	}
 }
 
@@ -46,7 +47,7 @@ func (s *sheet) failures(f *failures) {
 	s.moment("Last failed", f.LastFailed)
 	if f.Error != "" {
 		// The indent keeps a line of the error from passing for a field.
-		lines := strings.ReplaceAll(show.Block(strings.TrimRight(f.Error, "\n")), "\n", "\n"+strings.Repeat(" ", labelWidth))
+		lines := strings.ReplaceAll(plain.Block(strings.TrimRight(f.Error, "\n")), "\n", "\n"+strings.Repeat(" ", labelWidth))
 		fmt.Fprintf(&s.text, "%-*s%s\n", labelWidth, "Error", lines)
 	}
 	if len(f.History) > 0 {
@@ -79,12 +80,12 @@ func (s *sheet) history(attempts []attempt) {
 func (s *sheet) content(c *content) {
 	title := "\nHeader\n"
 	for key, value := range c.header.All() {
-		fmt.Fprintf(&s.text, "%s  %s: %s\n", title, show.Line(key), show.Line(value))
+		fmt.Fprintf(&s.text, "%s  %s: %s\n", title, plain.Line(key), plain.Line(value))
 		title = ""
 	}
-	fmt.Fprintf(&s.text, "\nBody, %s\n", show.Count(len(c.data), "byte"))
+	fmt.Fprintf(&s.text, "\nBody, %s\n", plain.Count(len(c.data), "byte"))
 	if c.Data != nil {
-		s.text.WriteString(show.Block(*c.Data))
+		s.text.WriteString(plain.Block(*c.Data))
 	} else {
 		s.text.WriteString(hex.Dump(c.data))
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 )
 
 // causeGroup is the records whose errors have one cause. Retries have no Consumers.
@@ -39,19 +40,19 @@ func (a *app) summarize(s *selection, groups []causeGroup, err error) error {
 		text.WriteString(g.describe(s.noun, a.Width) + "\n")
 		total += g.Count
 	}
-	fmt.Fprintf(&text, "%s, with %s.", s.phrase(total), show.Count(len(groups), "cause"))
+	fmt.Fprintf(&text, "%s, with %s.", s.phrase(total), plain.Count(len(groups), "cause"))
 	return errors.Join(err, a.say(text.String()))
 }
 
 // describe cuts the sample to a width. It never cuts the cause, which is there to be pasted into --cause.
 func (g *causeGroup) describe(noun string, width int) string {
 	var text strings.Builder
-	text.WriteString(show.Count(g.Count, noun))
+	text.WriteString(plain.Count(g.Count, noun))
 	if len(g.Consumers) > 0 {
-		text.WriteString(" of " + show.Line(strings.Join(g.Consumers, ", ")))
+		text.WriteString(" of " + plain.Line(strings.Join(g.Consumers, ", ")))
 	}
 	fmt.Fprintf(&text, ", first %s, last %s\n", when(g.First), when(g.Last))
-	fmt.Fprintf(&text, "  Cause   %s\n", show.Line(g.Cause))
+	fmt.Fprintf(&text, "  Cause   %s\n", plain.Line(g.Cause))
 	if word := show.ShellWord(g.Cause); strings.HasPrefix(word, "$") { // Single quotes around it would not do.
 		fmt.Fprintf(&text, "  Filter  --cause %s\n", word)
 	}

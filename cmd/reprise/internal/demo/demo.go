@@ -11,7 +11,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
@@ -109,7 +109,7 @@ func (d *demo) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(d.out, "\n%s, and %s are left.\n", d.timeline.summary(), show.Count(left, "dead letter"))
+	_, err = fmt.Fprintf(d.out, "\n%s, and %s are left.\n", d.timeline.summary(), plain.Count(left, "dead letter"))
 	return err
 }
 
@@ -119,7 +119,7 @@ func (d *demo) showLetters(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(d.out, "  letter %d: order %s, %d attempts by %s, last error %q\n", l.ID, show.Line(string(l.Data)), l.Attempts, show.Line(l.Consumer), l.Error)
+		fmt.Fprintf(d.out, "  letter %d: order %s, %d attempts by %s, last error %q\n", l.ID, plain.Line(string(l.Data)), l.Attempts, plain.Line(l.Consumer), l.Error)
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/reprise-go/reprise/internal/plain"
 )
 
 // JSON writes a value as one line. A decoder gets the text back as it was, and a
@@ -48,18 +50,18 @@ func (a *JSONArray[T]) End() error {
 }
 
 func marshal[T any](value T) (string, error) {
-	var plain, safe strings.Builder
-	encoder := json.NewEncoder(&plain)
+	var encoded, safe strings.Builder
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return "", err
 	}
-	text := strings.TrimSuffix(plain.String(), "\n")
-	if !strings.ContainsFunc(text, steers) {
+	text := strings.TrimSuffix(encoded.String(), "\n")
+	if !strings.ContainsFunc(text, plain.Steers) {
 		return text, nil
 	}
 	for _, r := range text {
-		if steers(r) {
+		if plain.Steers(r) {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)

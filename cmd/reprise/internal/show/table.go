@@ -5,6 +5,8 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/reprise-go/reprise/internal/plain"
 )
 
 // Column is a column of a Table.
@@ -45,7 +47,7 @@ func (t *Table) Add(cells ...string) {
 	}
 	row := make(table.Row, len(cells))
 	for i, cell := range cells {
-		cell = Line(cell)
+		cell = plain.Line(cell)
 		row[i] = cell
 		t.Columns[i].Width = max(t.Columns[i].Width, text.StringWidthWithoutEscSequences(cell))
 	}

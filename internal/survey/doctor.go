@@ -15,8 +15,9 @@ import (
 // The kinds of problem that worker.Diagnose does not look for.
 const (
 	kindPaused = "paused"
-	kindDrift  = "drift"
 	kindOrphan = "orphan"
+	// KindDrift is the one kind whose check creates something: a temporary consumer.
+	KindDrift = "drift"
 )
 
 // The kinds that worker.Diagnose leaves out for want of a permission.
@@ -74,10 +75,14 @@ func Examine(ctx context.Context, js *jetstream.Client, stream, consumer string,
 	if err == nil {
 		err = eachConsumer(ctx, js, stream, consumer, func(c *jetstream.Consumer) error {
 			inUse[worker.RetryStreamName(stream, c.Name())] = true
-			if consumer == "" && onlyReads(&c.CachedInfo().Config) {
+			if consumer == "" && OnlyReads(&c.CachedInfo().Config) {
 				return nil
 			}
-			return checkup.examine(ctx, c, queue, ignore)
+			d, err := Diagnose(ctx, c, queue, ignore)
+			if err == nil {
+				checkup.Consumers = append(checkup.Consumers, d)
+			}
+			return err
 		})
 	}
 	gone := isGone(err)
@@ -96,16 +101,15 @@ func Examine(ctx context.Context, js *jetstream.Client, stream, consumer string,
 	return checkup, checkup.countLetters(ctx, queue)
 }
 
-func (c *Checkup) examine(ctx context.Context, consumer *jetstream.Consumer, queue *deadletter.Queue, ignore map[string]bool) error {
-	d := newDiagnosis(consumer.Name())
-	err := d.checkSettings(ctx, consumer, queue, ignore)
-	if err == nil && !ignore[kindDrift] {
-		err = d.checkCount(ctx, consumer)
+// Diagnose looks for the problems of one consumer, but for the kinds to ignore. queue is
+// that of its stream, or nil. It does not count letters.
+func Diagnose(ctx context.Context, c *jetstream.Consumer, queue *deadletter.Queue, ignore map[string]bool) (Diagnosis, error) {
+	d := newDiagnosis(c.Name())
+	err := d.checkSettings(ctx, c, queue, ignore)
+	if err == nil && !ignore[KindDrift] {
+		err = d.checkCount(ctx, c)
 	}
-	if err == nil {
-		c.Consumers = append(c.Consumers, d)
-	}
-	return err
+	return d, err
 }
 
 func (c *Checkup) countLetters(ctx context.Context, queue *deadletter.Queue) (err error) {
@@ -129,8 +133,8 @@ func refused(err error) bool {
 	return errors.Is(err, reprise.ErrPermission) || errors.Is(err, jetstream.ErrNotEnabled)
 }
 
-// onlyReads reports the consumer of a mirror, a watcher or the like.
-func onlyReads(c *jetstream.ConsumerConfig) bool {
+// OnlyReads reports the consumer of a mirror, a watcher or the like.
+func OnlyReads(c *jetstream.ConsumerConfig) bool {
 	return c.Direct || c.Sourcing || c.AckPolicy == jetstream.AckFlowControl || c.Durable == "" && c.AckPolicy == jetstream.AckNone
 }
 
@@ -236,14 +240,14 @@ func (d *Diagnosis) checkCount(ctx context.Context, c *jetstream.Consumer) error
 			return err
 		} else if after == before {
 			d.Problems = append(d.Problems, Problem{
-				Kind:   kindDrift,
+				Kind:   KindDrift,
 				Detail: fmt.Sprintf("the server's count of undelivered messages has drifted: it says %d, and the stream holds %d", before.pending, exact.Undelivered),
 				Cure:   "do not wait, scale or alert on that count: use 'reprise backlog --exact', and in code Recount or WaitIdle",
 			})
 			return nil
 		}
 	}
-	d.Unchecked = append(d.Unchecked, Unchecked{kindDrift, reason})
+	d.Unchecked = append(d.Unchecked, Unchecked{KindDrift, reason})
 	return nil
 }
 

@@ -6,13 +6,22 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/reprise-go/reprise/cmd/reprise/internal/show"
+	"github.com/reprise-go/reprise/internal/plain"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// retrySubjects begins the subjects of every retry stream, as docs/stored-formats.md specifies.
-const retrySubjects = "$REPRISE.RETRY."
+// Orphans returns a diagnosis for each of a stream's consumers that is gone and has left its retry stream.
+// living names consumers that need no look.
+func Orphans(ctx context.Context, js *jetstream.Client, stream string, living []string) ([]Diagnosis, error) {
+	inUse := make(map[string]bool)
+	for _, consumer := range living {
+		inUse[worker.RetryStreamName(stream, consumer)] = true
+	}
+	c := &Checkup{Stream: stream}
+	err := c.findOrphans(ctx, js, "", inUse)
+	return c.Consumers, err
+}
 
 // findOrphans adds each of the stream's consumers that is gone and has left its retry stream,
 // or looks for that of one consumer. It passes over the retry streams that are in use.
@@ -57,7 +66,7 @@ func (c *Checkup) checkOrphan(ctx context.Context, js *jetstream.Client, name st
 	d := newDiagnosis(consumer)
 	d.Problems = append(d.Problems, Problem{
 		Kind:   kindOrphan,
-		Detail: fmt.Sprintf("%s, and no worker reads its retry stream %s, which holds %s", gone, name, show.Count(info.State.Msgs, "message")),
+		Detail: fmt.Sprintf("%s, and no worker reads its retry stream %s, which holds %s", gone, name, plain.Count(info.State.Msgs, "message")),
 		Cure:   "create " + missing + " again and run a worker, or delete the retry stream with 'nats stream rm'",
 	})
 	c.Consumers = append(c.Consumers, d)
