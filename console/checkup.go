@@ -1,0 +1,89 @@
+package console
+
+import (
+	"context"
+	"slices"
+
+	"github.com/reprise-go/reprise/internal/survey"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+)
+
+// checkup has the doctor's findings, for the consumers that have any.
+type checkup map[place]finding
+
+// finding is what is wrong with a consumer, and what could not be checked.
+type finding struct {
+	Place     place
+	Problems  []survey.Problem
+	Unchecked []survey.Unchecked
+	// Gone says that the consumer no longer exists, and has left its retries behind.
+	Gone bool
+}
+
+func (f finding) unsafe() bool {
+	return slices.ContainsFunc(f.Problems, func(p survey.Problem) bool { return p.Unsafe })
+}
+
+// A console that is read-only must create nothing, and the check for drift would.
+var leftOut = map[string]bool{survey.KindDrift: true}
+
+// examine checks one consumer, or for the zero place, all that the census has.
+func (c *console) examine(ctx context.Context, p place) (checkup, error) {
+	if p != (place{}) {
+		letters, err := survey.Queue(ctx, c.js, p.Stream)
+		if err != nil {
+			return nil, err
+		}
+		f, err := c.examineConsumer(ctx, p, letters)
+		return checkupOf([]finding{f}), err
+	}
+	all := c.census.Get(ctx, struct{}{})
+	if all.Err != nil {
+		return nil, all.Err
+	} else if all.Value == nil { // A change has cut the first census short.
+		return nil, context.DeadlineExceeded
+	}
+	letters := make(map[string]*deadletter.Queue)
+	for _, s := range all.Value.streams {
+		letters[s.Name] = s.letters
+	}
+	findings := sideBySide(all.Value.consumers, func(n consumerCount) finding {
+		f, err := c.examineConsumer(ctx, n.Place, letters[n.Place.Stream])
+		if err != nil && !isGone(err) {
+			f.Unchecked = append(f.Unchecked, survey.Unchecked{Kind: "any problem", Reason: describe(err)})
+		}
+		return f
+	})
+	orphans := sideBySide(all.Value.streams, func(s streamCount) []finding { return c.findOrphans(ctx, s) })
+	return checkupOf(append(findings, slices.Concat(orphans...)...)), ctx.Err()
+}
+
+func (c *console) examineConsumer(ctx context.Context, p place, letters *deadletter.Queue) (finding, error) {
+	consumer, err := c.openConsumer(ctx, p)
+	if err != nil {
+		return finding{Place: p}, err
+	}
+	d, err := survey.Diagnose(ctx, consumer, letters, leftOut)
+	return finding{Place: p, Problems: d.Problems, Unchecked: d.Unchecked}, err
+}
+
+func (c *console) findOrphans(ctx context.Context, s streamCount) (findings []finding) {
+	orphans, err := survey.Orphans(ctx, c.js, s.Name, s.consumers)
+	if err != nil {
+		return []finding{{Place: place{Stream: s.Name}, Gone: true, Unchecked: []survey.Unchecked{{Kind: "orphan", Reason: describe(err)}}}}
+	}
+	for _, d := range orphans {
+		findings = append(findings, finding{Place: place{s.Name, d.Consumer}, Problems: d.Problems, Gone: true})
+	}
+	return findings
+}
+
+func checkupOf(findings []finding) checkup {
+	all := make(checkup)
+	for _, f := range findings {
+		if len(f.Problems)+len(f.Unchecked) > 0 {
+			all[f.Place] = f
+		}
+	}
+	return all
+}

@@ -1,0 +1,141 @@
+package console
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+)
+
+// A replay sends defaultRate letters a second, unless a rate up to fastestRate is chosen.
+const defaultRate, fastestRate = 100, 1_000_000
+
+// count is what a selection held at one moment.
+type count struct {
+	// End is where the queue ended before the count began. The action goes no further.
+	End queueEnd
+	summary
+	// Rows has the messages of a selection by IDs, and Missing counts those that were not found.
+	Rows    []row
+	Missing int
+}
+
+func (c *console) countSelection(ctx context.Context, s selection) (*count, error) {
+	q, err := c.openQueue(ctx, s.place)
+	if err != nil {
+		return nil, err
+	}
+	n := new(count)
+	if n.End, err = c.endOf(ctx, q); err != nil {
+		return nil, err
+	}
+	if s.ids != "" {
+		return n, n.addEach(ctx, q, s.ids.all())
+	}
+	if s.filter.UpTo = n.End.within(s.filter); s.filter.UpTo == 0 {
+		return n, nil
+	}
+	matching, err := summaryOf(ctx, q, s.filter)
+	if err != nil {
+		return nil, err
+	}
+	n.summary = *matching
+	return n, nil
+}
+
+func (n *count) addEach(ctx context.Context, q queue, ids []uint64) error {
+	for _, id := range ids {
+		switch m, err := q.get(ctx, id); {
+		case isMessageGone(err), err == nil && id > n.End.LastID:
+			n.Missing++
+		case isUnreadable(err):
+			n.Unreadable = describe(err)
+		case err != nil:
+			return err
+		default:
+			n.Rows = append(n.Rows, rowOf(m))
+			n.Total++
+		}
+	}
+	return nil
+}
+
+// confirmView is the page that asks before an action.
+type confirmView struct {
+	Verb   verb
+	Filter filter
+	Ticked bool
+	Count  part[*count]
+	// Post is where the form goes. The selection is in this URL, since a browser
+	// would change a line break or a control character in a hidden field.
+	Post string
+	// ID is that of the change, so that a form that is sent twice starts one.
+	ID string
+	// Instead is the other way to send dead letters back, with its link, if the visitor may take it.
+	Instead     verb
+	InsteadLink string
+
+	DefaultRate, FastestRate int
+}
+
+func (v *visit) showConfirmation() error {
+	action, err := v.chosenAction(messageActions(v.place))
+	if err != nil {
+		return err
+	}
+	s, err := parseSelection(v.place, v.request.URL.Query())
+	if err != nil {
+		return err
+	}
+	view := &confirmView{
+		Verb: verbs[action], Filter: s.filter, Ticked: s.ids != "", Count: read(v, v.counts, s), ID: rand.Text(),
+		DefaultRate: defaultRate, FastestRate: fastestRate,
+	}
+	if isGone(view.Count.err) {
+		return view.Count.err
+	}
+	if other := map[Action]Action{ActionReplay: ActionRepublish, ActionRepublish: ActionReplay}[action]; other != "" && v.may(other, v.place.Stream) {
+		view.Instead, view.InsteadLink = verbs[other], v.links().confirm(s, other)
+	}
+	view.Post = withQuery(v.links().Queue(v.place), s.values())
+	// Once the count is there, the page stands still: what is agreed to is what was shown.
+	render(v, "confirm", page[*confirmView]{frame: frame{Title: view.Verb.Label, Owner: v.place, Live: !view.Count.Ready()}, Data: view})
+	return nil
+}
+
+// changeMessages starts the action that a confirmation's form has agreed to.
+func (v *visit) changeMessages() error {
+	action, err := v.chosenAction(messageActions(v.place))
+	if err != nil {
+		return err
+	}
+	s, err := parseSelection(v.place, v.request.URL.Query())
+	if err != nil {
+		return err
+	}
+	form := formReader{values: v.request.PostForm}
+	o := &order{
+		Action: action, selection: s, Expected: form.number("count"),
+		end: queueEnd{form.number("last"), int64(form.number("created"))},
+	}
+	if verbs[action].HasRate() {
+		if o.Rate = form.number("rate"); o.Rate == 0 || o.Rate > fastestRate {
+			form.fail("The rate must be from 1 to %d a second.", fastestRate)
+		}
+	}
+	id := form.word("change")
+	if o.Expected == 0 || o.end.LastID == 0 || o.end.Created == 0 || !isChangeID(id) {
+		form.fail("A change must come from the page that counts the messages and asks first.")
+	}
+	if form.err != nil {
+		return form.err
+	}
+	if _, err := v.begin(id, o); err != nil {
+		return err
+	}
+	return v.redirect(v.links().Change(id))
+}
+
+var errQueueReplaced = &refusalError{
+	http.StatusConflict, "The queue has been replaced",
+	"The queue has been deleted since the messages were counted, so nothing more was changed.",
+}

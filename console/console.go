@@ -1,0 +1,157 @@
+// Package console is a web console for retries and dead letters: an [http.Handler] that
+// an application mounts under any prefix.
+//
+// It shows the backlog and the problems of each consumer, what waits and what has died, and
+// why. With [Config.AllowChanges] it also runs and cancels retries, replays and deletes dead
+// letters, and pauses keys. It has no login of its own: put it behind the application's, and
+// use [Config.Authorize] to say who may do what.
+package console
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/console/internal/cache"
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// New returns a console for the streams that js can reach. cfg may be nil.
+//
+// For its charts, the console reads the consumers' counts twice a minute, whether or not a page is
+// open. That ends when the connection closes. The handler is also an [io.Closer]: Close ends it
+// sooner, stops the changes that are under way, and waits for the messages that they have in hand.
+func New(js *jetstream.Client, cfg *Config) (http.Handler, error) {
+	if js == nil {
+		return nil, fmt.Errorf("%w: the console's JetStream client is nil", jetstream.ErrInvalidConfig)
+	}
+	checked, err := cfg.checked()
+	if err != nil {
+		return nil, err
+	}
+	c := &console{js: js, cfg: checked, downloads: make(chan struct{}, downloadsAtOnce)}
+	c.life, c.end = context.WithCancel(context.Background())
+	c.makeCaches()
+	c.handler = c.guard(c.routes())
+	c.spawn(c.keepHistory)
+	c.spawn(func() {
+		select {
+		case <-js.Conn().Done():
+			c.end()
+		case <-c.life.Done():
+		}
+	})
+	return c, nil
+}
+
+type console struct {
+	js      *jetstream.Client
+	cfg     Config
+	handler http.Handler
+
+	// life ends all that runs in the background. spawning orders each start of that before or after Close.
+	life       context.Context
+	end        context.CancelFunc
+	spawning   sync.Mutex
+	background sync.WaitGroup
+
+	// Pages read from NATS through these alone, so that they share each read.
+	census    *cache.Cache[struct{}, *census]
+	checkups  *cache.Cache[place, checkup]
+	consumers *cache.Cache[place, *consumerState]
+	heldKeys  *cache.Cache[place, heldKeys]
+	dueTimes  *cache.Cache[place, *dueTimes]
+	pages     *cache.Cache[pageQuery, *listPage]
+	summaries *cache.Cache[search, *summary]
+	counts    *cache.Cache[selection, *count]
+	messages  *cache.Cache[messageRef, *messageDetail]
+
+	changes   changeLog
+	downloads chan struct{}
+}
+
+func (c *console) makeCaches() {
+	const moment = 2 * time.Second
+	quick := cache.Policy{Fresh: moment, Reads: 4, Keys: 64}
+	// A scan may read a whole queue.
+	scan := cache.Policy{Fresh: moment, Reads: 2, Keys: 64}
+
+	c.census = cache.New(c.life, c.spawn, quick, c.takeCensus)
+	c.checkups = cache.New(c.life, c.spawn, cache.Policy{Fresh: 30 * time.Second, Reads: 4, Keys: 64}, c.examine)
+	c.consumers = cache.New(c.life, c.spawn, quick, c.readConsumer)
+	c.heldKeys = cache.New(c.life, c.spawn, quick, c.readHeldKeys)
+	c.dueTimes = cache.New(c.life, c.spawn, scan, c.readDueTimes)
+	c.pages = cache.New(c.life, c.spawn, quick, c.readPage)
+	c.summaries = cache.New(c.life, c.spawn, scan, c.summarize)
+	// A count must outlast the wait of a page that reloads itself without the script.
+	c.counts = cache.New(c.life, c.spawn, cache.Policy{Fresh: 2 * moment, Exact: true, Reads: 2, Keys: 64}, c.countSelection)
+	c.messages = cache.New(c.life, c.spawn, cache.Policy{Fresh: 2 * moment, Exact: true, Reads: 4, Keys: 16}, c.readMessage)
+}
+
+// expireCaches has the next pages show what a change has done.
+func (c *console) expireCaches() {
+	for _, each := range []interface{ Expire() }{c.census, c.consumers, c.heldKeys, c.dueTimes, c.pages, c.summaries, c.counts, c.messages} {
+		each.Expire()
+	}
+}
+
+func (c *console) routes() http.Handler {
+	const (
+		letters  = "/streams/{stream}/letters"
+		consumer = "/streams/{stream}/consumers/{consumer}"
+		retries  = consumer + "/retries"
+	)
+	mux := http.NewServeMux()
+	route := func(method, path string, serve func(*visit) error) {
+		mux.Handle(method+" "+c.cfg.Prefix+path, c.visits(serve))
+	}
+	route("GET", "/{$}", (*visit).showOverview)
+	route("GET", consumer, (*visit).showConsumer)
+	route("POST", consumer+"/keys", (*visit).changeKey)
+	for _, queue := range []string{letters, retries} {
+		route("GET", queue, (*visit).showList)
+		route("POST", queue, (*visit).changeMessages)
+		route("GET", queue+"/confirm", (*visit).showConfirmation)
+		route("GET", queue+"/{id}", (*visit).showMessage)
+		route("GET", queue+"/{id}/body", (*visit).downloadBody)
+	}
+	route("GET", "/changes", (*visit).showChanges)
+	route("GET", "/changes/{id}", (*visit).showChange)
+	route("POST", "/changes/{id}/stop", (*visit).stopChange)
+	route("GET", "/", func(*visit) error { return notFound("The console has no page at this address.") })
+	mux.HandleFunc("GET "+c.cfg.Prefix+"/assets/{name}", serveAsset)
+	if c.cfg.Prefix != "" {
+		mux.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "404: the console is mounted under "+c.cfg.Prefix+"/, and needs the whole path of a request", http.StatusNotFound)
+		})
+	}
+	return mux
+}
+
+func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.handler.ServeHTTP(w, r) }
+
+func (c *console) Close() error {
+	c.spawning.Lock()
+	c.end()
+	c.spawning.Unlock()
+	c.background.Wait()
+	return nil
+}
+
+// spawn runs work in the background. Close waits for work that has begun before it, and any other finds life ended.
+func (c *console) spawn(work func()) {
+	c.spawning.Lock()
+	defer c.spawning.Unlock()
+	if c.life.Err() != nil {
+		go work()
+		return
+	}
+	c.background.Go(work)
+}
+
+func (c *console) online() bool {
+	return c.life.Err() == nil && c.js.Conn().Status() == reprise.Connected
+}

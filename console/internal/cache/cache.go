@@ -1,0 +1,219 @@
+// Package cache lets any number of pages share one read of something slow. A read runs in
+// the background, so a page can leave without it, and the next page finds its result.
+package cache
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// restFactor keeps the reads of one key to a small share of the time: a result
+	// serves at least so many times as long as it took to read.
+	restFactor = 8
+	// retryAfter is how long a failure serves.
+	retryAfter = time.Second
+	// abandonAfter is how long a read goes on when nobody asks for it any more.
+	abandonAfter = 15 * time.Second
+)
+
+// Policy says how a cache spends time and memory.
+type Policy struct {
+	// Fresh is the least time for which a result serves before it is read again.
+	Fresh time.Duration
+	// Exact has a result serve for Fresh and no longer, not even while the next is read.
+	Exact bool
+	// Reads is how many keys are read at once, and Keys how many are remembered.
+	Reads, Keys int
+}
+
+// Reading is what is known of a key at one moment.
+type Reading[V any] struct {
+	// Value is the last that was read, and At is when that read began. At is zero if there is none.
+	Value V
+	At    time.Time
+	// Err is set if the last read has failed.
+	Err error
+	// Pending says that a newer result is due.
+	Pending bool
+}
+
+// Cache holds the readings of some keys. It is safe for many goroutines.
+type Cache[K comparable, V any] struct {
+	life   context.Context
+	spawn  func(func())
+	policy Policy
+	load   func(context.Context, K) (V, error)
+	slots  chan struct{}
+
+	mu      sync.Mutex
+	entries map[K]*entry[V]
+}
+
+type entry[V any] struct {
+	last              Reading[V]
+	freshUntil, asked time.Time
+	// took is the time of the last read that succeeded.
+	took time.Duration
+	// read is nil unless one is under way.
+	read *read
+}
+
+type read struct {
+	cancel  context.CancelFunc
+	done    chan struct{}
+	waiters int
+	abandon *time.Timer
+}
+
+// New returns a cache that calls load on goroutines from spawn, with contexts that end with life.
+func New[K comparable, V any](life context.Context, spawn func(func()), p Policy, load func(context.Context, K) (V, error)) *Cache[K, V] {
+	return &Cache[K, V]{life: life, spawn: spawn, policy: p, load: load, slots: make(chan struct{}, p.Reads), entries: make(map[K]*entry[V])}
+}
+
+// Start begins to read a key, unless its result is fresh or on its way.
+func (c *Cache[K, V]) Start(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.start(key)
+}
+
+// Get is Start that waits for the result until ctx ends. It does not wait if it has an
+// older result, and the last read took longer than ctx has left.
+func (c *Cache[K, V]) Get(ctx context.Context, key K) Reading[V] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.start(key)
+	deadline, bounded := ctx.Deadline()
+	if hopeless := bounded && !e.last.At.IsZero() && e.took > time.Until(deadline); e.read != nil && !hopeless {
+		c.await(ctx, e.read)
+	}
+	return e.reading()
+}
+
+// Peek returns what is known of a key, and reads nothing.
+func (c *Cache[K, V]) Peek(key K) Reading[V] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[key]; e != nil && !c.policy.Exact {
+		return e.last
+	}
+	return Reading[V]{}
+}
+
+// Expire has every key read anew when it is next asked for. Reads that are under way are dropped.
+func (c *Cache[K, V]) Expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.entries {
+		e.freshUntil = time.Time{}
+		e.dropRead()
+	}
+}
+
+func (e *entry[V]) reading() Reading[V] {
+	r := e.last
+	r.Pending = e.read != nil || e.freshUntil.IsZero()
+	return r
+}
+
+func (e *entry[V]) dropRead() {
+	if r := e.read; r != nil {
+		e.read = nil
+		r.abandon.Stop()
+		r.cancel()
+		close(r.done)
+	}
+}
+
+// await releases the lock while it waits.
+func (c *Cache[K, V]) await(ctx context.Context, r *read) {
+	r.waiters++
+	c.mu.Unlock()
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	case <-c.life.Done():
+	}
+	c.mu.Lock()
+	r.waiters--
+}
+
+func (c *Cache[K, V]) start(key K) *entry[V] {
+	e := c.entries[key]
+	if e == nil {
+		c.makeRoom()
+		e = new(entry[V])
+		c.entries[key] = e
+	}
+	e.asked = time.Now()
+	if e.read != nil || e.asked.Before(e.freshUntil) {
+		return e
+	}
+	if e.freshUntil = (time.Time{}); c.policy.Exact {
+		e.last = Reading[V]{}
+	}
+	ctx, cancel := context.WithCancel(c.life)
+	r := &read{cancel: cancel, done: make(chan struct{})}
+	r.abandon = time.AfterFunc(abandonAfter, func() { c.abandonUnwanted(e, r) })
+	e.read = r
+	c.spawn(func() { c.run(ctx, key, e, r) })
+	return e
+}
+
+// makeRoom forgets the key that was asked for longest ago, if the cache is full.
+func (c *Cache[K, V]) makeRoom() {
+	if len(c.entries) < c.policy.Keys {
+		return
+	}
+	var oldest *entry[V]
+	var oldestKey K
+	for key, e := range c.entries {
+		if oldest == nil || e.asked.Before(oldest.asked) {
+			oldest, oldestKey = e, key
+		}
+	}
+	oldest.dropRead()
+	delete(c.entries, oldestKey)
+}
+
+func (c *Cache[K, V]) abandonUnwanted(e *entry[V], r *read) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case e.read != r:
+	case c.life.Err() == nil && (r.waiters > 0 || time.Since(e.asked) < abandonAfter):
+		r.abandon.Reset(abandonAfter)
+	default:
+		e.dropRead()
+	}
+}
+
+func (c *Cache[K, V]) run(ctx context.Context, key K, e *entry[V], r *read) {
+	select {
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
+	case <-ctx.Done():
+		return
+	}
+	began := time.Now()
+	value, err := c.load(ctx, key)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.read != r {
+		return
+	}
+	e.dropRead()
+	if err != nil {
+		e.last.Err, e.freshUntil = err, time.Now().Add(retryAfter)
+		return
+	}
+	e.last, e.took = Reading[V]{Value: value, At: began}, time.Since(began)
+	rest := c.policy.Fresh
+	if !c.policy.Exact {
+		rest = max(rest, restFactor*e.took)
+	}
+	e.freshUntil = time.Now().Add(rest)
+}

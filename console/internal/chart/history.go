@@ -1,0 +1,38 @@
+package chart
+
+import (
+	"slices"
+	"time"
+)
+
+// A history spans Window at most, in so many samples.
+const (
+	Window      = time.Hour
+	mostSamples = 120
+)
+
+// Sample is the values of some series at one time.
+type Sample[V any] struct {
+	At    time.Time
+	Value V
+}
+
+// Extend returns a history with one more sample, and leaves the old one as it is. To stay
+// within its bounds it drops what is too old, and then the sample that is missed least.
+func Extend[V any](history []Sample[V], next Sample[V]) []Sample[V] {
+	for len(history) > 0 && next.At.Sub(history[0].At) > Window {
+		history = history[1:]
+	}
+	history = slices.Concat(history, []Sample[V]{next})
+	if len(history) <= mostSamples {
+		return history
+	}
+	gapWithout := func(i int) time.Duration { return history[i+1].At.Sub(history[i-1].At) }
+	closest := 1
+	for i := 2; i < len(history)-1; i++ {
+		if gapWithout(i) < gapWithout(closest) {
+			closest = i
+		}
+	}
+	return slices.Delete(history, closest, closest+1)
+}

@@ -1,0 +1,79 @@
+package console
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+	"github.com/reprise-go/reprise/jetstream/retries"
+)
+
+// refusalError is why a request, or a part of a page, is not served.
+type refusalError struct {
+	Status        int
+	Title, Detail string
+}
+
+func (r *refusalError) Error() string { return r.Detail }
+
+func notFound(detail string) *refusalError {
+	return &refusalError{http.StatusNotFound, "Not found", detail}
+}
+
+func badRequest(format string, args ...any) *refusalError {
+	return &refusalError{http.StatusBadRequest, "That cannot be done", fmt.Sprintf(format, args...)}
+}
+
+var errOffline = &refusalError{http.StatusServiceUnavailable, "NATS is unreachable", "The console has no link to NATS, so nothing was done."}
+
+// refusalOf puts any error into words for a page.
+func refusalOf(err error) *refusalError {
+	if refusal, ok := errors.AsType[*refusalError](err); ok {
+		return refusal
+	}
+	switch words := describe(err); {
+	case isGone(err):
+		return notFound("It does not exist, or not any more: " + words + ".")
+	case errors.Is(err, reprise.ErrInvalidSubject), errors.Is(err, reprise.ErrInvalidName), errors.Is(err, jetstream.ErrInvalidConfig):
+		return badRequest("The filter cannot be used: %s.", words)
+	case errors.Is(err, reprise.ErrPermission):
+		return &refusalError{http.StatusBadGateway, "NATS refuses", "The console's NATS user lacks a permission: " + words + "."}
+	case jetstream.IsTransient(err):
+		return &refusalError{http.StatusServiceUnavailable, "NATS does not answer", "NATS does not answer: " + words + "."}
+	default:
+		return &refusalError{http.StatusBadGateway, "That cannot be read", "This cannot be read: " + words + "."}
+	}
+}
+
+// isGone reports a stream, a consumer or a message that does not exist.
+func isGone(err error) bool {
+	return errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound) || isMessageGone(err)
+}
+
+func isMessageGone(err error) bool {
+	return errors.Is(err, deadletter.ErrLetterNotFound) || errors.Is(err, retries.ErrRetryNotFound)
+}
+
+// isUnreadable reports a stored message that was passed over, where nothing worse has happened.
+func isUnreadable(err error) bool {
+	return (errors.Is(err, deadletter.ErrDamaged) || errors.Is(err, deadletter.ErrUnknownVersion)) && !jetstream.IsTransient(err)
+}
+
+var withoutPackages = strings.NewReplacer("reprise: ", "", "jetstream: ", "", "deadletter: ", "", "retries: ", "", "\n", "; ")
+
+// describe returns an error's text for a person who does not know the library's packages, or "" for nil.
+func describe(err error) string {
+	if err == nil {
+		return ""
+	}
+	return clip(withoutPackages.Replace(err.Error()), 1000)
+}
+
+func (v *visit) showRefusal(r *refusalError) {
+	v.status = r.Status
+	render(v, "refusal", page[*refusalError]{frame: frame{Title: r.Title}, Data: r})
+}

@@ -1,0 +1,149 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"path"
+	"reflect"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise/console/internal/chart"
+	"github.com/reprise-go/reprise/internal/plain"
+)
+
+//go:embed templates assets
+var files embed.FS
+
+// How soon a page that is live asks again, in milliseconds: when it waits for something, and otherwise.
+const refreshSoon, refreshLater = 700, 3000
+
+// page is what a template gets.
+type page[T any] struct {
+	frame
+	Data T
+}
+
+// frame is what every page has around its content.
+type frame struct {
+	Title string
+	// Owner is the stream or the consumer that the page is about, and Tab names the page among its tabs.
+	Owner place
+	Tab   string
+	// Live has the script keep the page up to date.
+	Live bool
+
+	// render fills in the rest. View is the name of the template.
+	View, AssetVersion string
+	Links              links
+	Place              place
+	ReadOnly           bool
+	// Offline says that NATS is unreachable, and Closed that it stays so.
+	Offline, Closed bool
+	// Running counts the changes that are under way.
+	Running int
+	// Refresh is the script's wait, or 0 for none. Reload has a browser without the script reload the page.
+	Refresh int
+	Reload  bool
+}
+
+func render[T any](v *visit, view string, p page[T]) {
+	v.complete(&p.frame, view)
+	var html bytes.Buffer
+	if err := templates()[view].ExecuteTemplate(&html, "layout", p); err != nil {
+		v.cfg.Logger.Error("console: a page cannot be shown", "page", view, "error", err)
+		http.Error(v.response, "The page cannot be shown. The log says why.", http.StatusInternalServerError)
+		return
+	}
+	if v.offline && v.status == 0 {
+		v.status = http.StatusServiceUnavailable
+	}
+	v.response.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.response.WriteHeader(cmp.Or(v.status, http.StatusOK))
+	_, _ = html.WriteTo(v.response) // A failure means that the visitor has left.
+}
+
+func (v *visit) complete(f *frame, view string) {
+	f.View, f.AssetVersion, f.Links, f.Place, f.ReadOnly = view, assetVersion(), v.links(), v.place, !v.cfg.AllowChanges
+	if v.status == http.StatusForbidden {
+		return
+	}
+	f.Offline, f.Closed = v.offline, v.life.Err() != nil
+	for _, ch := range v.changes.newestFirst() {
+		if ch.running() && v.may(ActionView, ch.order.place.Stream) {
+			f.Running++
+		}
+	}
+	if !f.Live {
+		return
+	}
+	f.Reload = v.lacking || v.offline || v.status == http.StatusServiceUnavailable
+	if f.Refresh = refreshLater; f.Reload || v.updating {
+		f.Refresh = refreshSoon
+	}
+}
+
+// templates has one set for each page, each with the layout and the parts that pages share.
+var templates = sync.OnceValue(func() map[string]*template.Template {
+	shared := template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, "templates/layout.html", "templates/parts.html"))
+	sets := make(map[string]*template.Template)
+	for view := range strings.FieldsSeq("overview consumer list confirm message change changes refusal") {
+		sets[view] = template.Must(template.Must(shared.Clone()).ParseFS(files, "templates/"+view+".html"))
+	}
+	return sets
+})
+
+// Text from outside passes through "line" or "lines", which show the characters that
+// would reorder or hide it. html/template then keeps it from being markup.
+var templateFuncs = template.FuncMap{
+	"line":    plain.Line,
+	"lines":   plain.Block,
+	"number":  func(n reflect.Value) string { return grouped(wholeOf(n)) },
+	"counted": func(n reflect.Value, noun string) string { return counted(wholeOf(n), noun) },
+	"share": func(part, all reflect.Value) string {
+		return fmt.Sprintf("%.1f", chart.Share(wholeOf(part), wholeOf(all)))
+	},
+	"size":     byteSize,
+	"span":     span,
+	"relative": func(t time.Time) string { return relative(t, time.Now()) },
+	"utc":      func(layout string, t time.Time) string { return t.UTC().Format(layout) },
+}
+
+// wholeOf lets a template pass a count of any integer type.
+func wholeOf(n reflect.Value) uint64 { return n.Convert(reflect.TypeFor[uint64]()).Uint() }
+
+// assetVersion is in the address of each asset, so that a browser can keep those until they change.
+var assetVersion = sync.OnceValue(func() string {
+	sum := sha256.New()
+	names, _ := fs.Glob(files, "assets/*") // The pattern is valid.
+	for _, name := range names {
+		content, _ := files.ReadFile(name) // It is embedded.
+		sum.Write(content)
+	}
+	return fmt.Sprintf("%.6x", sum.Sum(nil))
+})
+
+// assetTypes does not leave the types to the system's tables, since a browser refuses a script with a wrong one.
+var assetTypes = map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
+
+func serveAsset(w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("name")
+	content, err := files.ReadFile("assets/" + name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", assetTypes[path.Ext(name)])
+	// In a deploy, an older process may be asked for the assets of a newer one.
+	if r.URL.Query().Get("v") == assetVersion() {
+		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+	}
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+}

@@ -1,0 +1,70 @@
+package console
+
+import "slices"
+
+// verb has the words for an action.
+type verb struct {
+	Action Action
+	// Label is on its button. Doing and Done tell of it while it runs, and afterwards.
+	Label, Doing, Done string
+	// Effect is what a person should know before agreeing to it.
+	Effect string
+	// Removes says that it cannot be undone.
+	Removes bool
+}
+
+var verbs = map[Action]verb{
+	ActionRunNow: {
+		ActionRunNow, "Run now", "Making due", "made due",
+		"Each runs once, with the attempts that it has had. It still waits for a pause, and for its key's limits and order. Those that are due already are left alone.", false,
+	},
+	ActionCancel: {
+		ActionCancel, "Cancel", "Cancelling", "cancelled",
+		"They do not run again, and do not become dead letters. This cannot be undone.", true,
+	},
+	ActionReplay: {
+		ActionReplay, "Replay", "Replaying", "replayed",
+		"Each goes back to the consumer that failed, and to no other, with its attempts afresh. Its letter is removed once the copy is stored.", false,
+	},
+	ActionRepublish: {
+		ActionRepublish, "Republish", "Republishing", "republished",
+		"Each is published on its subject as a new message, so every consumer of that subject gets it again. Its letter is removed once the copy is stored.", false,
+	},
+	ActionDelete: {
+		ActionDelete, "Delete", "Deleting", "deleted",
+		"They are removed for good. This cannot be undone.", true,
+	},
+	ActionPauseKey:     {Action: ActionPauseKey, Label: "Pause", Doing: "Pausing", Done: "paused"},
+	ActionResumeKey:    {Action: ActionResumeKey, Label: "Resume", Doing: "Resuming", Done: "resumed"},
+	ActionCloseBreaker: {Action: ActionCloseBreaker, Label: "Close breaker", Doing: "Closing the breaker of", Done: "closed"},
+}
+
+var keyActions = []Action{ActionPauseKey, ActionResumeKey, ActionCloseBreaker}
+
+// HasRate reports whether the action goes at a chosen rate.
+func (v verb) HasRate() bool { return v.Action == ActionReplay || v.Action == ActionRepublish }
+
+// leadingActions are those that have a button beside a place's messages.
+func leadingActions(p place) []Action {
+	if p.HasLetters() {
+		return []Action{ActionReplay, ActionDelete}
+	}
+	return []Action{ActionRunNow, ActionCancel}
+}
+
+// messageActions are all that apply to a place's messages.
+func messageActions(p place) []Action {
+	if p.HasLetters() {
+		return append(leadingActions(p), ActionRepublish)
+	}
+	return leadingActions(p)
+}
+
+// chosenAction returns the action that a request names, if it is among some and the visitor may take it.
+func (v *visit) chosenAction(among []Action) (Action, error) {
+	action := Action(v.request.Form.Get("action"))
+	if !slices.Contains(among, action) {
+		return "", badRequest("The action %q is none of %q.", clip(string(action), 40), among)
+	}
+	return action, v.require(action, v.place.Stream)
+}
