@@ -41,7 +41,7 @@ flags, environment variables and saved contexts also work here.`
 	root.SetOut(a.Out)
 	root.SetErr(a.Err)
 	a.addConnectionFlags(root)
-	root.AddCommand(a.backlogCommand(), a.demoCommand(), a.doctorCommand(), a.dlqCommand(), a.keysCommand(), a.retriesCommand(), a.scheduleCommand())
+	root.AddCommand(a.backlogCommand(), a.consoleCommand(), a.demoCommand(), a.doctorCommand(), a.dlqCommand(), a.keysCommand(), a.retriesCommand(), a.scheduleCommand())
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Args, completion.RunE = nil, runGroup

@@ -115,3 +115,21 @@ func (f *nameFlag) Set(text string) error {
 	}
 	return nil
 }
+
+// namesFlag collects the names of a flag that is repeated, or has commas between them.
+type namesFlag []string
+
+func (*namesFlag) Type() string { return "NAME" }
+
+func (f *namesFlag) String() string { return strings.Join(*f, ",") }
+
+// Set refuses an empty name, since a shell variable that is not set must not lift a limit.
+func (f *namesFlag) Set(text string) error {
+	for name := range strings.SplitSeq(text, ",") {
+		if name = strings.TrimSpace(name); name == "" {
+			return errors.New("a name is empty")
+		}
+		*f = append(*f, name)
+	}
+	return nil
+}

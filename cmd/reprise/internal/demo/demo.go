@@ -1,4 +1,5 @@
 // Package demo shows failed orders coming back on time, and a dead letter with its replay.
+// For the console, it keeps a whole shop busy.
 package demo
 
 import (
