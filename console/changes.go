@@ -28,6 +28,14 @@ type changeView struct {
 	Rest string
 }
 
+// Title says what was asked for.
+func (c *changeView) Title() string {
+	if c.Key != "" {
+		return c.Verb.On("the key “" + c.Key + "”")
+	}
+	return c.Verb.On(counted(c.Expected, c.Place.Noun()))
+}
+
 // Missed counts the messages that were agreed to and not dealt with.
 func (c *changeView) Missed() uint64 { return c.Expected - min(c.Done, c.Expected) }
 
@@ -110,7 +118,7 @@ func (v *visit) showChange() error {
 	}
 	view := v.viewOf(ch)
 	v.lacking = view.Running
-	render(v, "change", page[*changeView]{frame: frame{Title: view.Verb.Label, Owner: view.Place, Live: view.Running}, Data: view})
+	render(v, "change", page[*changeView]{frame: frame{Title: view.Title(), Owner: search{view.Place, view.Filter}.owner(), Live: view.Running}, Data: view})
 	return nil
 }
 

@@ -98,7 +98,10 @@ func (v *visit) showConfirmation() error {
 	}
 	view.Post = withQuery(v.links().Queue(v.place), s.values())
 	// Once the count is there, the page stands still: what is agreed to is what was shown.
-	render(v, "confirm", page[*confirmView]{frame: frame{Title: view.Verb.Label, Owner: v.place, Live: !view.Count.Ready()}, Data: view})
+	render(v, "confirm", page[*confirmView]{
+		frame: frame{Title: view.Verb.Label, Owner: s.owner(), Tab: v.place.QueueTitle(), Live: !view.Count.Ready()},
+		Data:  view,
+	})
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strconv"
@@ -38,6 +39,11 @@ type filter struct {
 type search struct {
 	place  place
 	filter filter
+}
+
+// owner returns the consumer whose messages a search finds, or else its stream.
+func (s search) owner() place {
+	return place{s.place.Stream, cmp.Or(s.place.Consumer, s.filter.Consumer)}
 }
 
 // parseFilter returns as much as it could read, with an error too.

@@ -82,8 +82,8 @@ func (v *visit) renderList(view *listView) {
 		view.Typed.Set(t.Name, t.Value)
 	}
 	owner := v.place
-	if v.place.HasLetters() && view.Fault == "" {
-		owner.Consumer = view.Filter.Consumer
+	if view.Fault == "" {
+		owner = search{v.place, view.Filter}.owner()
 	}
 	render(v, "list", page[*listView]{
 		frame: frame{Title: v.place.QueueTitle(), Owner: owner, Tab: v.place.QueueTitle(), Live: view.Fault == ""},

@@ -41,6 +41,18 @@ var verbs = map[Action]verb{
 
 var keyActions = []Action{ActionPauseKey, ActionResumeKey, ActionCloseBreaker}
 
+// On returns the label with what it applies to.
+func (v verb) On(what string) string {
+	switch v.Action {
+	case ActionRunNow:
+		return "Run " + what + " now"
+	case ActionCloseBreaker:
+		return "Close the breaker of " + what
+	default:
+		return v.Label + " " + what
+	}
+}
+
 // HasRate reports whether the action goes at a chosen rate.
 func (v verb) HasRate() bool { return v.Action == ActionReplay || v.Action == ActionRepublish }
 

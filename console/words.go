@@ -59,10 +59,10 @@ func relative(t, now time.Time) string {
 		d = d.Truncate(time.Minute)
 	}
 	switch {
-	case d < time.Second:
-		return "now"
 	case t.After(now):
-		return "in " + span(d)
+		return "in " + span(max(d, time.Second))
+	case d < time.Second:
+		return "just now"
 	}
 	return span(d) + " ago"
 }

@@ -53,7 +53,7 @@ func departments() []department {
 		stream: "WEBHOOKS", subjects: "webhooks.>", gap: 300 * time.Millisecond, message: newWebhook,
 		jobs: []job{{"deliver", deliver, worker.Config{
 			MaxAttempts: 6, Backoff: ack.Schedule{2 * second, 40 * second, 4 * minute, 12 * minute, 3 * hour},
-			Key: tenantOf, PerKey: worker.Limits{Concurrency: 2, Breaker: &worker.Breaker{}},
+			Key: tenantOf, PerKey: worker.Limits{Concurrency: 2, Breaker: &worker.Breaker{Failures: 15}},
 		}}},
 	}, {
 		stream: "MAIL", subjects: "mail.>", gap: second, message: newMail,
@@ -123,7 +123,7 @@ func deliver(ctx context.Context, m *jetstream.Msg) error {
 		return err
 	case tenantOf(m) == downTenant:
 		return fmt.Errorf("POST %q: connection refused", endpoint)
-	case m.Metadata().StreamSeq%8 == 0:
+	case m.Metadata().StreamSeq%11 == 0:
 		return fmt.Errorf("POST %q: HTTP 500 Internal Server Error", endpoint)
 	case strings.HasSuffix(m.Subject(), "refunded") && percent(10):
 		return ack.Permanent(fmt.Errorf("POST %q: HTTP 404 Not Found", endpoint))
