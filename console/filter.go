@@ -161,12 +161,13 @@ func (r *formReader) number(name string) uint64 {
 func (r *formReader) time(name string) time.Time {
 	word := r.word(name)
 	for _, layout := range []string{fieldTime, "2006-01-02T15:04", time.DateOnly, time.RFC3339} {
-		if t, err := time.Parse(layout, word); err == nil {
+		// The year 1 would pass for no time at all, and one with five digits could not be read again.
+		if t, err := time.Parse(layout, word); err == nil && t.Unix() >= 0 && t.UTC().Year() <= 9999 {
 			return t.UTC()
 		}
 	}
 	if word != "" {
-		r.fail("The field %q is %q, and must be a time such as 2030-01-31T09:30.", name, word)
+		r.fail("The field %q is %q, and must be a time such as 2030-01-31T09:30, in the years 1970 to 9999.", name, word)
 	}
 	return time.Time{}
 }

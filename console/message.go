@@ -168,6 +168,6 @@ func (v *visit) downloadBody() error {
 	h.Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%d.bin"`, m.StreamSeq))
 	h.Set("Content-Security-Policy", "default-src 'none'; sandbox")
 	h.Set("Content-Length", strconv.Itoa(len(m.Data)))
-	_, _ = v.response.Write(m.Data) //nolint:gosec // It is an attachment. A failure means that the visitor has left.
+	_, _ = v.response.Write(m.Data) // A failure means that the visitor has left.
 	return nil
 }

@@ -61,7 +61,7 @@ func (v *visit) admit(serve func(*visit) error) error {
 }
 
 func (v *visit) redirect(to string) error {
-	http.Redirect(v.response, v.request, to, http.StatusSeeOther) //nolint:gosec // Every target is built on the prefix.
+	http.Redirect(v.response, v.request, to, http.StatusSeeOther)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/console"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/kv"
@@ -58,6 +59,7 @@ func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 		worker.Route{},
 		natstest.Config{},
 		telemetry.Config{},
+		console.Config{},
 	} {
 		assert.False(t, reflect.TypeOf(settings).Comparable(), "%T", settings)
 	}

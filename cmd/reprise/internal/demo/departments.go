@@ -62,7 +62,7 @@ func departments() []department {
 }
 
 // below returns a random number from 0 to n-1.
-func below[N int | time.Duration](n N) N { return rand.N(n) } //nolint:gosec // It only varies a demo.
+func below[N int | time.Duration](n N) N { return rand.N(n) }
 
 func percent(chance int) bool { return below(100) < chance }
 
