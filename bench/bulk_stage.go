@@ -19,8 +19,9 @@ import (
 // A bulkSetup describes a backlog on file storage.
 type bulkSetup struct {
 	size, replicas int
-	// parked makes it one of parked retries, and not of dead letters.
-	parked bool
+	// parked makes it one of parked retries, and not of dead letters. parkedToo adds so many of those to the letters.
+	parked    bool
+	parkedToo int
 	// noDirect turns the queue's direct gets off, which is as slow as lacking the permission for them.
 	noDirect  bool
 	roundTrip time.Duration
@@ -30,6 +31,7 @@ type bulkSetup struct {
 type bulkStage struct {
 	setup   bulkSetup
 	server  *server
+	js      *jetstream.Client
 	letters *deadletter.Queue
 	retries *retries.Queue
 	closers []func()
@@ -86,7 +88,7 @@ func (s *bulkStage) fill(ctx context.Context) error {
 		return err
 	}
 	defer c.close()
-	if err := errors.Join(c.publishAsync(ctx, make([]byte, smallSize), s.setup.size), c.bind(ctx)); err != nil {
+	if err := errors.Join(c.publishAsync(ctx, make([]byte, smallSize), s.setup.size+s.setup.parkedToo), c.bind(ctx)); err != nil {
 		return err
 	}
 	js, err := jetstream.New(c.nc, nil)
@@ -98,13 +100,17 @@ func (s *bulkStage) fill(ctx context.Context) error {
 		return err
 	}
 	cfg := worker.Config{Concurrency: workerConcurrency, DeadLetter: queue, MaxAttempts: 1}
-	if s.setup.parked {
+	if s.setup.parked || s.setup.parkedToo > 0 {
 		cfg.MaxAttempts, cfg.ParkAfter, cfg.Backoff = 2, time.Minute, ack.Schedule{24 * time.Hour}
 	}
-	t := newTally(s.setup.size)
+	t := newTally(s.setup.size + s.setup.parkedToo)
 	w, err := worker.New(func(_ context.Context, m *jetstream.Msg) error {
 		t.add(len(m.Data()))
-		return bulkFailure(m.Metadata().StreamSeq)
+		sequence := m.Metadata().StreamSeq
+		if sequence <= uint64(s.setup.size) && s.setup.parkedToo > 0 {
+			return ack.Permanent(bulkFailure(sequence))
+		}
+		return bulkFailure(sequence)
 	}, cfg)
 	if err != nil {
 		return err
@@ -136,11 +142,11 @@ func (s *bulkStage) connect(ctx context.Context) error {
 		return err
 	}
 	s.closers = append(s.closers, c.close)
-	js, err := jetstream.New(c.nc, nil)
+	s.js, err = jetstream.New(c.nc, nil)
 	if err := errors.Join(err, c.bind(ctx)); err != nil {
 		return err
 	}
-	if s.letters, err = deadletter.Open(ctx, js, streamName, &deadletter.Config{MustExist: true}); err != nil {
+	if s.letters, err = deadletter.Open(ctx, s.js, streamName, &deadletter.Config{MustExist: true}); err != nil {
 		return err
 	}
 	s.retries, err = retries.Open(ctx, c.consumer)

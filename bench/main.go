@@ -34,6 +34,7 @@ var suites = []suite{
 	{"parked", runParked},
 	{"herd", runHerd},
 	{"bulk", runBulk},
+	{"console", runConsole},
 	{"keys", runKeys},
 	{"batches", runBatches},
 	{"scaling", runScaling},

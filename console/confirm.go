@@ -9,10 +9,8 @@ import (
 // A replay sends defaultRate letters a second, unless a rate up to fastestRate is chosen.
 const defaultRate, fastestRate = 100, 1_000_000
 
-// count is what a selection held at one moment.
+// count is what a selection held at one moment. The action goes no further than its End.
 type count struct {
-	// End is where the queue ended before the count began. The action goes no further.
-	End queueEnd
 	summary
 	// Rows has the messages of a selection by IDs, and Missing counts those that were not found.
 	Rows    []row
@@ -20,26 +18,19 @@ type count struct {
 }
 
 func (c *console) countSelection(ctx context.Context, s selection) (*count, error) {
+	if s.ids == "" {
+		matching, err := c.summarize(ctx, s.search)
+		return &count{summary: matching}, err
+	}
 	q, err := c.openQueue(ctx, s.place)
 	if err != nil {
 		return nil, err
 	}
 	n := new(count)
-	if n.End, err = c.endOf(ctx, q); err != nil {
+	if n.End, err = c.stateOf(ctx, q); err != nil {
 		return nil, err
 	}
-	if s.ids != "" {
-		return n, n.addEach(ctx, q, s.ids.all())
-	}
-	if s.filter.UpTo = n.End.within(s.filter); s.filter.UpTo == 0 {
-		return n, nil
-	}
-	matching, err := summaryOf(ctx, q, s.filter)
-	if err != nil {
-		return nil, err
-	}
-	n.summary = *matching
-	return n, nil
+	return n, n.addEach(ctx, q, s.ids.all())
 }
 
 func (n *count) addEach(ctx context.Context, q queue, ids []uint64) error {

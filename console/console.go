@@ -65,7 +65,7 @@ type console struct {
 	heldKeys  *cache.Cache[place, heldKeys]
 	dueTimes  *cache.Cache[place, *dueTimes]
 	pages     *cache.Cache[pageQuery, *listPage]
-	summaries *cache.Cache[search, *summary]
+	summaries *cache.Cache[search, summary]
 	counts    *cache.Cache[selection, *count]
 	messages  *cache.Cache[messageRef, *messageDetail]
 

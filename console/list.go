@@ -16,7 +16,7 @@ type listView struct {
 	Fault string
 	Chips []chip
 
-	Summary part[*summary]
+	Summary part[summary]
 	// Leading has the causes that are shown at first, and Further those that are shown on request.
 	Leading, Further []causeRow
 	Page             part[*listPage]

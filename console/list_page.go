@@ -49,7 +49,7 @@ func (c *console) readPage(ctx context.Context, query pageQuery) (*listPage, err
 	if err != nil {
 		return nil, err
 	}
-	end, err := c.endOf(ctx, q)
+	end, err := c.stateOf(ctx, q)
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func (c *console) carryOut(ctx context.Context, o *order, done func(uint64)) err
 	if err != nil {
 		return err
 	}
-	switch end, err := c.endOf(ctx, q); {
+	switch end, err := c.stateOf(ctx, q); {
 	case err != nil:
 		return err
 	case end.Created != o.end.Created:
@@ -49,7 +49,7 @@ func (c *console) carryOut(ctx context.Context, o *order, done func(uint64)) err
 // applyToEach goes on past a message with a fault of its own, and returns the first such fault.
 func (o *order) applyToEach(ctx context.Context, q queue, done func(uint64)) (fault error) {
 	var ticked count
-	ticked.End = o.end
+	ticked.End.queueEnd = o.end
 	if err := ticked.addEach(ctx, q, o.ids.all()); err != nil {
 		return err
 	}

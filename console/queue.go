@@ -18,7 +18,7 @@ type queue interface {
 	name() string
 	list(ctx context.Context, f filter, ids idRange) iter.Seq2[*message, error]
 	get(ctx context.Context, id uint64) (*message, error)
-	summarize(ctx context.Context, f filter) ([]cause, error)
+	summarize(ctx context.Context, f filter, ids idRange) ([]cause, error)
 	// apply carries out an order's action on what matches, and calls done for each message.
 	apply(ctx context.Context, o *order, f filter, ids idRange, done func(id uint64)) error
 }
@@ -67,19 +67,30 @@ type queueEnd struct {
 	Created int64
 }
 
-// endOf returns the zero value for a queue whose stream does not exist.
-func (c *console) endOf(ctx context.Context, q queue) (queueEnd, error) {
+// queueState is a queue's end, and how many messages its stream had lost by then.
+type queueState struct {
+	queueEnd
+	removed uint64
+}
+
+// onlyGrewSince reports that all that the queue held in an earlier state is still there.
+func (s queueState) onlyGrewSince(earlier queueState) bool {
+	return s.Created == earlier.Created && s.removed == earlier.removed && s.LastID >= earlier.LastID
+}
+
+// stateOf returns the zero value for a queue whose stream does not exist.
+func (c *console) stateOf(ctx context.Context, q queue) (queueState, error) {
 	if q.name() == "" {
-		return queueEnd{}, nil
+		return queueState{}, nil
 	}
 	stream, err := c.js.Stream(ctx, q.name())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return queueEnd{}, nil
+		return queueState{}, nil
 	} else if err != nil {
-		return queueEnd{}, err
+		return queueState{}, err
 	}
 	info := stream.CachedInfo()
-	return queueEnd{info.State.LastSeq, info.Created.UnixNano()}, nil
+	return queueState{queueEnd{info.State.LastSeq, info.Created.UnixNano()}, info.State.LastSeq - info.State.Msgs}, nil
 }
 
 // within returns the last ID that a filter lets through.

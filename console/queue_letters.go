@@ -36,8 +36,8 @@ func (q letterQueue) get(ctx context.Context, id uint64) (*message, error) {
 	return fromLetter(letter), nil
 }
 
-func (q letterQueue) summarize(ctx context.Context, f filter) (causes []cause, _ error) {
-	groups, err := q.letters.Summarize(ctx, letterFilter(f, idRange{last: f.UpTo}))
+func (q letterQueue) summarize(ctx context.Context, f filter, ids idRange) (causes []cause, _ error) {
+	groups, err := q.letters.Summarize(ctx, letterFilter(f, ids))
 	for _, g := range groups {
 		causes = append(causes, cause{g.Cause, g.Count, g.First, g.Last, g.Consumers, g.SampleID})
 	}
@@ -83,6 +83,6 @@ func (noLetters) get(context.Context, uint64) (*message, error) {
 	return nil, deadletter.ErrLetterNotFound
 }
 
-func (noLetters) summarize(context.Context, filter) ([]cause, error) { return nil, nil }
+func (noLetters) summarize(context.Context, filter, idRange) ([]cause, error) { return nil, nil }
 
 func (noLetters) apply(context.Context, *order, filter, idRange, func(uint64)) error { return nil }

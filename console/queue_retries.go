@@ -43,8 +43,8 @@ func (q retryQueue) get(ctx context.Context, id uint64) (*message, error) {
 	return fromRetry(retry), nil
 }
 
-func (q retryQueue) summarize(ctx context.Context, f filter) (causes []cause, _ error) {
-	groups, err := q.retries.Summarize(ctx, retryFilter(f, idRange{last: f.UpTo}))
+func (q retryQueue) summarize(ctx context.Context, f filter, ids idRange) (causes []cause, _ error) {
+	groups, err := q.retries.Summarize(ctx, retryFilter(f, ids))
 	for _, g := range groups {
 		causes = append(causes, cause{Cause: g.Cause, Count: g.Count, First: g.First, Last: g.Last, SampleID: g.SampleID})
 	}

@@ -1,8 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 )
 
 // A summary keeps so many causes, and shows so many of those at first.
@@ -10,6 +12,8 @@ const keptCauses, leadingCauses = 50, 5
 
 // summary is what matches a search, by cause.
 type summary struct {
+	// End is the queue's state before it was read. What was stored later is not counted.
+	End   queueState
 	Total int
 	// Causes has the largest, and Others counts the messages of the rest.
 	Causes []cause
@@ -19,26 +23,74 @@ type summary struct {
 }
 
 // Leading returns the largest few causes.
-func (s *summary) Leading() []cause { return s.Causes[:min(len(s.Causes), leadingCauses)] }
+func (s summary) Leading() []cause { return s.Causes[:min(len(s.Causes), leadingCauses)] }
 
-func (c *console) summarize(ctx context.Context, s search) (*summary, error) {
+// summarize reads only what is new, if an earlier summary of the rest still holds.
+func (c *console) summarize(ctx context.Context, s search) (summary, error) {
 	q, err := c.openQueue(ctx, s.place)
 	if err != nil {
-		return nil, err
+		return summary{}, err
 	}
-	return summaryOf(ctx, q, s.filter)
+	now, err := c.stateOf(ctx, q)
+	if err != nil {
+		return summary{}, err
+	}
+	known := c.summaries.Peek(s).Value.reusedAt(now)
+	if cause := s.filter.Cause; cause != "" && known.End.LastID == 0 {
+		ofAllCauses := s
+		ofAllCauses.filter.Cause = ""
+		known = c.summaries.Peek(ofAllCauses).Value.narrowedTo(cause).reusedAt(now)
+	}
+	unread := idRange{known.End.LastID + 1, now.within(s.filter)}
+	if known.End = now; unread.first > unread.last {
+		return known, nil
+	}
+	causes, err := q.summarize(ctx, s.filter, unread)
+	if err != nil && !isUnreadable(err) {
+		return summary{}, err
+	}
+	known.Unreadable = cmp.Or(known.Unreadable, describe(err))
+	return known.with(causes), nil
 }
 
-func summaryOf(ctx context.Context, q queue, f filter) (*summary, error) {
-	causes, err := q.summarize(ctx, f)
-	if err != nil && !isUnreadable(err) {
-		return nil, err
+// reusedAt returns the summary if it can be carried on to a later state of its queue, and else an empty one.
+func (s summary) reusedAt(now queueState) summary {
+	// A new message may have one of the causes that were not kept.
+	if !now.onlyGrewSince(s.End) || s.Others > 0 && now != s.End {
+		return summary{}
 	}
-	s := &summary{Causes: slices.Clone(causes[:min(len(causes), keptCauses)]), Unreadable: describe(err)}
-	for i, c := range causes {
-		if s.Total += c.Count; i >= keptCauses {
-			s.Others += c.Count
+	return s
+}
+
+// narrowedTo returns the summary of one of the causes, or an empty one if it does not have that.
+func (s summary) narrowedTo(text string) summary {
+	i := slices.IndexFunc(s.Causes, func(c cause) bool { return c.Cause == text })
+	if i < 0 {
+		return summary{}
+	}
+	return summary{End: s.End, Total: s.Causes[i].Count, Causes: s.Causes[i : i+1], Unreadable: s.Unreadable}
+}
+
+// with returns the summary with the causes of newer messages added.
+func (s summary) with(newer []cause) summary {
+	all := slices.Clone(s.Causes)
+	for _, c := range newer {
+		s.Total += c.Count
+		i := slices.IndexFunc(s.Causes, func(older cause) bool { return older.Cause == c.Cause })
+		if i < 0 {
+			all = append(all, c)
+			continue
 		}
+		c.Count, c.First = c.Count+all[i].Count, all[i].First
+		c.Consumers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all[i].Consumers, c.Consumers))))
+		all[i] = c
 	}
-	return s, nil
+	// Beyond thousands of causes, the library adds a group for the rarest that no filter selects.
+	all = slices.DeleteFunc(all, func(c cause) bool { return c.Cause == "(other causes)" })
+	slices.SortFunc(all, func(a, b cause) int { return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Cause, b.Cause)) })
+	s.Causes, s.Others = slices.Clone(all[:min(len(all), keptCauses)]), s.Total
+	for _, c := range s.Causes {
+		s.Others -= c.Count
+	}
+	return s
 }

@@ -178,3 +178,22 @@ func TestAReplayWithNowhereToGoKeepsItsLettersAndCanRepublish(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "s.a.1", again[0].Subject())
 }
+
+func TestASummaryAndACountReadOnlyWhatIsNew(t *testing.T) {
+	t.Parallel()
+	const letters = 600
+	s := open(t)
+	s.bury(letters, "s.a", "timeout")
+	js := connect(t, s.server.URL())
+	list := serve(t, js, writable).get(lettersPage)
+	s.bury(1, "s.b", "timeout")
+	s.bury(1, "s.c", "refused")
+
+	before := js.Conn().Stats().InMsgs
+	assert.Equal(t, "Delete 602 dead letters", list.follow("Delete all").byID("agree").text())
+	assert.Equal(t, "Delete 601 dead letters", list.v.get(list.linkIn(list.byID("causes"), "Delete")).byID("agree").text())
+	assert.Less(t, js.Conn().Stats().InMsgs-before, uint64(letters))
+
+	require.NoError(t, s.letters.Delete(t.Context(), 1))
+	list.v.awaitText(lettersPage, "601 dead letters")
+}
