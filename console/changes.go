@@ -118,7 +118,11 @@ func (v *visit) showChange() error {
 	}
 	view := v.viewOf(ch)
 	v.lacking = view.Running
-	render(v, "change", page[*changeView]{frame: frame{Title: view.Title(), Owner: search{view.Place, view.Filter}.owner(), Live: view.Running}, Data: view})
+	f := frame{Title: view.Title(), Owner: search{view.Place, view.Filter}.owner(), Live: view.Running}
+	if view.Key == "" {
+		f.Tab = view.Place.QueueTitle()
+	}
+	render(v, "change", page[*changeView]{frame: f, Data: view})
 	return nil
 }
 

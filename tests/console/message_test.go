@@ -41,8 +41,8 @@ func TestAMessageShowsItsHeadersAndItsAttempts(t *testing.T) {
 	require.Len(t, steps, 5)
 	assert.Equal(t, []string{
 		"2 earlier attempts from 2020-01-02 02:04:05 UTC",
-		"Attempt 3 failed after 20 ms 2020-01-02 03:04:05 UTC · web-1 third",
-		"Attempt 4 failed after 2 s 2020-01-02 03:05:37 UTC · waited 1 min 30 s · web-2 last of all",
+		"Attempt 3 failed in 20 ms 2020-01-02 03:04:05 UTC · web-1 third",
+		"Attempt 4 failed in 2 s 2020-01-02 03:05:37 UTC · waited 1 min 30 s · web-2 last of all",
 	}, steps[1:4])
 	assert.Regexp(t, "^Published .*Given up ", steps[0]+steps[4])
 }
