@@ -78,13 +78,14 @@ func TestManyTabsShareTheirReads(t *testing.T) {
 	requestsOf := func(tabs int) (requests, rounds int) {
 		v, proxy := s.behindProxy(console.Config{})
 		began := time.Now()
+		// Half of the tabs ask at once, and the others in turn.
 		var open sync.WaitGroup
-		for i := range tabs * len(pages) {
+		for i := range tabs / 2 * len(pages) {
 			open.Go(func() { v.send(http.MethodGet, pages[i%len(pages)], nil) })
 		}
 		open.Wait()
-		for _, target := range pages {
-			v.get(target)
+		for i := range (tabs - tabs/2) * len(pages) {
+			v.get(pages[i%len(pages)])
 		}
 		// A slow machine may need so long that results expire.
 		return len(proxy.Frames()), 1 + int(time.Since(began)/(2*time.Second))
