@@ -21,7 +21,7 @@ const (
 	// historyEvery is the time between two censuses while no page is open.
 	historyEvery = 30 * time.Second
 	// readsAtOnce is how many streams or consumers a census or a checkup reads side by side.
-	readsAtOnce = 8
+	readsAtOnce = 16
 )
 
 // counts is the messages of a consumer that are not finished.
@@ -147,6 +147,8 @@ func wanted(names map[string]bool) []string {
 }
 
 func (c *console) countStream(ctx context.Context, name string) streamCount {
+	ctx, cancel := c.promptly(ctx)
+	defer cancel()
 	s := streamCount{Name: name}
 	var err error
 	if s.letters, err = survey.Queue(ctx, c.js, name); s.letters != nil {
@@ -164,6 +166,8 @@ func (c *console) countStream(ctx context.Context, name string) streamCount {
 
 // countConsumer returns the zero value for a consumer that is gone, or that only serves a mirror or a watcher.
 func (c *console) countConsumer(ctx context.Context, p place, letters *deadletter.Queue, history []chart.Sample[counts], at time.Time) consumerCount {
+	ctx, cancel := c.promptly(ctx)
+	defer cancel()
 	consumer, err := c.js.Consumer(ctx, p.Stream, p.Consumer)
 	if err == nil && survey.OnlyReads(&consumer.CachedInfo().Config) {
 		return consumerCount{}

@@ -126,17 +126,19 @@ func (c *console) run(ctx context.Context, ch *change) {
 	err := c.persist(ctx, ch)
 	ch.ended, ch.stopped = time.Now(), err != nil && ctx.Err() != nil
 	level, outcome := slog.LevelInfo, []slog.Attr{slog.String("user", ch.user), slog.Uint64("done", ch.done.Load()), slog.Bool("stopped", ch.stopped)}
-	if err != nil && !errors.Is(err, context.Canceled) {
-		ch.err, level, outcome = err, slog.LevelWarn, append(outcome, slog.Any("error", err))
+	if ch.err = without(err, func(part error) bool { return errors.Is(part, context.Canceled) }); ch.err != nil {
+		level, outcome = slog.LevelWarn, append(outcome, slog.Any("error", ch.err))
 	}
 	c.log(level, "console: a change has ended", ch, outcome...)
-	c.expireCaches()
+	c.expire(ch.order)
 	close(ch.over)
 }
 
 // persist carries a change through elections and short outages.
 func (c *console) persist(ctx context.Context, ch *change) error {
 	var stuckSince time.Time
+	// The next round meets any other fault again, but a retry that was too late to cancel may be gone by then.
+	var tooLate error
 	for {
 		before := ch.done.Load()
 		err := c.carryOut(ctx, ch.order, func(uint64) {
@@ -146,6 +148,10 @@ func (c *console) persist(ctx context.Context, ch *change) error {
 		if stuckSince.IsZero() || ch.done.Load() > before {
 			stuckSince = time.Now()
 		}
+		if !isTooLate(err) {
+			err = errors.Join(err, tooLate)
+		}
+		tooLate = without(err, func(part error) bool { return !isTooLate(part) })
 		if !jetstream.IsTransient(err) || time.Since(stuckSince) > giveUpAfter {
 			return err
 		}

@@ -23,7 +23,9 @@ type changeView struct {
 	State   string
 	Running bool
 	Failure string
-	MayStop bool
+	// Unfinished says that it has not reached all of its messages, and TooLate that some could not be cancelled any more.
+	Unfinished, TooLate bool
+	MayStop             bool
 	// Rest is a link that asks to go on with a change that has ended early, or is empty.
 	Rest string
 }
@@ -54,7 +56,8 @@ func (v *visit) viewOf(ch *change) *changeView {
 		return view
 	}
 	view.Took, view.Failure = ch.ended.Sub(ch.began), describe(ch.err)
-	if allowed && view.Missed() > 0 && (ch.stopped || ch.err != nil) {
+	view.Unfinished, view.TooLate = view.Missed() > 0 && (ch.stopped || without(ch.err, isTooLate) != nil), isTooLate(ch.err)
+	if allowed && view.Unfinished {
 		rest := o.selection
 		if rest.ids == "" {
 			rest.filter.UpTo = o.end.within(o.filter)
@@ -74,7 +77,7 @@ func (ch *change) state(running bool) string {
 		return "running"
 	case ch.stopped:
 		return "stopped"
-	case ch.err != nil && ch.done.Load() > 0:
+	case isTooLate(ch.err), ch.err != nil && ch.done.Load() > 0:
 		return "incomplete"
 	case ch.err != nil:
 		return "failed"
@@ -112,7 +115,7 @@ func (v *visit) showChanges() error {
 }
 
 func (v *visit) showChange() error {
-	ch, err := v.findChange(v.request.PathValue("id"))
+	ch, err := v.findChange(v.request.PathValue("change"))
 	if err != nil {
 		return err
 	}
@@ -127,7 +130,7 @@ func (v *visit) showChange() error {
 }
 
 func (v *visit) stopChange() error {
-	ch, err := v.findChange(v.request.PathValue("id"))
+	ch, err := v.findChange(v.request.PathValue("change"))
 	if err != nil {
 		return err
 	}

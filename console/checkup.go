@@ -48,9 +48,12 @@ func (c *console) examine(ctx context.Context, p place) (checkup, error) {
 		letters[s.Name] = s.letters
 	}
 	findings := sideBySide(all.Value.consumers, func(n consumerCount) finding {
+		if n.Failure != "" {
+			return unchecked(n.Place, n.Failure)
+		}
 		f, err := c.examineConsumer(ctx, n.Place, letters[n.Place.Stream])
 		if err != nil && !isGone(err) {
-			f.Unchecked = append(f.Unchecked, survey.Unchecked{Kind: "any problem", Reason: describe(err)})
+			return unchecked(n.Place, describe(err))
 		}
 		return f
 	})
@@ -67,15 +70,23 @@ func (c *console) examineConsumer(ctx context.Context, p place, letters *deadlet
 	return finding{Place: p, Problems: d.Problems, Unchecked: d.Unchecked}, err
 }
 
-func (c *console) findOrphans(ctx context.Context, s streamCount) (findings []finding) {
+func (c *console) findOrphans(ctx context.Context, s streamCount) []finding {
+	if s.Failure != "" {
+		return []finding{unchecked(s.Place(), s.Failure)}
+	}
 	orphans, err := survey.Orphans(ctx, c.js, s.Name, s.consumers)
 	if err != nil {
-		return []finding{{Place: place{Stream: s.Name}, Gone: true, Unchecked: []survey.Unchecked{{Kind: "orphan", Reason: describe(err)}}}}
+		return []finding{unchecked(s.Place(), describe(err))}
 	}
-	for _, d := range orphans {
+	findings := []finding{{Place: s.Place(), Unchecked: orphans.Unchecked}}
+	for _, d := range orphans.Consumers {
 		findings = append(findings, finding{Place: place{s.Name, d.Consumer}, Problems: d.Problems, Gone: true})
 	}
 	return findings
+}
+
+func unchecked(p place, reason string) finding {
+	return finding{Place: p, Unchecked: []survey.Unchecked{{Kind: "any problem", Reason: reason}}}
 }
 
 func checkupOf(findings []finding) checkup {

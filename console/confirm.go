@@ -4,6 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream/retries"
 )
 
 // A replay sends defaultRate letters a second, unless a rate up to fastestRate is chosen.
@@ -12,6 +15,8 @@ const defaultRate, fastestRate = 100, 1_000_000
 // count is what a selection held at one moment. The action goes no further than its End.
 type count struct {
 	summary
+	// counted is the selection in a form that takes in no more as time passes.
+	counted selection
 	// Rows has the messages of a selection by IDs, and Missing counts those that were not found.
 	Rows    []row
 	Missing int
@@ -19,18 +24,28 @@ type count struct {
 
 func (c *console) countSelection(ctx context.Context, s selection) (*count, error) {
 	if s.ids == "" {
-		matching, err := c.summarize(ctx, s.search)
-		return &count{summary: matching}, err
+		return c.countMatching(ctx, s)
 	}
 	q, err := c.openQueue(ctx, s.place)
 	if err != nil {
 		return nil, err
 	}
-	n := new(count)
+	n := &count{counted: s}
 	if n.End, err = c.stateOf(ctx, q); err != nil {
 		return nil, err
 	}
 	return n, n.addEach(ctx, q, s.ids.all())
+}
+
+func (c *console) countMatching(ctx context.Context, s selection) (*count, error) {
+	// A retry of an ordered key keeps its ID when it falls due, and is then set aside.
+	if now := time.Now().UTC().Truncate(time.Millisecond); s.filter.State == retries.SetAside && (s.filter.Until.IsZero() || s.filter.Until.After(now)) {
+		if s.filter.Until = now; !s.filter.From.Before(now) {
+			return new(count), nil
+		}
+	}
+	matching, err := c.summarize(ctx, s.search)
+	return &count{summary: matching, counted: s}, err
 }
 
 func (n *count) addEach(ctx context.Context, q queue, ids []uint64) error {
@@ -87,7 +102,9 @@ func (v *visit) showConfirmation() error {
 	if other := map[Action]Action{ActionReplay: ActionRepublish, ActionRepublish: ActionReplay}[action]; other != "" && v.may(other, v.place.Stream) {
 		view.Instead, view.InsteadLink = verbs[other], v.links().confirm(s, other)
 	}
-	view.Post = withQuery(v.links().Queue(v.place), s.values())
+	if view.Count.Ready() {
+		view.Post = withQuery(v.links().Queue(v.place), view.Count.Value.counted.values())
+	}
 	// Once the count is there, the page stands still: what is agreed to is what was shown.
 	render(v, "confirm", page[*confirmView]{
 		frame: frame{Title: view.Verb.Label, Owner: s.owner(), Tab: v.place.QueueTitle(), Live: !view.Count.Ready()},

@@ -12,10 +12,8 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/console/internal/cache"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -32,9 +30,9 @@ func New(js *jetstream.Client, cfg *Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &console{js: js, cfg: checked, downloads: make(chan struct{}, downloadsAtOnce)}
+	c := &console{js: js, cfg: checked, downloads: make(slots, downloadsAtOnce)}
 	c.life, c.end = context.WithCancel(context.Background())
-	c.makeCaches()
+	c.readings = c.newReadings()
 	c.handler = c.guard(c.routes())
 	c.spawn(c.keepHistory)
 	c.spawn(func() {
@@ -58,44 +56,9 @@ type console struct {
 	spawning   sync.Mutex
 	background sync.WaitGroup
 
-	// Pages read from NATS through these alone, so that they share each read.
-	census    *cache.Cache[struct{}, *census]
-	checkups  *cache.Cache[place, checkup]
-	consumers *cache.Cache[place, *consumerState]
-	heldKeys  *cache.Cache[place, heldKeys]
-	dueTimes  *cache.Cache[place, *dueTimes]
-	pages     *cache.Cache[pageQuery, *listPage]
-	summaries *cache.Cache[search, summary]
-	counts    *cache.Cache[selection, *count]
-	messages  *cache.Cache[messageRef, *messageDetail]
-
+	readings
 	changes   changeLog
-	downloads chan struct{}
-}
-
-func (c *console) makeCaches() {
-	const moment = 2 * time.Second
-	quick := cache.Policy{Fresh: moment, Reads: 4, Keys: 64}
-	// A scan may read a whole queue.
-	scan := cache.Policy{Fresh: moment, Reads: 2, Keys: 64}
-
-	c.census = cache.New(c.life, c.spawn, quick, c.takeCensus)
-	c.checkups = cache.New(c.life, c.spawn, cache.Policy{Fresh: 30 * time.Second, Reads: 4, Keys: 64}, c.examine)
-	c.consumers = cache.New(c.life, c.spawn, quick, c.readConsumer)
-	c.heldKeys = cache.New(c.life, c.spawn, quick, c.readHeldKeys)
-	c.dueTimes = cache.New(c.life, c.spawn, scan, c.readDueTimes)
-	c.pages = cache.New(c.life, c.spawn, quick, c.readPage)
-	c.summaries = cache.New(c.life, c.spawn, scan, c.summarize)
-	// A count must outlast the wait of a page that reloads itself without the script.
-	c.counts = cache.New(c.life, c.spawn, cache.Policy{Fresh: 2 * moment, Exact: true, Reads: 2, Keys: 64}, c.countSelection)
-	c.messages = cache.New(c.life, c.spawn, cache.Policy{Fresh: 2 * moment, Exact: true, Reads: 4, Keys: 16}, c.readMessage)
-}
-
-// expireCaches has the next pages show what a change has done.
-func (c *console) expireCaches() {
-	for _, each := range []interface{ Expire() }{c.census, c.consumers, c.heldKeys, c.dueTimes, c.pages, c.summaries, c.counts, c.messages} {
-		each.Expire()
-	}
+	downloads slots
 }
 
 func (c *console) routes() http.Handler {
@@ -119,8 +82,8 @@ func (c *console) routes() http.Handler {
 		route("GET", queue+"/{id}/body", (*visit).downloadBody)
 	}
 	route("GET", "/changes", (*visit).showChanges)
-	route("GET", "/changes/{id}", (*visit).showChange)
-	route("POST", "/changes/{id}/stop", (*visit).stopChange)
+	route("GET", "/changes/{change}", (*visit).showChange)
+	route("POST", "/changes/{change}/stop", (*visit).stopChange)
 	route("GET", "/", func(*visit) error { return notFound("The console has no page at this address.") })
 	mux.HandleFunc("GET "+c.cfg.Prefix+"/assets/{name}", serveAsset)
 	if c.cfg.Prefix != "" {

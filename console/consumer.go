@@ -18,6 +18,8 @@ type consumerState struct {
 }
 
 func (c *console) readConsumer(ctx context.Context, p place) (*consumerState, error) {
+	ctx, cancel := c.promptly(ctx)
+	defer cancel()
 	consumer, err := c.openConsumer(ctx, p)
 	if err != nil {
 		return nil, err
@@ -43,8 +45,9 @@ type consumerView struct {
 	Finding part[finding]
 
 	Controls keyControls
-	// Change is the change of a key that has led to this page, or nil.
-	Change *changeView
+	// Change is the change of a key that has led to this page, or nil. UnknownChange says that another process has it.
+	Change        *changeView
+	UnknownChange bool
 }
 
 func (v *visit) showConsumer() error {
@@ -55,7 +58,10 @@ func (v *visit) showConsumer() error {
 	start(v, v.checkups, v.place)
 
 	view := &consumerView{Controls: v.keyControls()}
-	if ch, err := v.findChange(v.request.Form.Get("change")); err == nil && ch.order.place == v.place && ch.order.Key != "" {
+	id := v.request.Form.Get("change")
+	if ch, err := v.findChange(id); err != nil {
+		view.UnknownChange = id != ""
+	} else if ch.order.place == v.place && ch.order.Key != "" {
 		view.Change = v.viewOf(ch)
 		v.lacking = view.Change.Running
 	}

@@ -59,6 +59,10 @@ func (c *console) readDueTimes(ctx context.Context, p place) (*dueTimes, error) 
 	if err != nil {
 		return nil, err
 	}
+	if err := c.scanning.take(ctx); err != nil {
+		return nil, err
+	}
+	defer c.scanning.free()
 	d := newDueTimes(time.Now())
 	for retry, err := range q.retries.List(ctx, nil) {
 		if err == nil {

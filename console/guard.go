@@ -64,13 +64,3 @@ func (v *visit) require(action Action, stream string) error {
 	}
 	return &refusalError{http.StatusForbidden, "Not allowed", "You may not do this, so nothing was changed."}
 }
-
-// offer returns the buttons of those actions that the visitor may take on the page's stream.
-func (v *visit) offer(actions ...Action) (buttons []verb) {
-	for _, action := range actions {
-		if v.may(action, v.place.Stream) {
-			buttons = append(buttons, verbs[action])
-		}
-	}
-	return buttons
-}

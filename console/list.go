@@ -52,7 +52,7 @@ type chip struct {
 }
 
 func (v *visit) showList() error {
-	view := &listView{Typed: v.request.URL.Query(), States: retryStates, Buttons: v.offer(leadingActions(v.place)...)}
+	view := &listView{Typed: v.request.URL.Query(), States: retryStates, Buttons: v.buttons()}
 	query, err := parsePageQuery(v.place, view.Typed)
 	if view.Filter = query.filter; err != nil {
 		view.Fault, v.status = refusalOf(err).Detail, http.StatusBadRequest

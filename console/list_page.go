@@ -53,6 +53,10 @@ func (c *console) readPage(ctx context.Context, query pageQuery) (*listPage, err
 	if err != nil {
 		return nil, err
 	}
+	if err := c.paging.take(ctx); err != nil {
+		return nil, err
+	}
+	defer c.paging.free()
 	page := new(listPage)
 	last, newestFirst := end.within(query.filter), query.place.HasLetters()
 	read := page.reader(ctx, q, query.filter)

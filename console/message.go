@@ -118,7 +118,7 @@ func (v *visit) showMessage() error {
 		return err
 	}
 	view := &messageView{
-		ID: ref.id, Message: read(v, v.messages, ref), Buttons: v.offer(leadingActions(v.place)...),
+		ID: ref.id, Message: read(v, v.messages, ref), Buttons: v.buttons(),
 		HideBodies: v.cfg.HideBodies, HideHeaders: v.cfg.HideHeaders,
 	}
 	owner := v.place
@@ -153,12 +153,10 @@ func (v *visit) downloadBody() error {
 	case v.offline:
 		return errOffline
 	}
-	select {
-	case v.downloads <- struct{}{}:
-		defer func() { <-v.downloads }()
-	case <-v.patient.Done():
+	if v.downloads.take(v.patient) != nil {
 		return &refusalError{http.StatusTooManyRequests, "Too many downloads", "Other downloads are under way. Try again in a moment."}
 	}
+	defer v.downloads.free()
 	m, err := v.getMessage(v.request.Context(), ref)
 	if err != nil {
 		return err

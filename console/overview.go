@@ -68,7 +68,7 @@ func (view *overviewView) fill(all *census, found checkup, shown func(place) boo
 	view.fillConsumers(all, found, shown)
 	for _, s := range all.streams {
 		switch {
-		case !shown(s.Place()):
+		case !shown(s.Place()) && !slices.ContainsFunc(view.Consumers, func(r overviewRow) bool { return r.Place.Stream == s.Name }):
 		case s.Failure != "":
 			view.Unread = append(view.Unread, s)
 		case s.Dead > 0:

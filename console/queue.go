@@ -80,6 +80,8 @@ func (s queueState) onlyGrewSince(earlier queueState) bool {
 
 // stateOf returns the zero value for a queue whose stream does not exist.
 func (c *console) stateOf(ctx context.Context, q queue) (queueState, error) {
+	ctx, cancel := c.promptly(ctx)
+	defer cancel()
 	if q.name() == "" {
 		return queueState{}, nil
 	}

@@ -12,6 +12,8 @@ import (
 type letterQueue struct{ letters *deadletter.Queue }
 
 func (c *console) openLetters(ctx context.Context, stream string) (queue, error) {
+	ctx, cancel := c.promptly(ctx)
+	defer cancel()
 	letters, err := survey.Queue(ctx, c.js, stream)
 	switch {
 	case err != nil:

@@ -21,6 +21,8 @@ func (c *console) openConsumer(ctx context.Context, p place) (*jetstream.Consume
 }
 
 func (c *console) openRetries(ctx context.Context, p place) (retryQueue, error) {
+	ctx, cancel := c.promptly(ctx)
+	defer cancel()
 	consumer, err := c.openConsumer(ctx, p)
 	if err != nil {
 		return retryQueue{}, err

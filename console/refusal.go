@@ -63,6 +63,25 @@ func isUnreadable(err error) bool {
 	return (errors.Is(err, deadletter.ErrDamaged) || errors.Is(err, deadletter.ErrUnknownVersion)) && !jetstream.IsTransient(err)
 }
 
+func isTooLate(err error) bool { return errors.Is(err, retries.ErrTooLate) }
+
+// without returns an error, which may be nil, less those of its joined parts that match.
+func without(err error, matches func(error) bool) error {
+	// An error with several %w has parts too, but words of its own between them.
+	joined, ok := err.(interface{ Unwrap() []error })
+	if ok && errors.Join(joined.Unwrap()...).Error() == err.Error() {
+		var rest []error
+		for _, part := range joined.Unwrap() {
+			rest = append(rest, without(part, matches))
+		}
+		return errors.Join(rest...)
+	}
+	if err == nil || matches(err) {
+		return nil
+	}
+	return err
+}
+
 var withoutPackages = strings.NewReplacer("reprise: ", "", "jetstream: ", "", "deadletter: ", "", "retries: ", "", "\n", "; ")
 
 // describe returns an error's text for a person who does not know the library's packages, or "" for nil.

@@ -35,22 +35,33 @@ func (c *console) summarize(ctx context.Context, s search) (summary, error) {
 	if err != nil {
 		return summary{}, err
 	}
-	known := c.summaries.Peek(s).Value.reusedAt(now)
-	if cause := s.filter.Cause; cause != "" && known.End.LastID == 0 {
-		ofAllCauses := s
-		ofAllCauses.filter.Cause = ""
-		known = c.summaries.Peek(ofAllCauses).Value.narrowedTo(cause).reusedAt(now)
-	}
+	known := c.reusableSummary(s, now)
 	unread := idRange{known.End.LastID + 1, now.within(s.filter)}
 	if known.End = now; unread.first > unread.last {
 		return known, nil
 	}
+	if err := c.scanning.take(ctx); err != nil {
+		return summary{}, err
+	}
+	defer c.scanning.free()
 	causes, err := q.summarize(ctx, s.filter, unread)
 	if err != nil && !isUnreadable(err) {
 		return summary{}, err
 	}
 	known.Unreadable = cmp.Or(known.Unreadable, describe(err))
 	return known.with(causes), nil
+}
+
+// reusableSummary returns an earlier summary of a search, or of one for all causes, or else an empty one.
+func (c *console) reusableSummary(s search, now queueState) summary {
+	if s.filter.State != "" { // A retry of an ordered key changes its state by the clock alone.
+		return summary{}
+	}
+	known, cause := c.summaries.Peek(s).Value.reusedAt(now), s.filter.Cause
+	if s.filter.Cause = ""; cause != "" && known.End.LastID == 0 {
+		return c.summaries.Peek(s).Value.narrowedTo(cause).reusedAt(now)
+	}
+	return known
 }
 
 // reusedAt returns the summary if it can be carried on to a later state of its queue, and else an empty one.

@@ -56,20 +56,22 @@ func (v verb) On(what string) string {
 // HasRate reports whether the action goes at a chosen rate.
 func (v verb) HasRate() bool { return v.Action == ActionReplay || v.Action == ActionRepublish }
 
-// leadingActions are those that have a button beside a place's messages.
-func leadingActions(p place) []Action {
-	if p.HasLetters() {
-		return []Action{ActionReplay, ActionDelete}
+// buttons returns those that the visitor gets beside the page's messages. Republish has none where the page that asks before a replay leads to it.
+func (v *visit) buttons() (buttons []verb) {
+	for _, action := range messageActions(v.place) {
+		if v.may(action, v.place.Stream) && (action != ActionRepublish || !v.may(ActionReplay, v.place.Stream)) {
+			buttons = append(buttons, verbs[action])
+		}
 	}
-	return []Action{ActionRunNow, ActionCancel}
+	return buttons
 }
 
 // messageActions are all that apply to a place's messages.
 func messageActions(p place) []Action {
 	if p.HasLetters() {
-		return append(leadingActions(p), ActionRepublish)
+		return []Action{ActionReplay, ActionRepublish, ActionDelete}
 	}
-	return leadingActions(p)
+	return []Action{ActionRunNow, ActionCancel}
 }
 
 // chosenAction returns the action that a request names, if it is among some and the visitor may take it.

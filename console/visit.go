@@ -31,7 +31,7 @@ type visit struct {
 	status int
 }
 
-// visits makes a handler of serve, which only runs for a visitor who may see the stream in the path.
+// visits makes a handler of serve, which only runs for a visitor who may see the stream, or the change, in the path.
 func (c *console) visits(serve func(*visit) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		patient, cancel := context.WithTimeout(r.Context(), patience)
@@ -47,7 +47,11 @@ func (c *console) visits(serve func(*visit) error) http.Handler {
 }
 
 func (v *visit) admit(serve func(*visit) error) error {
-	if err := v.require(ActionView, v.place.Stream); err != nil {
+	concerned := v.place.Stream
+	if ch, err := v.findChange(v.request.PathValue("change")); err == nil {
+		concerned = ch.order.place.Stream
+	}
+	if err := v.require(ActionView, concerned); err != nil {
 		return err
 	}
 	if err := v.place.check(); err != nil {

@@ -2,7 +2,7 @@
 // and replacing the regions that have data-live, unless the reader is busy with one.
 "use strict";
 
-const longestAnswer = 10_000;
+const longestAnswer = 10_000, afterRefusal = 3000;
 // For so long after the pointer has moved, what lies under it stays where it is.
 const aiming = 1500;
 
@@ -52,6 +52,8 @@ function update(page, status) {
   unknown = status === 404 && main().dataset.view === "change" ? unknown + 1 : 0;
   if (unknown > 0 && unknown < unknownAnswers) return;
 
+  // What is refused now may be back after a deploy, or a new login.
+  if (next.dataset.view === "refusal") next.dataset.refresh = afterRefusal;
   if (next.dataset.view !== main().dataset.view) {
     document.title = page.title;
     main().replaceWith(next);

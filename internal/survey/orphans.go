@@ -11,16 +11,15 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// Orphans returns a diagnosis for each of a stream's consumers that is gone and has left its retry stream.
+// Orphans is a checkup of only those of a stream's consumers that are gone and have left their retry streams.
 // living names consumers that need no look.
-func Orphans(ctx context.Context, js *jetstream.Client, stream string, living []string) ([]Diagnosis, error) {
+func Orphans(ctx context.Context, js *jetstream.Client, stream string, living []string) (*Checkup, error) {
 	inUse := make(map[string]bool)
 	for _, consumer := range living {
 		inUse[worker.RetryStreamName(stream, consumer)] = true
 	}
 	c := &Checkup{Stream: stream}
-	err := c.findOrphans(ctx, js, "", inUse)
-	return c.Consumers, err
+	return c, c.findOrphans(ctx, js, "", inUse)
 }
 
 // findOrphans adds each of the stream's consumers that is gone and has left its retry stream,

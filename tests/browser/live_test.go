@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/jetstream"
 )
 
 func TestAPageKeepsUpWithoutDisturbingItsReader(t *testing.T) {
@@ -77,4 +79,17 @@ func TestAFilterLeavesItsEmptyFieldsOutOfTheAddress(t *testing.T) {
 	b.fill("error", "a&b")
 	b.click("Filter")
 	b.await(`location.search === "?error=a%26b"`)
+}
+
+func TestAPageComesBackWithItsConsumer(t *testing.T) {
+	t.Parallel()
+	s, b := openShop(t), newTab(t, true)
+	create := func() { must(s.js.CreateConsumer(t.Context(), "ORDERS", jetstream.ConsumerConfig{Durable: "audit"})) }
+	create()
+	b.open(s.overview + "streams/ORDERS/consumers/audit")
+	b.see("Backlog")
+	require.NoError(t, s.js.DeleteConsumer(t.Context(), "ORDERS", "audit"))
+	b.see("Not found")
+	create()
+	b.see("Backlog")
 }

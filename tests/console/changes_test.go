@@ -151,3 +151,22 @@ func TestCloseStopsAChangeAndLosesNothing(t *testing.T) {
 	assert.ElementsMatch(t, numbered("s.a", 1, 60), append(s.awaitHandled(end.Done), left...))
 	assert.Contains(t, v.glance("/").text(), "connection to NATS is closed")
 }
+
+func TestAChangeThatIsStoppedStillTellsOfItsFaults(t *testing.T) {
+	t.Parallel()
+	s := open(t)
+	withoutWorker := &shop{t: t, js: s.js, letters: s.letters}
+	var err error
+	withoutWorker.consumer, err = worker.CreateConsumer(t.Context(), s.js, "S", "D")
+	require.NoError(t, err)
+	withoutWorker.bury(1, "s.a", "timeout")
+	s.bury(59, "s.b", "timeout")
+	s.mend()
+	s.work(worker.Limits{})
+
+	running := s.console(writable).get(lettersPage).follow("Replay all").press("Replay 60 dead letters", url.Values{"rate": {"2"}})
+	running = running.v.await(running.url, func(p *page) bool { return p.all("progress")[0].attr["value"] != "0" })
+	stopped := running.press("Stop", nil).settled()
+	assert.Regexp(t, `stopped .*retry stream.* Go on with the rest`, stopped.text())
+	assert.NotContains(t, stopped.text(), "canceled")
+}

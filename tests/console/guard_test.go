@@ -245,3 +245,15 @@ func TestNewRefusesABadConfig(t *testing.T) {
 	_, err = console.New(js, nil)
 	assert.NoError(t, err)
 }
+
+func TestWhoMaySeeOneStreamAloneCanFollowAChangeToIt(t *testing.T) {
+	t.Parallel()
+	s, _ := openWithLetters(t)
+	v := s.console(console.Config{AllowChanges: true, Authorize: func(_ *http.Request, a console.Access) bool {
+		return a.Stream == "S" && a.Action != console.ActionReplay
+	}})
+	end := v.get(lettersPage).follow("Republish all").press("Republish 2 dead letters", nil).settled()
+	assert.Contains(t, end.text(), "2 of 2 republished")
+	assert.Equal(t, http.StatusSeeOther, v.send(http.MethodPost, end.url+"/stop", nil).Code)
+	assert.Equal(t, http.StatusForbidden, v.get("/changes").status)
+}

@@ -125,8 +125,8 @@ func (s *shop) bury(n int, subject, failure string) {
 }
 
 // work runs a worker whose key is the second token. Until the shop is mended, it parks each message
-// for the time in its body, with the error in its header.
-func (s *shop) work(limits worker.Limits) {
+// for the time in its body, with the error in its header. It holds one with the body "hang" until the test ends.
+func (s *shop) work(limits worker.Limits) (stop func()) {
 	s.t.Helper()
 	cfg := worker.Config{Concurrency: 1, DeadLetter: s.letters, Logger: quiet}
 	if s.js.Conn().ServerInfo().AtLeast(2, 12) {
@@ -135,15 +135,21 @@ func (s *shop) work(limits worker.Limits) {
 	w, err := worker.New(s.handle, cfg)
 	require.NoError(s.t, err)
 	ended := make(chan error, 1)
-	go func() { ended <- w.Run(s.t.Context(), s.consumer) }()
-	s.t.Cleanup(func() { require.NoError(s.t, <-ended) })
+	ctx, cancel := context.WithCancel(s.t.Context())
+	go func() { ended <- w.Run(ctx, s.consumer) }()
+	stop = sync.OnceFunc(func() { cancel(); require.NoError(s.t, <-ended) })
+	s.t.Cleanup(stop)
 	until(s.t, "the worker has its retry stream", func() bool {
 		_, err := s.js.Consumer(s.t.Context(), worker.RetryStreamName(s.consumer.Stream(), s.consumer.Name()), "due")
 		return err == nil
 	})
+	return stop
 }
 
 func (s *shop) handle(_ context.Context, m *jetstream.Msg) error {
+	if string(m.Data()) == "hang" {
+		<-s.t.Context().Done()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mended {

@@ -44,6 +44,7 @@ func TestTheOverviewHasTheWorstConsumerFirst(t *testing.T) {
 	assert.Equal(t, numbered("s.a", 2, 1), p.follow("2").names("rows"))
 	assert.Contains(t, p.follow("lossy").byID("problems").text(), "Cure: set MaxDeliver to -1")
 	assert.Equal(t, []string{"lossy", "idle"}, p.press("Find", url.Values{"name": {" calm "}}).names("consumers"))
+	assert.Equal(t, []string{"S 2"}, p.press("Find", url.Values{"name": {"S / C"}}).byID("queues").texts("li"))
 	assert.Contains(t, p.press("Find", url.Values{"name": {"none"}}).text(), "No stream or consumer has “none” in its name.")
 }
 

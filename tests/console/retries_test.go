@@ -131,3 +131,48 @@ func TestABreakerIsShownAndClosed(t *testing.T) {
 	assert.Contains(t, held.press("Close breaker", nil).settled().text(), "The breaker of a was closed")
 	assert.Equal(t, []string{"s.a.behind"}, s.awaitHandled(1))
 }
+
+func TestACancelByStateSparesARetryThatComesIntoThatStateLater(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12.0")
+	const setAside = retriesPage + "?state=set-aside"
+	s := open(t)
+	stop := s.work(worker.Limits{Ordered: true})
+	s.park(2, "s.a", "timeout", time.Hour)
+	s.park(1, "s.soon", "timeout", 3*time.Second)
+	stop()
+	v := s.console(writable)
+	question := v.get(setAside).follow("Cancel all that match")
+	v.awaitText(setAside, "2 retries")
+
+	// On a slow machine, the third was due before the count.
+	deed := question.byID("agree").text()
+	want := map[string][]string{"Cancel 1 retry": {"s.a.1", "s.soon.1"}, "Cancel 2 retries": {"s.a.1"}}[deed]
+	question.press(deed, nil).settled()
+	assert.ElementsMatch(t, want, s.waiting())
+}
+
+func TestACancelThatIsTooLateSaysSoAndOffersNoRest(t *testing.T) {
+	t.Parallel()
+	s := open(t)
+	s.buryMsg(&msg.Msg{Subject: "s.a", Data: []byte("hang")}, failed)
+	s.work(worker.Limits{})
+	_, err := s.letters.Replay(t.Context(), nil, nil)
+	require.NoError(t, err)
+	until(t, "the worker has it", func() bool {
+		due, err := s.js.Consumer(t.Context(), worker.RetryStreamName("S", "C"), "due")
+		return err == nil && due.CachedInfo().NumAckPending == 1
+	})
+
+	end := s.console(writable).get(retriesPage).follow("Cancel all").press("Cancel 1 retry", nil).settled()
+	assert.Regexp(t, `incomplete 0 of 1 cancelled .*too late to cancel may run`, end.text())
+	assert.NotRegexp(t, "still in the queue|Go on", end.text())
+}
+
+func TestAProcessSaysThatItDoesNotKnowHowAnotherHasChangedAKey(t *testing.T) {
+	t.Parallel()
+	s := open(t)
+	failure := s.console(writable).get(consumerPage).press("Pause", url.Values{"key": {"a"}}).settled()
+	assert.Contains(t, failure.text(), "Pausing a has failed")
+	assert.Contains(t, s.console(writable).get(failure.url).text(), "Another process has made the change")
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/console"
+	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
@@ -129,6 +130,7 @@ func TestTheDocumentedPermissionsShowEveryPageAndALackIsNamed(t *testing.T) {
 	natstest.SkipBelow(t, "2.12.0")
 	server := natstest.Start(t, &natstest.Config{Text: fmt.Sprintf(`authorization { users: [
 		{user: app, password: p}
+		{user: narrow, password: p, permissions: {publish: {deny: "$JS.API.STREAM.NAMES"}}}
 		{user: reader, password: p, permissions: {publish: ["%s"], subscribe: "_INBOX.>"}}
 	]}`, strings.Join(readingSubjects, `", "`))})
 	s := openOn(t, connect(t, "nats://app:p@"+server.Addr()), "S", "C", 1)
@@ -143,6 +145,37 @@ func TestTheDocumentedPermissionsShowEveryPageAndALackIsNamed(t *testing.T) {
 	refused := v.get(lettersPage).follow("Delete all").press("Delete 1 dead letter", nil).settled()
 	assert.Regexp(t, `failed 0 of 1 deleted .*\$JS\.API\.STREAM\.(PURGE|MSG\.DELETE)\.REPRISE_DEAD_S`, refused.text())
 	assert.Len(t, s.dead(), 1)
+
+	narrow := serve(t, connect(t, "nats://narrow:p@"+server.Addr()), console.Config{})
+	assert.Contains(t, narrow.get("/").byID("problems").text(), "Not checked for orphan: it needs the permission to list the names of streams.")
+}
+
+func TestAStreamThatIsOfflineHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12.0")
+	cluster := natstest.StartCluster(t, nil)
+	js := connect(t, cluster.URL())
+	openOn(t, js, "S", "C", 3).bury(2, "s.a", "timeout")
+	fragile := openOn(t, js, "FRAGILE", "C", 1)
+	fragile.bury(1, "fragile.a", "timeout")
+	lost, err := cluster.StreamLeader(t.Context(), fragile.letters.Name())
+	require.NoError(t, err)
+	lost.Stop()
+
+	// No request of this console times out, so a read of the stream that is offline never ends.
+	patient, err := jetstream.New(connect(t, cluster.URL()).Conn(), &jetstream.Config{Timeout: time.Hour})
+	require.NoError(t, err)
+	for _, stream := range []string{"S", "REPRISE_DEAD_S"} {
+		_, err = cluster.StreamLeader(t.Context(), stream)
+		require.NoError(t, err)
+	}
+	v := serve(t, patient, console.Config{Streams: []string{"S", "FRAGILE"}})
+	var tabs sync.WaitGroup
+	for i := range 10 {
+		tabs.Go(func() { v.send(http.MethodGet, fmt.Sprint("/streams/FRAGILE/letters?seq=", i+1), nil) })
+	}
+	tabs.Wait()
+	assert.Equal(t, numbered("s.a", 2, 1), v.awaitText(lettersPage, "2 dead letters").names("rows"))
 }
 
 func TestALetterThatCannotBeReadIsReportedAndHidesNoOther(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 const (
 	// restFactor keeps the reads of one key to a small share of the time: a result
-	// serves at least so many times as long as it took to read.
+	// serves so many times as long as it took to read.
 	restFactor = 8
 	// retryAfter is how long a failure serves.
 	retryAfter = time.Second
@@ -20,12 +20,12 @@ const (
 
 // Policy says how a cache spends time and memory.
 type Policy struct {
-	// Fresh is the least time for which a result serves before it is read again.
-	Fresh time.Duration
-	// Exact has a result serve for Fresh and no longer, not even while the next is read.
+	// A result serves for Fresh before it is read again, or if it was slow to read, for up to Longest.
+	Fresh, Longest time.Duration
+	// Exact has a result that is too old no longer serve while the next is read.
 	Exact bool
-	// Reads is how many keys are read at once, and Keys how many are remembered.
-	Reads, Keys int
+	// Keys is how many keys are remembered, and so how many can be read at once.
+	Keys int
 }
 
 // Reading is what is known of a key at one moment.
@@ -45,7 +45,6 @@ type Cache[K comparable, V any] struct {
 	spawn  func(func())
 	policy Policy
 	load   func(context.Context, K) (V, error)
-	slots  chan struct{}
 
 	mu      sync.Mutex
 	entries map[K]*entry[V]
@@ -69,7 +68,7 @@ type read struct {
 
 // New returns a cache that calls load on goroutines from spawn, with contexts that end with life.
 func New[K comparable, V any](life context.Context, spawn func(func()), p Policy, load func(context.Context, K) (V, error)) *Cache[K, V] {
-	return &Cache[K, V]{life: life, spawn: spawn, policy: p, load: load, slots: make(chan struct{}, p.Reads), entries: make(map[K]*entry[V])}
+	return &Cache[K, V]{life: life, spawn: spawn, policy: p, load: load, entries: make(map[K]*entry[V])}
 }
 
 // Start begins to read a key, unless its result is fresh or on its way.
@@ -102,13 +101,15 @@ func (c *Cache[K, V]) Peek(key K) Reading[V] {
 	return Reading[V]{}
 }
 
-// Expire has every key read anew when it is next asked for. Reads that are under way are dropped.
-func (c *Cache[K, V]) Expire() {
+// Expire has some keys read anew when they are next asked for. Their reads that are under way are dropped.
+func (c *Cache[K, V]) Expire(changed func(K) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, e := range c.entries {
-		e.freshUntil = time.Time{}
-		e.dropRead()
+	for key, e := range c.entries {
+		if changed(key) {
+			e.freshUntil = time.Time{}
+			e.dropRead()
+		}
 	}
 }
 
@@ -152,7 +153,7 @@ func (c *Cache[K, V]) start(key K) *entry[V] {
 		return e
 	}
 	if e.freshUntil = (time.Time{}); c.policy.Exact {
-		e.last = Reading[V]{}
+		e.last = Reading[V]{Err: e.last.Err}
 	}
 	ctx, cancel := context.WithCancel(c.life)
 	r := &read{cancel: cancel, done: make(chan struct{})}
@@ -191,12 +192,6 @@ func (c *Cache[K, V]) abandonUnwanted(e *entry[V], r *read) {
 }
 
 func (c *Cache[K, V]) run(ctx context.Context, key K, e *entry[V], r *read) {
-	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-	case <-ctx.Done():
-		return
-	}
 	began := time.Now()
 	value, err := c.load(ctx, key)
 
@@ -211,9 +206,5 @@ func (c *Cache[K, V]) run(ctx context.Context, key K, e *entry[V], r *read) {
 		return
 	}
 	e.last, e.took = Reading[V]{Value: value, At: began}, time.Since(began)
-	rest := c.policy.Fresh
-	if !c.policy.Exact {
-		rest = max(rest, restFactor*e.took)
-	}
-	e.freshUntil = time.Now().Add(rest)
+	e.freshUntil = time.Now().Add(max(c.policy.Fresh, min(restFactor*e.took, c.policy.Longest)))
 }

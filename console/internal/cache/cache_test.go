@@ -15,7 +15,7 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
-var usual = cache.Policy{Fresh: 2 * time.Second, Reads: 2, Keys: 4}
+var usual = cache.Policy{Fresh: 2 * time.Second, Longest: time.Minute, Keys: 4}
 
 // source answers each read with its number, after a time.
 type source struct {
@@ -97,13 +97,29 @@ func TestAFailureKeepsTheLastValueAndIsTriedAgainSoon(t *testing.T) {
 }
 
 func TestAnExactResultIsNotServedLate(t *testing.T) {
-	exact := usual
-	exact.Exact = true
+	exact := cache.Policy{Fresh: usual.Fresh, Exact: true, Keys: 1}
 	run(t, exact, time.Second, func(t *testing.T, s *source) {
 		assert.EqualValues(t, 1, s.Get(t.Context(), "a").Value)
 		time.Sleep(exact.Fresh)
 		assert.Zero(t, s.Peek("a"))
 		assert.Equal(t, cache.Reading[int32]{Pending: true}, s.page())
+
+		s.failing.Store(true)
+		time.Sleep(time.Second + exact.Fresh)
+		assert.Error(t, s.page().Err)
+		s.failing.Store(false)
+		time.Sleep(time.Second)
+		assert.Error(t, s.page().Err, "a failure stands until the next read has ended")
+	})
+}
+
+func only(key string) func(string) bool { return func(other string) bool { return other == key } }
+
+func TestAVerySlowResultServesNoLongerThanItsPolicyAllows(t *testing.T) {
+	run(t, usual, time.Hour, func(t *testing.T, s *source) {
+		s.Get(t.Context(), "a")
+		time.Sleep(usual.Longest)
+		assert.True(t, s.page().Pending)
 	})
 }
 
@@ -111,9 +127,11 @@ func TestExpireDropsAReadThatBeganBeforeIt(t *testing.T) {
 	run(t, usual, 100*time.Millisecond, func(t *testing.T, s *source) {
 		s.Start("a")
 		time.Sleep(50 * time.Millisecond)
-		s.Expire()
+		s.Expire(only("a"))
 		assert.EqualValues(t, 2, s.page().Value)
-		s.Expire()
+		s.Expire(only("a"))
+		assert.EqualValues(t, 3, s.page().Value)
+		s.Expire(only("b"))
 		assert.EqualValues(t, 3, s.page().Value)
 	})
 }
@@ -125,7 +143,7 @@ func TestReadsAndKeysAreBounded(t *testing.T) {
 			s.Start(key)
 			time.Sleep(time.Millisecond)
 		}
-		assert.EqualValues(t, usual.Reads, s.active.Load())
+		assert.EqualValues(t, usual.Keys, s.active.Load())
 		time.Sleep(5 * time.Second)
 		for i, key := range keys {
 			assert.Equal(t, i == 0, s.Peek(key).At.IsZero(), key)
