@@ -1,9 +1,11 @@
 package console
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/reprise-go/reprise"
@@ -43,7 +45,7 @@ func refusalOf(err error) *refusalError {
 	case errors.Is(err, reprise.ErrPermission):
 		return &refusalError{http.StatusBadGateway, "NATS refuses", "The console's NATS user lacks a permission: " + words + "."}
 	case jetstream.IsTransient(err):
-		return &refusalError{http.StatusServiceUnavailable, "NATS does not answer", "NATS does not answer: " + words + "."}
+		return &refusalError{http.StatusServiceUnavailable, "NATS does not answer", "This cannot be read just now: " + words + "."}
 	default:
 		return &refusalError{http.StatusBadGateway, "That cannot be read", "This cannot be read: " + words + "."}
 	}
@@ -82,14 +84,18 @@ func without(err error, matches func(error) bool) error {
 	return err
 }
 
-var withoutPackages = strings.NewReplacer("reprise: ", "", "jetstream: ", "", "deadletter: ", "", "retries: ", "", "\n", "; ")
+var operatorsWords = strings.NewReplacer("reprise: ", "", "jetstream: ", "", "deadletter: ", "", "retries: ", "", context.DeadlineExceeded.Error(), "no answer in time")
 
 // describe returns an error's text for a person who does not know the library's packages, or "" for nil.
 func describe(err error) string {
 	if err == nil {
 		return ""
 	}
-	return clip(withoutPackages.Replace(err.Error()), 1000)
+	// A joined error may repeat its cause on a line of its own.
+	parts := slices.CompactFunc(strings.Split(operatorsWords.Replace(err.Error()), "\n"), func(a, b string) bool {
+		return strings.HasSuffix(a, b) || strings.HasSuffix(b, a)
+	})
+	return clip(strings.Join(parts, "; "), 1000)
 }
 
 func (v *visit) showRefusal(r *refusalError) {
