@@ -82,7 +82,10 @@ func askConsole(ctx context.Context, h http.Handler, path string, slowest *time.
 	w, began := httptest.NewRecorder(), time.Now()
 	h.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil))
 	*slowest = max(*slowest, time.Since(began))
-	return strings.Contains(w.Body.String(), `http-equiv="refresh"`), errors.Join(ctx.Err(), expect("answered", w.Code, http.StatusOK))
+	if w.Code != http.StatusOK {
+		return false, fmt.Errorf("the status is %d:\n%s", w.Code, w.Body)
+	}
+	return strings.Contains(w.Body.String(), `http-equiv="refresh"`), ctx.Err()
 }
 
 // openPage asks until the page is complete. Each answer waits a moment for what it lacks.
@@ -95,7 +98,7 @@ func openPage(ctx context.Context, h http.Handler, path string, slowest *time.Du
 }
 
 func measureTabs(ctx context.Context, o *options, stage *bulkStage) error {
-	span := time.Duration(o.scaled(60)) * time.Second
+	span := time.Duration(min(o.scaled(60), 60)) * time.Second
 	t := table{
 		title:   fmt.Sprintf("The four live pages, open for %v", span),
 		columns: []string{"Tabs of each", "Requests to NATS", "MiB from NATS", "Slowest answer, ms", "Peak heap, MiB"},

@@ -48,6 +48,7 @@ type streamCount struct {
 
 	letters   *deadletter.Queue
 	consumers []string
+	deadOf    map[string]uint64
 }
 
 // Place is that of the stream's dead letters.
@@ -81,20 +82,18 @@ func (c *console) takeCensus(ctx context.Context, key struct{}) (*census, error)
 		return nil, err
 	}
 	all := &census{streams: sideBySide(names, func(name string) streamCount { return c.countStream(ctx, name) })}
-	letters := make(map[string]*deadletter.Queue)
+	dead := make(map[place]uint64)
 	var places []place
 	for _, s := range all.streams {
-		if s.Dead > 0 {
-			letters[s.Name] = s.letters
-		}
 		for _, consumer := range s.consumers {
-			places = append(places, place{s.Name, consumer})
+			p := place{s.Name, consumer}
+			places, dead[p] = append(places, p), s.deadOf[consumer]
 		}
 	}
 	slices.SortFunc(places, place.compare)
 	last := c.census.Peek(key).Value
 	all.consumers = sideBySide(places, func(p place) consumerCount {
-		return c.countConsumer(ctx, p, letters[p.Stream], last.historyOf(p), began)
+		return c.countConsumer(ctx, p, dead[p], last.historyOf(p), began)
 	})
 	all.consumers = slices.DeleteFunc(all.consumers, func(n consumerCount) bool { return n.Place == place{} })
 	// A stream that could not be read keeps its consumers, and they keep their charts.
@@ -147,15 +146,20 @@ func wanted(names map[string]bool) []string {
 }
 
 func (c *console) countStream(ctx context.Context, name string) streamCount {
-	ctx, cancel := c.promptly(ctx)
+	prompt, cancel := c.promptly(ctx)
 	defer cancel()
 	s := streamCount{Name: name}
 	var err error
-	if s.letters, err = survey.Queue(ctx, c.js, name); s.letters != nil {
-		s.Dead, err = s.letters.Count(ctx, nil)
+	if s.letters, err = survey.Queue(prompt, c.js, name); s.letters != nil {
+		s.Dead, err = s.letters.Count(prompt, nil)
 	}
 	if err == nil {
-		s.consumers, err = survey.Names(c.js.ConsumerNames(ctx, name))
+		s.consumers, err = survey.Names(c.js.ConsumerNames(prompt, name))
+	}
+	if err == nil && s.Dead > 0 {
+		if s.deadOf, err = c.deadOf(ctx, name); err != nil {
+			s.consumers = nil
+		}
 	}
 	// Retries and letters outlive their stream. One that the config names must exist, though.
 	if expected := len(c.cfg.Streams) > 0 && s.letters == nil; expected || !errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -165,7 +169,7 @@ func (c *console) countStream(ctx context.Context, name string) streamCount {
 }
 
 // countConsumer returns the zero value for a consumer that is gone, or that only serves a mirror or a watcher.
-func (c *console) countConsumer(ctx context.Context, p place, letters *deadletter.Queue, history []chart.Sample[counts], at time.Time) consumerCount {
+func (c *console) countConsumer(ctx context.Context, p place, dead uint64, history []chart.Sample[counts], at time.Time) consumerCount {
 	ctx, cancel := c.promptly(ctx)
 	defer cancel()
 	consumer, err := c.js.Consumer(ctx, p.Stream, p.Consumer)
@@ -174,7 +178,7 @@ func (c *console) countConsumer(ctx context.Context, p place, letters *deadlette
 	}
 	var n counts
 	if err == nil {
-		n, err = readCounts(ctx, consumer, letters)
+		n, err = readCounts(ctx, consumer, dead)
 	}
 	switch {
 	case isGone(err):
@@ -185,14 +189,9 @@ func (c *console) countConsumer(ctx context.Context, p place, letters *deadlette
 	return consumerCount{Place: p, counts: n, history: chart.Extend(history, chart.Sample[counts]{At: at, Value: n})}
 }
 
-// readCounts takes letters of nil for none.
-func readCounts(ctx context.Context, consumer *jetstream.Consumer, letters *deadletter.Queue) (counts, error) {
+func readCounts(ctx context.Context, consumer *jetstream.Consumer, dead uint64) (counts, error) {
 	backlog, err := worker.ReadBacklog(ctx, consumer)
-	dead := 0
-	if err == nil && letters != nil {
-		dead, err = letters.Count(ctx, &deadletter.Filter{Consumer: consumer.Name()})
-	}
-	return counts{backlog.Undelivered, backlog.Unacked, backlog.Parked, uint64(dead)}, err
+	return counts{backlog.Undelivered, backlog.Unacked, backlog.Parked, dead}, err
 }
 
 // historyOf accepts a nil census.

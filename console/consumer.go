@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/console/internal/chart"
-	"github.com/reprise-go/reprise/internal/survey"
 )
 
 // consumerState is a consumer's counts, and the settings that explain them.
@@ -18,13 +17,13 @@ type consumerState struct {
 }
 
 func (c *console) readConsumer(ctx context.Context, p place) (*consumerState, error) {
-	ctx, cancel := c.promptly(ctx)
-	defer cancel()
-	consumer, err := c.openConsumer(ctx, p)
+	dead, err := c.deadOf(ctx, p.Stream)
 	if err != nil {
 		return nil, err
 	}
-	letters, err := survey.Queue(ctx, c.js, p.Stream)
+	ctx, cancel := c.promptly(ctx)
+	defer cancel()
+	consumer, err := c.openConsumer(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +32,7 @@ func (c *console) readConsumer(ctx context.Context, p place) (*consumerState, er
 	if info.Config.FilterSubject != "" {
 		s.Filters = []string{info.Config.FilterSubject}
 	}
-	s.counts, err = readCounts(ctx, consumer, letters)
+	s.counts, err = readCounts(ctx, consumer, dead[p.Consumer])
 	return s, err
 }
 

@@ -10,6 +10,7 @@ import (
 // readings is what pages know of NATS. They read through these caches alone, so that they share each read.
 type readings struct {
 	census    *cache.Cache[struct{}, *census]
+	dead      *cache.Cache[string, deadCounts]
 	checkups  *cache.Cache[place, checkup]
 	consumers *cache.Cache[place, *consumerState]
 	heldKeys  *cache.Cache[place, heldKeys]
@@ -33,6 +34,7 @@ func (c *console) newReadings() readings {
 	exact := cache.Policy{Fresh: 2 * moment, Exact: true, Keys: keys / 4}
 	return readings{
 		census:    cache.New(c.life, c.spawn, quick, c.takeCensus),
+		dead:      cache.New(c.life, c.spawn, cache.Policy{Fresh: moment / 2, Longest: scan.Longest, Keys: 4096}, c.countDead),
 		checkups:  cache.New(c.life, c.spawn, cache.Policy{Fresh: 30 * time.Second, Longest: time.Minute, Keys: keys}, c.examine),
 		consumers: cache.New(c.life, c.spawn, quick, c.readConsumer),
 		heldKeys:  cache.New(c.life, c.spawn, quick, c.readHeldKeys),
@@ -52,6 +54,7 @@ func (r *readings) expire(o *order) {
 	if r.heldKeys.Expire(changed); o.Key != "" {
 		return
 	}
+	r.dead.Expire(func(stream string) bool { return stream == o.place.Stream })
 	r.census.Expire(func(struct{}) bool { return true })
 	r.consumers.Expire(changed)
 	r.dueTimes.Expire(changed)

@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/console"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
@@ -94,6 +95,25 @@ func TestManyTabsShareTheirReads(t *testing.T) {
 	one, _ := requestsOf(1)
 	many, rounds := requestsOf(40)
 	assert.LessOrEqual(t, many, one*rounds+one/2)
+}
+
+func TestAConsumersLettersAreCountedAgainOnlyWhenTheQueueHasChanged(t *testing.T) {
+	t.Parallel()
+	s := open(t)
+	s.bury(2, "s.a", "timeout")
+	v, proxy := s.behindProxy(console.Config{})
+	counts := func() int {
+		return len(slices.DeleteFunc(proxy.Frames(), func(f testkit.Frame) bool {
+			return f.Subject != "$JS.API.STREAM.INFO.REPRISE_DEAD_S" || !strings.Contains(f.Data, ".C.")
+		}))
+	}
+	v.awaitText(consumerPage, "Dead 2")
+	s.publish(&msg.Msg{Subject: "s.b"})
+	v.awaitText("/", "C S 1 0 0 2")
+	assert.Equal(t, 1, counts())
+
+	require.NoError(t, s.letters.Delete(t.Context(), 1))
+	v.awaitText(consumerPage, "Dead 1")
 }
 
 func TestAReplayOutlastsElectionsAndALostLink(t *testing.T) {

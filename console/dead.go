@@ -1,0 +1,70 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/survey"
+	"github.com/reprise-go/reprise/jetstream/deadletter"
+)
+
+// deadCounts has the number of letters of each of a stream's consumers. The server counts
+// those one by one, so they are read apart from the other counts, and less often if they are many.
+type deadCounts struct {
+	// state is the queue's before they were counted.
+	state queueState
+	of    map[string]uint64
+}
+
+func (c *console) countDead(ctx context.Context, stream string) (deadCounts, error) {
+	q, err := c.openLetters(ctx, stream)
+	letters, exists := q.(letterQueue)
+	if !exists {
+		return deadCounts{}, err
+	}
+	state, err := c.stateOf(ctx, q)
+	if err != nil {
+		return deadCounts{}, err
+	}
+	if state.removed == state.LastID {
+		return deadCounts{}, nil
+	}
+	consumers, err := survey.Names(c.js.ConsumerNames(ctx, stream))
+	if err != nil {
+		return deadCounts{}, err
+	}
+	last, now := c.dead.Peek(stream).Value, deadCounts{state, make(map[string]uint64)}
+	for _, consumer := range consumers {
+		n, known := last.of[consumer]
+		if !known || state != last.state {
+			if n, err = letters.countOf(ctx, consumer); err != nil {
+				return deadCounts{}, err
+			}
+		}
+		now.of[consumer] = n
+	}
+	return now, nil
+}
+
+// countOf allows more than a request's usual time, since the server needs seconds for millions of letters.
+func (q letterQueue) countOf(ctx context.Context, consumer string) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	n, err := q.letters.Count(ctx, &deadletter.Filter{Consumer: consumer})
+	return uint64(n), err
+}
+
+// deadOf returns the letters of each of a stream's consumers. Where a new count is slow, it takes the last.
+func (c *console) deadOf(ctx context.Context, stream string) (map[string]uint64, error) {
+	if !c.dead.Peek(stream).At.IsZero() {
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		ctx = brief
+	}
+	r := c.dead.Get(ctx, stream)
+	if r.At.IsZero() {
+		return nil, cmp.Or(r.Err, context.DeadlineExceeded)
+	}
+	return r.Value.of, r.Err
+}
