@@ -37,23 +37,26 @@ func Up[T any](read Reader[T], first, last uint64, n int) (items []Item[T], _ er
 func Down[T any](read Reader[T], last uint64, n int) (items []Item[T], _ error) {
 	const growth = 4
 	tooMany := 2 * n
-	// crowd is the highest ID of a span that was left: at least a page lies at or below it.
-	var crowd uint64
-	for span := uint64(n); last > 0 && len(items) < n; {
-		span = min(span, last)
-		if crowd != 0 {
-			span = min(span, max((last-min(crowd, last))/2, uint64(n)))
+	// crowd is what was read of the span that was left last, and floor is its highest ID.
+	// It is more than a page, so only what lies above it remains to be searched.
+	var crowd []Item[T]
+	var floor uint64
+	for span := uint64(n); last > floor && len(items) < n; {
+		span = min(span, last-floor)
+		if crowd != nil {
+			span = min(span, max((last-floor)/2, uint64(n)))
 		}
 		found, err := Up(read, last-span+1, last, tooMany)
 		if err != nil {
 			return nil, err
 		}
 		if len(found) == tooMany {
-			crowd = found[tooMany-1].ID
+			crowd, floor = found, found[tooMany-1].ID
 			continue
 		}
 		items, last = slices.Concat(found, items), last-span
 		span = max(span, span*growth) // The product may overflow.
 	}
+	items = slices.Concat(crowd, items)
 	return items[max(len(items)-n, 0):], nil
 }

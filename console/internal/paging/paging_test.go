@@ -3,6 +3,7 @@ package paging_test
 import (
 	"errors"
 	"iter"
+	"math/bits"
 	"slices"
 	"testing"
 
@@ -58,8 +59,10 @@ func TestAPageIsFoundInFewReadsWhateverTheGaps(t *testing.T) {
 		down, err := paging.Down(s.read, edge, n)
 		require.NoError(t, err)
 		assert.True(t, slices.Equal(s.ids[max(split-n, 0):split], idsOf(down)))
-		assert.LessOrEqual(t, s.reads, 150)
-		assert.LessOrEqual(t, s.items, 150*n)
+		// The span grows fourfold with each read, and then halves with each.
+		mostReads := bits.Len64(edge)*3/2 + 2
+		assert.LessOrEqual(t, s.reads, mostReads)
+		assert.LessOrEqual(t, s.items, mostReads*2*n)
 
 		up, err := paging.Up(s.read, edge+1, end, n)
 		require.NoError(t, err)
