@@ -1,6 +1,7 @@
 package reprise
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -38,7 +39,7 @@ func (t *TLS) load() (*tls.Config, error) {
 		cfg.ServerName = t.ServerName
 	}
 	if t.CAFile != "" {
-		roots, err := secretfile.Read("TLS.CAFile", t.CAFile)
+		roots, err := readPEM("TLS.CAFile", t.CAFile)
 		if err != nil {
 			return nil, err
 		}
@@ -58,11 +59,11 @@ func (t *TLS) loadKeyPair() (tls.Certificate, error) {
 	if t.CertFile == "" || t.KeyFile == "" {
 		return tls.Certificate{}, errors.New("TLS.CertFile and TLS.KeyFile must be set together")
 	}
-	cert, err := secretfile.Read("TLS.CertFile", t.CertFile)
+	cert, err := readPEM("TLS.CertFile", t.CertFile)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	key, err := secretfile.Read("TLS.KeyFile", t.KeyFile)
+	key, err := readPEM("TLS.KeyFile", t.KeyFile)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
@@ -72,4 +73,10 @@ func (t *TLS) loadKeyPair() (tls.Certificate, error) {
 		return tls.Certificate{}, fmt.Errorf("TLS.CertFile %q and TLS.KeyFile %q: %w", t.CertFile, t.KeyFile, err)
 	}
 	return pair, nil
+}
+
+// readPEM reads a file with any line ends. Package pem does not take a lone CR for one, but skips blank lines.
+func readPEM(setting, path string) ([]byte, error) {
+	text, err := secretfile.Read(setting, path)
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), err
 }

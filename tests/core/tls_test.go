@@ -37,6 +37,8 @@ func TestTLSIsAcceptedAndRefused(t *testing.T) {
 	}{
 		"CA file":             {required, &reprise.TLS{CAFile: ca.certFile}, ""},
 		"bundle from Windows": {required, &reprise.TLS{CAFile: fromWindows}, ""},
+		"old Mac line ends":   {required, &reprise.TLS{CAFile: writeFile(t, strings.ReplaceAll(ca.certPEM, "\n", "\r"))}, ""},
+		"byte-order mark":     {required, &reprise.TLS{CAFile: writeFile(t, "\ufeff"+ca.certPEM)}, ""},
 		"own config":          {required, &reprise.TLS{Config: &tls.Config{RootCAs: roots}}, ""},
 		"unverified":          {required, &reprise.TLS{Config: &tls.Config{InsecureSkipVerify: true}}, ""},
 		"other CA":            {required, &reprise.TLS{CAFile: otherCA.certFile}, "failed to verify"},

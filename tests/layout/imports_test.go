@@ -35,6 +35,8 @@ var layers = [][]string{
 	{"natstest"},
 	{"telemetry"},
 	{"console"},
+	{"natscontext"},
+	{"internal/profile"},
 	{"internal/survey", "console/internal/..."},
 	{"jetstream/worker"},
 	{"jetstream/retries"},
@@ -52,13 +54,19 @@ var layers = [][]string{
 	{"msg"},
 	{"ack"},
 	{"internal/slab"},
-	{"internal/wire", "internal/clock", "internal/denial", "internal/plain", "internal/queue", "internal/secretfile", "internal/version", "internal/wait"},
+	{"internal/wire", "internal/clock", "internal/denial", "internal/plain", "internal/queue", "internal/secretfile", "internal/version", "internal/wait", "internal/ws"},
 }
 
 var (
 	// forAll may be imported by any package, and forOne by one library package more.
 	forAll = []string{"github.com/nats-io/nuid", "github.com/nats-io/nkeys"}
-	forOne = map[string][]string{"telemetry": {"go.opentelemetry.io/otel/..."}, "natstest": {server}, "jetstream/deadletter": {"golang.org/x/time/rate"}}
+	forOne = map[string][]string{
+		"internal/secretfile":  {"golang.org/x/text/..."},
+		"internal/ws":          {"github.com/coder/websocket"},
+		"jetstream/deadletter": {"golang.org/x/time/rate"},
+		"natstest":             {server},
+		"telemetry":            {"go.opentelemetry.io/otel/..."},
+	}
 
 	withoutIO = []string{"internal/wire", "ack", "msg", "internal/pull", "jetstream/internal/envelope", "jetstream/internal/cause", "jetstream/worker/internal/..."}
 	inputs    = []string{"net/...", "os/...", "syscall", "crypto/tls", "log/..."}
@@ -94,7 +102,7 @@ func objection(pkg, imported string) string {
 	case matches(imported, natsGo) && !matches(pkg, "tests/...", "bench/...", "examples/bridge"):
 		return "nats.go is a peer for tests, benchmarks and the bridge's example only"
 	case !matches(pkg, programs...) && !matches(imported, forAll...) && !matches(imported, forOne[pkg]...):
-		return "the library depends on nuid and nkeys only"
+		return "this package may not have that dependency"
 	}
 	return ""
 }
@@ -160,7 +168,7 @@ func TestTheRulesCatchWhatTheyForbid(t *testing.T) {
 		{"internal/new/a.go", "fmt", "no place"},
 		{"msg/a.go", "net/textproto", "no I/O"},
 		{"telemetry/a.go", "go.opentelemetry.io/otel/trace", ""},
-		{"jetstream/a.go", "go.opentelemetry.io/otel/trace", "nuid and nkeys only"},
+		{"jetstream/a.go", "go.opentelemetry.io/otel/trace", "may not have that dependency"},
 		{"cmd/reprise/a.go", "github.com/nats-io/nats.go", "is a peer"},
 		{"bench/a.go", "github.com/nats-io/nats.go/jetstream", ""},
 	} {

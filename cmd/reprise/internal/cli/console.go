@@ -98,7 +98,7 @@ func (a *app) consolePassword(file string) (string, error) {
 	switch {
 	case password == "" && (file != "" || text != ""):
 		return "", usagef("%s gives an empty password", source)
-	case strings.Contains(password, "\n"):
+	case strings.ContainsAny(password, "\r\n"):
 		return "", usagef("%s gives more than one line, and must give the password alone", source)
 	}
 	return password, nil
