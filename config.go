@@ -11,6 +11,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/acking"
 	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/version"
 	"github.com/reprise-go/reprise/internal/wire"
 )
@@ -108,26 +109,27 @@ func (c *Config) resolve() (*conn.Config, error) {
 			Name: c.Name, Lang: "go", Version: version.Module(), Protocol: 1,
 			Headers: true, NoResponders: true, Echo: !c.NoEcho,
 		},
-		Credentials:       auth.credentials,
-		TLS:               secure.load,
-		Dial:              c.dialer().DialContext,
-		RequireTLS:        c.TLS != nil,
-		TLSFirst:          secure.HandshakeFirst,
-		KeepOrder:         c.KeepOrder,
-		NoDiscovery:       c.NoDiscovery,
-		RetryFirstConnect: c.RetryFirstConnect,
-		RetryAuthErrors:   c.RetryAuthErrors,
-		MaxReconnects:     c.MaxReconnects,
-		ReconnectDelay:    defaultReconnectDelay,
-		ConnectTimeout:    cmp.Or(c.ConnectTimeout, 5*time.Second),
-		WriteTimeout:      cmp.Or(c.WriteTimeout, 10*time.Second),
-		PingInterval:      max(cmp.Or(c.PingInterval, 20*time.Second), 0),
-		MaxPingsOut:       cmp.Or(c.MaxPingsOut, 2),
-		WriteBuffer:       cmp.Or(c.WriteBuffer, 256<<10),
-		ReconnectBuffer:   cmp.Or(c.ReconnectBuffer, 8<<20),
-		InboxPrefix:       cmp.Or(c.InboxPrefix, "_INBOX"),
-		NewHolder:         acking.Settings{Pacing: c.NakPacing, ServerTimed: c.ServerTimedNaks}.Attach,
-		OnEvent:           func(e conn.Event) { notify(logger, onEvent, e) },
+		Credentials:        auth.credentials,
+		TLS:                secure.load,
+		Dial:               c.dialer().DialContext,
+		RequireTLS:         c.TLS != nil,
+		TLSFirst:           secure.HandshakeFirst,
+		KeepOrder:          c.KeepOrder,
+		NoDiscovery:        c.NoDiscovery,
+		RetryFirstConnect:  c.RetryFirstConnect,
+		RetryAuthErrors:    c.RetryAuthErrors,
+		MaxReconnects:      c.MaxReconnects,
+		ReconnectDelay:     defaultReconnectDelay,
+		ConnectTimeout:     cmp.Or(c.ConnectTimeout, 5*time.Second),
+		WriteTimeout:       cmp.Or(c.WriteTimeout, 10*time.Second),
+		PingInterval:       max(cmp.Or(c.PingInterval, 20*time.Second), 0),
+		MaxPingsOut:        cmp.Or(c.MaxPingsOut, 2),
+		WriteBuffer:        cmp.Or(c.WriteBuffer, 256<<10),
+		ReconnectBuffer:    cmp.Or(c.ReconnectBuffer, 8<<20),
+		InboxPrefix:        cmp.Or(c.InboxPrefix, "_INBOX"),
+		RepliesKeepSubject: pull.IsRequestSubject,
+		NewHolder:          acking.Settings{Pacing: c.NakPacing, ServerTimed: c.ServerTimedNaks}.Attach,
+		OnEvent:            func(e conn.Event) { notify(logger, onEvent, e) },
 	}
 	if c.ReconnectDelay != nil {
 		resolved.ReconnectDelay = c.ReconnectDelay

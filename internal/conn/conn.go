@@ -51,6 +51,9 @@ type Config struct {
 	// ReconnectBuffer is below 0 if publishes are refused while there is no link.
 	WriteBuffer, ReconnectBuffer int
 	InboxPrefix                  string
+	// RepliesKeepSubject reports whether a request to subject is answered by a message
+	// that keeps a subject of its own, and so does not say which request it answers.
+	RepliesKeepSubject func(subject string) bool
 	// NewHolder makes the connection's Holder, before the first dial.
 	NewHolder func(*Conn) Holder
 
@@ -154,7 +157,7 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	c.linger = clock.NewAlarm(c.clock, c.EndLinger)
 	c.events.deliver = cfg.OnEvent
 	c.holder = cfg.NewHolder(c)
-	c.requests.prefix = c.NewInbox() + "."
+	c.requests.prefix, c.requests.repliesKeepSubject = c.NewInbox()+".", cfg.RepliesKeepSubject
 	c.info.Store(&wire.Info{})
 
 	first, err := c.dialRound(ctx, false)

@@ -29,7 +29,8 @@ type Waiter interface {
 
 // requestTable matches replies on the shared inbox to their requests.
 type requestTable struct {
-	prefix string // The inbox, up to and with its last dot.
+	prefix             string // The inbox, up to and with its last dot.
+	repliesKeepSubject func(subject string) bool
 
 	// The connection's lock guards these.
 	sub    *Sub // Nil until the first request.
@@ -95,12 +96,11 @@ func (t *requestTable) answered(subject []byte) (id uint64) {
 		id, _ = wire.ParseUint(subject[n:])
 		return id
 	}
-	// A message that is pulled by a plain request keeps its own subject, so it can
-	// be matched only while one such request is open.
+	// A reply under another subject can be matched only while one request that may get such a reply is open.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for candidate, r := range t.pending.all() {
-		if strings.Contains(r.subject, ".CONSUMER.MSG.NEXT.") {
+		if t.repliesKeepSubject(r.subject) {
 			if id != 0 {
 				return 0
 			}
