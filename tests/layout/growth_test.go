@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/object"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/service"
 	"github.com/reprise-go/reprise/telemetry"
 )
 
@@ -57,6 +58,9 @@ func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 		worker.Breaker{},
 		worker.Batch{},
 		worker.Route{},
+		service.Config{},
+		service.Endpoint{},
+		service.Group{},
 		natstest.Config{},
 		telemetry.Config{},
 		console.Config{},

@@ -44,7 +44,7 @@ var layers = [][]string{
 	{"jetstream/internal/retrystore", "jetstream/internal/letterstore"},
 	{"jetstream/internal/recordstream", "jetstream/internal/bulk"},
 	{"jetstream/internal/startup", "jetstream/internal/bucket"},
-	{"jetstream"},
+	{"jetstream", "service"},
 	{"."},
 	{"internal/receive"},
 	{"internal/acking"},
