@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,12 +29,12 @@ type Auth struct {
 	Token     string
 	TokenFunc func(ctx context.Context) (string, error)
 
-	// CredsFile is the path of a file with a user's JWT and seed, or with a seed
-	// alone. It is read again for each link, and comes before the fields below.
+	// CredsFile is the path of a file with a user's JWT and seed, or with a seed or a bearer
+	// JWT alone. It is read again for each link, and comes before the fields below.
 	CredsFile string
 	// Creds is the text of such a file, as a secret store or the environment gives it.
 	Creds string
-	// JWT is a user's JWT. It needs Seed or Sign.
+	// JWT is a user's JWT. It needs Seed or Sign, unless it is a bearer token.
 	JWT string
 	// Seed is a user's private NKey, which begins with "SU". It comes before Sign.
 	Seed string
@@ -84,8 +85,10 @@ func (a *Auth) identity() (identity, error) {
 		return parseCreds("Auth.Creds", a.Creds)
 	case a.Seed != "":
 		return id.withSeed("Auth.Seed", strings.TrimSpace(a.Seed))
+	case a.Sign == nil && isWholeJWT(id.jwt):
+		// A scoped signing key can make its users bearers, so only the server knows whether this is one.
 	case a.Sign == nil && (id.jwt != "" || a.NKey != ""):
-		return identity{}, errors.New("Auth.JWT and Auth.NKey need Auth.Seed or Auth.Sign")
+		return identity{}, errors.New("Auth.JWT and Auth.NKey need Auth.Seed or Auth.Sign, unless the JWT is a whole bearer token")
 	case a.Sign != nil && id.jwt == "" && !nkeys.IsValidPublicUserKey(a.NKey):
 		return identity{}, errors.New("Auth.Sign needs Auth.JWT, or a user's public key in Auth.NKey")
 	}
@@ -123,7 +126,24 @@ func parseCreds(source, text string) (identity, error) {
 	if (id.jwt != "" || strings.Contains(text, "JWT-")) && !isWholeJWT(id.jwt) {
 		return identity{}, fmt.Errorf("%s holds no whole JWT on one line", source)
 	}
+	if seed == "" && isBearer(id.jwt) {
+		return id, nil
+	}
 	return id.withSeed(source, seed)
+}
+
+// isBearer reports whether a JWT says that it needs no signature.
+func isBearer(jwt string) bool {
+	if !isWholeJWT(jwt) {
+		return false
+	}
+	var claims struct {
+		NATS struct {
+			Bearer bool `json:"bearer_token"`
+		} `json:"nats"`
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(strings.Split(jwt, ".")[1])
+	return err == nil && json.Unmarshal(payload, &claims) == nil && claims.NATS.Bearer
 }
 
 func isOutsideSecret(r rune) bool {
@@ -151,15 +171,18 @@ func (a *Auth) credentials(ctx context.Context, nonce string, own, first conn.Lo
 	creds := wire.Credentials{User: login.User, Password: login.Password, Token: login.Token}
 
 	id, err := a.identity()
-	if err != nil || id.sign == nil || nonce == "" {
+	if err != nil || nonce == "" { // A server that takes keys or JWTs always sends a nonce.
 		return creds, err
+	}
+	if creds.JWT = id.jwt; id.sign == nil {
+		return creds, nil
 	}
 	signature, err := id.sign(ctx, []byte(nonce))
 	if err != nil {
 		return wire.Credentials{}, fmt.Errorf("Auth.Sign: %w", err)
 	}
 	creds.Signature = base64.RawURLEncoding.EncodeToString(signature)
-	if creds.JWT = id.jwt; id.jwt == "" {
+	if id.jwt == "" {
 		creds.NKey = id.publicKey
 	}
 	return creds, nil

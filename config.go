@@ -35,9 +35,11 @@ type Config struct {
 	Auth Auth
 	// TLS asks for TLS with every server, as a tls:// URL does, and configures it.
 	TLS *TLS
+	// WebSocket has the settings for ws:// and wss:// URLs, which work without any.
+	WebSocket WebSocket
 	// Dialer opens the links. The default dials TCP. Another gets host names unresolved.
 	Dialer Dialer
-	// ConnectTimeout bounds the dial and the handshake with one server. 0 means 5 s.
+	// ConnectTimeout bounds the dial and the handshake with one address of a server. 0 means 5 s.
 	ConnectTimeout time.Duration
 
 	// KeepOrder tries the servers in the order given, and the addresses of a name
@@ -106,12 +108,13 @@ func (c *Config) resolve() (*conn.Config, error) {
 	}
 	resolved := &conn.Config{
 		Hello: wire.Connect{
-			Name: c.Name, Lang: "go", Version: version.Module(), Protocol: 1,
-			Headers: true, NoResponders: true, Echo: !c.NoEcho,
+			Name: c.Name, Lang: "go", Version: version.Module(), Protocol: 1, Echo: !c.NoEcho,
 		},
 		Credentials:        auth.credentials,
 		TLS:                secure.load,
-		Dial:               c.dialer().DialContext,
+		Dial:               new(net.Dialer).DialContext,
+		LookupHost:         net.DefaultResolver.LookupHost,
+		WebSocket:          c.WebSocket.resolve(c.Dialer != nil),
 		RequireTLS:         c.TLS != nil,
 		TLSFirst:           secure.HandshakeFirst,
 		KeepOrder:          c.KeepOrder,
@@ -131,20 +134,13 @@ func (c *Config) resolve() (*conn.Config, error) {
 		NewHolder:          acking.Settings{Pacing: c.NakPacing, ServerTimed: c.ServerTimedNaks}.Attach,
 		OnEvent:            func(e conn.Event) { notify(logger, onEvent, e) },
 	}
+	if c.Dialer != nil {
+		resolved.Dial, resolved.LookupHost = c.Dialer.DialContext, nil
+	}
 	if c.ReconnectDelay != nil {
 		resolved.ReconnectDelay = c.ReconnectDelay
 	}
 	return resolved, nil
-}
-
-func (c *Config) dialer() Dialer {
-	switch {
-	case c.Dialer != nil:
-		return c.Dialer
-	case c.KeepOrder:
-		return new(net.Dialer)
-	}
-	return conn.NewHostDialer()
 }
 
 func (c *Config) check() error {

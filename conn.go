@@ -16,7 +16,8 @@ type Conn conn.Conn
 func (c *Conn) engine() *conn.Conn { return (*conn.Conn)(c) }
 
 // Connect connects to one of the comma-separated urls, each of the form
-// [nats:// or tls://][user:password@ or token@]host[:port]. It tries each once.
+// [nats:// or tls://][user:password@ or token@]host[:port]. Or else all of them begin
+// with ws:// or wss://, and may end in a path and a query. It tries each once.
 // The context bounds the dial only.
 func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	if cfg == nil {

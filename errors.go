@@ -20,6 +20,9 @@ var (
 	ErrInvalidName = wire.ErrInvalidName
 	// ErrMaxPayload reports a message that is larger, with its header, than the server takes.
 	ErrMaxPayload = conn.ErrMaxPayload
+	// ErrHeadersUnsupported reports a message with a header, or a call that needs headers,
+	// on a server that has no_header_support set.
+	ErrHeadersUnsupported = conn.ErrHeadersUnsupported
 )
 
 // Errors of the connection's state.
@@ -58,7 +61,8 @@ var (
 	ErrPermission = conn.ErrPermission
 	// ErrMaxConnections reports a server or an account at its limit of connections.
 	ErrMaxConnections = conn.ErrMaxConnections
-	// ErrMaxSubscriptions reports a connection at the server's limit of subscriptions.
+	// ErrMaxSubscriptions reports a connection at the server's limit of subscriptions. The
+	// subscription that was one too many ends with it, and so does a request that needed one.
 	ErrMaxSubscriptions = conn.ErrMaxSubscriptions
 	// ErrStaleConnection reports a link on which one side stopped answering or reading.
 	ErrStaleConnection = conn.ErrStaleConnection

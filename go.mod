@@ -3,6 +3,7 @@ module github.com/reprise-go/reprise
 go 1.26.0
 
 require (
+	github.com/coder/websocket v1.8.15
 	github.com/jedib0t/go-pretty/v6 v6.9.6
 	github.com/nats-io/jwt/v2 v2.8.3
 	github.com/nats-io/nats-server/v2 v2.15.3

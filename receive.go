@@ -46,7 +46,7 @@ func (s *Subscription) loop(ctx context.Context, body func(*msg.Msg) bool) error
 	defer s.conn.EnterLoop()()
 
 	// The message in the body's hands is settled under the lock that takes the next.
-	const none = -1
+	none := pendingSize{payload: -1}
 	inHand := none
 	settle := func() {
 		if inHand != none {
@@ -66,7 +66,7 @@ func (s *Subscription) loop(ctx context.Context, body func(*msg.Msg) bool) error
 		err := s.await(ctx)
 		if err == nil {
 			m = s.pop()
-			inHand = len(m.Data)
+			inHand = sizeOf(m)
 		}
 		s.mu.Unlock()
 
@@ -125,7 +125,7 @@ func (s *Subscription) fill(batch []*msg.Msg) int {
 	n := min(len(batch), s.queue.Len())
 	for i := range n {
 		batch[i] = s.pop()
-		s.settle(len(batch[i].Data))
+		s.settle(sizeOf(batch[i]))
 	}
 	s.queue.Shrink()
 	return n
@@ -183,11 +183,12 @@ func (s *Subscription) passOn() {
 	}
 }
 
-// settle takes a message with a payload of the given size off the pending counts.
-func (s *Subscription) settle(size int) {
+// settle takes a message of the given size off the pending counts.
+func (s *Subscription) settle(size pendingSize) {
 	if s.err == nil {
 		s.stats.PendingMessages--
-		s.stats.PendingBytes -= size
+		s.stats.PendingBytes -= size.payload
+		s.headerBytes -= size.header
 		s.endIfSpent()
 	}
 }

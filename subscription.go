@@ -23,7 +23,7 @@ type SubscribeOptions struct {
 	UnsubscribeAfter int
 	// PendingMessages and PendingBytes limit what may wait to be received; what
 	// comes beyond them is dropped and reported. 0 means 500,000 messages and
-	// 64 MiB of payloads; a negative value means no limit.
+	// 64 MiB of headers and payloads; a negative value means no limit.
 	PendingMessages, PendingBytes int
 }
 
@@ -41,6 +41,7 @@ type Subscription struct {
 	route             *conn.Sub
 	queue             queue.Queue[*msg.Msg]
 	stats             SubscriptionStats
+	headerBytes       int // Of the pending messages.
 	maxMsgs, maxBytes int
 	limit             uint64 // The count at which it ends, or 0.
 	waiters           int
@@ -54,6 +55,7 @@ type Subscription struct {
 type SubscriptionStats struct {
 	// PendingMessages and PendingBytes are the messages that wait, and their
 	// payloads. One that a callback or a loop's body has counts until that returns.
+	// The limit in [SubscribeOptions] counts their headers too.
 	PendingMessages, PendingBytes int
 	// Arrived counts all that came from the server, and Dropped those that found no room.
 	Arrived, Dropped uint64
@@ -95,7 +97,12 @@ func (s *Subscription) start() (err error) {
 	if err := s.conn.Join((*subscriber)(s)); err != nil {
 		return err
 	}
-	if s.route, err = s.conn.Subscribe(s.subject, s.group, conn.Lasting, (*subscriber)(s)); err != nil {
+	if s.request != "" {
+		s.route, err = s.conn.SubscribeToReplies(s.subject, (*subscriber)(s))
+	} else {
+		s.route, err = s.conn.Subscribe(s.subject, s.group, conn.Lasting, (*subscriber)(s))
+	}
+	if err != nil {
 		s.end(err)
 		return err
 	}
@@ -225,18 +232,27 @@ func (r *subscriber) Commit() int {
 	return 0
 }
 
+// Reject keeps the messages that came on earlier links.
+func (r *subscriber) Reject(_ *conn.Sub, err error) { (*Subscription)(r).cutOff(err) }
+
+// pendingSize is what a message adds to the pending counts.
+type pendingSize struct{ header, payload int }
+
+func sizeOf(m *msg.Msg) pendingSize { return pendingSize{len(m.Header.String()), len(m.Data)} }
+
 func (s *Subscription) admit(m *msg.Msg) {
 	if s.sealed {
 		return
 	}
-	size := len(m.Data)
+	size, pending := sizeOf(m), s.headerBytes+s.stats.PendingBytes
 	s.stats.Arrived++
-	if s.maxMsgs > 0 && s.stats.PendingMessages >= s.maxMsgs || s.maxBytes > 0 && size > s.maxBytes-s.stats.PendingBytes {
+	if s.maxMsgs > 0 && s.stats.PendingMessages >= s.maxMsgs || s.maxBytes > 0 && size.header+size.payload > s.maxBytes-pending {
 		s.drop()
 	} else {
 		s.queue.Push(m)
 		s.stats.PendingMessages++
-		s.stats.PendingBytes += size
+		s.stats.PendingBytes += size.payload
+		s.headerBytes += size.header
 		s.slow = false
 	}
 	if s.stats.Arrived == s.limit {

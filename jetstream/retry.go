@@ -44,7 +44,7 @@ func IsTransient(err error) bool {
 		return false // Its cause may be an outage, which the connection has given up on.
 	}
 	for _, cause := range []error{
-		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected, reprise.ErrBufferFull,
+		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected, reprise.ErrBufferFull, reprise.ErrMaxSubscriptions,
 		ErrUnavailable, ErrTooManyRequests, ErrStreamOffline, ErrConsumerOffline,
 		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting, ErrDuplicateInFlight,
 	} {

@@ -108,6 +108,8 @@ func (w *nakWatch) Refused(err *conn.PermissionError) {
 	}
 }
 
+func (w *nakWatch) Reject(_ *conn.Sub, err error) { w.stop(err) }
+
 func (*nakWatch) Commit() int       { return 0 }
 func (*nakWatch) LinkUp()           {}
 func (w *nakWatch) LinkDown()       { w.stop(conn.ErrDisconnected) }

@@ -32,6 +32,9 @@ type Config struct {
 	// TLS returns the settings for one handshake.
 	TLS  func() (*tls.Config, error)
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// LookupHost returns the IP addresses of a name. If it is nil, Dial gets the name.
+	LookupHost func(ctx context.Context, host string) ([]string, error)
+	WebSocket  WebSocket
 
 	RequireTLS, TLSFirst   bool
 	KeepOrder, NoDiscovery bool
@@ -96,6 +99,7 @@ type Conn struct {
 	pool   *pool
 	holder Holder
 	events events
+	outage outage // The supervisor's own.
 
 	stop    context.CancelFunc // Ends the supervisor.
 	stopped chan struct{}      // The supervisor has joined its last link.
@@ -115,26 +119,27 @@ type Conn struct {
 	idleCalls sync.Pool // Of *Call.
 	shared    sync.Map  // From a type to a pointer to its one value.
 
-	mu       sync.Mutex
-	phase    phase
-	drainEnd clock.Instant // When the first drain gives up.
-	link     *link         // Nil while there is none.
-	links    uint64
-	out      outbox
-	writable sync.Cond
-	writeDue bool // The writer has been woken.
-	writing  bool // The writer, or a caller in its place, is at the socket.
-	linger   clock.Alarm
-	barriers barrierQueue
-	members  map[Member]struct{}
-	loops    map[uint64]int // Goroutines inside a receive loop.
-	room     wait.Signal    // The outbox has been emptied.
-	changed  wait.Signal    // The link, the phase or the members have changed.
-	outMsgs  uint64
-	outBytes uint64
-	endErr   error // What calls get once the connection is closing.
-	cause    error // Why it closed by itself.
-	closeErr error // What Close could not send.
+	mu           sync.Mutex
+	phase        phase
+	drainEnd     clock.Instant // When the first drain gives up.
+	link         *link         // Nil while there is none.
+	links        uint64
+	out          outbox
+	writable     sync.Cond
+	writeDue     bool // The writer has been woken.
+	writing      bool // The writer, or a caller in its place, is at the socket.
+	linger       clock.Alarm
+	barriers     barrierQueue
+	subSincePing *Sub // The one that has begun since the link's last PING, if any.
+	members      map[Member]struct{}
+	loops        map[uint64]int // Goroutines inside a receive loop.
+	room         wait.Signal    // The outbox has been emptied.
+	changed      wait.Signal    // The link, the phase or the members have changed.
+	outMsgs      uint64
+	outBytes     uint64
+	endErr       error // What calls get once the connection is closing.
+	cause        error // Why it closed by itself.
+	closeErr     error // What Close could not send.
 }
 
 // Connect dials until one server accepts. The context bounds that and nothing later.
@@ -157,8 +162,8 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	c.linger = clock.NewAlarm(c.clock, c.EndLinger)
 	c.events.deliver = cfg.OnEvent
 	c.holder = cfg.NewHolder(c)
-	c.requests.prefix, c.requests.repliesKeepSubject = c.NewInbox()+".", cfg.RepliesKeepSubject
-	c.info.Store(&wire.Info{})
+	c.requests = requestTable{conn: c, prefix: c.NewInbox() + ".", repliesKeepSubject: cfg.RepliesKeepSubject}
+	c.info.Store(&wire.Info{Headers: true})
 
 	first, err := c.dialRound(ctx, false)
 	if err != nil && (!cfg.RetryFirstConnect || ctx.Err() != nil || isFinal(err)) {
@@ -167,7 +172,7 @@ func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	if first != nil {
 		c.attach(first)
 	} else {
-		c.Emit(Event{Kind: EventError, Err: err})
+		c.reportOutage(err)
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	c.stop = stop
@@ -188,6 +193,9 @@ func Shared[T any](c *Conn) *T {
 
 // Info returns what the current or last server said of itself. It is not to be changed.
 func (c *Conn) Info() *wire.Info { return c.info.Load() }
+
+// NeedHeaders fails if the server cannot carry headers, nor the statuses that travel in them.
+func (c *Conn) NeedHeaders() error { return checkFits(c.Info(), 0, true) }
 
 // Servers returns the URLs in the pool, without credentials.
 func (c *Conn) Servers() []string { return c.pool.urls() }

@@ -1,21 +1,19 @@
 package conn
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"strings"
+	"time"
 
-	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/internal/ws"
 )
 
 // dialRound tries each server of the pool once, and returns the first link.
 func (c *Conn) dialRound(ctx context.Context, countFailures bool) (*link, error) {
 	var failures []error
+	var final error
 	for _, s := range c.pool.round() {
 		l, err := c.dial(ctx, s)
 		if err == nil {
@@ -24,7 +22,7 @@ func (c *Conn) dialRound(ctx context.Context, countFailures bool) (*link, error)
 		}
 		err = fmt.Errorf("%s: %w", s.address(), err)
 		if c.refusedForGood(s, err) {
-			return nil, finalError{err}
+			final = finalError{err} // Unless one of the other servers accepts.
 		}
 		if failures = append(failures, err); ctx.Err() != nil {
 			break
@@ -32,6 +30,9 @@ func (c *Conn) dialRound(ctx context.Context, countFailures bool) (*link, error)
 		if countFailures {
 			c.pool.failed(s)
 		}
+	}
+	if final != nil {
+		return nil, final
 	}
 	return nil, fmt.Errorf("%w: %w", ErrNoServers, errors.Join(failures...))
 }
@@ -41,146 +42,85 @@ func (c *Conn) refusedForGood(s *server, err error) bool {
 	return !c.cfg.RetryAuthErrors && c.pool.refusedAgain(s, err)
 }
 
-// dial connects to one server and shakes hands, all within the connect timeout.
+// dial tries the addresses of one server, or of its proxy, until a handshake succeeds.
 func (c *Conn) dial(ctx context.Context, s *server) (*link, error) {
+	proxy, addresses, err := c.route(ctx, s)
+	if err != nil {
+		c.outage.note(err)
+		return nil, err
+	}
+	var failures []error
+	for i, address := range addresses {
+		l, err := c.dialAddress(ctx, s, proxy, address, len(addresses)-i)
+		if err == nil {
+			return l, nil
+		}
+		c.outage.note(err)
+		if failures = append(failures, err); ctx.Err() != nil {
+			break
+		}
+	}
+	return nil, errors.Join(failures...)
+}
+
+// route returns the proxy to s, if there is one, and the addresses at which the way to s begins.
+func (c *Conn) route(ctx context.Context, s *server) (proxy *ws.Proxy, addresses []string, err error) {
+	if proxy, err = c.proxyFor(s); err != nil {
+		return nil, nil, err
+	}
+	first := s.address()
+	if proxy != nil {
+		first = proxy.Address
+	}
+	addresses, err = c.resolve(ctx, first)
+	return proxy, addresses, err
+}
+
+// dialAddress connects and shakes hands, all within the connect timeout.
+func (c *Conn) dialAddress(ctx context.Context, s *server, proxy *ws.Proxy, address string, untried int) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.ConnectTimeout)
 	defer cancel()
 
-	socket, err := c.cfg.Dial(ctx, "tcp", s.address())
+	socket, err := c.openSocket(ctx, address, untried)
 	if err != nil {
 		return nil, err
 	}
 	l := newLink(s, socket)
 	keep := context.AfterFunc(ctx, func() { _ = socket.Close() })
-	err = c.handshake(ctx, l)
+	err = c.handshake(ctx, l, proxy)
 	if !keep() {
 		err = fmt.Errorf("the handshake did not finish: %w", ctx.Err())
 	}
-	silent := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errServerHungUp)
-	if silent && l.info == nil && !c.cfg.TLSFirst && c.pool.useTLS(false) {
-		err = fmt.Errorf("%w (no INFO came; the server may need TLS.HandshakeFirst)", err)
-	}
 	if err != nil {
-		_ = socket.Close()
-		return nil, err
+		l.close()
+		return nil, c.adviseOnSilence(l, err)
 	}
-	if l.url = s.url(l.secure); !l.secure {
+	if l.url = s.url(l.secure); !l.secure && !s.websocket {
 		l.direct = newDirectWriter(socket)
 	}
 	return l, nil
 }
 
-func (c *Conn) handshake(ctx context.Context, l *link) error {
-	if c.cfg.TLSFirst {
-		if err := c.startTLS(ctx, l); err != nil {
-			return err
-		}
+// openSocket waits less long while a name has other addresses to try, since an
+// address that never answers is common: IPv6 without a route, for one.
+func (c *Conn) openSocket(ctx context.Context, address string, untried int) (net.Conn, error) {
+	if untried > 1 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.cfg.ConnectTimeout/time.Duration(untried))
+		defer cancel()
 	}
-	if err := l.readGreeting(); err != nil {
-		return err
-	}
-	if !l.secure && c.pool.useTLS(l.info.TLSRequired) {
-		if !l.info.TLSRequired && !l.info.TLSAvailable {
-			return ErrTLSUnavailable
-		}
-		if err := c.startTLS(ctx, l); err != nil {
-			return err
-		}
-	}
-
-	hello := c.cfg.Hello
-	hello.TLSRequired = l.secure
-	var err error
-	if hello.Credentials, err = c.cfg.Credentials(ctx, l.info.Nonce, l.server.login, c.pool.sharedLogin()); err != nil {
-		return err
-	}
-	// An account's payload limit comes in an INFO after the first PONG, and so before a second.
-	pings := 1
-	if l.info.AuthRequired {
-		pings++
-	}
-	if _, err := l.stream.Write(append(wire.AppendConnect(nil, &hello), strings.Repeat(wire.Ping, pings)...)); err != nil {
-		return l.explain(err)
-	}
-	for ; pings > 0 && err == nil; pings-- {
-		err = l.readWelcome()
-	}
-	return err
+	return c.cfg.Dial(ctx, "tcp", address)
 }
 
-func (c *Conn) startTLS(ctx context.Context, l *link) error {
-	cfg, err := c.cfg.TLS()
-	if err != nil {
-		return err
-	}
-	cfg.ServerName = cmp.Or(cfg.ServerName, l.server.tlsName, l.server.host)
-	l.records = newRecordSource(l.quiet)
-	stream := tls.Client(l.records, cfg)
-	if err := stream.HandshakeContext(ctx); err != nil {
-		return fmt.Errorf("TLS handshake: %w", err)
-	}
-	// A new parser forgets whatever came in plain text.
-	l.stream, l.secure, l.parser = stream, true, wire.Parser{}
-	return nil
-}
-
-func (l *link) readGreeting() error {
-	var f wire.Frame
-	err := l.readFrame(&f)
+// adviseOnSilence names the kinds of server that wait for the client to speak first.
+func (c *Conn) adviseOnSilence(l *link, err error) error {
+	timedOut := errors.Is(err, context.DeadlineExceeded)
 	switch {
-	case err != nil:
-		return err
-	case f.Op == wire.OpErr:
-		return newServerError(f.Text)
-	case f.Op != wire.OpInfo:
-		return fmt.Errorf("%w: the server did not begin with INFO", wire.ErrProtocol)
+	case l.info != nil || c.cfg.TLSFirst || l.server.websocket:
+	case c.pool.useTLS(false) && (timedOut || errors.Is(err, errServerHungUp)):
+		return fmt.Errorf("%w (no INFO came; the server may need TLS.HandshakeFirst, or wss://)", err)
+	case timedOut:
+		return fmt.Errorf("%w (no INFO came; if this is a WebSocket port, use ws:// or wss://)", err)
 	}
-	l.info, err = wire.ParseInfo(f.Text)
 	return err
-}
-
-// readWelcome reads up to the PONG that says that the server took our CONNECT.
-func (l *link) readWelcome() error {
-	var f wire.Frame
-	for {
-		err := l.readFrame(&f)
-		if err != nil {
-			return err
-		}
-		switch f.Op {
-		case wire.OpPong:
-			return nil
-		case wire.OpErr:
-			return newServerError(f.Text)
-		case wire.OpMsg:
-			return fmt.Errorf("%w: a message before the end of the handshake", wire.ErrProtocol)
-		case wire.OpInfo:
-			l.info, err = wire.ParseInfo(f.Text)
-		case wire.OpPing:
-			_, err = io.WriteString(l.stream, wire.Pong)
-		case wire.OpOK:
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// explain looks for the reason why a server hung up before it read our CONNECT.
-func (l *link) explain(writeErr error) error {
-	if err := l.readWelcome(); err != nil && !errors.Is(err, errServerHungUp) && !errors.Is(err, net.ErrClosed) {
-		return err
-	}
-	return writeErr
-}
-
-func (l *link) readFrame(f *wire.Frame) error {
-	for {
-		if whole, err := l.parser.Next(f); whole || err != nil {
-			return err
-		}
-		if err := l.fill(); err != nil {
-			return err
-		}
-	}
 }

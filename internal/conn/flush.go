@@ -10,8 +10,20 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// barrierQueue holds a function for each PING of the link that awaits its PONG.
-type barrierQueue = queue.Queue[func(ponged bool)]
+// barrier is a PING that awaits its PONG.
+type barrier struct {
+	passed  func(ponged bool) // May be nil.
+	follows *Sub              // The subscription that began between the PING before and this one, if any.
+}
+
+func (b barrier) pass(ponged bool) {
+	if b.passed != nil {
+		b.passed(ponged)
+	}
+}
+
+// barrierQueue holds the barriers of the current link, oldest first.
+type barrierQueue = queue.Queue[barrier]
 
 // Barrier sends a PING, and calls passed once the server has handled all that was
 // queued before it, or the link has broken. Either way nothing more arrives for a
@@ -25,22 +37,26 @@ func (c *Conn) Barrier(passed func(ponged bool)) bool {
 		return false
 	}
 	c.hurryReader()
-	c.barriers.Push(passed)
-	c.out.frames = append(c.out.frames, wire.Ping...)
+	c.out.frames = c.appendPing(c.out.frames, passed)
 	c.wakeWriter()
 	return true
 }
 
+// appendPing is the one way by which a PING gets to the server. The caller holds c.mu.
+func (c *Conn) appendPing(dst []byte, passed func(ponged bool)) []byte {
+	c.barriers.Push(barrier{passed: passed, follows: c.subSincePing})
+	c.subSincePing = nil
+	return append(dst, wire.Ping...)
+}
+
 func (c *Conn) ponged() {
 	c.mu.Lock()
-	var passed func(bool)
+	var oldest barrier
 	if c.barriers.Len() > 0 {
-		passed = c.barriers.Pop()
+		oldest = c.barriers.Pop()
 	}
 	c.mu.Unlock()
-	if passed != nil {
-		passed(true)
-	}
+	oldest.pass(true)
 }
 
 // ping empties the holder and makes one round trip on the current link.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"net/url"
 	"slices"
 	"sync"
 )
@@ -16,6 +17,8 @@ const maxDiscovered = 1024
 type server struct {
 	host, port string
 	tls        bool
+	websocket  bool
+	resource   url.URL // The path and the query of a WebSocket.
 	login      Login
 	discovered bool
 	// tlsName is the name to verify when the host is an advertised IP address.
@@ -35,6 +38,7 @@ type pool struct {
 	mu         sync.Mutex
 	firstLogin Login
 	servers    []*server
+	websocket  bool // All servers are reached over WebSocket, or none.
 	secure     bool // Once set, no server is spoken to in plain text.
 }
 
@@ -48,7 +52,7 @@ func newPool(servers []*server, cfg *Config) *pool {
 func (p *pool) replace(servers []*server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.servers, p.firstLogin = servers, Login{}
+	p.servers, p.firstLogin, p.websocket = servers, Login{}, servers[0].websocket
 	for _, s := range servers {
 		p.secure = p.secure || s.tls
 		p.firstLogin = cmp.Or(p.firstLogin, s.login)
@@ -89,6 +93,9 @@ func (p *pool) connected(s *server, secure bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.failures, s.authErr = 0, ""
+	for _, other := range p.servers {
+		other.authErr = "" // A refusal in this outage does not count in the next.
+	}
 	p.secure = p.secure || secure
 	if slices.Contains(p.servers, s) { // The pool may have been replaced during the dial.
 		p.remove(s)
@@ -108,14 +115,14 @@ func (p *pool) failed(s *server) {
 // refusedAgain records why a link or a handshake ended, and reports whether the
 // server has now refused our credentials twice in a row in the same words.
 func (p *pool) refusedAgain(s *server, err error) bool {
-	refusal, ok := errors.AsType[*ServerError](err)
-	if !ok || !errors.Is(err, ErrAuthorization) && !errors.Is(err, ErrAuthExpired) {
-		return false
+	var words string
+	if said, ok := errors.AsType[*ServerError](err); ok && (errors.Is(said, ErrAuthorization) || errors.Is(said, ErrAuthExpired)) {
+		words = said.Text
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	again := s.authErr == refusal.Text
-	s.authErr = refusal.Text
+	again := words != "" && s.authErr == words
+	s.authErr = words
 	return again
 }
 
@@ -127,6 +134,9 @@ func (p *pool) discover(from *server, advertised []string) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if from.websocket != p.websocket {
+		return false // SetServers has changed the pool's kind, and the addresses are of the link's.
+	}
 
 	known := make(map[string]bool, len(p.servers))
 	for _, s := range p.servers {
@@ -135,11 +145,11 @@ func (p *pool) discover(from *server, advertised []string) bool {
 	listed := make(map[string]bool)
 	var added []*server
 	for _, address := range advertised[:min(len(advertised), maxDiscovered)] {
-		host, port, err := parseAddress(address)
+		host, port, err := parseAdvertised(address)
 		if err != nil {
 			continue
 		}
-		s := &server{host: host, port: port, discovered: true}
+		s := &server{host: host, port: port, websocket: from.websocket, resource: from.resource, discovered: true}
 		if isIP(host) && (from.tlsName != "" || !isIP(from.host)) {
 			s.tlsName = cmp.Or(from.tlsName, from.host)
 		}
@@ -174,9 +184,14 @@ func (p *pool) urls() []string {
 	return urls
 }
 
-// url leaves the credentials out, so it is safe to show.
+// url leaves out the credentials, and the query, which often holds a token. So it is safe to show.
 func (s *server) url(secure bool) string {
-	if secure {
+	switch {
+	case s.websocket && secure:
+		return "wss://" + s.address() + s.resource.EscapedPath()
+	case s.websocket:
+		return "ws://" + s.address() + s.resource.EscapedPath()
+	case secure:
 		return "tls://" + s.address()
 	}
 	return "nats://" + s.address()

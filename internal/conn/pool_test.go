@@ -87,8 +87,10 @@ func TestPoolNoticesARepeatedRefusal(t *testing.T) {
 	}
 	assert.False(t, p.refusedAgain(b, denied))
 	assert.True(t, p.refusedAgain(a, denied))
-	p.connected(a, false)
-	assert.False(t, p.refusedAgain(a, denied))
+	p.connected(b, false)
+	for _, err := range []error{denied, io.EOF, denied} {
+		assert.False(t, p.refusedAgain(a, err))
+	}
 }
 
 func TestPoolFollowsWhatIsAdvertised(t *testing.T) {
@@ -134,4 +136,16 @@ func TestDiscoveredAddressIsVerifiedByTheNameThatWasGiven(t *testing.T) {
 	p = poolOf(t, "tls://10.0.0.1", Config{})
 	p.discover(p.round()[0], []string{"10.0.0.2:1"})
 	assert.Equal(t, map[string]string{"10.0.0.1": "", "10.0.0.2": ""}, tlsNames(p))
+}
+
+func TestDiscoveredServersAreOfThePoolsKind(t *testing.T) {
+	t.Parallel()
+	p := poolOf(t, "wss://a/nats?token=secret", Config{KeepOrder: true})
+	seed := p.round()[0]
+	p.discover(seed, []string{"b:1"})
+	assert.Equal(t, []string{"wss://b:1/nats", "wss://a:443/nats"}, p.urls())
+
+	p.replace(poolOf(t, "c", Config{}).round())
+	assert.False(t, p.discover(seed, []string{"b:1"}))
+	assert.Equal(t, "c", hostsOf(p))
 }

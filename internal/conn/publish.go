@@ -43,10 +43,7 @@ func (c *Conn) admit(ctx context.Context, p *wire.Pub) error {
 	if c.phase >= phaseFlushing {
 		return c.refusal(phaseFlushing)
 	}
-	if size, most := int64(p.BodySize()), c.Info().MaxPayload; size > most && most > 0 {
-		return fmt.Errorf("%w: %d bytes with its header, and the server takes %d", ErrMaxPayload, size, most)
-	}
-	return nil
+	return checkFits(c.Info(), p.BodySize(), p.Header != "")
 }
 
 func (c *Conn) publishLimit() int {

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
@@ -148,6 +149,10 @@ func (r *reader) serverError(err *ServerError) {
 		c.refused(refusal)
 		return
 	}
+	if errors.Is(err, ErrMaxSubscriptions) {
+		c.refuseSubscription(r.link, err)
+		return
+	}
 	if err.kind != nil && !err.survivable {
 		r.farewell = err
 	}
@@ -166,6 +171,7 @@ func (c *Conn) pong() {
 // learn takes in what a server says of itself and of its cluster.
 func (c *Conn) learn(l *link, info *wire.Info) {
 	previous := c.info.Swap(info)
+	l.heed(info)
 	if !c.cfg.NoDiscovery && c.pool.discover(l.server, info.ConnectURLs) {
 		c.Emit(Event{Kind: EventServersDiscovered, Server: l.url})
 	}

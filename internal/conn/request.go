@@ -29,6 +29,7 @@ type Waiter interface {
 
 // requestTable matches replies on the shared inbox to their requests.
 type requestTable struct {
+	conn               *Conn
 	prefix             string // The inbox, up to and with its last dot.
 	repliesKeepSubject func(subject string) bool
 
@@ -90,11 +91,22 @@ func (t *requestTable) Deliver(f *wire.Frame, _ clock.Instant) {
 	}
 }
 
+func (t *requestTable) isUnderInbox(subject []byte) bool {
+	return len(subject) > len(t.prefix) && string(subject[:len(t.prefix)]) == t.prefix
+}
+
+// idIn returns the id in a request's reply subject, or 0 for any other subject.
+func (t *requestTable) idIn(subject []byte) (id uint64) {
+	if t.isUnderInbox(subject) {
+		id, _ = wire.ParseUint(subject[len(t.prefix):])
+	}
+	return id
+}
+
 // answered returns the id of the request that a message on the inbox answers, or 0.
 func (t *requestTable) answered(subject []byte) (id uint64) {
-	if n := len(t.prefix); len(subject) > n && string(subject[:n]) == t.prefix {
-		id, _ = wire.ParseUint(subject[n:])
-		return id
+	if t.isUnderInbox(subject) {
+		return t.idIn(subject)
 	}
 	// A reply under another subject can be matched only while one request that may get such a reply is open.
 	t.mu.Lock()
@@ -176,7 +188,8 @@ func (c *Conn) inbox(handling Handling) *requestTable {
 	}
 	t := &c.requests
 	if t.sub == nil {
-		t.sub = c.subscribe(t.prefix+"*", "", Lasting, t)
+		t.sub = &Sub{subject: t.prefix + "*", handling: Lasting, sink: t}
+		c.subscribe(t.sub)
 	}
 	return t
 }
@@ -203,16 +216,21 @@ func (c *Conn) refuseRequests(err *PermissionError) {
 	case !err.Subscribe:
 		t.takeFor(err.Subject).fail(err)
 	case strings.HasPrefix(err.Subject, t.prefix):
-		// The next request subscribes again, and so learns of the refusal too.
-		c.mu.Lock()
-		if t.sub != nil {
-			c.subs.remove(t.sub)
-			t.sub = nil
-		}
-		unanswered := t.takeAll()
-		c.mu.Unlock()
-		unanswered.fail(err)
+		t.Reject(nil, err)
 	}
+}
+
+// Reject implements Sink. The next request subscribes again, and so learns whether the refusal stands.
+func (t *requestTable) Reject(_ *Sub, err error) {
+	c := t.conn
+	c.mu.Lock()
+	if t.sub != nil {
+		c.subs.remove(t.sub)
+		t.sub = nil
+	}
+	unanswered := t.takeAll()
+	c.mu.Unlock()
+	unanswered.fail(err)
 }
 
 // Request sends p and waits for the reply. With a timeout above zero, it waits no

@@ -18,6 +18,8 @@ type Sink interface {
 	// until then takes its lock, and wakes its user, once for all of them. It
 	// returns how many more it expects in bulk, for which the reader may pause.
 	Commit() (expected int)
+	// Reject says that nothing will arrive on s, because of a limit of the server's.
+	Reject(s *Sub, err error)
 }
 
 // Sub is a route from the server to a Sink.
@@ -26,6 +28,8 @@ type Sub struct {
 	subject, queue string
 	sink           Sink
 	handling       Handling
+	// forReplies says that the subject is the reply subject of one publish, and has no other use.
+	forReplies bool
 
 	// The connection's lock guards these.
 	ended   bool   // UNSUB is queued.
@@ -79,16 +83,28 @@ func (t *subTable) dropTransient() {
 	}
 }
 
-// appendAll appends the frames that restore every subscription on a new link.
-func (t *subTable) appendAll(dst []byte) []byte {
+// lasting returns the subscriptions to restore on a new link, oldest first.
+func (t *subTable) lasting() (subs []*Sub) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, sid := range slices.Sorted(maps.Keys(t.bySID)) {
 		if s := t.bySID[sid]; !s.ended && (s.limit == 0 || s.limit > s.earlier) {
-			dst = s.appendFrames(dst)
+			subs = append(subs, s)
 		}
 	}
-	return dst
+	return subs
+}
+
+// awaitingReplies returns the subscription from SubscribeToReplies that has a subject, or nil.
+func (t *subTable) awaitingReplies(subject string) *Sub {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.bySID {
+		if s.forReplies && s.subject == subject {
+			return s
+		}
+	}
+	return nil
 }
 
 func (s *Sub) appendFrames(dst []byte) []byte {
@@ -102,25 +118,34 @@ func (s *Sub) appendFrames(dst []byte) []byte {
 // Subscribe routes a checked subject to sink. A Lasting subscription is restored
 // on each new link; a Perishable one needs a link and ends with it.
 func (c *Conn) Subscribe(subject, queue string, handling Handling, sink Sink) (*Sub, error) {
+	return c.subscribeIfOpen(&Sub{subject: subject, queue: queue, handling: handling, sink: sink})
+}
+
+// SubscribeToReplies is Subscribe for the reply subject of one publish. If that publish
+// is dropped, the subscription is rejected.
+func (c *Conn) SubscribeToReplies(subject string, sink Sink) (*Sub, error) {
+	return c.subscribeIfOpen(&Sub{subject: subject, handling: Lasting, forReplies: true, sink: sink})
+}
+
+func (c *Conn) subscribeIfOpen(s *Sub) (*Sub, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refusal(phaseClosing); err != nil {
 		return nil, err
 	}
-	if handling == Perishable && c.link == nil {
+	if s.handling == Perishable && c.link == nil {
 		return nil, ErrDisconnected
 	}
-	return c.subscribe(subject, queue, handling, sink), nil
+	c.subscribe(s)
+	return s, nil
 }
 
-func (c *Conn) subscribe(subject, queue string, handling Handling, sink Sink) *Sub {
-	s := &Sub{subject: subject, queue: queue, handling: handling, sink: sink}
+func (c *Conn) subscribe(s *Sub) {
 	c.subs.add(s)
 	if c.link != nil {
-		c.out.frames = s.appendFrames(c.out.frames)
+		c.out.frames = c.appendSub(c.out.frames, s)
 		c.wakeWriter()
 	}
-	return s
 }
 
 // Limit asks the server to end s once it has had total messages since it began.

@@ -55,6 +55,7 @@ func (c *Conn) serve(ctx context.Context, l *link) error {
 	requests := c.requests.takeAll()
 	c.mu.Unlock()
 	pumps.Wait()
+	l.close()
 	c.detach(&unsent)
 
 	if ctx.Err() != nil {
@@ -122,7 +123,6 @@ func (c *Conn) shrinkBuffers() {
 
 // redial tries the pool, round after round, and attaches the first link.
 func (c *Conn) redial(ctx context.Context, round *int) (*link, error) {
-	var reported string
 	for {
 		if *round > 0 {
 			if err := wait.Sleep(ctx, c.cfg.ReconnectDelay(*round)); err != nil {
@@ -137,18 +137,22 @@ func (c *Conn) redial(ctx context.Context, round *int) (*link, error) {
 			return l, nil
 		case ctx.Err() != nil || isFinal(err) || len(c.pool.round()) == 0:
 			return nil, err
-		case err.Error() != reported: // An outage is told once, not on each round.
-			reported = err.Error()
-			c.Emit(Event{Kind: EventError, Err: err})
 		}
+		c.reportOutage(err)
 	}
 }
 
 // attach makes l the current link. Subscriptions go out before what was queued.
 func (c *Conn) attach(l *link) {
-	c.info.Store(l.info)
+	c.outage = outage{}
 	c.mu.Lock()
-	c.out.prepend(&batch{frames: c.subs.appendAll(nil)})
+	c.info.Store(l.info)
+	dropped := c.screen(l.info)
+	var restore batch
+	for _, s := range c.subs.lasting() {
+		restore.frames = c.appendSub(restore.frames, s)
+	}
+	c.out.prepend(&restore)
 	c.link, c.writeDue, l.upAt = l, true, c.clock.Now()
 	c.links++
 	kind := EventReconnected
@@ -164,6 +168,9 @@ func (c *Conn) attach(l *link) {
 		m.LinkUp()
 	}
 	c.Emit(Event{Kind: kind, Server: l.url})
+	for _, u := range dropped {
+		c.reportUnfit(l, u)
+	}
 	c.learn(l, l.info)
 }
 
@@ -173,7 +180,7 @@ func (c *Conn) detach(unsent *batch) {
 	c.out.salvage(unsent)
 	c.subs.dropTransient()
 	barriers := c.barriers
-	c.barriers = barrierQueue{}
+	c.barriers, c.subSincePing = barrierQueue{}, nil
 	c.changed.Broadcast()
 	c.room.Broadcast()
 	members := c.listMembers()
@@ -183,7 +190,7 @@ func (c *Conn) detach(unsent *batch) {
 		m.LinkDown()
 	}
 	for barriers.Len() > 0 {
-		barriers.Pop()(false)
+		barriers.Pop().pass(false)
 	}
 }
 

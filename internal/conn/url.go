@@ -10,7 +10,14 @@ import (
 	"strings"
 )
 
-const defaultPort = "4222"
+const natsPort = "4222"
+
+func webSocketPort(secure bool) string {
+	if secure {
+		return "443"
+	}
+	return "80"
+}
 
 // Login holds the credentials of a URL. A user without a password is a token.
 type Login struct{ User, Password, Token string }
@@ -27,6 +34,9 @@ func parseURLs(list string) ([]*server, error) {
 		s, err := parseURL(text)
 		if err == nil && splitsLogin(previous, text) {
 			err = errors.New("it has credentials but no scheme; add one, or write a comma in a password as %2C")
+		}
+		if err == nil && len(servers) > 0 && s.websocket != servers[0].websocket {
+			err = errors.New("WebSocket URLs cannot be mixed with others; if all are WebSocket, begin each with ws:// or wss://")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%w (number %d in the list): %w", ErrInvalidURL, len(servers)+1, err)
@@ -59,19 +69,61 @@ func parseURL(text string) (*server, error) {
 		case "nats":
 		case "tls":
 			s.tls = true
-		case "ws", "wss":
-			return nil, errors.New("WebSocket is not supported; use nats:// or tls://")
+		case "ws":
+			s.websocket = true
+		case "wss":
+			s.websocket, s.tls = true, true
 		default:
-			return nil, errors.New("the scheme must be nats:// or tls://")
+			return nil, errors.New("the scheme must be nats://, tls://, ws:// or wss://")
 		}
 		text = rest
 	}
 	if at := strings.LastIndexByte(text, '@'); at >= 0 {
+		if s.websocket && strings.ContainsAny(text[:at], "/?") {
+			return nil, errors.New("it is unclear where the host begins; write / and ? in a password as %2F and %3F, and @ in a path or query as %40")
+		}
 		s.login, text = parseLogin(text[:at]), text[at+1:]
 	}
+	port := natsPort
 	var err error
-	s.host, s.port, err = parseAddress(strings.TrimRight(text, "/"))
+	if s.websocket {
+		port = webSocketPort(s.tls)
+		if text, s.resource, err = cutResource(text); err != nil {
+			return nil, err
+		}
+	}
+	s.host, s.port, err = parseAddress(strings.TrimRight(text, "/"), port)
 	return s, err
+}
+
+// cutResource separates an address from the path and the query that may follow it.
+func cutResource(text string) (address string, resource url.URL, err error) {
+	at := strings.IndexAny(text, "/?")
+	if at < 0 {
+		return text, url.URL{}, nil
+	}
+	// A host is put first, or a path that begins with two slashes would be taken for one.
+	parsed, err := url.Parse("//host" + text[at:])
+	if err != nil || strings.Contains(parsed.RawQuery, " ") || strings.Contains(text, "#") {
+		return "", url.URL{}, errors.New("the path or the query holds a character that needs a percent escape")
+	}
+	return text[:at], url.URL{Path: parsed.Path, RawPath: parsed.RawPath, RawQuery: parsed.RawQuery}, nil
+}
+
+// parseAdvertised reads an address from a server's INFO. An operator can have put a scheme and
+// credentials before it. Those are not ours, so they are neither sent nor shown.
+func parseAdvertised(text string) (host, port string, err error) {
+	if _, rest, found := strings.Cut(text, "://"); found {
+		text = rest
+	}
+	if at := strings.LastIndexByte(text, '@'); at >= 0 {
+		// A server puts brackets around all that comes before the port, if that has a colon.
+		text = text[at+1:]
+		if !strings.HasPrefix(text, "[") && strings.Contains(text, "]") {
+			text = "[" + text
+		}
+	}
+	return parseAddress(text, natsPort)
 }
 
 func parseLogin(text string) Login {
@@ -87,7 +139,7 @@ func parseLogin(text string) Login {
 	return Login{Token: unescape(text)}
 }
 
-func parseAddress(text string) (host, port string, err error) {
+func parseAddress(text, defaultPort string) (host, port string, err error) {
 	host, port, err = net.SplitHostPort(text)
 	if err != nil { // No port, which leaves an IPv6 address with or without brackets.
 		host, port = strings.TrimSuffix(strings.TrimPrefix(text, "["), "]"), ""

@@ -22,6 +22,11 @@ var goodURLs = map[string]server{
 	"[2001:db8::1]:5":           {host: "2001:db8::1", port: "5"},
 	"nats://[fe80::1%25eth0]:5": {host: "fe80::1%eth0", port: "5"},
 
+	"ws://h":                  {host: "h", port: "80", websocket: true},
+	"WSS://u:p@ss@[::1]/":     {host: "::1", port: "443", websocket: true, tls: true, login: Login{User: "u", Password: "p@ss"}, resource: url.URL{Path: "/"}},
+	"ws://h:1//a%2Fb/?t=x%40": {host: "h", port: "1", websocket: true, resource: url.URL{Path: "//a/b/", RawPath: "//a%2Fb/", RawQuery: "t=x%40"}},
+	"ws://h?t=x":              {host: "h", port: "80", websocket: true, resource: url.URL{RawQuery: "t=x"}},
+
 	"token@h":                   {host: "h", port: "4222", login: Login{Token: "token"}},
 	"nats://u:p@h:5":            {host: "h", port: "5", login: Login{User: "u", Password: "p"}},
 	"nats://u%40x:a%2Cb+c@h":    {host: "h", port: "4222", login: Login{User: "u@x", Password: "a,b+c"}},
@@ -38,7 +43,15 @@ var badURLs = map[string]string{
 	":4222":                      "host is missing",
 	"http://u:secret@h":          "scheme must be",
 	"secret://h":                 "scheme must be",
-	"wss://h":                    "WebSocket",
+	"wss://a,nats://b":           "cannot be mixed",
+	"a,ws://b":                   "cannot be mixed",
+	"ws://a?list=1,secret":       "cannot be mixed",
+	"ws://secret/x@h":            "unclear where the host begins",
+	"ws://h?user=me@secret":      "unclear where the host begins",
+	"ws://h/secret%zz":           "percent escape",
+	"ws://h?token=secret x":      "percent escape",
+	"ws://h?token=secret#x":      "percent escape",
+	"ws:///secret":               "host is missing",
 	"h:0":                        "port must be",
 	"h:65536":                    "port must be",
 	"nats://u:secret":            "port must be",
@@ -89,6 +102,17 @@ func TestAnyEscapedLoginSurvives(t *testing.T) {
 	})
 }
 
+func TestParseAdvertised(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		"h:1": "h 1", "[::1]:1": "::1 1", "u@h:1": "h 1", "[u:p@h]:1": "h 1", "[u:p@::1]:1": "::1 1", "u:p@[::1]:1": "::1 1", "tls://u:p@h": "h 4222",
+	} {
+		host, port, err := parseAdvertised(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, host+" "+port)
+	}
+}
+
 func FuzzParseURLs(f *testing.F) {
 	for text := range goodURLs {
 		f.Add(text)
@@ -109,9 +133,10 @@ func FuzzParseURLs(f *testing.F) {
 			require.Equal(t, [2]string{s.host, s.port}, [2]string{host, port})
 
 			// The URL that is shown names the same server, without the login.
+			s.resource = url.URL{}
 			again, err := parseURLs(strings.Replace(s.url(s.tls), "%", "%25", 1))
 			require.NoError(t, err)
-			require.Equal(t, []*server{{host: s.host, port: s.port, tls: s.tls}}, again)
+			require.Equal(t, []*server{{host: s.host, port: s.port, tls: s.tls, websocket: s.websocket}}, again)
 		}
 	})
 }

@@ -63,6 +63,9 @@ type session struct {
 // newLockedSession returns a session with its lock held, so that the connection
 // tells it nothing before the caller has started it.
 func newLockedSession(c *Source) (*session, error) {
+	if err := c.engine.NeedHeaders(); err != nil {
+		return nil, err // A status would look like an empty message.
+	}
 	s := &session{source: c, engine: c.engine, clock: c.clock, ready: make(chan struct{}, 1)}
 	s.alarm, s.claim = clock.NewAlarm(s.clock, s.ring), c.budget.NewClaim(s.takeTurn)
 	s.mu.Lock()

@@ -67,6 +67,19 @@ func (s *session) Refused(err *conn.PermissionError) {
 	}
 }
 
+// Reject implements conn.Sink. A loop that pulls goes on: after a silence, it tries a new inbox.
+func (s *session) Reject(route *conn.Sub, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case route != s.route:
+	case s.mode == pull.Push || s.mode == pull.Once:
+		s.stop(err)
+	default:
+		s.act(pull.Outcome{Trouble: err})
+	}
+}
+
 // Drain implements conn.Member.
 func (s *session) Drain() {
 	s.mu.Lock()

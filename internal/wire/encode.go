@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strconv"
+	"strings"
 )
 
 // Frames that take no argument.
@@ -107,4 +108,22 @@ func Measure(b []byte) (length int, publish bool) {
 	}
 	size, _ := ParseUint(b[bytes.LastIndexByte(b[:lineEnd], ' ')+1 : lineEnd])
 	return length + int(size) + len(CRLF), true
+}
+
+// PubSize returns the BodySize of the message in a frame from AppendPub, and whether it has a header.
+func PubSize(frame []byte) (bodySize int, hasHeader bool) {
+	return len(frame) - bytes.IndexByte(frame, '\r') - 2*len(CRLF), frame[0] == 'H'
+}
+
+// PubSubjects returns the subject and the reply subject in a frame from AppendPub.
+func PubSubjects(frame []byte) (subject, reply string) {
+	words := strings.Split(string(frame[:bytes.IndexByte(frame, '\r')]), " ")
+	withReply := 4 // The operation, both subjects and the size.
+	if frame[0] == 'H' {
+		withReply++
+	}
+	if len(words) == withReply {
+		reply = words[2]
+	}
+	return words[1], reply
 }

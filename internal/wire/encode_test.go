@@ -75,3 +75,18 @@ func TestParseInfo(t *testing.T) {
 		assert.ErrorIs(t, err, ErrProtocol, text)
 	}
 }
+
+func TestAQueuedPublishCanBeReadBack(t *testing.T) {
+	t.Parallel()
+	for _, header := range []string{"", HeaderStart + "K: v" + CRLF + CRLF} {
+		for _, reply := range []string{"", "7"} {
+			p := Pub{Subject: "é.1", Reply: reply, Header: header, Data: []byte("\r\n 12")}
+			frame := AppendPub(nil, &p)
+			size, hasHeader := PubSize(frame)
+			assert.Equal(t, p.BodySize(), size)
+			assert.Equal(t, header != "", hasHeader)
+			gotSubject, gotReply := PubSubjects(frame)
+			assert.Equal(t, []string{p.Subject, reply}, []string{gotSubject, gotReply})
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,6 +62,29 @@ func TestEachMethodIsAcceptedAndRefused(t *testing.T) {
 			assert.ErrorIs(t, err, reprise.ErrAuthorization)
 		})
 	}
+}
+
+func TestABearerJWTNeedsNoSeed(t *testing.T) {
+	t.Parallel()
+	config, account := newOperator(t)
+	s, user := serve(t, config), newMember(t, account, 0)
+	claims := jwt.NewUserClaims(user.public)
+	claims.BearerToken = true
+	bearer := account.issue(t, claims)
+	decorated, err := jwt.DecorateJWT(bearer)
+	require.NoError(t, err)
+
+	for _, auth := range []reprise.Auth{
+		{JWT: bearer},
+		{Creds: string(decorated)},
+		{CredsFile: writeFile(t, bearer+"\r\n")},
+		{Load: func(context.Context) (reprise.Auth, error) { return reprise.Auth{JWT: bearer}, nil }},
+	} {
+		connectWith(t, s.URL(), reprise.Config{Auth: auth}).requireAlive()
+	}
+	_, err = dial(t, s.URL(), reprise.Config{Auth: reprise.Auth{JWT: user.jwt}})
+	assert.ErrorIs(t, err, reprise.ErrAuthorization)
+	assert.ErrorContains(t, err, "without a seed")
 }
 
 func TestCredentialsComeFromTheURLThenTheConfigThenAnotherURL(t *testing.T) {
@@ -131,8 +155,10 @@ func TestCredsFilesAsPeopleSaveThem(t *testing.T) {
 		strings.Replace(user.creds, user.jwt, user.jwt[:76]+"\n"+user.jwt[76:], 1):   "no whole JWT",
 		strings.Replace(user.creds, user.jwt, user.jwt[:end]+"\n"+user.jwt[end:], 1): "no whole JWT",
 		strings.Replace(user.creds, user.seed, account.seed, 1):                      "no valid user seed",
-		user.jwt: "no valid user seed",
-		"":       "no valid user seed",
+		user.jwt:                         "no valid user seed",
+		user.jwt + "\n" + user.seed[:57]: "no valid user seed",
+		strings.Replace(user.creds, user.seed, "", 1): "no valid user seed",
+		"": "no valid user seed",
 	} {
 		_, err := dial(t, s.URL(), reprise.Config{Auth: reprise.Auth{CredsFile: writeFile(t, text)}})
 		assert.ErrorIs(t, err, reprise.ErrInvalidConfig)

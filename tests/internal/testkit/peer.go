@@ -84,3 +84,11 @@ func (l *Link) Idle() { l.Await("") }
 
 // Hang neither reads nor writes until the test ends.
 func (l *Link) Hang() { <-l.ended }
+
+// Reset ends the link as a load balancer without a backend does, with a TCP reset.
+func (l *Link) Reset() {
+	if tcp, ok := l.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = l.Conn.Close()
+}

@@ -1,0 +1,146 @@
+package conn
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/internal/ws"
+)
+
+// handshake takes a new socket to the point at which the server has accepted us.
+func (c *Conn) handshake(ctx context.Context, l *link, proxy *ws.Proxy) (err error) {
+	switch {
+	case l.server.websocket:
+		err = c.startWebSocket(ctx, l, proxy)
+	case c.cfg.TLSFirst:
+		err = c.startTLS(ctx, l)
+	}
+	if err != nil {
+		return err
+	}
+	if err := l.readGreeting(); err != nil {
+		return err
+	}
+	// Over WebSocket, what INFO says of TLS is about the server's own port, which may be behind a balancer.
+	if !l.secure && !l.server.websocket && c.pool.useTLS(l.info.TLSRequired) {
+		if !l.info.TLSRequired && !l.info.TLSAvailable {
+			return ErrTLSUnavailable
+		}
+		if err := c.startTLS(ctx, l); err != nil {
+			return err
+		}
+	}
+	return c.logIn(ctx, l)
+}
+
+func (c *Conn) logIn(ctx context.Context, l *link) (err error) {
+	hello := c.cfg.Hello
+	hello.TLSRequired, hello.Headers, hello.NoResponders = l.secure, l.info.Headers, l.info.Headers
+	if hello.Credentials, err = c.cfg.Credentials(ctx, l.info.Nonce, l.server.login, c.pool.sharedLogin()); err != nil {
+		return setupError{err}
+	}
+	l.heed(l.info)
+	// An account's payload limit comes in an INFO after the first PONG, and so before a second.
+	// With no_auth_user there is an account without a login, and what is queued must fit that too.
+	pings := 1
+	if l.info.AuthRequired || c.Buffered() > 0 {
+		pings++
+	}
+	if _, err := l.stream.Write(append(wire.AppendConnect(nil, &hello), strings.Repeat(wire.Ping, pings)...)); err != nil {
+		return l.explain(err)
+	}
+	for ; pings > 0 && err == nil; pings-- {
+		err = l.readWelcome()
+	}
+	if errors.Is(err, ErrAuthorization) && hello.JWT != "" && hello.Signature == "" {
+		return fmt.Errorf("%w (a JWT without a seed is accepted only if it is a bearer token, and its account allows those)", err)
+	}
+	return err
+}
+
+func (c *Conn) startTLS(ctx context.Context, l *link) error {
+	cfg, err := c.cfg.TLS()
+	if err != nil {
+		return setupError{err}
+	}
+	cfg.ServerName = cmp.Or(cfg.ServerName, l.server.tlsName, l.server.host)
+	if l.server.websocket {
+		cfg.NextProtos = nil // A config that is shared with an HTTP client offers HTTP/2, which has no upgrade.
+	}
+	l.records = newRecordSource(l.stream)
+	stream := tls.Client(l.records, cfg)
+	if err := stream.HandshakeContext(ctx); err != nil {
+		return fmt.Errorf("TLS handshake: %w", err)
+	}
+	// A new parser forgets whatever came in plain text.
+	l.stream, l.secure, l.parser = stream, true, wire.Parser{}
+	return nil
+}
+
+func (l *link) readGreeting() error {
+	var f wire.Frame
+	err := l.readFrame(&f)
+	switch {
+	case err != nil:
+		return err
+	case f.Op == wire.OpErr:
+		return newServerError(f.Text)
+	case f.Op != wire.OpInfo:
+		return fmt.Errorf("%w: the server did not begin with INFO", wire.ErrProtocol)
+	}
+	l.info, err = wire.ParseInfo(f.Text)
+	return err
+}
+
+// readWelcome reads up to the PONG that says that the server took our CONNECT.
+func (l *link) readWelcome() error {
+	var f wire.Frame
+	for {
+		err := l.readFrame(&f)
+		if err != nil {
+			return err
+		}
+		switch f.Op {
+		case wire.OpPong:
+			return nil
+		case wire.OpErr:
+			return newServerError(f.Text)
+		case wire.OpMsg:
+			return fmt.Errorf("%w: a message before the end of the handshake", wire.ErrProtocol)
+		case wire.OpInfo:
+			l.info, err = wire.ParseInfo(f.Text)
+		case wire.OpPing:
+			_, err = io.WriteString(l.stream, wire.Pong)
+		case wire.OpOK:
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// explain looks for the reason why a server hung up before it read our CONNECT.
+func (l *link) explain(writeErr error) error {
+	if err := l.readWelcome(); err != nil && !errors.Is(err, errServerHungUp) && !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return writeErr
+}
+
+func (l *link) readFrame(f *wire.Frame) error {
+	for {
+		if whole, err := l.parser.Next(f); whole || err != nil {
+			return err
+		}
+		if err := l.fill(); err != nil {
+			return err
+		}
+	}
+}

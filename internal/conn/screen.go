@@ -1,0 +1,59 @@
+package conn
+
+import (
+	"fmt"
+
+	"github.com/reprise-go/reprise/internal/wire"
+)
+
+// checkFits returns an error for a message that would make a server hang up. Before the first
+// link nothing is known of the server, and every message fits.
+func checkFits(server *wire.Info, bodySize int, hasHeader bool) error {
+	if most := server.MaxPayload; int64(bodySize) > most && most > 0 {
+		return fmt.Errorf("%w: %d bytes with its header, and the server takes %d", ErrMaxPayload, bodySize, most)
+	}
+	if hasHeader && !server.Headers {
+		return ErrHeadersUnsupported
+	}
+	return nil
+}
+
+// unfit is a publish that was queued while there was no link, and that the next server would refuse.
+type unfit struct {
+	subject, reply string
+	err            error
+}
+
+// screen takes the unfit publishes out of the outbox, since the server would hang up and drop
+// all that follows them. Between links the outbox holds lasting publishes alone. The caller holds c.mu.
+func (c *Conn) screen(server *wire.Info) (dropped []unfit) {
+	queued, kept := c.out.frames, c.out.frames[:0]
+	for len(queued) > 0 {
+		length, _ := wire.Measure(queued)
+		frame := queued[:length]
+		queued = queued[length:]
+
+		size, hasHeader := wire.PubSize(frame)
+		if err := checkFits(server, size, hasHeader); err != nil {
+			subject, reply := wire.PubSubjects(frame)
+			dropped = append(dropped, unfit{subject, reply, err})
+			c.outMsgs--
+			c.outBytes -= uint64(size)
+		} else {
+			kept = append(kept, frame...)
+		}
+	}
+	c.out.frames = kept
+	return dropped
+}
+
+// reportUnfit raises an event for a dropped publish, and fails whatever waits for a reply to it.
+func (c *Conn) reportUnfit(l *link, u unfit) {
+	err := fmt.Errorf("a message that was queued while there was no link is not sent: %w", u.err)
+	c.Emit(Event{Kind: EventError, Server: l.url, Subject: u.subject, Err: err})
+	if r, found := c.requests.take(c.requests.idIn([]byte(u.reply))); found {
+		r.waiter.Fail(u.err)
+	} else if s := c.subs.awaitingReplies(u.reply); s != nil {
+		s.sink.Reject(s, u.err)
+	}
+}

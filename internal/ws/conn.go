@@ -1,0 +1,98 @@
+package ws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+// Conn is the bytes of a WebSocket's messages as one stream. One goroutine may read while
+// another writes. Closing the connection under it ends both.
+//
+// It differs from [websocket.NetConn] in what a failed write reports, in that a write is one
+// system call, and in that it keeps compressed messages within the server's limit.
+type Conn struct {
+	net.Conn
+
+	socket   *websocket.Conn
+	out      gatherer
+	compress bool
+	limit    atomic.Int64
+
+	deadline time.Time // The writer's own.
+	message  io.Reader // The reader's own, as is readErr.
+	readErr  error
+}
+
+// SetMaxPayload tells c of the server's max_payload. A server hangs up on a compressed message
+// that inflates to more than that, however small the NATS messages in it are.
+func (c *Conn) SetMaxPayload(size int64) { c.limit.Store(size) }
+
+// Read returns an error that matches [io.EOF] when the server has hung up. An error comes
+// again with every later call.
+func (c *Conn) Read(p []byte) (n int, err error) {
+	for n == 0 && c.readErr == nil {
+		if n, err = c.readMessage(p); err != nil {
+			c.readErr = explain(err)
+		}
+	}
+	return n, c.readErr
+}
+
+func (c *Conn) readMessage(p []byte) (n int, err error) {
+	if c.message == nil {
+		if _, c.message, err = c.socket.Reader(context.Background()); err != nil {
+			return 0, err
+		}
+	}
+	if n, err = c.message.Read(p); err == io.EOF { //nolint:errorlint // A wrapped EOF is the end of the link, not of the message.
+		c.message, err = nil, nil
+	}
+	return n, err
+}
+
+func explain(err error) error {
+	if closed, ok := errors.AsType[websocket.CloseError](err); ok {
+		return fmt.Errorf("%w: WebSocket status %d, %q", io.EOF, int(closed.Code), closed.Reason)
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return io.EOF
+	}
+	return err
+}
+
+// SetWriteDeadline bounds the calls of Write, but not the answers to the server's WebSocket pings.
+func (c *Conn) SetWriteDeadline(t time.Time) error {
+	c.deadline = t
+	return nil
+}
+
+// Write sends p. After an error it counts every byte that may have reached the server, which acts
+// on the part of a message that it has. So what it does not count is safe to send again.
+func (c *Conn) Write(p []byte) (int, error) {
+	size := len(p)
+	if limit := c.limit.Load(); c.compress && limit > 0 {
+		size = int(min(int64(size), limit))
+	}
+	c.out.gather()
+	var err error
+	for rest := p; len(rest) > 0 && err == nil; rest = rest[min(size, len(rest)):] {
+		err = c.socket.Write(context.Background(), websocket.MessageBinary, rest[:min(size, len(rest))])
+	}
+	sent, flushErr := c.out.flush(c.deadline)
+	switch err = errors.Join(err, flushErr); {
+	case err == nil, c.compress && sent > 0:
+		return len(p), err
+	default:
+		return min(sent, len(p)), err // Framing only adds bytes.
+	}
+}
+
+// Close frees the WebSocket's buffers. It sends nothing, since the peer may be dead.
+func (c *Conn) Close() error { return c.socket.CloseNow() }

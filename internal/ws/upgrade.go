@@ -1,0 +1,50 @@
+//go:build !js
+
+package ws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+
+	"github.com/coder/websocket"
+)
+
+// Upgrade asks the server at the other end of stream to go on with WebSocket. Any TLS is
+// the stream's business, so the scheme of target is "ws". Errors do not show the target,
+// whose query may hold a secret.
+func Upgrade(ctx context.Context, stream net.Conn, target *url.URL, header http.Header, compress bool) (*Conn, error) {
+	c := &Conn{Conn: stream, out: gatherer{Conn: stream}, compress: compress}
+	options := &websocket.DialOptions{
+		HTTPHeader: header, Host: header.Get("Host"),
+		HTTPClient: &http.Client{
+			Transport: &http.Transport{
+				DialContext:            func(context.Context, string, string) (net.Conn, error) { return &c.out, nil },
+				DisableKeepAlives:      true,
+				DisableCompression:     true,
+				MaxResponseHeaderBytes: maxAnswer,
+			},
+			// A redirect would take the credentials to a server that the user has not named.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+	if compress {
+		options.CompressionMode = websocket.CompressionNoContextTakeover // The only mode of nats-server.
+	}
+	socket, answer, err := websocket.Dial(ctx, target.String(), options) //nolint:bodyclose // Dial looks after the body.
+	if answer != nil && answer.StatusCode != http.StatusSwitchingProtocols {
+		return nil, &StatusError{Request: "the WebSocket upgrade", Code: answer.StatusCode}
+	}
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("WebSocket upgrade: %w", err)
+	}
+	socket.SetReadLimit(-1) // Messages are streamed, and the protocol's parser has its own limits.
+	c.socket = socket
+	return c, nil
+}

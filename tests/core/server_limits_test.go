@@ -1,0 +1,181 @@
+package core_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/msg"
+)
+
+func TestRequestsWorkAgainOnceThereIsRoomForTheirInbox(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "max_subscriptions: 2")
+	connect(t, s.URL()).echo("echo")
+	c := connect(t, s.URL())
+	a, b := c.subscribe("a", nil), c.subscribe("b", nil)
+
+	for range 2 {
+		assert.ErrorIs(t, receive(t, c.ask("echo")), reprise.ErrMaxSubscriptions)
+	}
+	_, err := gather(c.RequestMany(patient(t), &msg.Msg{Subject: "echo"}, nil))
+	assert.ErrorIs(t, err, reprise.ErrMaxSubscriptions)
+
+	a.Unsubscribe()
+	b.Unsubscribe()
+	assert.NoError(t, receive(t, c.ask("echo")))
+}
+
+// subscribeAll does not wait for the server between subscriptions.
+func subscribeAll(t *testing.T, c *client, subjects ...string) []*reprise.Subscription {
+	t.Helper()
+	subs := make([]*reprise.Subscription, len(subjects))
+	for i, subject := range subjects {
+		var err error
+		subs[i], err = c.Subscribe(subject, nil)
+		require.NoError(t, err)
+	}
+	return subs
+}
+
+// fates sends each subscription a message, and says which got it and which the server has refused.
+func fates(t *testing.T, c *client, subs []*reprise.Subscription) string {
+	t.Helper()
+	var words []string
+	for _, sub := range subs {
+		c.publish(sub.Subject(), "x")
+		m, err := sub.TryNext()
+		if m != nil {
+			words = append(words, "works")
+		} else if assert.ErrorIs(t, err, reprise.ErrMaxSubscriptions, sub.Subject()) {
+			words = append(words, "refused")
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func TestExactlyTheRefusedSubscriptionsEnd(t *testing.T) {
+	t.Parallel()
+	c := connect(t, serve(t, "max_subscriptions: 2").URL())
+	first := subscribeAll(t, c, "a", "b", "c", "d")
+	first[0].Unsubscribe()
+	first[3].Unsubscribe()
+	later := subscribeAll(t, c, "e", "f")
+
+	assert.Equal(t, "works refused works refused", fates(t, c, append(first[1:3:3], later...)))
+	c.event(reprise.EventError, 3)
+	var subjects []string
+	for _, e := range c.seen(reprise.EventError) {
+		subjects = append(subjects, e.Subject)
+	}
+	assert.Equal(t, []string{"c", "d", "f"}, subjects)
+}
+
+func TestSubscriptionsThatTheNextServerRefusesEnd(t *testing.T) {
+	t.Parallel()
+	c := connectWith(t, serve(t, "").URL()+","+serve(t, "max_subscriptions: 2").URL(), reprise.Config{KeepOrder: true})
+	subs := subscribeAll(t, c, "a", "b", "c", "d")
+	require.NoError(t, c.Reconnect(patient(t)))
+	assert.Equal(t, "works works refused refused", fates(t, c, subs))
+}
+
+func TestAQueuedMessageThatTheServerWouldRefuseHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	const account = `no_auth_user: a, accounts { A { users: [{user: a, password: p}], limits: {max_payload: 4096} } }`
+	large := &msg.Msg{Subject: "refused", Data: make([]byte, 5000)}
+	for name, row := range map[string]struct {
+		config  string
+		refused *msg.Msg
+		want    error
+	}{
+		"the server's limit":  {"max_payload: 4096", large, reprise.ErrMaxPayload},
+		"the account's limit": {account, large, reprise.ErrMaxPayload},
+		"with its header":     {"max_payload: 4096", &msg.Msg{Subject: "refused", Header: header("K", strings.Repeat("v", 4096))}, reprise.ErrMaxPayload},
+		"no headers":          {"no_header_support: true", &msg.Msg{Subject: "refused", Header: header("K", "v")}, reprise.ErrHeadersUnsupported},
+	} {
+		t.Run(name, func(t *testing.T) {
+			proxy := refusing(t, serve(t, row.config))
+			c := connectWith(t, proxy.URL(), reprise.Config{RetryFirstConnect: true})
+			sub := subscribeAll(t, c, "a")[0]
+			require.NoError(t, c.PublishMsg(t.Context(), row.refused))
+			asked := start(func() error { _, err := c.RequestMsg(t.Context(), row.refused); return err })
+			askedMany := start(func() error { _, err := gather(c.RequestMany(t.Context(), row.refused, nil)); return err })
+			require.Eventually(t, func() bool { return c.Stats().OutMsgs == 3 }, patience, tick)
+			small := strings.Fields("0 1 2 3 4 5 6 7 8 9")
+			c.queue("a", small...)
+
+			proxy.Resume()
+			c.flush()
+			assert.Equal(t, small, waiting(sub))
+			assert.ErrorIs(t, receive(t, asked), row.want)
+			assert.ErrorIs(t, receive(t, askedMany), row.want)
+			reported := c.event(reprise.EventError, 2) // The first is the failed connect.
+			assert.ErrorIs(t, reported.Err, row.want)
+			assert.Equal(t, "refused", reported.Subject)
+			assert.Equal(t, reprise.Stats{InMsgs: 10, InBytes: 10, OutMsgs: 10, OutBytes: 10}, c.Stats())
+		})
+	}
+}
+
+func TestAMessageQueuedForALargerServerIsReported(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "")
+	c := connect(t, s.URL())
+	sub := c.subscribe("a", nil)
+	s.Stop()
+	c.event(reprise.EventDisconnected, 1)
+	// The reply subject is that of a subscription of the user's, which must go on.
+	require.NoError(t, c.PublishMsg(t.Context(), &msg.Msg{Subject: "large", Reply: "a", Data: make([]byte, 5000)}))
+	c.queue("a", "small")
+
+	require.NoError(t, s.Reload(t.Context(), "max_payload: 4096"))
+	require.NoError(t, s.Restart(t.Context()))
+	c.flush()
+	assert.Equal(t, []string{"small"}, waiting(sub))
+	require.NoError(t, c.Close())
+	assert.Contains(t, fmt.Sprint(c.seen(reprise.EventError)), "5000 bytes with its header, and the server takes 4096")
+}
+
+func TestAServerWithoutHeaders(t *testing.T) {
+	t.Parallel()
+	c := connect(t, serve(t, "no_header_support: true").URL())
+	c.echo("echo")
+	require.NoError(t, receive(t, c.ask("echo")))
+
+	withHeader := &msg.Msg{Subject: "echo", Header: header("K", "v")}
+	assert.ErrorIs(t, c.PublishMsg(t.Context(), withHeader), reprise.ErrHeadersUnsupported)
+	_, err := c.RequestMsg(patient(t), withHeader)
+	assert.ErrorIs(t, err, reprise.ErrHeadersUnsupported)
+	c.requireAlive()
+	assert.Zero(t, c.Stats().Reconnects)
+}
+
+func TestHeadersCountTowardThePendingLimit(t *testing.T) {
+	t.Parallel()
+	c := connect(t, serve(t, "").URL())
+	m := &msg.Msg{Subject: "a", Header: header("K", strings.Repeat("v", 1000))}
+	size := len(m.Header.String())
+	sub := c.subscribe("a", &reprise.SubscribeOptions{PendingBytes: 3 * size})
+	sendFive := func() {
+		for range 5 {
+			require.NoError(t, c.PublishMsg(t.Context(), m))
+		}
+		c.flush()
+	}
+	sendFive()
+	assert.Equal(t, reprise.SubscriptionStats{PendingMessages: 3, Arrived: 5, Dropped: 2}, sub.Stats())
+
+	for m := range sub.Messages(patient(t)) {
+		if m != nil {
+			m.Header.Del("K") // What the body does to a message must not change the count.
+			break
+		}
+	}
+	next(t, sub)
+	sendFive()
+	assert.Equal(t, reprise.SubscriptionStats{PendingMessages: 3, Arrived: 10, Dropped: 5}, sub.Stats())
+}
