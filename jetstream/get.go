@@ -96,6 +96,9 @@ func (c *Client) getFromLeader(ctx context.Context, stream string, request getRe
 }
 
 func (s *Stream) getDirect(ctx context.Context, request getRequest) (*StoredMsg, error) {
+	if err := s.client.engine().NeedHeaders(); err != nil {
+		return nil, err
+	}
 	endpoint, body := "DIRECT.GET."+s.name, any(request)
 	if request.Last != "" {
 		// In the subject, permissions can restrict which subjects a user reads.

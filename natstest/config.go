@@ -24,6 +24,10 @@ type Config struct {
 	// NoJetStream leaves JetStream off.
 	NoJetStream bool
 
+	// WebSocket adds a listener for [Server.WebSocketURL], without TLS and with
+	// compression on offer. Text must then have no websocket block.
+	WebSocket bool
+
 	// Binary is the path of a nats-server program to run as a child process.
 	// The default is $NATSTEST_SERVER_BINARY, and without that an embedded server.
 	Binary string
@@ -49,6 +53,9 @@ func (s *Server) writeConfig(text string) error {
 	fmt.Fprintf(&b, "server_name: %s; listen: %q; http: %q; ", s.name, s.client.addr(), s.monitor.addr())
 	fmt.Fprintf(&b, "store_dir: %s; jetstream: %t; ", quote(s.storeDir()), !s.cfg.NoJetStream)
 	b.WriteString(`lame_duck_grace_period: "500ms"; `)
+	if s.websocket != nil {
+		fmt.Fprintf(&b, "websocket { listen: %q, no_tls: true, compression: true }; ", s.websocket.addr())
+	}
 	if len(s.routes) > 0 {
 		fmt.Fprintf(&b, "cluster { name: natstest, listen: %q, routes: [%s] }; ", s.route.addr(), strings.Join(s.routes, ", "))
 	}

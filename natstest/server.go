@@ -33,6 +33,7 @@ type instance interface {
 type Server struct {
 	name, dir              string
 	client, monitor, route *port
+	websocket              *port // Nil without Config.WebSocket.
 	routes                 []string
 	log                    logTail
 	cfg                    Config
@@ -82,6 +83,9 @@ func prepare(name string, cfg *Config, clustered bool) (*Server, error) {
 	if clustered {
 		ports = append(ports, &s.route)
 	}
+	if s.cfg.WebSocket {
+		ports = append(ports, &s.websocket)
+	}
 	for _, p := range ports {
 		if *p, err = reservePort(); err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -110,6 +114,14 @@ func (s *Server) Addr() string { return s.client.addr() }
 
 // URL returns the URL for clients.
 func (s *Server) URL() string { return "nats://" + s.Addr() }
+
+// WebSocketURL returns the ws:// URL for clients, or "" without [Config.WebSocket].
+func (s *Server) WebSocketURL() string {
+	if s.websocket == nil {
+		return ""
+	}
+	return "ws://" + s.websocket.addr()
+}
 
 // MonitorURL returns the base URL of the server's HTTP monitoring, for /connz and the like.
 func (s *Server) MonitorURL() string { return "http://" + s.monitor.addr() }
@@ -265,6 +277,7 @@ func (s *Server) Close() error {
 	s.client.release()
 	s.monitor.release()
 	s.route.release()
+	s.websocket.release()
 	if err := os.RemoveAll(s.dir); err != nil {
 		return fmt.Errorf("natstest: %w", err)
 	}

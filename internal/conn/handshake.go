@@ -48,9 +48,10 @@ func (c *Conn) logIn(ctx context.Context, l *link) (err error) {
 	}
 	l.heed(l.info)
 	// An account's payload limit comes in an INFO after the first PONG, and so before a second.
-	// With no_auth_user there is an account without a login, and what is queued must fit that too.
+	// With no_auth_user there is an account without a login, whose limit matters to what
+	// is queued and to compressed WebSocket messages.
 	pings := 1
-	if l.info.AuthRequired || c.Buffered() > 0 {
+	if l.info.AuthRequired || c.Buffered() > 0 || l.websocket != nil && c.cfg.WebSocket.Compress {
 		pings++
 	}
 	if _, err := l.stream.Write(append(wire.AppendConnect(nil, &hello), strings.Repeat(wire.Ping, pings)...)); err != nil {

@@ -18,7 +18,6 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
-	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
@@ -41,7 +40,7 @@ func TestEachMethodIsAcceptedAndRefused(t *testing.T) {
 		return auth{Token: "unused", Load: func(context.Context) (auth, error) { return a, nil }}
 	}
 	for name, row := range map[string]struct {
-		server            *natstest.Server
+		server            server
 		accepted, refused auth
 	}{
 		"password":       {passwords, auth{User: "me", Password: `s"é\cret`}, auth{User: "me", Password: "wrong"}},
@@ -90,16 +89,17 @@ func TestABearerJWTNeedsNoSeed(t *testing.T) {
 func TestCredentialsComeFromTheURLThenTheConfigThenAnotherURL(t *testing.T) {
 	t.Parallel()
 	s := serve(t, `authorization { token: right }`)
-	down := refusing(t, s).Addr()
+	down := refusing(t, s).URL()
+	downAs := func(token string) string { return strings.Replace(down, "://", "://"+token+"@", 1) }
 	for _, row := range []struct {
 		urls, token string
 		want        error
 	}{
-		{"right@" + s.Addr(), "wrong", nil},
-		{"wrong@" + s.Addr(), "right", reprise.ErrAuthorization},
-		{"wrong@" + down + "," + s.Addr(), "right", nil},
-		{"right@" + down + "," + s.Addr(), "wrong", reprise.ErrAuthorization},
-		{"right@" + down + "," + s.Addr(), "", nil},
+		{s.urlAs("right"), "wrong", nil},
+		{s.urlAs("wrong"), "right", reprise.ErrAuthorization},
+		{downAs("wrong") + "," + s.URL(), "right", nil},
+		{downAs("right") + "," + s.URL(), "wrong", reprise.ErrAuthorization},
+		{downAs("right") + "," + s.URL(), "", nil},
 	} {
 		_, err := dial(t, row.urls, reprise.Config{Auth: reprise.Auth{Token: row.token}})
 		assert.ErrorIs(t, err, row.want, "%s with %q", row.urls, row.token)

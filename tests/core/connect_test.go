@@ -16,12 +16,11 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
-	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // refusing returns a proxy that hangs up on everyone until it resumes.
-func refusing(t *testing.T, s *natstest.Server) *testkit.Proxy {
+func refusing(t *testing.T, s server) *testkit.Proxy {
 	t.Helper()
 	proxy := testkit.NewProxy(t, s.URL())
 	proxy.Refuse()
@@ -44,7 +43,7 @@ func TestTheContextBoundsTheDialOnly(t *testing.T) {
 
 func TestStatusInfoAndCounters(t *testing.T) {
 	t.Parallel()
-	s := natstest.Start(t, &natstest.Config{Text: "max_payload: 4096, jetstream { domain: hub }"})
+	s := serve(t, "max_payload: 4096, jetstream { domain: hub }")
 	c := connect(t, s.URL())
 	assert.Equal(t, reprise.Connected, c.Status())
 	require.NoError(t, c.Err())
@@ -72,6 +71,7 @@ func TestStatusInfoAndCounters(t *testing.T) {
 }
 
 func TestURLsAsPeopleTypeThem(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	s := serve(t, `authorization { user: "me", password: "p@ss/w:rd, 1" }`)
 	const login = "me:p%40ss%2Fw%3Ard%2C%201@"
@@ -97,7 +97,7 @@ func TestURLsAsPeopleTypeThem(t *testing.T) {
 
 func TestConnectByName(t *testing.T) {
 	t.Parallel()
-	connect(t, strings.Replace(serve(t, "").Addr(), "127.0.0.1", "localhost", 1)).requireAlive()
+	connect(t, strings.Replace(serve(t, "").URL(), "127.0.0.1", "localhost", 1)).requireAlive()
 }
 
 func TestSecretsReachNoErrorOrLog(t *testing.T) {
@@ -108,19 +108,19 @@ func TestSecretsReachNoErrorOrLog(t *testing.T) {
 	logger := slog.New(slog.NewJSONHandler(&shown, &slog.HandlerOptions{Level: slog.LevelDebug}))
 
 	for typed, want := range map[string]error{
-		"nats://other:hunter2@" + s.Addr():       reprise.ErrAuthorization,
-		"hunter2@" + refusing(t, s).Addr():       reprise.ErrNoServers,
-		"http://me:hunter2@" + s.Addr():          reprise.ErrInvalidURL,
-		"nats://me:hunter2":                      reprise.ErrInvalidURL,
-		"nats://me:hunter2@" + s.Addr() + "9999": reprise.ErrInvalidURL,
-		"nats://hunter2,x@" + s.Addr():           reprise.ErrInvalidURL,
+		s.urlAs("other:hunter2"):                                reprise.ErrAuthorization,
+		transport.Scheme() + "hunter2@" + refusing(t, s).Addr(): reprise.ErrNoServers,
+		"http://me:hunter2@" + s.Addr():                         reprise.ErrInvalidURL,
+		"nats://me:hunter2":                                     reprise.ErrInvalidURL,
+		"nats://me:hunter2@" + s.Addr() + "9999":                reprise.ErrInvalidURL,
+		"nats://hunter2,x@" + s.Addr():                          reprise.ErrInvalidURL,
 	} {
 		_, err := dial(t, typed, reprise.Config{Logger: logger})
 		assert.ErrorIs(t, err, want)
 		fmt.Fprintln(&shown, err)
 	}
 	cfg := reprise.Config{Logger: logger, Auth: reprise.Auth{User: "me", Password: secret}}
-	c := connectWith(t, "nats://me:hunter2@"+s.Addr(), cfg)
+	c := connectWith(t, s.urlAs("me:hunter2"), cfg)
 	require.NoError(t, c.Reconnect(patient(t)))
 	about := fmt.Sprint(c.Servers(), c.ServerInfo())
 	require.NoError(t, c.Close())
@@ -178,6 +178,7 @@ func TestConnectTriesEachServerOnce(t *testing.T) {
 }
 
 func TestThePoolIsShuffled(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	s := serve(t, "")
 	reached := map[string]bool{}
@@ -204,6 +205,7 @@ func TestRetryFirstConnect(t *testing.T) {
 }
 
 func TestInProcessDialer(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	s := serve(t, "")
 	var dials atomic.Int32

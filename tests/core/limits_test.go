@@ -57,7 +57,7 @@ func TestBadInputEndsTheLinkWithBoundedMemory(t *testing.T) {
 	} {
 		for _, greeting := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s, as greeting %t", name, greeting), func(t *testing.T) {
-				peer := testkit.NewPeer(t, func(l *testkit.Link) {
+				peer := newPeer(t, func(l *testkit.Link) {
 					if (greeting || l.Handshake()) && l.Send(row.start) {
 						flood(l, "x")
 					}
@@ -79,7 +79,7 @@ func TestBadInputEndsTheLinkWithBoundedMemory(t *testing.T) {
 }
 
 func TestAnAnnouncedLengthIsNotAllocatedOnTrust(t *testing.T) {
-	peer := testkit.NewPeer(t, func(l *testkit.Link) {
+	peer := newPeer(t, func(l *testkit.Link) {
 		l.Handshake()
 		l.Send(fmt.Sprintf("MSG a 1 %d\r\nabc", 90<<20))
 	})
@@ -89,7 +89,7 @@ func TestAnAnnouncedLengthIsNotAllocatedOnTrust(t *testing.T) {
 
 func TestABadLinkIsReplaced(t *testing.T) {
 	t.Parallel()
-	peer := testkit.NewPeer(t, func(l *testkit.Link) {
+	peer := newPeer(t, func(l *testkit.Link) {
 		l.Handshake()
 		sub, ok := l.Await("SUB")
 		switch {
@@ -126,7 +126,7 @@ func TestAHandshakeThatNeverEndsTimesOut(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx := patient(t)
-			_, err := dial(t, testkit.NewPeer(t, script).URL(), reprise.Config{ConnectTimeout: moment})
+			_, err := dial(t, newPeer(t, script).URL(), reprise.Config{ConnectTimeout: moment})
 			assert.ErrorIs(t, err, reprise.ErrNoServers)
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.NoError(t, ctx.Err(), "ConnectTimeout ended it")
@@ -136,7 +136,7 @@ func TestAHandshakeThatNeverEndsTimesOut(t *testing.T) {
 
 func TestDrippedFramesAreWhole(t *testing.T) {
 	t.Parallel()
-	c := connect(t, testkit.NewPeer(t, func(l *testkit.Link) {
+	c := connect(t, newPeer(t, func(l *testkit.Link) {
 		l.Handshake()
 		l.Await("SUB")
 		drip(l, "PING\r\nHMSG a 1 r 18 20\r\nNATS/1.0\r\nK: v\r\n\r\nhi\r\n")
@@ -148,7 +148,7 @@ func TestDrippedFramesAreWhole(t *testing.T) {
 
 func TestAFrameThatIsDrippedForEverIsAStaleLink(t *testing.T) {
 	t.Parallel()
-	peer := testkit.NewPeer(t, func(l *testkit.Link) {
+	peer := newPeer(t, func(l *testkit.Link) {
 		l.Handshake()
 		drip(l, "MSG a 1 100000\r\n"+strings.Repeat("x", 100_000))
 	})
@@ -160,7 +160,7 @@ func TestAFrameThatIsDrippedForEverIsAStaleLink(t *testing.T) {
 func TestAPeerThatStopsReading(t *testing.T) {
 	t.Parallel()
 	const limit, size = 256 << 10, 64 << 10
-	peer := testkit.NewPeer(t, func(l *testkit.Link) {
+	peer := newPeer(t, func(l *testkit.Link) {
 		l.Handshake()
 		l.Hang()
 	})
@@ -181,7 +181,7 @@ func TestAPeerThatPingsAndNeverReads(t *testing.T) {
 	t.Parallel()
 	const reserve = 8 << 20
 	stuck := make(chan struct{})
-	peer := testkit.NewPeer(t, func(l *testkit.Link) {
+	peer := newPeer(t, func(l *testkit.Link) {
 		l.Send(strings.Replace(testkit.Info, "1048576", "1", 1))
 		l.Await("PING")
 		l.Send("PONG\r\n")

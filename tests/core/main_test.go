@@ -4,7 +4,6 @@ package core_test
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"sync"
 	"testing"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
@@ -28,11 +26,6 @@ const (
 	tick   = 2 * time.Millisecond
 )
 
-func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	goleak.VerifyTestMain(m)
-}
-
 func within(t *testing.T, limit time.Duration) context.Context {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
@@ -43,12 +36,6 @@ func within(t *testing.T, limit time.Duration) context.Context {
 func patient(t *testing.T) context.Context {
 	t.Helper()
 	return within(t, patience)
-}
-
-// serve starts a server without JetStream, with the given configuration.
-func serve(t *testing.T, text string) *natstest.Server {
-	t.Helper()
-	return natstest.Start(t, &natstest.Config{Text: text, NoJetStream: true})
 }
 
 // client is a connection with the record of its events.
@@ -100,7 +87,7 @@ func connect(t *testing.T, urls string) *client {
 }
 
 // proxied connects to a new server through a proxy.
-func proxied(t *testing.T, cfg reprise.Config) (*client, *testkit.Proxy, *natstest.Server) {
+func proxied(t *testing.T, cfg reprise.Config) (*client, *testkit.Proxy, server) {
 	t.Helper()
 	s := serve(t, "")
 	proxy := testkit.NewProxy(t, s.URL())
@@ -228,14 +215,14 @@ func frames(proxy *testkit.Proxy, link int, ops ...string) []string {
 	return raw
 }
 
-func statsOf(t *testing.T, s *natstest.Server) natstest.Stats {
+func statsOf(t *testing.T, s server) natstest.Stats {
 	t.Helper()
 	stats, err := s.Stats(t.Context())
 	require.NoError(t, err)
 	return stats
 }
 
-func awaitStats(t *testing.T, s *natstest.Server, want natstest.Stats) {
+func awaitStats(t *testing.T, s server, want natstest.Stats) {
 	t.Helper()
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		stats, err := s.Stats(t.Context())

@@ -30,7 +30,7 @@ func connectToMirror(t *testing.T, cfg reprise.Config) *client {
 	if raceDetector {
 		t.Skip("the race detector allocates")
 	}
-	return connectWith(t, testkit.NewPeer(t, mirror).URL(), cfg)
+	return connectWith(t, newPeer(t, mirror).URL(), cfg)
 }
 
 func mirror(l *testkit.Link) {
@@ -79,6 +79,7 @@ func mirrorMessage(in *bufio.Reader, out *bufio.Writer, args []byte) {
 // allocationsEach returns the allocations for each of the n messages of a run.
 func allocationsEach(t *testing.T, n int, run func()) float64 {
 	t.Helper()
+	onlyOver(t, testkit.TCP) // The peer's WebSocket allocates too.
 	each := testing.AllocsPerRun(3, run) / float64(n)
 	t.Logf("%.4f allocations each", each)
 	return each

@@ -27,7 +27,7 @@ func deny(l *testkit.Link) {
 // inTurn returns a peer that plays one script for each link, and repeats the last.
 func inTurn(t *testing.T, scripts ...func(*testkit.Link)) *testkit.Peer {
 	t.Helper()
-	return testkit.NewPeer(t, func(l *testkit.Link) { scripts[min(l.Number, len(scripts))-1](l) })
+	return newPeer(t, func(l *testkit.Link) { scripts[min(l.Number, len(scripts))-1](l) })
 }
 
 func TestRefusalsWithOtherFailuresBetweenThemAreNotFinal(t *testing.T) {
@@ -48,7 +48,7 @@ func TestAnOutageIsReportedOnce(t *testing.T) {
 	t.Parallel()
 	const dials = 40
 	balancer := func() *testkit.Peer {
-		return testkit.NewPeer(t, func(l *testkit.Link) {
+		return newPeer(t, func(l *testkit.Link) {
 			switch {
 			case l.Number > dials:
 				accept(l)

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
@@ -180,7 +179,7 @@ func TestReconnectDelayFollowsEachFailedRound(t *testing.T) {
 
 func TestAServerThatKeepsHangingUpIsNotDialledInALoop(t *testing.T) {
 	t.Parallel()
-	peer := testkit.NewPeer(t, func(l *testkit.Link) { l.Handshake() })
+	peer := newPeer(t, func(l *testkit.Link) { l.Handshake() })
 	waits := make(chan int, 1)
 	connectWith(t, peer.URL(), reprise.Config{ReconnectDelay: func(round int) time.Duration {
 		waits <- round
@@ -214,7 +213,7 @@ func TestSetServers(t *testing.T) {
 	assert.ErrorIs(t, c.SetServers("http://"+b.Addr()), reprise.ErrInvalidURL)
 	assert.Equal(t, []string{a.URL()}, c.Servers())
 
-	require.NoError(t, c.SetServers("other@"+b.Addr()))
+	require.NoError(t, c.SetServers(b.urlAs("other")))
 	assert.Equal(t, a.URL(), c.ServerInfo().URL)
 	require.NoError(t, c.Reconnect(patient(t)))
 	assert.Equal(t, b.URL(), c.ServerInfo().URL)
@@ -223,10 +222,8 @@ func TestSetServers(t *testing.T) {
 
 func TestDiscoveryLameDuckAndFailover(t *testing.T) {
 	t.Parallel()
-	servers := natstest.StartCluster(t, &natstest.Config{
-		NoJetStream: true, Text: `authorization { user: me, password: secret }`,
-	}).Servers()
-	seed := "me:secret@" + servers[0].Addr()
+	servers := serveCluster(t, `authorization { user: me, password: secret }`)
+	seed := servers[0].urlAs("me:secret")
 	c := connect(t, seed)
 	sub := c.subscribe("a", nil)
 	c.event(reprise.EventServersDiscovered, 1)
@@ -266,7 +263,7 @@ func TestTheThirdUnansweredPingEndsTheLink(t *testing.T) {
 	t.Parallel()
 	const answered = 3
 	pings := make(chan int, 1)
-	peer := testkit.NewPeer(t, func(l *testkit.Link) {
+	peer := newPeer(t, func(l *testkit.Link) {
 		l.Handshake()
 		n := 0
 		for _, ok := l.Next(); ok; _, ok = l.Next() {

@@ -14,11 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestTLSIsAcceptedAndRefused(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	ca, otherCA := newCertificate(t, nil), newCertificate(t, nil)
 	cert, own, foreign := newCertificate(t, ca, "127.0.0.1", "nats.test"), newCertificate(t, ca), newCertificate(t, otherCA)
@@ -31,7 +31,7 @@ func TestTLSIsAcceptedAndRefused(t *testing.T) {
 	fromWindows := writeFile(t, inUTF16(strings.ReplaceAll(otherCA.certPEM+ca.certPEM, "\n", "\r\n"), binary.LittleEndian))
 
 	for name, row := range map[string]struct {
-		server  *natstest.Server
+		server  server
 		tls     *reprise.TLS
 		refusal string
 	}{
@@ -70,6 +70,7 @@ func TestTLSIsAcceptedAndRefused(t *testing.T) {
 }
 
 func TestTLSFilesAreReadForEachLink(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	issue := func() (config string, ca, own *certificate) {
 		ca = newCertificate(t, nil)
@@ -97,7 +98,7 @@ func TestTLSFilesAreReadForEachLink(t *testing.T) {
 func plainPeer(t *testing.T) (*testkit.Peer, <-chan string) {
 	t.Helper()
 	heard := make(chan string, 100)
-	return testkit.NewPeer(t, func(l *testkit.Link) {
+	return newPeer(t, func(l *testkit.Link) {
 		l.Send(testkit.Info)
 		all, _ := io.ReadAll(l.Conn)
 		heard <- string(all)
@@ -105,6 +106,7 @@ func plainPeer(t *testing.T) (*testkit.Peer, <-chan string) {
 }
 
 func TestTLSNeverFallsBackToPlainText(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	plain := serve(t, "")
 	_, err := dial(t, "tls://"+plain.Addr(), reprise.Config{})
@@ -122,12 +124,13 @@ func TestTLSNeverFallsBackToPlainText(t *testing.T) {
 }
 
 func TestADiscoveredServerGetsNoPlainText(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	ca := newCertificate(t, nil)
 	cert := newCertificate(t, ca, "127.0.0.1")
 	plain, heard := plainPeer(t)
 	config := cert.serverConfig("") + fmt.Sprintf("client_advertise: %q", plain.Addr())
-	s := natstest.StartCluster(t, &natstest.Config{NoJetStream: true, Text: config}).Servers()[0]
+	s := serveCluster(t, config)[0]
 	c := connectWith(t, s.URL(), reprise.Config{TLS: &reprise.TLS{CAFile: ca.certFile}, MaxReconnects: 1})
 	c.event(reprise.EventServersDiscovered, 1)
 	require.Contains(t, c.Servers(), "tls://"+plain.Addr())
@@ -139,10 +142,11 @@ func TestADiscoveredServerGetsNoPlainText(t *testing.T) {
 }
 
 func TestAdvertisedAddressesAreVerifiedByTheSeedsName(t *testing.T) {
+	onlyOver(t, testkit.TCP)
 	t.Parallel()
 	ca := newCertificate(t, nil)
 	config := newCertificate(t, ca, "localhost").serverConfig("")
-	seed := natstest.StartCluster(t, &natstest.Config{NoJetStream: true, Text: config}).Servers()[0]
+	seed := serveCluster(t, config)[0]
 	c := connectWith(t, strings.Replace(seed.Addr(), "127.0.0.1", "localhost", 1), reprise.Config{TLS: &reprise.TLS{CAFile: ca.certFile}})
 	require.Eventually(t, func() bool { return len(c.Servers()) == 4 }, patience, tick)
 

@@ -10,9 +10,12 @@ import (
 )
 
 // listener serves each loopback connection in a goroutine until the test ends.
-type listener struct{ addr string }
+type listener struct {
+	addr      string
+	transport Transport
+}
 
-func listen(tb testing.TB, serve func(ctx context.Context, conn net.Conn, link int)) listener {
+func listen(tb testing.TB, transport Transport, serve func(ctx context.Context, conn net.Conn, link int)) listener {
 	tb.Helper()
 	ln, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(tb, err)
@@ -28,7 +31,11 @@ func listen(tb testing.TB, serve func(ctx context.Context, conn net.Conn, link i
 			wg.Go(func() {
 				defer conn.Close()
 				defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-				serve(ctx, conn, link)
+				if transport == TCP {
+					serve(ctx, conn, link)
+				} else if upgraded, err := acceptWebSocket(conn); err == nil {
+					serve(ctx, upgraded, link)
+				}
 			})
 		}
 	})
@@ -37,11 +44,11 @@ func listen(tb testing.TB, serve func(ctx context.Context, conn net.Conn, link i
 		cancel()
 		wg.Wait()
 	})
-	return listener{addr: ln.Addr().String()}
+	return listener{addr: ln.Addr().String(), transport: transport}
 }
 
 // Addr returns the host and port to connect to.
 func (l listener) Addr() string { return l.addr }
 
 // URL returns the URL to connect to.
-func (l listener) URL() string { return "nats://" + l.addr }
+func (l listener) URL() string { return l.transport.Scheme() + l.addr }

@@ -20,7 +20,13 @@ type Peer struct{ listener }
 // connection when the script returns. A script that waits ends with the test.
 func NewPeer(tb testing.TB, script func(*Link)) *Peer {
 	tb.Helper()
-	return &Peer{listen(tb, func(ctx context.Context, conn net.Conn, number int) {
+	return NewPeerOver(tb, TCP, script)
+}
+
+// NewPeerOver is NewPeer for either transport. A script begins after the WebSocket upgrade.
+func NewPeerOver(tb testing.TB, transport Transport, script func(*Link)) *Peer {
+	tb.Helper()
+	return &Peer{listen(tb, transport, func(ctx context.Context, conn net.Conn, number int) {
 		script(&Link{Number: number, Conn: conn, in: bufio.NewReader(conn), ended: ctx.Done()})
 	})}
 }
@@ -87,8 +93,6 @@ func (l *Link) Hang() { <-l.ended }
 
 // Reset ends the link as a load balancer without a backend does, with a TCP reset.
 func (l *Link) Reset() {
-	if tcp, ok := l.Conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
-	}
+	_ = tcpUnder(l.Conn).SetLinger(0)
 	_ = l.Conn.Close()
 }

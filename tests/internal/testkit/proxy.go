@@ -43,6 +43,7 @@ const (
 )
 
 // NewProxy starts a proxy to target, a server's address or URL, until the test ends.
+// With a ws:// URL both sides are WebSockets, and the proxy works on the bytes in their messages.
 func NewProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
 	return newProxy(tb, target, true)
@@ -56,11 +57,12 @@ func NewRelay(tb testing.TB, target string) *Proxy {
 
 func newProxy(tb testing.TB, target string, records bool) *Proxy {
 	tb.Helper()
+	transport := Transport(strings.HasPrefix(target, WebSocket.Scheme()))
 	p := &Proxy{
-		target: strings.TrimPrefix(target, "nats://"), records: records,
+		target: strings.TrimPrefix(target, transport.Scheme()), records: records,
 		cuts: map[int]context.CancelFunc{}, tearing: map[Direction]bool{},
 	}
-	p.listener = listen(tb, p.serve)
+	p.listener = listen(tb, transport, func(ctx context.Context, client net.Conn, link int) { p.serve(ctx, transport, client, link) })
 	return p
 }
 
@@ -158,14 +160,14 @@ func (p *Proxy) Resume() {
 	clear(p.tearing)
 }
 
-func (p *Proxy) serve(ctx context.Context, client net.Conn, link int) {
+func (p *Proxy) serve(ctx context.Context, transport Transport, client net.Conn, link int) {
 	ctx, cut := context.WithCancel(ctx)
 	defer cut()
 	if !p.admit(link, cut) {
 		return
 	}
 	defer p.forget(link)
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	server, err := transport.dial(ctx, p.target)
 	if err != nil {
 		return
 	}
@@ -181,9 +183,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn, link int) {
 	wg.Go(func() {
 		p.forward(server, &gate{link: ctx, proxy: p, from: client, way: ToServer}, link)
 		// A full close could reset the link before the server has read everything.
-		if tcp, ok := server.(*net.TCPConn); ok {
-			_ = tcp.CloseWrite()
-		}
+		_ = tcpUnder(server).CloseWrite()
 	})
 	<-ctx.Done()
 	_ = client.Close()

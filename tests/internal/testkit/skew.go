@@ -33,7 +33,7 @@ var (
 // server seems to be ahead by so many whole seconds, or behind if they are negative.
 func NewSkew(tb testing.TB, target string, ahead time.Duration) *Skew {
 	tb.Helper()
-	return &Skew{listen(tb, func(ctx context.Context, client net.Conn, _ int) {
+	return &Skew{listen(tb, TCP, func(ctx context.Context, client net.Conn, _ int) {
 		server, err := new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(target, "nats://"))
 		if err != nil {
 			return
