@@ -43,7 +43,7 @@ var layers = [][]string{
 	{"jetstream/deadletter", "jetstream/kv", "jetstream/object"},
 	{"jetstream/internal/retrystore", "jetstream/internal/letterstore"},
 	{"jetstream/internal/recordstream", "jetstream/internal/bulk"},
-	{"jetstream/internal/startup", "jetstream/internal/bucket"},
+	{"jetstream/internal/startup", "jetstream/internal/bucket", "jetstream/internal/leaf"},
 	{"jetstream", "service"},
 	{"."},
 	{"internal/receive"},

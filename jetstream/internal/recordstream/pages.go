@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/leaf"
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
@@ -79,7 +80,7 @@ type page struct {
 // read reads about size messages, and moves next past them.
 func (r *pageReader) read(ctx context.Context, size int) page {
 	// The leader answers in base64, which can be too large for a leaf node's link.
-	worthIt := size > leaderGets && r.last-r.next > shortScan || r.stream.mayExceedGet && !isLocal(r.stream.Stream)
+	worthIt := size > leaderGets && r.last-r.next > shortScan || r.stream.mayExceedGet && !leaf.IsLocal(r.stream.Stream)
 	if worthIt && r.mayReadDirect() {
 		if msgs := r.readDirect(ctx, size); len(msgs) > 0 {
 			r.next = msgs[len(msgs)-1].Sequence + 1

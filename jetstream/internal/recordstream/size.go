@@ -4,25 +4,15 @@ import (
 	"math"
 
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/leaf"
 )
 
-// A server closes a leaf node's link, for all its clients, when a message on it exceeds the
-// max_payload of the receiving side. A client knows only that of its own server.
-const (
-	// defaultMaxPayload is the most that is stored in one message even where more is
-	// allowed, since it may be read through a server that has the default.
-	defaultMaxPayload = 1 << 20
-	// leastMaxPayload is what we take for granted of a server beyond a leaf node.
-	leastMaxPayload = 16 << 10
-)
+// leastMaxPayload is what we take for granted of a server beyond a leaf node.
+const leastMaxPayload = 16 << 10
 
-func (s *Stream) maxPayload() int {
-	limit := s.Client().Conn().ServerInfo().MaxPayload
-	if limit <= 0 {
-		return defaultMaxPayload
-	}
-	return int(min(limit, defaultMaxPayload))
-}
+// maxPayload is the most that is stored in one message even where more is allowed,
+// since it may be read through a server that has the default.
+func (s *Stream) maxPayload() int { return leaf.MaxPayload(s.Client()) }
 
 // overhead bounds what comes on top of a payload: the header fields that we and the
 // scheduler add, and the JSON around the answer to a get.
@@ -49,23 +39,14 @@ func (s *Stream) LargestPayload(subject string) int { return s.pieceSize(subject
 // whichever release wrote it.
 func (s *Stream) CanGet(subject string, original int) bool {
 	const longestHead = 8 << 10
-	return original+longestHead <= (s.maxPayload()-s.overhead(subject))/4*3 || isLocal(s.Stream)
+	return original+longestHead <= (s.maxPayload()-s.overhead(subject))/4*3 || leaf.IsLocal(s.Stream)
 }
 
 // SafeSize returns the size of the largest message that is known to reach a stream. All that
 // is known of a server beyond a leaf node is that it has taken an original of the given size.
 func SafeSize(s *jetstream.Stream, original int) int {
-	if isLocal(s) {
+	if leaf.IsLocal(s) {
 		return math.MaxInt32
 	}
 	return max(original, leastMaxPayload)
-}
-
-// isLocal reports whether the stream is on the connection's own server, or in its cluster.
-func isLocal(s *jetstream.Stream) bool {
-	server, info := s.Client().Conn().ServerInfo(), s.CachedInfo()
-	if info.Cluster != nil && info.Cluster.Name != "" {
-		return info.Cluster.Name == server.Cluster
-	}
-	return server.JetStream && info.Domain == server.Domain
 }
