@@ -2,12 +2,16 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise-go/reprise/cmd/reprise/internal/profile"
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/profile"
+	"github.com/reprise-go/reprise/internal/version"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -82,7 +86,7 @@ func (a *app) connectedTo(ctx context.Context, p profile.Profile, do func(*jetst
 	if err != nil {
 		return err
 	}
-	js, err := p.Connect(ctx, timeout)
+	js, err := connect(ctx, p, timeout)
 	switch {
 	case err != nil && p.Context != "":
 		return fmt.Errorf("cannot connect with context %q: %w", p.Context, err)
@@ -92,4 +96,20 @@ func (a *app) connectedTo(ctx context.Context, p profile.Profile, do func(*jetst
 	// The server has confirmed all that a command changes, so closing can lose nothing.
 	defer js.Conn().Close()
 	return do(js)
+}
+
+// connect opens a connection, which the caller closes. The timeout bounds the dial and each later request.
+func connect(ctx context.Context, p profile.Profile, timeout time.Duration) (*jetstream.Client, error) {
+	cfg, jsCfg := p.Config(), p.JetStream()
+	cfg.Name, cfg.ConnectTimeout, jsCfg.Timeout = "reprise "+version.Module(), timeout, timeout
+	cfg.Logger = slog.New(slog.DiscardHandler) // A command reports what its own calls return.
+	nc, err := reprise.Connect(ctx, p.URL, cfg)
+	if err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(nc, jsCfg)
+	if err != nil {
+		return nil, errors.Join(err, nc.Close())
+	}
+	return js, nil
 }

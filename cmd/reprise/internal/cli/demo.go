@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise-go/reprise/cmd/reprise/internal/demo"
-	"github.com/reprise-go/reprise/cmd/reprise/internal/profile"
 	"github.com/reprise-go/reprise/console"
+	"github.com/reprise-go/reprise/internal/profile"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
 )

@@ -78,6 +78,15 @@ func TestWaysToLogInAreNotMixed(t *testing.T) {
 	assert.Equal(t, Identity{User: "me", Password: "exported"}, a.resolve(t, Profile{Identity: Identity{User: "me"}}).Identity)
 }
 
+func TestOnlyTheReferencesThatAreUsedAreFollowed(t *testing.T) {
+	t.Parallel()
+	a := newAccount(t, map[string]string{"context.txt": "c", "context/c.json": `{"user": "saved", "password": "op://vault/item"}`})
+	assert.Equal(t, Identity{User: "saved", Password: "env://literal"}, a.resolve(t, Profile{Identity: Identity{Password: "env://literal"}}).Identity)
+	assert.Equal(t, Identity{Token: "t"}, a.resolve(t, Profile{Identity: Identity{Token: "t"}}).Identity)
+	_, err := Resolve(t.Context(), Profile{}, false, a.getenv)
+	assert.ErrorContains(t, err, `the scheme "op"`)
+}
+
 func TestContextsFromWindowsAreRead(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t, map[string]string{
@@ -98,7 +107,7 @@ func TestABadContextIsNamedWithoutItsSecrets(t *testing.T) {
 		"null":                               "not a JSON object",
 		`["hunter2"]`:                        "not a JSON object",
 		`{"password": 2222}`:                 `"password" must be a string`,
-		`{"creds": "data:;base64,hunter2"}`:  "from files only",
+		`{"creds": "data:;base64,hunter2"}`:  "valid base64",
 		`{"nsc": "--hunter2"}`:               "must begin with nsc://",
 		`{"socks_proxy": "me:hunter2@host"}`: "SOCKS proxy",
 		`{"windows_cert_store": "user"}`:     "--tlscert",
@@ -111,7 +120,7 @@ func TestABadContextIsNamedWithoutItsSecrets(t *testing.T) {
 	a := newAccount(t, map[string]string{"context.txt": "gone", "context/a.json": "{}", "context/b.json": "{}", "up.json": "{}"})
 	for _, name := range []string{"", "../up"} {
 		_, err := Resolve(t.Context(), Profile{Context: name}, false, a.getenv)
-		assert.ErrorContains(t, err, "choose one of a, b with --context")
+		assert.ErrorContains(t, err, "the saved ones are a, b; choose with --context")
 	}
 }
 

@@ -1,5 +1,6 @@
 // Package profile works out where to connect, and as whom, in the manner of the
-// nats command: from flags, the environment and saved contexts (ADR-21).
+// nats command: from flags, the environment and saved contexts (ADR-21). Package
+// natscontext and the reprise command share it.
 package profile
 
 import (
@@ -45,26 +46,52 @@ type Identity struct {
 	NKey     string `json:"nkey"`
 	JWT      string `json:"user_jwt"`
 	Seed     string `json:"user_seed"`
+	// CredsText takes the place of Creds or NKey when a context refers to a text, not to a file.
+	CredsText string `json:"-"`
+}
+
+// Load returns a saved context alone: the one that name or NATS_CONTEXT gives, or else the selected one.
+func Load(ctx context.Context, name string, getenv func(string) string) (Profile, error) {
+	p, err := Profile{Context: cmp.Or(name, getenv("NATS_CONTEXT"))}.overSaved(ctx, getenv)
+	switch {
+	case err != nil:
+		return Profile{}, err
+	case p.Context == "":
+		return Profile{}, fmt.Errorf("%w: none is selected; %s", ErrNoContext, listSaved(getenv))
+	}
+	p.URL = cmp.Or(p.URL, DefaultURL)
+	return p, p.supported()
 }
 
 // Resolve lays the flags over the environment, and both over a saved context: the one
-// that flags.Context names, or NATS_CONTEXT, or else the selected one.
-func Resolve(ctx context.Context, flags Profile, noContext bool, getenv func(string) string) (Profile, error) {
-	p := flags.over(fromEnvironment(getenv))
+// that flags.Context names, or NATS_CONTEXT, or else the selected one. Its errors name flags.
+func Resolve(ctx context.Context, flags Profile, noContext bool, getenv func(string) string) (p Profile, err error) {
+	p = flags.over(fromEnvironment(getenv))
 	if p.User != "" && p.Password == "" && p.Token == "" {
 		p.User, p.Token = "", p.User // The nats command takes a lone user for a token.
 	}
 	if noContext {
 		p.Context = ""
 	} else {
-		saved, err := load(ctx, p.Context, getenv)
-		if err != nil {
-			return Profile{}, err
-		}
-		p = p.over(saved)
+		p, err = p.overSaved(ctx, getenv)
 	}
-	p.URL = cmp.Or(p.URL, DefaultURL)
-	return p, p.supported()
+	if err == nil {
+		p.URL = cmp.Or(p.URL, DefaultURL)
+		err = p.supported()
+	}
+	switch {
+	case err == nil:
+		return p, nil
+	case errors.Is(err, ErrNoContext):
+		err = fmt.Errorf("%w; choose with --context, or do without by --no-context", err)
+	case errors.Is(err, errSOCKS):
+		err = fmt.Errorf("%w: unset NATS_SOCKS_PROXY, forward a local port to the server, and give it with --no-context --server", err)
+	case errors.Is(err, errCertStore):
+		err = fmt.Errorf("%w: give the certificate as files, with --tlscert and --tlskey", err)
+	default:
+		err = fmt.Errorf("%w; mend the file, or leave it out with --no-context", err)
+	}
+	return Profile{}, err
 }
 
 func fromEnvironment(getenv func(string) string) Profile {
@@ -107,14 +134,17 @@ func (id Identity) over(below Identity) Identity {
 	return id
 }
 
+var (
+	errSOCKS     = errors.New("a SOCKS proxy is set, and Reprise cannot use one")
+	errCertStore = errors.New("the context uses the Windows certificate store, which Reprise cannot read")
+)
+
 func (p Profile) supported() error {
 	switch {
 	case p.SocksProxy != "":
-		return errors.New("a SOCKS proxy is set, by NATS_SOCKS_PROXY or in the context, and reprise cannot use one: " +
-			"forward a local port to the server, and give it with --no-context --server")
+		return errSOCKS
 	case p.CertStore != "" && p.Cert == "":
-		return fmt.Errorf("context %q uses the Windows certificate store, which reprise cannot read: "+
-			"give the certificate as files, with --tlscert and --tlskey", p.Context)
+		return errCertStore
 	}
 	return nil
 }

@@ -55,12 +55,16 @@ func selected(dir string) (string, error) {
 	return strings.TrimSpace(string(text)), err
 }
 
-// load reads the context of a name or at an absolute path, and for "" the selected one.
-func load(ctx context.Context, name string, getenv func(string) string) (p Profile, err error) {
-	dir := folder(getenv)
+// ErrNoContext is documented in package natscontext.
+var ErrNoContext = errors.New("there is no such context")
+
+// overSaved fills what p leaves open from the context that it names, by a name or an absolute
+// path, or else from the selected one. If there is neither, p stays as it is.
+func (p Profile) overSaved(ctx context.Context, getenv func(string) string) (_ Profile, err error) {
+	name, dir := p.Context, folder(getenv)
 	if name == "" {
 		if name, err = selected(dir); name == "" {
-			return Profile{}, err
+			return p, err
 		}
 	}
 	path := name
@@ -77,25 +81,29 @@ func load(ctx context.Context, name string, getenv func(string) string) (p Profi
 	if err != nil {
 		return Profile{}, err
 	}
-	if err = decode(text, &p); err == nil {
-		err = p.locateFiles(getenv)
+	saved := Profile{Context: name}
+	if err = decode(text, &saved); err == nil {
+		err = saved.askNSC(ctx)
 	}
-	if err == nil && p.NSC != "" {
-		err = p.askNSC(ctx)
+	merged := p.over(saved)
+	if err == nil {
+		err = merged.follow(p, getenv)
 	}
 	if err != nil {
-		return Profile{}, fmt.Errorf("context %q (%s): %w; mend the file, or leave it out with --no-context", name, path, err)
+		return Profile{}, fmt.Errorf("context %q (%s): %w", name, path, err)
 	}
-	p.Context = name
-	return p, nil
+	return merged, nil
 }
 
 func unknown(name string, getenv func(string) string) error {
-	others := "none is saved"
+	return fmt.Errorf("%w: %q; %s", ErrNoContext, name, listSaved(getenv))
+}
+
+func listSaved(getenv func(string) string) string {
 	if names := Saved(getenv); len(names) > 0 {
-		others = "choose one of " + strings.Join(names, ", ") + " with --context"
+		return "the saved ones are " + strings.Join(names, ", ")
 	}
-	return fmt.Errorf("there is no context %q: %s; --no-context does without", name, others)
+	return "none is saved"
 }
 
 // decode words its own errors, since those of encoding/json can quote a piece of a secret.
@@ -109,23 +117,6 @@ func decode(text []byte, p *Profile) error {
 	}
 	if err != nil || !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return errors.New("it is not a JSON object")
-	}
-	return nil
-}
-
-// locateFiles does for a context's paths what a shell does for those of a command line.
-func (p *Profile) locateFiles(getenv func(string) string) error {
-	if strings.HasPrefix(p.Creds, "nsc://") {
-		p.NSC, p.Creds = p.Creds, ""
-	}
-	for _, path := range []*string{&p.Creds, &p.NKey, &p.Cert, &p.Key, &p.CA} {
-		*path = os.Expand(strings.TrimPrefix(*path, "file://"), func(name string) string { return cmp.Or(getenv(name), "$"+name) })
-		if strings.HasPrefix(*path, "~/") || strings.HasPrefix(*path, `~\`) {
-			*path = filepath.Join(home(getenv), (*path)[2:])
-		}
-		if scheme, _, _ := strings.Cut(*path, ":"); scheme == "data" || strings.HasPrefix(*path, scheme+"://") {
-			return fmt.Errorf("reprise reads keys from files only, and not from %q", scheme+":")
-		}
 	}
 	return nil
 }

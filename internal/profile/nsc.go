@@ -10,8 +10,14 @@ import (
 	"strings"
 )
 
-// askNSC fills in the URL and the credentials that a context leaves to the nsc program.
+// askNSC fills in the URL and the credentials that a context leaves to the nsc program, if it does.
 func (p *Profile) askNSC(ctx context.Context) error {
+	if strings.HasPrefix(p.Creds, "nsc://") {
+		p.NSC, p.Creds = p.Creds, ""
+	}
+	if p.NSC == "" {
+		return nil
+	}
 	if !strings.HasPrefix(p.NSC, "nsc://") {
 		return errors.New(`"nsc" must begin with nsc://`)
 	}

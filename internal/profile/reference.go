@@ -1,0 +1,128 @@
+package profile
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/reprise-go/reprise/internal/secretfile"
+)
+
+// follow replaces the references of a saved context with what they refer to. It leaves alone the
+// fields that given sets: a flag or a variable holds the value itself.
+func (p *Profile) follow(given Profile, getenv func(string) string) error {
+	if p.Creds != "" {
+		p.NKey = "" // It would not be used.
+	}
+	follower := follower{getenv: getenv, credsText: &p.CredsText}
+	for _, field := range []struct {
+		name   string
+		value  *string
+		given  string
+		follow func(string) (string, error)
+	}{
+		{"password", &p.Password, given.Password, follower.secret},
+		{"token", &p.Token, given.Token, follower.secret},
+		{"user_jwt", &p.JWT, given.JWT, follower.secret},
+		{"user_seed", &p.Seed, given.Seed, follower.secret},
+		{"creds", &p.Creds, given.Creds, follower.keyFile},
+		{"nkey", &p.NKey, given.NKey, follower.keyFile},
+		{"cert", &p.Cert, given.Cert, follower.path},
+		{"key", &p.Key, given.Key, follower.path},
+		{"ca", &p.CA, given.CA, follower.path},
+	} {
+		if field.given != "" || *field.value == "" {
+			continue
+		}
+		var err error
+		if *field.value, err = field.follow(*field.value); err != nil {
+			return fmt.Errorf("%q: %w", field.name, err)
+		}
+	}
+	return nil
+}
+
+// referencePattern matches any scheme with slashes, and without them those that the nats command
+// knows. A scheme has two letters or more, since one letter is a Windows drive.
+var referencePattern = regexp.MustCompile(`(?is)^(?:([a-z][a-z0-9+.-]{1,31})://|(data|env|file|nsc|op):)(.*)`)
+
+// cutScheme returns "" as the scheme of a value that is no reference.
+func cutScheme(value string) (scheme, rest string) {
+	match := referencePattern.FindStringSubmatch(value)
+	if match == nil {
+		return "", value
+	}
+	return strings.ToLower(match[1] + match[2]), match[3]
+}
+
+// follower has a method for each kind of field.
+type follower struct {
+	getenv    func(string) string
+	credsText *string
+}
+
+// secret is for a field that holds a secret, or a reference to one.
+func (f follower) secret(value string) (string, error) {
+	scheme, rest := cutScheme(value)
+	if scheme == "" {
+		return value, nil
+	}
+	text, err := f.read(scheme, rest)
+	if text = strings.TrimRight(text, "\r\n"); text == "" && err == nil {
+		err = fmt.Errorf("its %s reference gives nothing", scheme)
+	}
+	return text, err
+}
+
+// keyFile is for a field that holds the path of a file with a seed, or a reference to the text of
+// one. A file stays a path, so that it is read again for each link. A text goes to credsText.
+func (f follower) keyFile(value string) (path string, err error) {
+	if scheme, _ := cutScheme(value); scheme == "" || scheme == "file" {
+		return f.path(value)
+	}
+	*f.credsText, err = f.secret(value)
+	return "", err
+}
+
+// path does for a path what a shell does for those of a command line.
+func (f follower) path(value string) (string, error) {
+	scheme, path := cutScheme(value)
+	if scheme != "" && scheme != "file" {
+		return "", fmt.Errorf("it must be the path of a file, and is a reference with the scheme %q", scheme)
+	}
+	path = os.Expand(path, func(name string) string { return cmp.Or(f.getenv(name), "$"+name) })
+	if strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`) {
+		path = filepath.Join(home(f.getenv), path[2:])
+	}
+	return path, nil
+}
+
+func (f follower) read(scheme, rest string) (string, error) {
+	switch scheme {
+	case "env":
+		if value := f.getenv(rest); value != "" {
+			return value, nil
+		}
+		return "", fmt.Errorf("the environment variable %q is not set", rest)
+	case "file":
+		path, err := f.path(rest)
+		if err != nil {
+			return "", err
+		}
+		text, err := secretfile.Read("its file", path)
+		return string(text), err
+	case "data":
+		_, encoded, found := strings.Cut(rest, ";base64,")
+		content, err := base64.StdEncoding.DecodeString(encoded)
+		if !found || err != nil {
+			return "", errors.New("an embedded value must be data:;base64, and then valid base64")
+		}
+		return string(secretfile.Text(content)), nil
+	}
+	return "", fmt.Errorf("references with the scheme %q are not supported (env://, file:// and data: are)", scheme)
+}
