@@ -241,13 +241,18 @@ func (c *Conn) Request(ctx context.Context, p *wire.Pub, timeout time.Duration) 
 	if err != nil {
 		return nil, err
 	}
-	if queued, _ := ctx.Value(queuedKey{}).(func()); queued != nil {
-		queued()
-	}
+	NoteQueued(ctx)
 	return call.Wait(ctx, c, id, timeout)
 }
 
 type queuedKey struct{}
+
+// NoteQueued calls the function that [OnQueued] has put into ctx, if any. It follows a successful Ask.
+func NoteQueued(ctx context.Context) {
+	if queued, _ := ctx.Value(queuedKey{}).(func()); queued != nil {
+		queued()
+	}
+}
 
 // OnQueued returns a context under which Request calls queued once the request has its place
 // in the outbox. So several goroutines can send in a set order, and wait side by side.
