@@ -38,6 +38,8 @@ func (e *APIError) namedCode() int {
 		}
 	case 10163:
 		return codeUnavailable
+	case 10210: // Too many atomic batches are open.
+		return codeTooManyRequests
 	case 10097:
 		return codeMsgTooLarge
 	case 10077: // Any failure to store; only the text tells why.
@@ -79,6 +81,7 @@ const (
 	codeStreamOffline         = 10118
 	codeConsumerOffline       = 10119
 	codeConsumerExists        = 10148
+	codeTooManyRequests       = 10167
 )
 
 // Refusals by the server that programs branch on. Each is an [*APIError].
@@ -89,7 +92,7 @@ var (
 	// ErrUnavailable reports that JetStream has no leader at present. Try again.
 	ErrUnavailable = refusal(503, codeUnavailable, "JetStream is temporarily unavailable")
 	// ErrTooManyRequests reports that a stream dropped a request, because too many were queued. Try again.
-	ErrTooManyRequests = refusal(429, 10167, "too many requests")
+	ErrTooManyRequests = refusal(429, codeTooManyRequests, "too many requests")
 	// ErrInsufficientResources reports that the server or the account is out of memory or storage.
 	ErrInsufficientResources = refusal(503, codeInsufficientResources, "insufficient resources")
 
@@ -135,6 +138,23 @@ var (
 	ErrMsgTTLDisabled = refusal(400, 10166, "the stream does not allow message TTLs")
 	// ErrSchedulesDisabled reports a schedule for a stream without AllowMsgSchedules.
 	ErrSchedulesDisabled = refusal(400, 10188, "the stream does not allow message schedules")
+	// ErrCountersDisabled reports a counter on a stream without AllowMsgCounter.
+	ErrCountersDisabled = refusal(400, 10168, "the stream does not allow counters")
+
+	// ErrAtomicPublishDisabled reports an atomic batch for a stream without AllowAtomicPublish.
+	ErrAtomicPublishDisabled = refusal(400, 10174, "the stream does not allow atomic batches")
+	// ErrBatchTooLarge reports an atomic batch of more messages than the server takes: 1000,
+	// unless its max_batch_size says otherwise.
+	ErrBatchTooLarge = refusal(400, 10199, "the atomic batch has too many messages")
+	// ErrBatchAbandoned reports that the stream has dropped an atomic batch, as it does when
+	// its leader changes. Try again.
+	ErrBatchAbandoned = refusal(400, 10176, "the stream has abandoned the atomic batch")
+	// ErrDuplicateID reports that the stream has had a message with the same ID, where dropping
+	// the repeat would leave a part of the call undone.
+	ErrDuplicateID = refusal(400, 10201, "the stream has had a message with the same id")
+
+	// ErrInvalidReset reports a sequence to which a consumer cannot be reset.
+	ErrInvalidReset = refusal(400, 10204, "invalid reset")
 )
 
 func refusal(code, errCode int, description string) error {
@@ -152,6 +172,8 @@ var (
 	// ErrListIncomplete ends a list from which the server had to leave entries out, or
 	// for which it had no current state. Its text names them.
 	ErrListIncomplete = errors.New("jetstream: the list is incomplete")
+	// ErrTooManySubjects reports filters that match more than the 1024 subjects that one get can read.
+	ErrTooManySubjects = errors.New("jetstream: the filters match more than 1024 subjects")
 	// ErrSeveralStreams reports a filter that matches the subjects of more than one stream.
 	ErrSeveralStreams = errors.New("jetstream: several streams match")
 )

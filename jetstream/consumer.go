@@ -64,7 +64,8 @@ func (c *Consumer) remember(info *ConsumerInfo) {
 	if replaced {
 		c.source.Invalidate()
 	}
-	if old == nil || replaced || info.NumPending == 0 {
+	wasReset := old != nil && info.Delivered.Consumer < old.Delivered.Consumer // The initial messages then come again.
+	if old == nil || replaced || wasReset || info.NumPending == 0 {
 		c.source.SetSnapshot(info.Config.DeliverPolicy == DeliverLastPerSubject && info.NumPending > 0, nil)
 	}
 	c.source.Update(deliveryLimits(&info.Config, info.NumAckPending), info.Timestamp)

@@ -43,3 +43,17 @@ var (
 // ErrNoStreamResponse reports a publish that no stream took: none has the subject,
 // or the one that has it is without a leader. The message was not stored.
 var ErrNoStreamResponse = errors.New("jetstream: no stream answers")
+
+// ErrCommitUnknown reports an atomic batch whose commit was sent and not answered.
+// The stream holds either all of its messages or none.
+var ErrCommitUnknown = errors.New("jetstream: the atomic batch may or may not be stored")
+
+// Errors of cancelling a schedule.
+var (
+	// ErrScheduleNotFound reports a subject that holds no schedule: it never had one, or
+	// that has fired or was removed. Nothing was changed.
+	ErrScheduleNotFound = errors.New("jetstream: no such schedule")
+	// ErrScheduleDue reports a single schedule that was removed when its time had come.
+	// The server may have published its copy all the same.
+	ErrScheduleDue = errors.New("jetstream: the schedule is removed, but was due and may have fired")
+)

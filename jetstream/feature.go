@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/reprise-go/reprise/internal/conn"
 )
 
 // release is a server version and the API level that it introduced.
@@ -58,12 +61,43 @@ func (c *Client) checkFeatures(ctx context.Context, features ...feature) error {
 	if refusal == nil || c.prefix == defaultAPIPrefix {
 		return refusal
 	}
-	account, err := c.AccountInfo(ctx)
+	account, err := c.AccountInfo(forPreparation(ctx))
 	if err != nil {
 		return fmt.Errorf("jetstream: ask which features the server has: %w", err)
 	}
 	c.remoteLevel.Store(int64(account.API.Level))
 	return checkLevel(account.API.Level, features)
+}
+
+// forPreparation returns the context for a request that comes before a publish. Whoever
+// waits for the publish to be queued must not take that request for it.
+func forPreparation(ctx context.Context) context.Context { return conn.OnQueued(ctx, func() {}) }
+
+// levelIn returns the API level of the server that has reported a stream's or a consumer's metadata.
+func levelIn(metadata map[string]string) int {
+	level, _ := strconv.Atoi(metadata["_nats.level"]) // A 2.10 server has none.
+	return level
+}
+
+// configWith returns the stream's config, which it reads anew if the cached one lacks what the caller needs.
+func (s *Stream) configWith(ctx context.Context, suffices func(*StreamConfig) bool) (*StreamConfig, error) {
+	if cfg := &s.CachedInfo().Config; suffices(cfg) {
+		return cfg, nil
+	}
+	info, err := s.Info(forPreparation(ctx), nil)
+	if err != nil {
+		return nil, err
+	}
+	return &info.Config, nil
+}
+
+// lacks returns the error for a feature that the stream does not allow. That is
+// disabled, unless the stream's server is too old to allow it.
+func (cfg *StreamConfig) lacks(name string, since release, disabled error) error {
+	if err := checkLevel(levelIn(cfg.Metadata), []feature{{name, since, true}}); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %s", disabled, cfg.Name)
 }
 
 func checkLevel(level int, features []feature) error {

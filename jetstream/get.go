@@ -119,8 +119,8 @@ const serverFields = wire.CRLF + "Nats-Stream:"
 type directSource struct {
 	// stream is the stream that has answered, which may be a mirror.
 	stream string
-	// previous is the sequence of the answer before, in a batch.
-	previous string
+	// In a batch, previous is the sequence of the answer before, and pending counts the matches after this one.
+	previous, pending string
 }
 
 // parseDirect reads the answer to a direct get. The message may have fields with the
@@ -133,6 +133,8 @@ func parseDirect(reply *msg.Msg) (_ *StoredMsg, from directSource, _ error) {
 		switch code {
 		case 404:
 			return nil, from, ErrMsgNotFound
+		case 413:
+			return nil, from, ErrTooManySubjects
 		case 429:
 			return nil, from, ErrTooManyRequests
 		}
@@ -153,6 +155,8 @@ func parseDirect(reply *msg.Msg) (_ *StoredMsg, from directSource, _ error) {
 			stored = value
 		case "Nats-Last-Sequence":
 			from.previous = value
+		case "Nats-Num-Pending":
+			from.pending = value
 		}
 	}
 	if own != wire.HeaderStart {

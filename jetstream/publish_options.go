@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,16 @@ import (
 
 // NeverExpire is the TTL of a message that outlives the stream's MaxAge.
 const NeverExpire time.Duration = -1
+
+// The header fields that are read as well as written.
+const (
+	msgIDHeader                = "Nats-Msg-Id"
+	expectLastSeqHeader        = "Nats-Expected-Last-Sequence"
+	expectLastSubjectSeqHeader = "Nats-Expected-Last-Subject-Sequence"
+	expectLastSubjectHeader    = "Nats-Expected-Last-Subject-Sequence-Subject"
+	incrementHeader            = "Nats-Incr"
+	scheduleHeader             = "Nats-Schedule"
+)
 
 // PublishOptions adjust one publish. Each becomes a header field, in place of any
 // of that name in Header.
@@ -45,10 +56,29 @@ type PublishOptions struct {
 	// NotBefore has Reprise's workers hold the message until this time, on any stream. Every other
 	// client, and a fetch loop, gets it at once. It is the header field Reprise-Not-Before.
 	NotBefore time.Time
+	// Increment is added to the counter on the subject, and may be negative. The stream needs
+	// AllowMsgCounter, and the message must have no data and no expectation.
+	Increment *big.Int
 
 	// NoRetry fails at once where Config.PublishRetries would try again. PublishAsync
 	// tries again only with Config.RetryAsync.
 	NoRetry bool
+}
+
+// OutgoingMsg is a message to publish, with the arguments of [Client.Publish] as its fields.
+type OutgoingMsg struct {
+	Subject string
+	Data    []byte
+	// Options may be nil.
+	Options *PublishOptions
+}
+
+// options returns a copy that the caller may change.
+func (m *OutgoingMsg) options() PublishOptions {
+	if m.Options == nil {
+		return PublishOptions{}
+	}
+	return *m.Options
 }
 
 // Schedule has the server publish a copy of a message later. It replaces any schedule
@@ -83,19 +113,28 @@ func (c *Client) outgoing(ctx context.Context, subject string, data []byte, o *P
 		return p, err
 	}
 	p.Header = header.String()
-	if o.TTL == 0 && o.Schedule == nil && o.ExpectLastSubject == "" {
-		return p, nil
+	if features := o.features(); features != nil {
+		return p, c.checkFeatures(ctx, features...)
+	}
+	return p, nil
+}
+
+// features returns nil if the oldest supported server knows all that is set.
+func (o *PublishOptions) features() []feature {
+	if o.TTL == 0 && o.Schedule == nil && o.ExpectLastSubject == "" && o.Increment == nil {
+		return nil
 	}
 	var s Schedule
 	if o.Schedule != nil {
 		s = *o.Schedule
 	}
-	return p, c.checkFeatures(ctx,
-		feature{"a message TTL", server211, o.TTL != 0},
-		feature{"ExpectLastSubject", server211, o.ExpectLastSubject != ""},
-		feature{"a message schedule", server212, o.Schedule != nil},
-		feature{"a repeating, sourced or rolled-up schedule", server214, s.Every != 0 || s.Cron != "" || s.Source != "" || s.Rollup},
-	)
+	return []feature{
+		{"a message TTL", server211, o.TTL != 0},
+		{"ExpectLastSubject", server211, o.ExpectLastSubject != ""},
+		{"a counter", server212, o.Increment != nil},
+		{"a message schedule", server212, o.Schedule != nil},
+		{"a repeating, sourced or rolled-up schedule", server214, s.Every != 0 || s.Cron != "" || s.Source != "" || s.Rollup},
+	}
 }
 
 func (o *PublishOptions) header() (msg.Header, error) {
@@ -103,17 +142,20 @@ func (o *PublishOptions) header() (msg.Header, error) {
 		return msg.Header{}, fmt.Errorf("%w: ExpectLastSubject needs ExpectLastSubjectSeq", ErrInvalidConfig)
 	}
 	var h msg.Header
-	setText(&h, "Nats-Msg-Id", o.ID)
+	setText(&h, msgIDHeader, o.ID)
 	setText(&h, "Nats-Expected-Stream", o.ExpectStream)
 	setText(&h, "Nats-Expected-Last-Msg-Id", o.ExpectLastID)
-	setSequence(&h, "Nats-Expected-Last-Sequence", o.ExpectLastSeq)
-	setSequence(&h, "Nats-Expected-Last-Subject-Sequence", o.ExpectLastSubjectSeq)
-	setText(&h, "Nats-Expected-Last-Subject-Sequence-Subject", o.ExpectLastSubject)
+	setSequence(&h, expectLastSeqHeader, o.ExpectLastSeq)
+	setSequence(&h, expectLastSubjectSeqHeader, o.ExpectLastSubjectSeq)
+	setText(&h, expectLastSubjectHeader, o.ExpectLastSubject)
 	if err := setTTL(&h, "Nats-TTL", o.TTL); err != nil {
 		return h, err
 	}
 	if err := setNotBefore(&h, o.NotBefore); err != nil {
 		return h, err
+	}
+	if o.Increment != nil {
+		h.Set(incrementHeader, fmt.Sprintf("%+d", o.Increment))
 	}
 	if o.Schedule != nil {
 		if err := o.Schedule.setOn(&h); err != nil {
@@ -166,7 +208,7 @@ func (s *Schedule) setOn(h *msg.Header) error {
 	if err := wire.CheckSubject(s.Target); err != nil {
 		return fmt.Errorf("%w (Schedule.Target)", err)
 	}
-	h.Set("Nats-Schedule", patterns[0])
+	h.Set(scheduleHeader, patterns[0])
 	h.Set("Nats-Schedule-Target", s.Target)
 	setText(h, "Nats-Schedule-Time-Zone", s.TimeZone)
 	setText(h, "Nats-Schedule-Source", s.Source)

@@ -46,7 +46,7 @@ func IsTransient(err error) bool {
 	for _, cause := range []error{
 		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected, reprise.ErrBufferFull, reprise.ErrMaxSubscriptions,
 		ErrUnavailable, ErrTooManyRequests, ErrStreamOffline, ErrConsumerOffline,
-		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting, ErrDuplicateInFlight,
+		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting, ErrDuplicateInFlight, ErrBatchAbandoned,
 	} {
 		if errors.Is(err, cause) {
 			return true

@@ -35,6 +35,7 @@ func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 		jetstream.FetchOptions{},
 		jetstream.GetOptions{},
 		jetstream.GetBatchOptions{},
+		jetstream.GetLastMsgsOptions{},
 		jetstream.ListOptions{},
 		jetstream.OrderedOptions{},
 		jetstream.PublishOptions{},

@@ -1,0 +1,143 @@
+package jetstream
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/wire"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// The header fields of ADR-50.
+const (
+	batchIDHeader       = "Nats-Batch-Id"
+	batchSequenceHeader = "Nats-Batch-Sequence"
+	batchCommitHeader   = "Nats-Batch-Commit"
+)
+
+// maxStagingWindow is as many messages as a stream takes in a batch by default. It
+// keeps a far larger batch from being sent whole before the refusal is read.
+const maxStagingWindow = 1000
+
+// atomicBatch is one try of an atomic publish, checked and ready to be queued.
+type atomicBatch struct {
+	id, stream string
+	// pubs are the messages. The last of them is the commit.
+	pubs []wire.Pub
+}
+
+// newAtomicBatch refuses a batch with a message that cannot be sent. A maxPayload of 0 is not known.
+func newAtomicBatch(id string, stream *StreamConfig, msgs []OutgoingMsg, maxPayload int64) (*atomicBatch, error) {
+	b := &atomicBatch{id: id, stream: stream.Name, pubs: make([]wire.Pub, len(msgs))}
+	earlier := batchHistory{subjects: make(map[string]bool), ids: make(map[string]bool)}
+	for i, m := range msgs {
+		o, p := m.options(), &b.pubs[i]
+		header, err := b.header(i, stream, &o)
+		*p = wire.Pub{Subject: m.Subject, Header: header.String(), Data: m.Data}
+		if size := int64(p.BodySize()); err == nil && size > maxPayload && maxPayload > 0 {
+			err = fmt.Errorf("%w: %d bytes with its header, and the server takes %d", reprise.ErrMaxPayload, size, maxPayload)
+		}
+		if err = cmp.Or(wire.CheckSubject(m.Subject), err, earlier.admit(m.Subject, header)); err != nil {
+			return nil, b.errorAt(i, err)
+		}
+	}
+	return b, nil
+}
+
+// header returns the header of the message at index i.
+func (b *atomicBatch) header(i int, stream *StreamConfig, o *PublishOptions) (msg.Header, error) {
+	if err := checkLevel(levelIn(stream.Metadata), o.features()); err != nil {
+		return msg.Header{}, err
+	}
+	// Another stream that has the subject may be on an older server, which would store the
+	// message at once. The expectation has it refuse instead. Counters allow no expectation.
+	if o.ExpectStream == "" && !stream.AllowMsgCounter {
+		o.ExpectStream = stream.Name
+	}
+	header, err := o.header()
+	if err != nil {
+		return header, err
+	}
+	var membership msg.Header
+	membership.Set(batchIDHeader, b.id)
+	membership.Set(batchSequenceHeader, strconv.Itoa(i+1))
+	if i == len(b.pubs)-1 {
+		membership.Set(batchCommitHeader, "1")
+	}
+	// A header that was read from a stream may end an earlier batch, and would cut this one short.
+	header.Del(batchCommitHeader)
+	return prepend(membership, header), nil
+}
+
+// windowEnd returns the index after the messages that may be on their way together with the one at from.
+func (b *atomicBatch) windowEnd(from int) int {
+	to := from
+	for bytes := 0; to < len(b.pubs)-1 && bytes < maxAsyncBytes && to-from < maxStagingWindow; to++ {
+		bytes += b.pubs[to].BodySize()
+	}
+	return to
+}
+
+// abandonment returns a message that is out of sequence, on which the stream drops what it has staged.
+func (b *atomicBatch) abandonment() *wire.Pub {
+	var h msg.Header
+	h.Set(batchIDHeader, b.id)
+	h.Set(batchSequenceHeader, "0")
+	return &wire.Pub{Subject: b.pubs[0].Subject, Header: h.String()}
+}
+
+func (b *atomicBatch) errorAt(i int, err error) error {
+	return fmt.Errorf("%w (message %d of %d in the batch)", err, i+1, len(b.pubs))
+}
+
+// batchHistory is what the earlier messages of a batch have used.
+type batchHistory struct{ subjects, ids map[string]bool }
+
+// admit refuses a message that can never follow the earlier ones. The server's own refusal
+// would read as a lost race or a repeat, and the caller might try for ever or give the batch up as stored.
+func (h batchHistory) admit(subject string, header msg.Header) error {
+	id := header.Get(msgIDHeader)
+	expectedSubject := cmp.Or(header.Get(expectLastSubjectHeader), subject)
+	switch {
+	case h.ids[id]:
+		return fmt.Errorf("%w: an earlier message has the same ID", ErrInvalidConfig)
+	case len(h.subjects) > 0 && header.Get(expectLastSeqHeader) != "":
+		return fmt.Errorf("%w: only the first message may have an ExpectLastSeq", ErrInvalidConfig)
+	case h.subjects[expectedSubject] && header.Get(expectLastSubjectSeqHeader) != "":
+		return fmt.Errorf("%w: ExpectLastSubjectSeq is for %q, to which an earlier message writes", ErrInvalidConfig, expectedSubject)
+	}
+	if h.subjects[subject] = true; id != "" {
+		h.ids[id] = true
+	}
+	return nil
+}
+
+// readAnswer reads the answer to the message at index i. Only the commit has an ack:
+// the stream answers the others with no data, to say that it has staged them.
+func (b *atomicBatch) readAnswer(i int, data []byte) (PubAck, error) {
+	isCommit := i == len(b.pubs)-1
+	if !isCommit && len(data) == 0 {
+		return PubAck{}, nil
+	}
+	var answer struct {
+		PubAck
+		Error *APIError `json:"error"`
+		Batch string    `json:"batch"`
+		Count int       `json:"count"`
+	}
+	switch err := json.Unmarshal(data, &answer); {
+	case err != nil, answer.Error == nil && answer.Stream == "":
+		return PubAck{}, fmt.Errorf("%w to the publish on %q: it is not a stream's ack", ErrInvalidReply, b.pubs[i].Subject)
+	case answer.Error != nil && answer.Stream != "" && answer.Stream != b.stream:
+		return PubAck{}, fmt.Errorf("%w: %q goes to %s, and the batch is for %s", ErrWrongStream, b.pubs[i].Subject, answer.Stream, b.stream)
+	case answer.Error != nil:
+		return PubAck{}, answer.Error
+	case !isCommit || answer.Batch != b.id || answer.Count != len(b.pubs):
+		return PubAck{}, fmt.Errorf("%w: %s has stored the message on its own, at sequence %d, as a server before %s does",
+			ErrInvalidReply, answer.Stream, answer.Sequence, server212.version)
+	}
+	return answer.PubAck, nil
+}

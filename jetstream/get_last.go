@@ -1,0 +1,116 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/internal/wait"
+)
+
+// GetLastMsgsOptions say as of which point [Stream.GetLastMsgs] reads. The zero value means now.
+type GetLastMsgsOptions struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
+	// UpTo leaves out the messages after this sequence.
+	UpTo uint64
+	// UpToTime leaves out the messages that were stored after this time. It excludes UpTo.
+	UpToTime time.Time
+	// RefuseMirror is as in [GetBatchOptions].
+	RefuseMirror bool
+}
+
+// A read that the stream has changed under is made so many times, with a pause that starts at this and doubles.
+const snapshotTries, firstSnapshotPause = 6, 10 * time.Millisecond
+
+// errSnapshotSpoiled reports a read that lacks messages, and that may succeed if it is made again.
+var errSnapshotSpoiled = fmt.Errorf("%w: the stream has changed during each try to read the last messages, or a replica lags", ErrListIncomplete)
+
+// GetLastMsgs returns the last message of each subject that matches one of the filters, in the
+// stream's order and as of one point in the stream. A subject without a message is left out. o may be nil.
+//
+// It returns all of them or an error: [ErrTooManySubjects] for more than 1024, and
+// [ErrListIncomplete] if they take several requests, and each time some are replaced before they are read.
+// It needs what [Stream.GetBatch] needs, and is answered in the same way.
+func (s *Stream) GetLastMsgs(ctx context.Context, filters []string, o *GetLastMsgsOptions) ([]*StoredMsg, error) {
+	if o == nil {
+		o = new(GetLastMsgsOptions)
+	}
+	if err := o.check(filters); err != nil {
+		return nil, err
+	}
+	request := directRequest{MultiLast: filters, UpToSeq: o.UpTo, MaxBytes: directPageBytes}
+	if !o.UpToTime.IsZero() {
+		request.UpToTime = withinServerTime(o.UpToTime.Add(time.Nanosecond)) // The server leaves out the time itself.
+	}
+	for try := range snapshotTries {
+		if try > 0 {
+			if err := wait.Sleep(ctx, firstSnapshotPause<<(try-1)); err != nil {
+				return nil, err
+			}
+		}
+		msgs, err := s.readSnapshot(ctx, request, o.RefuseMirror)
+		if err == nil && len(msgs) == 0 && request.UpToSeq != 0 {
+			err = s.confirmNoneUpTo(ctx, &request, o.RefuseMirror)
+		}
+		switch {
+		case errors.Is(err, errSnapshotSpoiled):
+		case !o.UpToTime.IsZero() && !slices.ContainsFunc(msgs, func(m *StoredMsg) bool { return !m.Time.After(o.UpToTime) }):
+			return nil, err // An early 2.11 server ignores a time before its first message.
+		default:
+			return msgs, err
+		}
+	}
+	return nil, errSnapshotSpoiled
+}
+
+func (o *GetLastMsgsOptions) check(filters []string) error {
+	switch {
+	case len(filters) == 0:
+		return fmt.Errorf("%w: there is no filter to read the last messages of", ErrInvalidConfig)
+	case o.UpTo != 0 && !o.UpToTime.IsZero():
+		return fmt.Errorf("%w: the last messages are read up to UpTo or up to UpToTime, not both", ErrInvalidConfig)
+	}
+	return checkFilters(filters...)
+}
+
+// readSnapshot reads every page as of the first one's point. The server chooses the messages anew
+// for each page, and passes over one that has been removed since. Only its count shows that.
+func (s *Stream) readSnapshot(ctx context.Context, request directRequest, refuseMirror bool) (msgs []*StoredMsg, _ error) {
+	for expected := 0; ; {
+		page, err := s.getPage(ctx, &request, refuseMirror)
+		if err != nil {
+			return nil, err
+		}
+		if page.interrupted || msgs != nil && len(page.msgs)+page.pending != expected {
+			return nil, errSnapshotSpoiled
+		}
+		if msgs, expected = append(msgs, page.msgs...), page.pending; expected == 0 {
+			return msgs, nil
+		}
+		request.Seq, request.UpToSeq, request.UpToTime = page.last+1, page.upTo, time.Time{}
+	}
+}
+
+// confirmNoneUpTo checks an empty answer, since a file store also gives one if it has not reached
+// the request's sequence. It lowers a sequence that is past the end of the stream, for the next try.
+func (s *Stream) confirmNoneUpTo(ctx context.Context, request *directRequest, refuseMirror bool) error {
+	for _, filter := range request.MultiLast {
+		first, err := s.GetBatch(ctx, 1, &GetBatchOptions{Subject: filter, RefuseMirror: refuseMirror})
+		if err != nil {
+			return err
+		}
+		if len(first) == 0 || first[0].Sequence > request.UpToSeq {
+			continue
+		}
+		info, err := s.Info(ctx, nil)
+		if err != nil {
+			return err
+		}
+		request.UpToSeq = min(request.UpToSeq, info.State.LastSeq)
+		return errSnapshotSpoiled
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/wait"
+)
+
+// PublishAtomic stores messages all together or not at all, one after the other with nothing
+// in between. It returns the ack of the last. The stream needs AllowAtomicPublish and
+// nats-server 2.12, and must have the subject of every message.
+//
+// After an error none is stored, unless it matches [ErrCommitUnknown]. To make it safe to
+// publish the batch again then, give one of its messages an ID: if the first try was stored,
+// the second fails with [ErrDuplicateID].
+//
+// Expectations refer to the stream as it was before the batch, and one that fails
+// fails the batch. The batch is tried again as [Config.PublishRetries] says, also after a leader
+// change or a broken link before its commit, unless a message has NoRetry.
+func (s *Stream) PublishAtomic(ctx context.Context, msgs []OutgoingMsg) (PubAck, error) {
+	if len(msgs) == 0 {
+		return PubAck{}, fmt.Errorf("%w: an atomic batch needs a message", ErrInvalidConfig)
+	}
+	// An older server would ignore the batch and store each message. Such a server reports no AllowAtomicPublish.
+	cfg, err := s.configWith(ctx, func(cfg *StreamConfig) bool { return cfg.AllowAtomicPublish && !cfg.NoAck })
+	switch {
+	case err != nil:
+		return PubAck{}, err
+	case !cfg.AllowAtomicPublish:
+		return PubAck{}, cfg.lacks("an atomic batch", server212, ErrAtomicPublishDisabled)
+	case cfg.NoAck:
+		return PubAck{}, fmt.Errorf("%w: the stream %s has NoAck, and so cannot confirm an atomic batch", ErrInvalidConfig, s.name)
+	}
+
+	c, retries := s.client, s.client.publishRetries
+	if slices.ContainsFunc(msgs, func(m OutgoingMsg) bool { return m.options().NoRetry }) {
+		retries = 0
+	}
+	for ; ; retries-- {
+		batch, err := newAtomicBatch(reprise.NewID(), cfg, msgs, c.nc.ServerInfo().MaxPayload)
+		if err != nil {
+			return PubAck{}, err
+		}
+		ack, err := c.publishBatch(ctx, batch)
+		if err == nil || retries == 0 || ctx.Err() != nil || !IsTransient(err) || errors.Is(err, ErrCommitUnknown) {
+			return ack, err
+		}
+		if wait.Sleep(ctx, c.publishRetryWait) != nil {
+			return PubAck{}, fmt.Errorf("%w: %w", err, ctx.Err())
+		}
+	}
+}
+
+// publishBatch sends the commit only when the stream has staged all other messages. Until then,
+// whatever goes wrong is known to store nothing.
+func (c *Client) publishBatch(ctx context.Context, b *atomicBatch) (ack PubAck, err error) {
+	commit := len(b.pubs) - 1
+	if commit > 0 {
+		// The first goes alone, since a stream that will not take the batch says so at once.
+		if err := c.stage(ctx, b, 0, 1); err != nil {
+			return PubAck{}, err
+		}
+		defer func() {
+			if err != nil && !errors.Is(err, ErrCommitUnknown) {
+				// A stream has room for few open batches. If this is lost, it drops ours after 10 s.
+				_ = c.engine().Send(b.abandonment(), conn.Perishable)
+			}
+		}()
+	}
+	for from := 1; from < commit; {
+		to := b.windowEnd(from)
+		if err := c.stage(ctx, b, from, to); err != nil {
+			return PubAck{}, err
+		}
+		from = to
+	}
+	return c.commit(ctx, b)
+}
+
+// stagingCall is a message whose answer is awaited.
+type stagingCall struct {
+	call *conn.Call
+	id   uint64
+}
+
+// stage sends the messages from one index up to another, and returns when the stream has them all.
+// It reports the first that has failed, since the stream refuses the later ones only for the gap.
+func (c *Client) stage(ctx context.Context, b *atomicBatch, from, to int) error {
+	engine := c.engine()
+	var calls []stagingCall
+	defer func() {
+		for _, open := range calls {
+			engine.Forget(open.id)
+		}
+	}()
+	for i := from; i < to; i++ {
+		queueing, cancel := c.bound(ctx)
+		call := engine.NewCall()
+		id, err := engine.Ask(queueing, &b.pubs[i], conn.Lasting, call)
+		if cancel(); err != nil {
+			return b.errorAt(i, publishError(b.pubs[i].Subject, err))
+		}
+		conn.NoteQueued(ctx)
+		calls = append(calls, stagingCall{call, id})
+	}
+	for i := from; i < to; i++ {
+		// A leader that steps down answers nothing, and a long deadline is better spent on another try.
+		reply, err := calls[0].call.Wait(ctx, engine, calls[0].id, c.timeout)
+		if calls = calls[1:]; err != nil {
+			return b.errorAt(i, publishError(b.pubs[i].Subject, err))
+		}
+		if _, err := b.readAnswer(i, reply.Data); err != nil {
+			return b.errorAt(i, err)
+		}
+	}
+	return nil
+}
+
+func (c *Client) commit(ctx context.Context, b *atomicBatch) (PubAck, error) {
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+	engine, last := c.engine(), len(b.pubs)-1
+	p, call := &b.pubs[last], engine.NewCall()
+	id, err := engine.Ask(ctx, p, conn.Lasting, call)
+	if err != nil {
+		return PubAck{}, b.errorAt(last, publishError(p.Subject, err))
+	}
+	conn.NoteQueued(ctx)
+	reply, err := call.Wait(ctx, engine, id, 0)
+	switch {
+	case errors.Is(err, reprise.ErrNoResponders), errors.Is(err, reprise.ErrPermission):
+		return PubAck{}, b.errorAt(last, publishError(p.Subject, err))
+	case err != nil:
+		return PubAck{}, fmt.Errorf("%w: %w", ErrCommitUnknown, err)
+	}
+	// A refusal here can be about any message, since the stream checks them all at the commit.
+	ack, err := b.readAnswer(last, reply.Data)
+	if errors.Is(err, ErrInvalidReply) {
+		err = fmt.Errorf("%w: %w", ErrCommitUnknown, err)
+	}
+	return ack, err
+}
