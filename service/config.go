@@ -13,8 +13,8 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// NoQueue, in place of the name of a queue group, makes every instance of the service
-// get every request.
+// NoQueue stands in place of the name of a queue group. Every instance of the service then
+// gets every request.
 const NoQueue = "(no queue group)"
 
 const (
