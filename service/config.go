@@ -76,7 +76,7 @@ type Endpoint struct {
 	// ends and the caller gets the error 504. 0 means no limit.
 	Timeout time.Duration
 	// PendingMessages is how many requests may wait for the handler, and PendingBytes limits
-	// the payloads of those that wait or are being handled. Further requests are dropped, which
+	// the size of those that wait or are being handled. Further requests are dropped, which
 	// counts as an error and raises [reprise.EventSlowConsumer]. 0 means 500,000 requests
 	// and 64 MiB; a negative value means no limit.
 	PendingMessages, PendingBytes int

@@ -54,9 +54,19 @@ func TestARefusedEndpointFailsTheStart(t *testing.T) {
 func TestARevokedEndpointEndsRun(t *testing.T) {
 	t.Parallel()
 	server := startServer(t, allowing("level", "$SRV.>"))
-	in := serve(t, asStock(server.URL()), service.Config{}, service.Endpoint{Name: "level", Handler: echo})
+	// Older servers do not name the queue group of a subscription that they revoke.
+	in := serve(t, asStock(server.URL()), service.Config{Queue: service.NoQueue}, service.Endpoint{Name: "level", Handler: echo})
 	require.NoError(t, server.Reload(patient(t), allowing("$SRV.>")))
 	assert.ErrorIs(t, in.result(), reprise.ErrPermission)
+}
+
+func TestAnEndpointAboveTheLimitOfSubscriptionsFailsTheStart(t *testing.T) {
+	t.Parallel()
+	in := launch(t, connect(t, startServer(t, "max_subscriptions: 1").URL()), service.Config{},
+		service.Endpoint{Name: "level", Handler: echo}, service.Endpoint{Name: "audit", Handler: echo})
+	err := in.WaitReady(patient(t))
+	assert.ErrorIs(t, err, reprise.ErrMaxSubscriptions)
+	assert.ErrorContains(t, err, `endpoint "audit"`)
 }
 
 func TestRefusedDiscoveryIsOnlyLogged(t *testing.T) {
