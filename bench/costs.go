@@ -59,11 +59,12 @@ func runVariants(ctx context.Context, o *options) error {
 		add(base.with("16 KiB", func(w *workload) { w.size, w.messages = 16<<10, min(w.messages/4, 4000) }))
 		add(base.with("1 MiB", func(w *workload) { w.size, w.messages = 1<<20, 64 }))
 		add(base.with("TLS", func(w *workload) { w.server, w.messages = tlsServer, w.messages/4 }))
+		add(base.with("WebSocket", func(w *workload) { w.server, w.messages = wsServer, w.messages/4 }))
 	}
 	for _, base := range []workload{consumeLoad, asyncLoad, fetchLoad} {
 		add(base.with("file storage", func(w *workload) { w.onFile, w.messages = true, w.messages/4 }))
 	}
-	return compare(ctx, o, "Large messages, TLS and file storage", goals)
+	return compare(ctx, o, "Large messages, TLS, WebSocket and file storage", goals)
 }
 
 func compare(ctx context.Context, o *options, title string, goals []goal) error {
@@ -76,7 +77,8 @@ func compare(ctx context.Context, o *options, title string, goals []goal) error 
 			continue
 		}
 		all := o.contenders(g.workload, repriseName, natsName, floorName)
-		if g.handling == nakOnce { // The floor reads no metadata, so it cannot tell a retry.
+		// The floor reads no metadata, so it cannot tell a retry, and it has no WebSocket.
+		if g.handling == nakOnce || g.server == wsServer {
 			all = o.contenders(g.workload, repriseName, natsName)
 		}
 		if err := measure(ctx, o, all); err != nil {

@@ -35,7 +35,7 @@ func dialNATS(at endpoint, style natsStyle) (*natsClient, error) {
 	if style == natsLargeBuffer {
 		opts = append(opts, nats.WriteBufferSize(512<<10))
 	}
-	nc, err := nats.Connect(at.Addr, opts...)
+	nc, err := nats.Connect(at.url(), opts...)
 	if err != nil {
 		return nil, err
 	}

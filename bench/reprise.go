@@ -19,7 +19,7 @@ func dialReprise(ctx context.Context, at endpoint) (*repriseClient, error) {
 	if secure := at.tlsConfig(); secure != nil {
 		cfg.TLS = &reprise.TLS{Config: secure}
 	}
-	nc, err := reprise.Connect(ctx, at.Addr, &cfg)
+	nc, err := reprise.Connect(ctx, at.url(), &cfg)
 	return &repriseClient{nc: nc}, err
 }
 

@@ -27,6 +27,7 @@ type serverKind string
 const (
 	plainServer serverKind = "plain"
 	tlsServer   serverKind = "tls"
+	wsServer    serverKind = "websocket"
 	threeNodes  serverKind = "cluster"
 )
 
@@ -43,7 +44,7 @@ func serve(ctx context.Context, kind serverKind) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	cfg := &natstest.Config{Text: "max_payload: 2MB\nmax_pending: 1GB\n"}
+	cfg := &natstest.Config{Text: "max_payload: 2MB\nmax_pending: 1GB\n", WebSocket: kind == wsServer}
 	var at endpoint
 	if kind == tlsServer {
 		file := filepath.Join(dir, "server.pem")
@@ -66,7 +67,7 @@ func serve(ctx context.Context, kind serverKind) error {
 		}
 		defer first.Close()
 	}
-	at.Addr, at.Monitor = first.Addr(), first.MonitorURL()
+	at.Addr, at.Monitor, at.WebSocket = first.Addr(), first.MonitorURL(), first.WebSocketURL()
 	far, err := dialFloor(ctx, at)
 	if err != nil {
 		return err

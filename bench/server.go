@@ -27,7 +27,10 @@ const (
 type endpoint struct {
 	Addr, Monitor string
 	Certificate   []byte // Empty without TLS.
+	WebSocket     string // The URL for the clients, if they are to use WebSocket.
 }
+
+func (e endpoint) url() string { return cmp.Or(e.WebSocket, e.Addr) }
 
 func (e endpoint) tlsConfig() *tls.Config {
 	if len(e.Certificate) == 0 {
