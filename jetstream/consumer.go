@@ -64,9 +64,14 @@ func (c *Consumer) remember(info *ConsumerInfo) {
 	if replaced {
 		c.source.Invalidate()
 	}
-	wasReset := old != nil && info.Delivered.Consumer < old.Delivered.Consumer // The initial messages then come again.
+	wasReset := old != nil && info.Delivered.Consumer < old.Delivered.Consumer && info.Timestamp.After(old.Timestamp)
+	if wasReset {
+		c.source.Acker().NoteReset()
+	}
 	if old == nil || replaced || wasReset || info.NumPending == 0 {
 		c.source.SetSnapshot(info.Config.DeliverPolicy == DeliverLastPerSubject && info.NumPending > 0, nil)
 	}
-	c.source.Update(deliveryLimits(&info.Config, info.NumAckPending), info.Timestamp)
+	limits := deliveryLimits(&info.Config, info.NumAckPending)
+	limits.NextSeq = info.Delivered.Stream + 1
+	c.source.Update(limits, info.Timestamp)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/msg"
 )
 
 const (
@@ -36,9 +37,11 @@ type Acker struct {
 	waiting waitingRetries
 	// timers counts those that the pacer runs for this consumer.
 	timers atomic.Int32
-	// These are when the consumer was last found to be deleted, to have lost its
-	// leader, and to have shorter leases than before.
-	deletedAt, leaderLostAt, shortenedAt highest[clock.Instant]
+	// These are the highest sequences, in the stream and of the consumer, that the timers have been for.
+	lastTimedMsg, lastTimedDelivery highest[uint64]
+	// These are when the consumer was last found to be deleted, to have been reset, to have
+	// lost its leader, and to have shorter leases than before.
+	deletedAt, resetAt, leaderLostAt, shortenedAt highest[clock.Instant]
 	// serverTimedUntil is when the last retry falls due that is left to the server's timer.
 	serverTimedUntil highest[clock.Instant]
 	// Under AckAll, all that had arrived by ackFloorAt is settled up to the stream sequence ackFloor.
@@ -66,9 +69,25 @@ func (s *Acker) Issue(t *Ticket, subject string, arrived clock.Instant) {
 	if s.timers.Load() == 0 {
 		return
 	}
-	if metadata := t.Metadata(); metadata.NumDelivered > 1 {
+	// After a reset, a message that has a timer comes again as a first delivery, and the consumer counts from 1.
+	metadata := t.Metadata()
+	if metadata.NumDelivered > 1 || metadata.StreamSeq <= s.lastTimedMsg.load() {
 		s.pacer.cancelTimer(timerKey{s, metadata.StreamSeq})
 	}
+	inOrder := s.relay == nil // Another client's deliveries can be wrapped in any order.
+	if inOrder && metadata.NumDelivered == 1 && metadata.ConsumerSeq <= s.lastTimedDelivery.load() {
+		s.NoteReset()
+	}
+}
+
+// countTimer takes a timer that has been started for a delivery.
+func (s *Acker) countTimer(m *msg.Metadata) {
+	if s.timers.Add(1) == 1 {
+		s.lastTimedMsg.clear()
+		s.lastTimedDelivery.clear()
+	}
+	s.lastTimedMsg.raise(m.StreamSeq)
+	s.lastTimedDelivery.raise(m.ConsumerSeq)
 }
 
 // IssueNow is Issue for a delivery whose time of arrival is not known.
@@ -96,7 +115,13 @@ func (s *Acker) Update(l *Limits) {
 // Invalidate refuses the acks of all deliveries so far, since their consumer has been deleted.
 func (s *Acker) Invalidate() {
 	s.deletedAt.raise(s.clock.Now())
-	s.ackFloor.value.Store(0)
+	s.ackFloor.clear()
+}
+
+// NoteReset ends the timed retries so far. A reset has dropped their fallbacks, and their plain NAKs would cut new deliveries short.
+func (s *Acker) NoteReset() {
+	s.resetAt.raise(s.clock.Now())
+	s.lastTimedDelivery.clear()
 }
 
 // LeaderLost takes note that the consumer's leader has stepped down, or does not answer.
@@ -112,7 +137,7 @@ func (s *Acker) ServerTimedUntil() clock.Instant { return s.serverTimedUntil.loa
 func (s *Acker) send(t *Ticket, a *Ack, now clock.Instant) error {
 	l := s.Limits()
 	if l.AckAll && (a.kind == ack.Ack || a.kind == ack.Term) && !t.Stale() {
-		s.raiseAckFloor(t.Metadata().StreamSeq)
+		s.moveAckFloor(t)
 	}
 	handling := conn.Lasting
 	switch {
@@ -136,7 +161,11 @@ func (s *Acker) send(t *Ticket, a *Ack, now clock.Instant) error {
 	return s.pacer.link.send(frame{t.subject, *a}, now, handling)
 }
 
-func (s *Acker) raiseAckFloor(streamSeq uint64) {
+func (s *Acker) moveAckFloor(t *Ticket) {
+	streamSeq := t.Metadata().StreamSeq
+	if streamSeq < s.ackFloor.load() && t.arrived > s.ackFloorAt.load() {
+		s.ackFloor.clear() // The consumer has been reset, or the last ack was lost.
+	}
 	if streamSeq >= s.ackFloor.load() {
 		s.ackFloor.raise(streamSeq)
 		s.ackFloorAt.raise(s.clock.Now())
@@ -188,6 +217,8 @@ func (s *Acker) holdAck(t *Ticket, a *Ack, l *Limits) bool {
 type highest[T clock.Instant | uint64] struct{ value atomic.Uint64 }
 
 func (h *highest[T]) load() T { return T(h.value.Load()) }
+
+func (h *highest[T]) clear() { h.value.Store(0) }
 
 func (h *highest[T]) raise(to T) {
 	for old := h.value.Load(); to > T(old) && !h.value.CompareAndSwap(old, uint64(to)); {

@@ -79,14 +79,32 @@ func (c *confirmation) run(ctx context.Context) error {
 			return fmt.Errorf("jetstream: %v was not confirmed: %w", c.ack.kind, err)
 		}
 		if !errors.Is(err, conn.ErrDisconnected) {
-			if gone := c.ticket.acker.consumer.ConfirmGone(ctx); gone != nil {
-				return gone
+			if err := c.explainSilence(ctx, unknown); err != nil {
+				return err
 			}
 		}
 		if wait.Sleep(ctx, pauses.Delay(ack.Attempt{N: try})) != nil {
 			return fmt.Errorf("jetstream: %v was not confirmed: %w: %w", c.ack.kind, ctx.Err(), err)
 		}
 	}
+}
+
+var errUndone = fmt.Errorf("%w: the consumer has been reset, and delivers the message again", ack.ErrLeaseLost)
+
+// explainSilence reads the consumer's info, and returns an error if another try is of no use.
+// A consumer that listens leaves an ack unanswered if it has been reset to before the message.
+func (c *confirmation) explainSilence(ctx context.Context, listens bool) error {
+	t, before := c.ticket, c.ticket.acker.Limits()
+	if gone := t.acker.consumer.ConfirmGone(ctx); gone != nil {
+		return gone
+	}
+	if l := t.acker.Limits(); listens && l != before && l.NextSeq != 0 && t.Metadata().StreamSeq >= l.NextSeq {
+		t.Undo()
+	}
+	if t.Undone() {
+		return errUndone
+	}
+	return nil
 }
 
 func (c *confirmation) try(ctx context.Context) error {

@@ -16,6 +16,7 @@ const (
 	tried    // A final ack has been tried, whatever came of it.
 	doubtful // The lease may have lapsed before a progress ack renewed it.
 	naked    // The final ack that stands is a NAK.
+	undone   // The consumer has gone back to before the message.
 )
 
 // guard lets one final ack through for a delivery, and no progress ack after it:
@@ -58,6 +59,10 @@ func (g *guard) acked() bool { return g.state.Load()&settled != 0 }
 
 // finished reports whether a final ack has been tried, or none can go.
 func (g *guard) finished() bool { return g.state.Load()&(tried|revoked) != 0 }
+
+func (g *guard) undo() { g.state.Or(revoked | undone) }
+
+func (g *guard) isUndone() bool { return g.state.Load()&undone != 0 }
 
 func (g *guard) doubt() { g.state.Or(doubtful) }
 

@@ -15,6 +15,8 @@ type Limits struct {
 	MaxDeliver, MaxAckPending int
 	// AckPending is the count of unacked messages when the info was read.
 	AckPending int
+	// NextSeq is the stream sequence after the last that the consumer had delivered then, or 0 if that is not known.
+	NextSeq uint64
 	// AckAll says that an ack settles every earlier message too.
 	AckAll bool
 	// ServerEpoch is what the server's wall clock read when ours read 0. It is zero if unknown.

@@ -67,6 +67,13 @@ func (t *Ticket) Finished() bool {
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
 func (t *Ticket) Abandon() { t.guard.revoke() }
 
+// Undo is Abandon for a delivery that its consumer has forgotten, as it does in a reset. The message
+// comes again as a first delivery. Undo also ends the lease, and the wait for a confirmation.
+func (t *Ticket) Undo() { t.guard.undo() }
+
+// Undone reports whether Undo has been called, or a confirmed ack has found that it should be.
+func (t *Ticket) Undone() bool { return t.guard.isUndone() }
+
 // Send is the one way out for the plain acks. Only a NAK has a delay, and only a TERM a reason.
 func (t *Ticket) Send(kind ack.Kind, delayMs int64, reason string) error {
 	a, now := t.newAck(kind, delayMs, reason)
@@ -156,8 +163,10 @@ func (t *Ticket) Stale() bool { return t.arrived <= t.acker.deletedAt.load() }
 // Lapsed reports whether the server may have given the message to another client.
 func (t *Ticket) Lapsed() bool {
 	start, length := t.Lease()
-	return t.acker.clock.Now().Sub(start) >= length || t.Stale()
+	return t.acker.clock.Now().Sub(start) >= length || t.Stale() || t.Undone()
 }
 
 // ComesBack reports whether the server would deliver the message again.
-func (t *Ticket) ComesBack() bool { return t.subject != "" && t.acker.Limits().comesBack(t) }
+func (t *Ticket) ComesBack() bool {
+	return t.subject != "" && (t.acker.Limits().comesBack(t) || t.Undone())
+}

@@ -49,7 +49,7 @@ type timerKey struct {
 // inDoubt reports whether something is known that may have brought the message back.
 func (t *timer) inDoubt() bool {
 	s := t.key.acker
-	return t.arrived <= max(s.deletedAt.load(), s.shortenedAt.load()) || !t.young && t.arrived <= s.leaderLostAt.load()
+	return t.arrived <= max(s.deletedAt.load(), s.resetAt.load(), s.shortenedAt.load()) || !t.young && t.arrived <= s.leaderLostAt.load()
 }
 
 func (t *timer) nak() frame {
@@ -93,7 +93,7 @@ func (s *timerSet) start(nak *heldAck, now clock.Instant) bool {
 		s.running = make(map[timerKey]clock.Instant)
 	}
 	t.subject, s.running[t.key] = s.copySubject(ticket.subject), t.due
-	ticket.acker.timers.Add(1)
+	ticket.acker.countTimer(&metadata)
 	s.queue.push(&t)
 	return true
 }

@@ -101,6 +101,12 @@ func (d *Delivery) Naked() bool { return d.original().ticket.Naked() }
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
 func (d *Delivery) Abandon() { d.original().ticket.Abandon() }
 
+// Undo is Abandon for a delivery that the consumer has forgotten in a reset. It also ends the lease.
+func (d *Delivery) Undo() { d.original().ticket.Undo() }
+
+// Undone reports whether the consumer is known to have forgotten the delivery.
+func (d *Delivery) Undone() bool { return d.original().ticket.Undone() }
+
 // Send queues a plain ack.
 func (d *Delivery) Send(kind ack.Kind, delayMs int64) error { return d.send(kind, delayMs, "") }
 

@@ -141,6 +141,7 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 		}
 		f.arrived += uint64(len(batch))
 		for i := range arrivals {
+			d.undo(d.sched.RewindFor(&arrivals[i].Arrival, now))
 			d.sched.Arrived(arrivals[i].work, arrivals[i].Arrival, now)
 		}
 	})

@@ -96,6 +96,9 @@ func (d *dispatcher) end(j job, e *ending, now clock.Instant) {
 	case finished:
 		d.sched.Finished(j, now)
 	case settled:
+		if j.Msg.delivery.Undone() {
+			d.undo(d.sched.RewindTo(j, now))
+		}
 		d.sched.Settled(j, now)
 	}
 	d.settledAt = now

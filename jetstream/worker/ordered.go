@@ -100,6 +100,7 @@ func (r *run) keepOrder(ctx context.Context, active *shelf) {
 		case <-r.dispatch.doubted:
 		case <-ctx.Done():
 		case <-ticker:
+			r.dispatch.event(r.dispatch.sched.CheckReplay)
 			if r.dispatch.isQuiet() {
 				_ = r.shelves.list(ctx, active) // A former active worker's last write may have come late.
 			}
@@ -143,6 +144,14 @@ func (d *dispatcher) isOutOfStep() bool {
 	return d.sched.OutOfStep()
 }
 
+// undo ends the work on deliveries that the consumer has forgotten. It needs the dispatcher's lock.
+func (d *dispatcher) undo(forgotten []job) {
+	for _, j := range forgotten {
+		j.Msg.delivery.Undo()
+	}
+	d.slots.cancel(forgotten, ack.ErrLeaseLost)
+}
+
 // countUnacked compares the consumer's count of unacked messages with those of them that the
 // run holds, and returns how many are elsewhere.
 func (d *dispatcher) countUnacked(read *reading) (missing int) {
@@ -157,7 +166,10 @@ func (d *dispatcher) countUnacked(read *reading) (missing int) {
 			}
 		}
 		missing = info.NumAckPending - len(held)
-		d.sched.Counted(sched.Count{Held: len(held), Missing: missing, LastDelivery: info.Delivered.Consumer, Asked: read.asked}, now)
+		d.sched.Counted(sched.Count{
+			Held: len(held), Missing: missing, Asked: read.asked,
+			LastDelivery: info.Delivered.Consumer, Position: info.Delivered.Stream, Pending: info.NumPending,
+		}, now)
 	})
 	return missing
 }

@@ -102,7 +102,7 @@ func (s *Scheduler[M]) startFollowers(l *keyLane, first int32, now clock.Instant
 	for size := s.batchSize(l); len(s.batch) < size && !last.solo; {
 		// A second copy of a message starts a batch of its own, where it is known as a repeat.
 		e := s.first(l)
-		if e == nil || e.state != queued || e.solo || e.rank == last.rank || !s.mayStart(e, now) ||
+		if e == nil || e.state != queued || e.solo || e.rank == last.rank || s.isAheadOfConsumer(e.rank) || !s.mayStart(e, now) ||
 			slices.ContainsFunc(l.splits, func(part split) bool { return part.last < e.rank }) {
 			break
 		}

@@ -179,7 +179,7 @@ func (s *Scheduler[M]) gateOf(l *keyLane, now clock.Instant) (g gate) {
 	case l.paused:
 		g.at = clock.Never
 	case k.Ordered:
-		g.at, g.shut = max(g.at, s.firstDue(l)), g.shut || l.running+l.settling > 0
+		g.at, g.shut = max(g.at, s.firstDue(l)), g.shut || l.running+l.settling > 0 || s.awaitsReplay(l)
 	case k.Shared:
 		g.shut = g.shut || !l.hasPermit(&k.Rules, now)
 	}
@@ -207,6 +207,7 @@ func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
 		return
 	}
 	g := s.gateOf(l, now)
+	s.replay.awaited = s.replay.awaited || s.awaitsReplay(l)
 	s.planReadBack(l, g, now)
 	switch e := s.first(l); {
 	case s.isReady(l, g, now):

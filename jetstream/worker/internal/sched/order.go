@@ -62,6 +62,7 @@ func (s *Scheduler[M]) Doubt(now clock.Instant) {
 }
 
 func (s *Scheduler[M]) followDelivery(a *Arrival, now clock.Instant) {
+	s.followReplay(a, now)
 	o := &s.order
 	if a.Delivery != o.lastDelivery+1 {
 		s.Doubt(now)
@@ -97,7 +98,9 @@ type Count struct {
 	Held, Missing int
 	// LastDelivery is its count of deliveries, which may lag.
 	LastDelivery uint64
-	Asked        clock.Instant
+	// Position is the last stream sequence that it has delivered, and Pending its count of the messages after that.
+	Position, Pending uint64
+	Asked             clock.Instant
 }
 
 // Counted brings the worker into step if it holds all unacked messages.
@@ -118,6 +121,7 @@ func (s *Scheduler[M]) Counted(c Count, now clock.Instant) {
 		if o.outOfStep = false; s.deliveredAt < c.Asked {
 			o.lastDelivery = max(o.lastDelivery, c.LastDelivery)
 		}
+		s.reachPosition(c.Position, c.Pending > 0, now)
 		s.offerSlots(now)
 	}
 }

@@ -121,6 +121,8 @@ type entry[M comparable] struct {
 	isHalf  bool
 	// outdated says that an operator has changed its message on a shelf since it was read, or while it was written.
 	outdated bool
+	// undone says that the Consumer has gone back to before its message, and delivers that again.
+	undone bool
 
 	// lane is nil unless the job has a key.
 	lane      *keyLane
@@ -169,6 +171,7 @@ type Scheduler[M comparable] struct {
 	// batch has the jobs of the one that has started last.
 	batch    []int32
 	order    consumerOrder
+	replay   replay
 	sleepers queue.Heap[clock.Instant, sleeper]
 	// unsynced has the lanes that need a sync, and awaitingTurn those that may not ask yet. syncing counts the syncs under way.
 	unsynced, awaitingTurn queue.Queue[*keyLane]

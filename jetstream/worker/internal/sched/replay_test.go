@@ -1,0 +1,78 @@
+package sched
+
+import (
+	"testing"
+	"unique"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/internal/clock"
+)
+
+// deliverAnew brings a first delivery of the key "k", with more to follow, and returns the jobs that it undoes.
+func deliverAnew(s *Scheduler[string], name string, sequence, delivery uint64) (forgotten []string) {
+	a := Arrival{RenewBy: clock.Never, Key: "k", ID: ID{Sequence: sequence}, Delivery: delivery, Pending: 1}
+	for _, j := range s.RewindFor(&a, now) {
+		forgotten = append(forgotten, j.Msg)
+	}
+	s.Arrived(name, a, now)
+	return forgotten
+}
+
+func newOrdered(position uint64) *Scheduler[string] {
+	s := New[string](Config{Slots: 4, Keys: Keys{Distinct: true, Ordered: true}}, storing, 0)
+	s.ActiveUntil(clock.Never)
+	s.Counted(Count{Position: position, Pending: 1, Asked: now}, now)
+	return s
+}
+
+func TestAResetUndoesTheDeliveriesThatComeAgain(t *testing.T) {
+	s := newOrdered(0)
+	for i, name := range []string{"1", "2", "3"} {
+		require.Empty(t, deliverAnew(s, name, uint64(i+1), uint64(i+1)))
+	}
+	s.Finished(start(t, s), now)
+	running := start(t, s)
+
+	assert.ElementsMatch(t, []string{"2", "3"}, deliverAnew(s, "1 again", 1, 1))
+	assert.Empty(t, s.RewindTo(running, now), "its ack has nothing new to tell")
+	s.Finished(running, now)
+	s.Counted(Count{Held: 1, Position: 1, Pending: 2, Asked: now + 1}, now+1)
+	for i, name := range []string{"1 again", "2 again"} {
+		j := start(t, s)
+		assert.Equal(t, name, j.Msg)
+		assert.False(t, j.Repeat)
+		deliverAnew(s, "2 again", uint64(i+2), uint64(i+2))
+		s.Finished(j, now)
+	}
+}
+
+func TestAResetForwardUndoesNothing(t *testing.T) {
+	s := newOrdered(0)
+	deliverAnew(s, "1", 1, 1)
+	deliverAnew(s, "2", 2, 2)
+	assert.Empty(t, deliverAnew(s, "9", 9, 1))
+}
+
+func TestAMessageOnAShelfWaitsUntilTheConsumerHasReachedItAgain(t *testing.T) {
+	for name, reach := range map[string]func(*Scheduler[string]){
+		"it is delivered again": func(s *Scheduler[string]) { deliverAnew(s, "5", 5, 1) },
+		"it has left the stream": func(s *Scheduler[string]) {
+			s.CheckReplay(now)
+			s.Counted(Count{Position: 5, Pending: 1, Asked: now + 1}, now+1)
+		},
+		"the stream has been made anew": func(s *Scheduler[string]) {
+			s.CheckReplay(now)
+			s.Counted(Count{Position: 2, Asked: now + 1}, now+1)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newOrdered(4)
+			s.Adopt(Ref{Queue: unique.Make(Queue{Key: "k"}), ID: ID{Sequence: 5}}, now)
+			assert.False(t, s.HasChores(), "it is not read back")
+			reach(s)
+			assert.True(t, s.HasChores())
+		})
+	}
+}

@@ -1,0 +1,129 @@
+package worker_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/ack"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/natstest"
+)
+
+// startResettable has a lease that no test outlasts, so that nothing may rely on its end.
+func startResettable(t *testing.T) *fixture {
+	t.Helper()
+	natstest.SkipBelow(t, "2.14")
+	return start(t, leaseOf(time.Hour))
+}
+
+// reset is an operator's, on another connection.
+func (f *fixture) reset(from uint64) {
+	f.t.Helper()
+	_, err := f.peer("").consumer.Reset(f.t.Context(), from)
+	require.NoError(f.t, err)
+}
+
+// assertTwoRounds checks that a key's calls rose, and then went from 1 to last once more.
+func (l *keyLog) assertTwoRounds(t *testing.T, key string, last int) {
+	t.Helper()
+	called := slices.Compact(slices.Clone(l.of(key).called))
+	assert.Equal(t, append(upTo(len(called)-last), upTo(last)...), called, "the calls of %s", key)
+	assert.Equal(t, 1, l.of(key).most, "calls of %s at once", key)
+}
+
+func TestAWorkerGoesOnThroughAReset(t *testing.T) {
+	t.Parallel()
+	f, log, held := startResettable(t), newKeyLog(), newGate(t)
+	f.publishKeys(1, 1, "done", "held", "naked", "parked")
+	later := func(delay time.Duration, key string) worker.Handler {
+		return func(context.Context, *jetstream.Msg) error {
+			if len(log.of(key).called) == 1 {
+				return ack.RetryAfter(delay, errBoom)
+			}
+			return nil
+		}
+	}
+	w := f.run(worker.Config{ParkAfter: time.Minute}, log.wrap(byKey{
+		"held": held.handle, "naked": later(50*time.Second, "naked"), "parked": later(time.Hour, "parked"),
+	}.handle))
+	f.awaitBacklog(worker.Backlog{Unacked: 2, Parked: 1})
+	f.reset(1)
+	w.awaitCalls(8)
+	held.open()
+	f.awaitBacklog(worker.Backlog{Parked: 1})
+	for _, key := range []string{"done", "held", "naked", "parked"} {
+		assert.Equal(t, []int{1, 1}, log.of(key).called, key)
+	}
+	assert.Empty(t, w.problems.list())
+}
+
+func TestOrderedMessagesInHandGiveWayToAReset(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*worker.Config){
+		"with keys":         func(*worker.Config) {},
+		"with no pull open": func(cfg *worker.Config) { cfg.Key, cfg.Concurrency, cfg.Prefetch = nil, 1, 20 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const last = 50
+			f, log, cfg, held := startResettable(t), newKeyLog(), ordered(), newGate(t)
+			change(&cfg)
+			f.publishKeys(1, last, "a")
+			var once sync.Once
+			w := f.run(cfg, log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
+				if numberOf(m) == 5 {
+					once.Do(func() { _ = held.handle(ctx, m) })
+				}
+				return nil
+			}))
+			w.await("a backlog in hand", func() bool { return len(log.of("a").called) == 5 && f.info().Delivered.Stream >= 20 })
+			f.reset(1)
+			held.open()
+			w.await("the second round", func() bool { return len(log.of("a").called) >= 5+last })
+			f.awaitIdle()
+			log.assertTwoRounds(t, "a", last)
+		})
+	}
+}
+
+func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T) {
+	t.Parallel()
+	for name, restart := range map[string]bool{"under a running worker": false, "between two workers": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const last, stuck = 30, 10
+			natstest.SkipBelow(t, "2.14")
+			// With one delivery at a time, the shelf is always at hand before the consumer's next message is.
+			f := start(t, setup{consumer: jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: 1}})
+			log, wasReset := newKeyLog(), newGate(t)
+			f.publishKeys(1, last, "a")
+			handler := log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
+				if numberOf(m) < stuck {
+					if slices.Contains(log.of("a").called, stuck) {
+						wasReset.open()
+					}
+					return nil
+				}
+				return wasReset.failUnless(ctx, m)
+			})
+			w := f.run(ordered(), handler)
+			f.awaitSetAside(0, last-stuck+1)
+			if restart {
+				w.stop()
+			}
+			if f.reset(1); restart {
+				w = f.run(ordered(), handler)
+			}
+			w.await("the last message", func() bool { return slices.Contains(log.of("a").called, last) })
+			f.awaitIdle()
+			log.assertTwoRounds(t, "a", last)
+		})
+	}
+}
