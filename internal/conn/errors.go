@@ -33,6 +33,8 @@ var (
 	ErrSlowConsumer       = errors.New("reprise: slow consumer")
 )
 
+var errLineTooLong = fmt.Errorf("%w: a line is longer than the server takes", wire.ErrProtocol)
+
 // ServerError is the text of an -ERR frame.
 type ServerError struct {
 	Text string
@@ -64,7 +66,7 @@ var serverErrors = []struct {
 	{"maximum connections", ErrMaxConnections, false},
 	{"maximum account active connections", ErrMaxConnections, false},
 	{"connection throttling", ErrMaxConnections, false},
-	{"maximum control line", wire.ErrProtocol, false},
+	{"maximum control line", errLineTooLong, false},
 	{"unknown protocol operation", wire.ErrProtocol, false},
 	{"invalid client protocol", wire.ErrProtocol, false},
 	{"parser error", wire.ErrProtocol, false},

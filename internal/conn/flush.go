@@ -14,6 +14,7 @@ import (
 type barrier struct {
 	passed  func(ponged bool) // May be nil.
 	follows *Sub              // The subscription that began between the PING before and this one, if any.
+	alone   bool              // Nothing else was sent between the two.
 }
 
 func (b barrier) pass(ponged bool) {

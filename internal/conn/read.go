@@ -2,7 +2,6 @@ package conn
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/clock"
@@ -149,14 +148,17 @@ func (r *reader) serverError(err *ServerError) {
 		c.refused(refusal)
 		return
 	}
-	if errors.Is(err, ErrMaxSubscriptions) {
-		c.refuseSubscription(r.link, err)
-		return
-	}
 	if err.kind != nil && !err.survivable {
 		r.farewell = err
 	}
-	c.Emit(Event{Kind: EventError, Server: r.link.url, Err: err})
+	event := Event{Kind: EventError, Server: r.link.url, Err: err}
+	refused, wasLive := c.endRefusedSub(err)
+	if refused != nil {
+		event.Subject = refused.subject
+	}
+	if c.Emit(event); wasLive {
+		refused.sink.Reject(refused, err)
+	}
 }
 
 func (c *Conn) pong() {

@@ -1,8 +1,9 @@
 package conn
 
-// A server that is at its limit of subscriptions refuses the next without saying which that
-// is. So a link never has two SUB frames without a PING between them, and the PONGs so far
-// tell which one a refusal answers.
+import "errors"
+
+// A server that refuses a subscription for one of its limits does not say which that is. So a link
+// never has two SUB frames without a PING between them, and the PONGs so far tell which one is meant.
 
 // appendSub appends the frames that begin s on the current link. The caller holds c.mu.
 func (c *Conn) appendSub(dst []byte, s *Sub) []byte {
@@ -13,33 +14,35 @@ func (c *Conn) appendSub(dst []byte, s *Sub) []byte {
 	return s.appendFrames(dst)
 }
 
-// subInQuestion returns the subscription that the server is answering, if there is one.
-// The caller holds c.mu.
-func (c *Conn) subInQuestion() *Sub {
-	if c.barriers.Len() > 0 {
-		return c.barriers.At(0).follows
+// restoreSubs returns the frames that begin the lasting subscriptions on a new link, each
+// with a PING of its own. The caller holds c.mu.
+func (c *Conn) restoreSubs() (frames []byte) {
+	for _, s := range c.subs.lasting() {
+		frames = c.appendPing(c.appendSub(frames, s), nil)
+		c.barriers.At(c.barriers.Len() - 1).alone = true
 	}
-	return c.subSincePing
+	return frames
 }
 
-// refuseSubscription ends the subscription that was one too many. Only the reader calls it.
-func (c *Conn) refuseSubscription(l *link, err error) {
+// endRefusedSub ends and returns the subscription that an -ERR is about, if there is one.
+// Only the reader calls it.
+func (c *Conn) endRefusedSub(err *ServerError) (s *Sub, wasLive bool) {
 	c.mu.Lock()
-	s := c.subInQuestion()
-	// The same words come just before the server hangs up on a client whose limit was lowered.
-	live := s != nil && !s.ended && s.received == s.earlier
-	if live {
+	defer c.mu.Unlock()
+	next := barrier{follows: c.subSincePing}
+	if c.barriers.Len() > 0 {
+		next = *c.barriers.At(0)
+	}
+	// A publish can be too long as well. So the first time that a SUB is, the link just
+	// breaks. The next link tells for sure, and would otherwise break like all that follow.
+	if s = next.follows; s == nil || !errors.Is(err, ErrMaxSubscriptions) && (!errors.Is(err, errLineTooLong) || !next.alone) {
+		return nil, false
+	}
+	// One that has had a message was accepted. The server says the same before it hangs up
+	// on a client whose limit has been lowered.
+	if wasLive = !s.ended && s.received == s.earlier; wasLive {
 		s.ended = true
 		c.subs.remove(s)
 	}
-	c.mu.Unlock()
-
-	event := Event{Kind: EventError, Server: l.url, Err: err}
-	if s != nil {
-		event.Subject = s.subject
-	}
-	c.Emit(event)
-	if live {
-		s.sink.Reject(s, err)
-	}
+	return s, wasLive
 }

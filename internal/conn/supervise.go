@@ -148,11 +148,7 @@ func (c *Conn) attach(l *link) {
 	c.mu.Lock()
 	c.info.Store(l.info)
 	dropped := c.screen(l.info)
-	var restore batch
-	for _, s := range c.subs.lasting() {
-		restore.frames = c.appendSub(restore.frames, s)
-	}
-	c.out.prepend(&restore)
+	c.out.prepend(&batch{frames: c.restoreSubs()})
 	c.link, c.writeDue, l.upAt = l, true, c.clock.Now()
 	c.links++
 	kind := EventReconnected

@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -81,6 +82,21 @@ func TestSubscriptionsThatTheNextServerRefusesEnd(t *testing.T) {
 	subs := subscribeAll(t, c, "a", "b", "c", "d")
 	require.NoError(t, c.Reconnect(patient(t)))
 	assert.Equal(t, "works works refused refused", fates(t, c, subs))
+}
+
+// The server hangs up on such a subscription, and would do so again on every later link.
+func TestASubscriptionAboveTheServersControlLineEnds(t *testing.T) {
+	t.Parallel()
+	c := connect(t, serve(t, "max_control_line: 512").URL())
+	long := strings.Repeat("x", 600)
+	subs := subscribeAll(t, c, "before", long, "after")
+	_, err := subs[1].Next(patient(t))
+	assert.ErrorContains(t, err, "maximum control line")
+
+	// A publish that is too long ends no subscription.
+	subs = append(subs, subscribeAll(t, c, "last")...)
+	c.publish(long, "")
+	assert.Equal(t, "works works works", fates(t, c, slices.Delete(subs, 1, 2)))
 }
 
 func TestAQueuedMessageThatTheServerWouldRefuseHoldsUpNoOther(t *testing.T) {
