@@ -27,20 +27,22 @@ func (t *Telemetry) batchStarted(ctx context.Context, msgs []*jetstream.Msg) con
 			links = append(links, trace.Link{SpanContext: publish, Attributes: messageAttributes(m)})
 		}
 	}
-	common := processAttributes(msgs[0])
+	server := workersServer(ctx)
+	common := append(processAttributes(msgs[0]), server...)
 	ctx, span := t.tracer.Start(ctx, process+" "+msgs[0].Metadata().Stream, trace.WithNewRoot(), trace.WithSpanKind(trace.SpanKindConsumer),
 		trace.WithLinks(links...), trace.WithAttributes(common...), trace.WithAttributes(semconv.MessagingBatchMessageCount(len(msgs))))
 	t.consumed.Inst().Add(ctx, int64(len(msgs)), metric.WithAttributes(common...))
-	return context.WithValue(ctx, spanKey{t}, span)
+	return context.WithValue(ctx, processingKey{t}, &processing{span, server})
 }
 
 func (t *Telemetry) settledInBatch(ctx context.Context, m *jetstream.Msg, r *worker.Result) {
-	origin, batch := m.Metadata(), trace.Link{SpanContext: t.spanOf(ctx).SpanContext()}
+	p := t.processingOf(ctx)
+	origin, batch := m.Metadata(), trace.Link{SpanContext: p.span.SpanContext()}
 	if ctx = t.publishOf(ctx, m); !trace.SpanContextFromContext(ctx).IsValid() {
 		ctx = trace.ContextWithSpanContext(ctx, batch.SpanContext) // It has no trace of its own.
 	}
 	_, span := t.tracer.Start(ctx, settle+" "+origin.Stream, trace.WithSpanKind(trace.SpanKindClient), trace.WithLinks(batch),
-		trace.WithAttributes(consumerAttributes(origin.Stream, origin.Consumer)...),
+		trace.WithAttributes(consumerAttributes(origin.Stream, origin.Consumer)...), trace.WithAttributes(p.server...),
 		trace.WithAttributes(semconv.MessagingOperationName(settle), semconv.MessagingOperationTypeSettle),
 		trace.WithAttributes(messageAttributes(m)...), trace.WithAttributes(attemptAttributes(&r.Attempt)...))
 	if t.noteOutcome(ctx, span, m, r); r.Err != nil && span.IsRecording() {
@@ -50,7 +52,8 @@ func (t *Telemetry) settledInBatch(ctx context.Context, m *jetstream.Msg, r *wor
 }
 
 func (t *Telemetry) batchFinished(ctx context.Context, msgs []*jetstream.Msg, results []worker.Result) {
-	span, common := t.spanOf(ctx), processAttributes(msgs[0])
+	p := t.processingOf(ctx)
+	span, common := p.span, append(processAttributes(msgs[0]), p.server...)
 	var took time.Duration
 	var failure []attribute.KeyValue
 	for _, r := range results {

@@ -3,18 +3,16 @@ package telemetry
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/jetstream"
 )
-
-const publish = "publish"
 
 // Publisher publishes as a [jetstream.Client] does, with a span for each message that
 // lasts until its ack and travels on in its header. It is safe for many goroutines.
@@ -34,23 +32,38 @@ func (t *Telemetry) Publisher(js *jetstream.Client) *Publisher {
 
 // Publish is [jetstream.Client.Publish] with a span. It leaves o as it is.
 func (p *Publisher) Publish(ctx context.Context, subject string, data []byte, o *jetstream.PublishOptions) (jetstream.PubAck, error) {
-	ctx, o, end := p.begin(ctx, subject, data, o)
-	ack, err := p.js.Publish(ctx, subject, data, o)
-	end(ack, err)
+	ctx, op := p.t.beginPublish(ctx, p.js, 1, trace.WithAttributes(outgoingAttributes(subject, data, o)...))
+	ack, err := p.js.Publish(conn.OnQueued(ctx, op.noteSent), subject, data, p.t.withTrace(ctx, o))
+	op.end(ctx, ack, err)
+	return ack, err
+}
+
+// PublishAtomic is [jetstream.Stream.PublishAtomic] with one span for the batch, which travels
+// on in each message. It leaves msgs as they are.
+func (p *Publisher) PublishAtomic(ctx context.Context, s *jetstream.Stream, msgs []jetstream.OutgoingMsg) (jetstream.PubAck, error) {
+	ctx, op := p.t.beginPublish(ctx, s.Client(), len(msgs), trace.WithAttributes(semconv.MessagingBatchMessageCount(len(msgs))))
+	msgs = slices.Clone(msgs)
+	for i := range msgs {
+		msgs[i].Options = p.t.withTrace(ctx, msgs[i].Options)
+	}
+	ack, err := s.PublishAtomic(conn.OnQueued(ctx, op.noteSent), msgs)
+	op.end(ctx, ack, err)
 	return ack, err
 }
 
 // PublishAsync is [jetstream.Client.PublishAsync] with a span, which ends just after
 // the future does. It leaves o as it is.
 func (p *Publisher) PublishAsync(ctx context.Context, subject string, data []byte, o *jetstream.PublishOptions) (*jetstream.PubFuture, error) {
-	ctx, o, end := p.begin(ctx, subject, data, o)
-	future, err := p.js.PublishAsync(ctx, subject, data, o)
+	ctx, op := p.t.beginPublish(ctx, p.js, 1, trace.WithAttributes(outgoingAttributes(subject, data, o)...))
+	future, err := p.js.PublishAsync(ctx, subject, data, p.t.withTrace(ctx, o))
 	if err != nil {
-		end(jetstream.PubAck{}, err)
+		op.end(ctx, jetstream.PubAck{}, err)
 		return nil, err
 	}
+	op.noteSent()
 	finish := sync.OnceFunc(func() {
-		end(future.Wait(context.WithoutCancel(ctx)))
+		ack, err := future.Wait(context.WithoutCancel(ctx))
+		op.end(ctx, ack, err)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.open, future)
@@ -79,35 +92,21 @@ func (p *Publisher) WaitPublished(ctx context.Context) error {
 	return err
 }
 
-// begin starts a span, and returns the options that carry it and the function that ends it.
-func (p *Publisher) begin(ctx context.Context, subject string, data []byte, given *jetstream.PublishOptions) (
-	context.Context, *jetstream.PublishOptions, func(jetstream.PubAck, error),
-) {
+// withTrace returns a copy of the options, which may be nil, whose header carries the trace of ctx.
+func (t *Telemetry) withTrace(ctx context.Context, given *jetstream.PublishOptions) *jetstream.PublishOptions {
 	var o jetstream.PublishOptions
 	if given != nil {
 		o = *given
 	}
-	common := []attribute.KeyValue{system, semconv.MessagingOperationName(publish), semconv.MessagingOperationTypeSend}
-	began := time.Now()
-	ctx, span := p.t.tracer.Start(ctx, publish, trace.WithSpanKind(trace.SpanKindProducer),
-		trace.WithAttributes(common...), trace.WithAttributes(contentAttributes(subject, o.ID, data)...))
-	p.t.Inject(ctx, &o.Header)
+	t.Inject(ctx, &o.Header)
+	return &o
+}
 
-	return ctx, &o, func(ack jetstream.PubAck, err error) {
-		if err != nil {
-			common = append(common, fail(span, err))
-		} else {
-			// Subjects often hold IDs, so the stream is the destination. Only the ack names it.
-			stream := semconv.MessagingDestinationName(ack.Stream)
-			common = append(common, stream)
-			span.SetName(publish + " " + ack.Stream)
-			span.SetAttributes(stream, keySequence.Int64(int64(ack.Sequence)))
-		}
-		set := metric.WithAttributes(common...)
-		p.t.sent.Inst().Add(ctx, 1, set)
-		p.t.publishTime.Inst().Record(ctx, time.Since(began).Seconds(), set)
-		span.End()
+func outgoingAttributes(subject string, data []byte, o *jetstream.PublishOptions) []attribute.KeyValue {
+	if o == nil {
+		return contentAttributes(subject, "", data)
 	}
+	return contentAttributes(subject, o.ID, data)
 }
 
 // contentAttributes are what a publish and an attempt both know of their message.

@@ -29,14 +29,22 @@ func (t *Telemetry) Hook() worker.Hook {
 	}
 }
 
-// spanKey finds the span of an attempt or a batch even under those that later hooks start.
-type spanKey struct{ t *Telemetry }
+// processing is an attempt or a batch that has begun.
+type processing struct {
+	span trace.Span
+	// server has the attributes of the worker's server as they were then, since the link may break meanwhile.
+	server []attribute.KeyValue
+}
 
-func (t *Telemetry) spanOf(ctx context.Context) trace.Span {
-	if span, ok := ctx.Value(spanKey{t}).(trace.Span); ok {
-		return span
+// processingKey finds a processing even under the spans that later hooks start.
+type processingKey struct{ t *Telemetry }
+
+func (t *Telemetry) processingOf(ctx context.Context) *processing {
+	if p, ok := ctx.Value(processingKey{t}).(*processing); ok {
+		return p
 	}
-	return trace.SpanFromContext(context.Background()) // A later hook has broken its promise to return a child of the context.
+	// A later hook has broken its promise to return a child of the context.
+	return &processing{span: trace.SpanFromContext(context.Background())}
 }
 
 // publishOf returns ctx with the message's trace, or with none. A span around Run must not adopt the message.
@@ -48,7 +56,8 @@ func (t *Telemetry) started(ctx context.Context, m *jetstream.Msg, a worker.Atte
 	if a.Batch > 0 {
 		return ctx
 	}
-	ctx, common := t.publishOf(ctx, m), processAttributes(m)
+	server := workersServer(ctx)
+	ctx, common := t.publishOf(ctx, m), append(processAttributes(m), server...)
 	options := []trace.SpanStartOption{
 		trace.WithSpanKind(trace.SpanKindConsumer),
 		trace.WithAttributes(common...), trace.WithAttributes(messageAttributes(m)...), trace.WithAttributes(attemptAttributes(&a)...),
@@ -58,7 +67,7 @@ func (t *Telemetry) started(ctx context.Context, m *jetstream.Msg, a worker.Atte
 	}
 	ctx, span := t.tracer.Start(ctx, process+" "+m.Metadata().Stream, options...)
 	t.consumed.Inst().Add(ctx, 1, metric.WithAttributes(common...))
-	return context.WithValue(ctx, spanKey{t}, span)
+	return context.WithValue(ctx, processingKey{t}, &processing{span, server})
 }
 
 func (t *Telemetry) finished(ctx context.Context, m *jetstream.Msg, r worker.Result) {
@@ -66,7 +75,8 @@ func (t *Telemetry) finished(ctx context.Context, m *jetstream.Msg, r worker.Res
 		t.settledInBatch(ctx, m, &r)
 		return
 	}
-	span, common := t.spanOf(ctx), processAttributes(m)
+	p := t.processingOf(ctx)
+	span, common := p.span, append(processAttributes(m), p.server...)
 	if t.noteOutcome(ctx, span, m, &r); r.Err != nil && r.Outcome != worker.Snoozed {
 		common = append(common, fail(span, r.Err))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
+	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
@@ -130,7 +131,7 @@ func (r *run) run(parent context.Context) error {
 // serve works until ctx ends, and then stops in order. active is nil unless the run is ordered.
 func (r *run) serve(ctx context.Context, retries *retryStream, active *retrystore.Claim) error {
 	detached := context.WithoutCancel(ctx)
-	handling, stopHandling := context.WithCancelCause(detached)
+	handling, stopHandling := context.WithCancelCause(receive.WithConn(detached, r.engine))
 	defer stopHandling(ErrStopped)
 	settling, stopSettling := context.WithCancel(detached)
 	r.settling, r.stopHandling = settling, stopHandling

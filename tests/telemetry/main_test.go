@@ -103,6 +103,9 @@ func (a *app) measured(name string, by attribute.Key) map[string]int64 {
 	values := make(map[string]int64)
 	add := func(set attribute.Set, n int64) {
 		value, _ := set.Value(by)
+		if value.Type() == attribute.INT64 {
+			value = attribute.StringValue(value.String())
+		}
 		values[value.AsString()] += n
 	}
 	switch data := a.collect(name).(type) {

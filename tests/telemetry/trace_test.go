@@ -67,12 +67,14 @@ func TestOneTraceFollowsAMessageToItsReplay(t *testing.T) {
 				"messaging.system": "nats", "messaging.operation.name": "publish", "messaging.operation.type": "send",
 				"messaging.destination.name": "ORDERS", "messaging.message.id": "order-1", "messaging.message.body.size": "4",
 				"reprise.subject": "orders.new", "reprise.stream.sequence": "1",
+				"server.address": a.atServer()["server.address"], "server.port": a.atServer()["server.port"],
 			}, attributes(publish))
 			assert.Equal(t, map[string]string{
 				"messaging.system": "nats", "messaging.operation.name": "process", "messaging.operation.type": "process",
 				"messaging.destination.name": "ORDERS", "messaging.consumer.group.name": "billing",
 				"messaging.message.id": "order-1", "messaging.message.body.size": "4", "error.type": "*errors.errorString",
 				"reprise.subject": "orders.new", "reprise.stream.sequence": "1",
+				"server.address": a.atServer()["server.address"], "server.port": a.atServer()["server.port"],
 				"reprise.attempt": "3", "reprise.replays": "0", "reprise.unparked": "true", "reprise.outcome": "dead_lettered",
 			}, attributes(attempts[2]))
 
@@ -121,8 +123,9 @@ func TestEveryPublishEndsItsSpanWithItsResult(t *testing.T) {
 	require.Len(t, spans, sound+3)
 	assert.Equal(t, codes.Error, spans[0].Status().Code)
 	assert.Equal(t, "bad \ufffd", attributes(spans[1])["reprise.subject"])
-	want := map[string]int64{"": sound, "no_stream": 1, "10060": 1, "*errors.errorString": 1}
+	want := map[string]int64{"": sound, "no_stream": 1, "10060": 1}
 	assert.Equal(t, want, a.measured("messaging.client.sent.messages", "error.type"))
+	want["*errors.errorString"] = 1 // The client has refused it, so it was never sent.
 	assert.Equal(t, want, a.measured("messaging.client.operation.duration", "error.type"))
 	assert.Len(t, a.measured("messaging.client.sent.messages", "reprise.subject"), 1, "subjects stay out of metrics")
 }

@@ -1,0 +1,23 @@
+package telemetry
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"go.opentelemetry.io/otel/attribute"
+)
+
+func TestServerAttributes(t *testing.T) {
+	at := func(address string, port int) []attribute.KeyValue {
+		return []attribute.KeyValue{attribute.String("server.address", address), attribute.Int("server.port", port)}
+	}
+	for url, want := range map[string][]attribute.KeyValue{
+		"nats://127.0.0.1:4333":        at("127.0.0.1", 4333),
+		"tls://[::1]:4222":             at("::1", 4222),
+		"ws://nats.example:8080/a:1/b": at("nats.example", 8080),
+		"wss://nats.example:443/nats":  at("nats.example", 443),
+		"":                             nil,
+	} {
+		assert.Equal(t, want, serverAttributes(url), url)
+	}
+}
