@@ -4,6 +4,7 @@
 package slab
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/reprise-go/reprise/internal/wire"
@@ -72,13 +73,13 @@ func Alone(f *wire.Frame) (Text, []byte) {
 	if len(f.Data()) <= MaxShared {
 		return fill(make([]byte, f.Size()), f)
 	}
-	// A large payload goes apart from the text: append spares it the zeroing, and
+	// A large payload goes apart from the text: a clone spares it the zeroing, and
 	// one that is a power of two stays in its size class.
 	data := f.Data()
 	if !f.Owned {
-		data = append([]byte(nil), data...)
+		data = slices.Clone(data)
 	}
-	return Text(string(f.Subject) + string(f.Reply) + string(f.Header())), data[:len(data):len(data)]
+	return Text(string(f.Subject) + string(f.Reply) + string(f.Header())), slices.Clip(data)
 }
 
 func fill(b []byte, f *wire.Frame) (Text, []byte) {
@@ -92,5 +93,5 @@ func fill(b []byte, f *wire.Frame) (Text, []byte) {
 	if n == len(b) {
 		return text, nil
 	}
-	return text, b[n:len(b):len(b)]
+	return text, slices.Clip(b[n:])
 }
