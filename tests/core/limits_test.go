@@ -191,7 +191,7 @@ func TestAPeerThatPingsAndNeverReads(t *testing.T) {
 	})
 	valve := newValve()
 	c := connectWith(t, peer.URL(), reprise.Config{Dialer: valve, WriteBuffer: 1, ReconnectBuffer: 1, MaxReconnects: -1})
-	valve.hold(c, "a", "1")
+	valve.hold(c, "1")
 	close(stuck)
 	assert.ErrorContains(t, c.event(reprise.EventError, 1).Err, "That was all")
 	assert.InDelta(t, reserve, c.Buffered(), 100)

@@ -144,7 +144,7 @@ func TestPublishersWaitForRoom(t *testing.T) {
 	sub := c.subscribe("a", nil)
 	filler := strings.Repeat("x", 100)
 
-	valve.hold(c, "a", "in the writer's hands")
+	valve.hold(c, "in the writer's hands")
 	c.queue("a", filler)
 	assert.Equal(t, len("PUB a 100\r\n"+filler+"\r\n"), c.Buffered())
 	err := c.Publish(within(t, moment), "a", []byte("refused"))

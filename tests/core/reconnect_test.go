@@ -52,7 +52,7 @@ func TestABrokenWriteDropsOnlyTheFrameThatItTore(t *testing.T) {
 		valve := newValve()
 		c := connectWith(t, serve(t, "").URL(), reprise.Config{Dialer: valve})
 		sub := c.subscribe("a", nil)
-		valve.hold(c, "a", "first")
+		valve.hold(c, "first")
 		c.queue("a", "second")
 		valve.breakAfter(written)
 

@@ -185,8 +185,8 @@ func TestHeadersCountTowardThePendingLimit(t *testing.T) {
 	sendFive()
 	assert.Equal(t, reprise.SubscriptionStats{PendingMessages: 3, Arrived: 5, Dropped: 2}, sub.Stats())
 
-	for m := range sub.Messages(patient(t)) {
-		if m != nil {
+	for m, err := range sub.Messages(patient(t)) {
+		if err == nil {
 			m.Header.Del("K") // What the body does to a message must not change the count.
 			break
 		}

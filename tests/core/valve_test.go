@@ -20,11 +20,11 @@ type valve struct {
 
 func newValve() *valve { return &valve{holding: make(chan struct{}, 1), verdict: make(chan int)} }
 
-// hold publishes a message, and returns when the writer is stuck with it.
-func (v *valve) hold(c *client, subject, data string) {
+// hold publishes a message to "a", and returns when the writer is stuck with it.
+func (v *valve) hold(c *client, data string) {
 	c.t.Helper()
 	v.armed.Store(true)
-	c.queue(subject, data)
+	c.queue("a", data)
 	receive(c.t, v.holding)
 }
 

@@ -315,7 +315,7 @@ func TestABrokenCompressedWriteIsNotSentAgain(t *testing.T) {
 		valve := newValve()
 		c := connectWith(t, serve(t, "").URL(), reprise.Config{Dialer: valve, WebSocket: reprise.WebSocket{Compression: true}})
 		sub := c.subscribe("a", nil)
-		valve.hold(c, "a", large)
+		valve.hold(c, large)
 		c.queue("a", "second")
 		valve.breakAfter(written)
 		c.event(reprise.EventDisconnected, 1)
