@@ -44,7 +44,7 @@ const (
 
 // OrderedConsumer reads a stream's messages in order, each once, without acks. It
 // holds a temporary consumer on the server, and replaces that where it left off after
-// a gap, a reconnect, a restart or a deletion. It cannot read a work queue.
+// a gap, a reconnect, a restart or that consumer's deletion. It cannot read a work queue.
 //
 // One goroutine reads at a time; any may call Close. A drain of the connection waits
 // until the consumer is read to its end or closed.
@@ -56,6 +56,8 @@ type OrderedConsumer struct {
 	// leaderEnd is a last sequence by the word of the stream's leader, until the reader
 	// is known to have got there. The server's consumer may be on a replica that lags.
 	leaderEnd uint64
+	// otherCluster says that a replicated stream is not in the cluster of the connection's server.
+	otherCluster bool
 	// extensions counts how often leaderEnd has been moved to the stream's present end.
 	extensions int
 
@@ -71,6 +73,7 @@ type OrderedConsumer struct {
 	receiver *Receiver
 	name     string // Of the server's consumer, if that may exist.
 	cursor   cursor
+	identity streamIdentity
 	again    retrier
 }
 
@@ -100,7 +103,8 @@ func (c *Client) OrderedConsumer(ctx context.Context, stream string, options *Or
 
 // Next waits for a message. If ctx ends first, the consumer stays open. Any other error
 // closes it: [ErrReceiverClosed] after Close or a drain, [ErrStreamNotFound] once the
-// stream is gone, or the reason why the server or the connection cannot go on.
+// stream is gone, even if another has taken its name, or the reason why the server or
+// the connection cannot go on.
 func (o *OrderedConsumer) Next(ctx context.Context) (*Msg, error) { return o.next(ctx, false) }
 
 // Consume calls fn for each message in turn, on the caller's goroutine, and then closes
@@ -171,8 +175,9 @@ func (o *OrderedConsumer) next(ctx context.Context, initial bool) (*Msg, error) 
 		m, err := next(ctx)
 		switch {
 		case m != nil:
-			switch o.cursor.advance(m.Metadata()) {
+			switch at := m.Metadata(); o.cursor.advance(at) {
 			case inOrder:
+				o.identity.note(at.StreamSeq, at.Timestamp)
 				o.again = retrier{}
 				return m, nil
 			case outOfOrder:

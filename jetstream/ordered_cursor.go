@@ -44,6 +44,11 @@ func (c *cursor) expect(pending uint64) {
 	c.ranDry = c.ranDry || pending == 0
 }
 
+// hasAll reports whether the current consumer has nothing more to deliver, and nothing on its way.
+func (c *cursor) hasAll(consumer *ConsumerInfo) bool {
+	return consumer.NumPending == 0 && consumer.Delivered.Consumer == c.deliveries
+}
+
 // inSnapshot reports whether a new consumer must replay.
 func (c *cursor) inSnapshot() bool { return c.last < c.snapshotEnd }
 

@@ -3,8 +3,10 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/receive"
 )
 
@@ -52,6 +54,20 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 	if o.cursor.last >= o.leaderEnd {
 		return true
 	}
+	// The answer to a get can exceed max_payload, for which a leaf node drops its link.
+	nothingLeft := o.leaderHasNothingMore
+	if o.otherCluster {
+		nothingLeft = o.replicaHasNothingMore
+	}
+	if !nothingLeft(ctx) {
+		return false
+	}
+	o.leaderEnd = 0
+	return true
+}
+
+// leaderHasNothingMore asks the stream's leader for a message between the cursor and leaderEnd.
+func (o *OrderedConsumer) leaderHasNothingMore(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
 	defer cancel()
 	for _, filter := range orEverything(o.cfg.FilterSubjects) {
@@ -61,8 +77,31 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 			return false
 		}
 	}
-	o.leaderEnd = 0
 	return true
+}
+
+// replicaHasNothingMore takes the consumer's word once the leader has said that the consumer's replica is current.
+func (o *OrderedConsumer) replicaHasNothingMore(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*receive.LookupTimeout)
+	defer cancel()
+	stream, err := o.client.Stream(ctx, o.stream)
+	if err != nil {
+		return false
+	}
+	if host := o.consumer.CachedInfo().Cluster; host != nil && lags(stream.CachedInfo().Cluster, host.Leader) {
+		return false
+	}
+	info, err := o.consumer.Info(ctx)
+	if err != nil {
+		return errors.Is(err, reprise.ErrPermission)
+	}
+	return o.cursor.hasAll(info)
+}
+
+// lags reports whether a server's replica of a stream may be behind the leader's.
+func lags(stream *ClusterInfo, server string) bool {
+	return stream != nil && (stream.Leader == "" ||
+		slices.ContainsFunc(stream.Replicas, func(peer PeerInfo) bool { return peer.Name == server && !peer.Current }))
 }
 
 // receiveInitial returns nil, nil if a message is overdue.
@@ -85,7 +124,7 @@ func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
 	asking, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
 	defer cancel()
 	info, err := o.consumer.Info(asking)
-	o.cursor.ranDry = err == nil && info.NumPending == 0 && info.Delivered.Consumer == o.cursor.deliveries
+	o.cursor.ranDry = err == nil && o.cursor.hasAll(info)
 	o.cursor.silentSince = time.Time{}
 	return nil, nil
 }

@@ -26,10 +26,16 @@ func (o *OrderedConsumer) begin(ctx context.Context) error {
 	}
 	if stream.Config.Replicas > 1 {
 		o.leaderEnd = stream.State.LastSeq
+		o.otherCluster = stream.Cluster != nil && stream.Cluster.Name != o.client.nc.ServerInfo().Cluster
 	}
+	o.identity = identityOf(stream)
 
-	info, err := o.open(ctx, o.consumerConfig())
+	c, err := o.createConsumer(ctx, o.consumerConfig())
 	if err != nil {
+		return err
+	}
+	info := c.CachedInfo()
+	if err := o.receiveFrom(c); err != nil {
 		return err
 	}
 	// The server has turned "new", "last" or a time into a sequence, which holds from now on.
@@ -62,28 +68,29 @@ func (o *OrderedConsumer) consumerConfig() ConsumerConfig {
 	return cfg
 }
 
-// open creates a consumer on the server, and starts to receive from it.
-func (o *OrderedConsumer) open(ctx context.Context, cfg ConsumerConfig) (*ConsumerInfo, error) {
+func (o *OrderedConsumer) createConsumer(ctx context.Context, cfg ConsumerConfig) (*Consumer, error) {
 	cfg.Name = "ordered-" + reprise.NewID()
 	c, err := o.client.CreateConsumer(ctx, o.stream, cfg)
 	if err == nil || IsTransient(err) || ctx.Err() != nil {
 		o.name = cfg.Name
 	}
-	if err != nil {
-		return nil, err
-	}
+	return c, err
+}
+
+// receiveFrom starts to receive from a consumer that has just been created.
+func (o *OrderedConsumer) receiveFrom(c *Consumer) error {
 	info := c.CachedInfo()
 	var earlier *receive.Source
 	if o.consumer != nil {
 		earlier = o.consumer.source
 	}
-	c.source.SetSnapshot(cfg.DeliverPolicy == DeliverLastPerSubject && o.cursor.inSnapshot() && info.NumPending > 0, earlier)
+	c.source.SetSnapshot(info.Config.DeliverPolicy == DeliverLastPerSubject && o.cursor.inSnapshot() && info.NumPending > 0, earlier)
 	r, err := c.newReceiver(&PullOptions{MaxMessages: o.cfg.MaxMessages, MaxBytes: o.cfg.MaxBytes, Heartbeat: o.cfg.Heartbeat}, true)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	o.consumer, o.receiver = c, r
-	return info, nil
+	return nil
 }
 
 // deleteConsumer does not wait long, since the consumer's server may be the one that failed.
@@ -112,7 +119,8 @@ func (o *OrderedConsumer) startResume() {
 	go func() {
 		defer close(resumed)
 		err := o.resume(o.life)
-		if errors.Is(err, reprise.ErrDraining) {
+		// A drain does not wait for a resume, and so may have closed the connection under it.
+		if errors.Is(err, reprise.ErrDraining) || err != nil && o.client.engine().Drained() {
 			err = receive.ErrDrained
 		}
 		if err != nil {
@@ -165,14 +173,9 @@ func (o *OrderedConsumer) resume(ctx context.Context) error {
 }
 
 func (o *OrderedConsumer) reopen(ctx context.Context) error {
-	stream, err := o.client.Stream(ctx, o.stream)
-	if err != nil {
+	// The first check waits out an outage, in which the old consumer could not be deleted.
+	if err := o.checkStream(ctx); err != nil {
 		return err
-	}
-	// Only a start in the future puts the cursor beyond a stream that has kept its sequences.
-	if end, last := stream.CachedInfo().State.LastSeq, o.cursor.last; end < last && last >= o.cfg.OptStartSeq {
-		return fmt.Errorf("%w: %s was read up to sequence %d, and has been replaced by a stream that ends at %d",
-			ErrStreamNotFound, o.stream, last, end)
 	}
 	o.deleteConsumer(ctx)
 
@@ -180,10 +183,34 @@ func (o *OrderedConsumer) reopen(ctx context.Context) error {
 	if !replaying {
 		cfg.DeliverPolicy, cfg.OptStartSeq, cfg.OptStartTime = DeliverByStartSeq, o.cursor.last+1, time.Time{}
 	}
-	info, err := o.open(ctx, cfg)
+	c, err := o.createConsumer(ctx, cfg)
 	if err != nil {
 		return err
 	}
-	o.cursor.follow(info.NumPending, replaying)
+	pending := c.CachedInfo().NumPending
+	// Only a check after the creation shows which stream the consumer is of.
+	if err := o.checkStream(ctx); err != nil {
+		return err
+	}
+	if err := o.receiveFrom(c); err != nil {
+		return err
+	}
+	o.cursor.follow(pending, replaying)
+	return nil
+}
+
+// checkStream fails with ErrStreamNotFound unless the stream is still the one that was read.
+func (o *OrderedConsumer) checkStream(ctx context.Context) error {
+	s, err := o.client.Stream(ctx, o.stream)
+	if err != nil {
+		return err
+	}
+	stream := s.CachedInfo()
+	// Only a start in the future puts the cursor beyond a stream that has kept its sequences.
+	end, last := stream.State.LastSeq, o.cursor.last
+	if end < last && last >= o.cfg.OptStartSeq || o.identity.isReplacedBy(stream) {
+		return fmt.Errorf("%w: %s was read up to sequence %d, and has been replaced by another stream of that name",
+			ErrStreamNotFound, o.stream, last)
+	}
 	return nil
 }
