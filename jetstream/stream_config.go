@@ -17,11 +17,12 @@ type StreamConfig struct {
 	// Metadata is free for the user, but for keys that start with "_nats.".
 	Metadata map[string]string `json:"metadata,omitempty"`
 
-	Retention         RetentionPolicy `json:"retention"`
-	MaxConsumers      int             `json:"max_consumers"`
-	MaxMsgs           int64           `json:"max_msgs"`
-	MaxMsgsPerSubject int64           `json:"max_msgs_per_subject"`
-	MaxBytes          int64           `json:"max_bytes"`
+	Retention RetentionPolicy `json:"retention"`
+	// MaxConsumers of 0 or -1 leaves the limit to the account or the server. That of 2.15 is 1000.
+	MaxConsumers      int   `json:"max_consumers"`
+	MaxMsgs           int64 `json:"max_msgs"`
+	MaxMsgsPerSubject int64 `json:"max_msgs_per_subject"`
+	MaxBytes          int64 `json:"max_bytes"`
 	// MaxAge removes older messages, even one that waits for a retry.
 	MaxAge time.Duration `json:"max_age"`
 	// MaxMsgSize bounds a message's headers and body together.

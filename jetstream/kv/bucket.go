@@ -9,14 +9,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
-const (
-	streamPrefix   = "KV_"
-	localAPIPrefix = "$JS.API"
-)
+const streamPrefix = "KV_"
 
 var buckets = &bucket.Kind{
 	StreamPrefix:   streamPrefix,
 	Fits:           func(_ string, s *jetstream.StreamConfig) bool { return s.MaxMsgsPerSubject > 0 },
+	DenyDelete:     true,
 	ErrInvalidName: ErrInvalidName, ErrNotFound: ErrBucketNotFound, ErrExists: ErrBucketExists,
 }
 
@@ -27,6 +25,8 @@ type Bucket struct {
 	js     *jetstream.Client
 	stream *jetstream.Stream
 	name   string
+	getter *bucket.Getter
+	origin bucket.Origin
 	// A key is stored under readPrefix, and published under writePrefix.
 	readPrefix, writePrefix string
 }
@@ -43,7 +43,8 @@ func Create(ctx context.Context, js *jetstream.Client, bucket string, cfg *Confi
 }
 
 // Update replaces a bucket's config, or fails with [ErrBucketNotFound]. A field that cfg
-// leaves zero goes back to its default. Settings of the stream that Config lacks are kept.
+// leaves zero goes back to its default, except for MaxConsumers. Settings of the stream that
+// Config lacks are kept.
 func Update(ctx context.Context, js *jetstream.Client, bucket string, cfg *Config) (*Bucket, error) {
 	return newBucket(buckets.Update(ctx, js, bucket, cfg.configure(bucket)))
 }
@@ -68,7 +69,7 @@ func newBucket(stream *jetstream.Stream, err error) (*Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bucket{js: stream.Client(), stream: stream, name: bucketOf(stream.Name())}
+	b := &Bucket{js: stream.Client(), stream: stream, name: bucketOf(stream.Name()), getter: bucket.NewGetter(stream)}
 	b.readPrefix, b.writePrefix = keyPrefix(b.name), keyPrefix(b.name)
 	api := b.js.APIPrefix()
 	if mirror := stream.CachedInfo().Config.Mirror; mirror != nil {
@@ -81,7 +82,7 @@ func newBucket(stream *jetstream.Stream, err error) (*Bucket, error) {
 		}
 	}
 	// Servers keep "$KV.>" within a domain. From outside it is reached under the domain's API.
-	if api != localAPIPrefix {
+	if api != bucket.LocalAPIPrefix {
 		b.writePrefix = api + "." + b.writePrefix
 	}
 	return b, nil

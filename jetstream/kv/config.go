@@ -27,12 +27,17 @@ type Config struct {
 	TTL time.Duration
 	// LimitMarkerTTL makes a key that expires leave a marker of this lifetime, which
 	// watchers see as OpPurge. It also allows the TTLs of Create and Purge. It is 0 or
-	// at least a second, cannot go back to 0, and needs server 2.11.
+	// at least a second, cannot go back to 0, and needs server 2.11. A mirror makes no
+	// markers: there any such value lets those of its origin expire.
 	LimitMarkerTTL time.Duration
 	// MaxValueSize bounds a value together with its headers. 0 means no limit.
 	MaxValueSize int32
 	// MaxBytes bounds the bucket, which refuses writes when it is full. 0 means no limit.
 	MaxBytes int64
+	// MaxConsumers bounds the watchers, and the calls of Keys, History and Compact, that run
+	// at once in all programs. Without it, nats-server 2.15 allows 1000 unless the account has
+	// a limit. An update keeps the bucket's limit if this is 0, and removes it if this is -1.
+	MaxConsumers int
 
 	Storage jetstream.StorageType
 	// Compression compresses the bucket's files.
@@ -63,9 +68,11 @@ func (c *Config) configure(name string) bucket.Configure {
 		s.MaxMsgSize, s.MaxBytes = c.MaxValueSize, c.MaxBytes
 		s.Storage, s.Compression = c.Storage, bucket.Compression(c.Compression)
 		s.Replicas, s.Placement, s.Republish = c.Replicas, c.Placement, c.Republish
-		s.SubjectDeleteMarkerTTL = c.LimitMarkerTTL
+		s.MaxConsumers = cmp.Or(c.MaxConsumers, s.MaxConsumers)
+		if c.Mirror == nil {
+			s.SubjectDeleteMarkerTTL = c.LimitMarkerTTL
+		}
 		s.AllowMsgTTL = s.AllowMsgTTL || c.LimitMarkerTTL > 0
-		s.DenyDelete = true
 		c.connect(name, s)
 		return nil
 	}
@@ -76,8 +83,8 @@ func (c *Config) check(current *jetstream.StreamConfig) error {
 	switch {
 	case c.History < 0 || c.History > MaxHistory:
 		fault = fmt.Sprintf("History is %d, and must be from 1 to %d", c.History, MaxHistory)
-	case c.TTL < 0 || c.Replicas < 0 || c.MaxValueSize < -1 || c.MaxBytes < -1:
-		fault = "TTL, Replicas, MaxValueSize and MaxBytes must not be negative"
+	case c.TTL < 0 || c.Replicas < 0 || c.MaxValueSize < -1 || c.MaxBytes < -1 || c.MaxConsumers < -1:
+		fault = "TTL, Replicas, MaxValueSize, MaxBytes and MaxConsumers must not be negative"
 	case c.LimitMarkerTTL != 0 && c.LimitMarkerTTL < time.Second:
 		fault = fmt.Sprintf("LimitMarkerTTL is %v, and must be 0 or at least a second", c.LimitMarkerTTL)
 	case c.LimitMarkerTTL == 0 && current.SubjectDeleteMarkerTTL != 0:
@@ -92,14 +99,18 @@ func (c *Config) check(current *jetstream.StreamConfig) error {
 
 // connect says where the stream gets its messages from, as ADR-57 has it.
 func (c *Config) connect(name string, s *jetstream.StreamConfig) {
+	// Another client may have kept a mirror from answering for its origin, or made a bucket of sources alone.
+	mirrorDirect := s.Mirror == nil || s.MirrorDirect
+	onlySources := len(s.Sources) > 0 && len(c.Sources) > 0
+
 	s.Mirror, s.MirrorDirect, s.Sources = nil, false, slices.Clone(c.Sources)
 	if c.Mirror != nil {
 		mirror := *c.Mirror
 		mirror.Name = streamPrefix + bucketOf(mirror.Name)
-		s.Mirror, s.MirrorDirect = &mirror, true
+		s.Mirror, s.MirrorDirect = &mirror, mirrorDirect
 		return
 	}
-	if len(s.Subjects) == 0 {
+	if len(s.Subjects) == 0 && !onlySources {
 		s.Subjects = []string{keyPrefix(name) + ">"}
 	}
 	for i := range s.Sources {
@@ -146,7 +157,7 @@ func newStatus(name string, info *jetstream.StreamInfo) *Status {
 	return &Status{Name: name, Values: info.State.Msgs, Bytes: info.State.Bytes, Stream: info, Config: Config{
 		Description: s.Description, Metadata: bucket.UserMetadata(s.Metadata),
 		History: int(s.MaxMsgsPerSubject), TTL: s.MaxAge, LimitMarkerTTL: s.SubjectDeleteMarkerTTL,
-		MaxValueSize: max(s.MaxMsgSize, 0), MaxBytes: max(s.MaxBytes, 0),
+		MaxValueSize: max(s.MaxMsgSize, 0), MaxBytes: max(s.MaxBytes, 0), MaxConsumers: max(s.MaxConsumers, 0),
 		Storage: s.Storage, Compression: s.Compression != jetstream.NoCompression,
 		Replicas: s.Replicas, Placement: s.Placement,
 		Republish: s.Republish, Mirror: s.Mirror, Sources: s.Sources,

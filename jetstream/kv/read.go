@@ -8,16 +8,16 @@ import (
 	"slices"
 
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
-// Get returns a key's value, or fails with [ErrKeyNotFound]. Any replica may answer,
-// so in a cluster the result can miss the latest write.
+// Get returns a key's value, or fails with [ErrKeyNotFound]. Any replica or mirror may
+// answer, so the result can miss the latest write. A mirror that leaves a key out does not hide it.
 func (b *Bucket) Get(ctx context.Context, key string) (*Entry, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err
 	}
-	m, err := b.stream.GetLastMsg(ctx, b.readPrefix+key, nil)
-	return b.valueOf(key, m, err)
+	return b.get(ctx, key, 0)
 }
 
 // GetRevision returns the value that a key had at a revision. It fails with
@@ -29,15 +29,15 @@ func (b *Bucket) GetRevision(ctx context.Context, key string, revision uint64) (
 	if revision == 0 {
 		return nil, fmt.Errorf("%w: revisions start at 1", b.errNoKey(key))
 	}
-	m, err := b.stream.GetMsg(ctx, revision, nil)
-	return b.valueOf(key, m, err)
+	return b.get(ctx, key, revision)
 }
 
-func (b *Bucket) valueOf(key string, m *jetstream.StoredMsg, err error) (*Entry, error) {
+func (b *Bucket) get(ctx context.Context, key string, revision uint64) (*Entry, error) {
+	m, err := b.getter.FromAny(ctx, bucket.Query{Subject: b.readPrefix + key, Sequence: revision})
 	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, buckets.Explain(b.name, err)
 	}
-	if err != nil || m.Subject != b.readPrefix+key || operationOf(m.Header) != OpPut {
+	if err != nil || operationOf(m.Header) != OpPut {
 		return nil, b.errNoKey(key)
 	}
 	return &Entry{Bucket: b.name, Key: key, Value: m.Data, Revision: m.Sequence, Created: m.Time, Operation: OpPut}, nil
@@ -91,5 +91,5 @@ func (b *Bucket) scan(ctx context.Context, o *WatchOptions, visit func(*Entry)) 
 	if err != nil {
 		return err
 	}
-	return w.feed.Scan(ctx, b.js, visit)
+	return w.feed.Scan(ctx, visit)
 }

@@ -20,7 +20,8 @@ type WatchOptions struct {
 	// IncludeHistory starts with all revisions that the bucket keeps.
 	IncludeHistory bool
 	// FromRevision starts with this revision and all later ones that the bucket keeps.
-	// To resume a watch, add 1 to the last revision that it brought.
+	// To resume a watch, add 1 to the last revision that it brought. That does not
+	// hold after ErrBucketNotFound: a new bucket starts its revisions over.
 	FromRevision uint64
 	// UpdatesOnly starts with the next write. It excludes IncludeHistory and FromRevision.
 	UpdatesOnly bool
@@ -32,14 +33,16 @@ type WatchOptions struct {
 
 // Watcher brings a bucket's entries in order of revision, each once, through reconnects
 // and restarts. It misses only a revision that the bucket has dropped before it is read.
+// If the bucket is deleted it ends with [ErrBucketNotFound], even if another has taken the name.
 //
 // One goroutine reads at a time; any may call Close. A drain of the connection waits
-// until the watcher is read to its end or closed.
+// until the watcher is read to its end or closed. The body of its loops may start a drain.
 type Watcher struct {
 	feed *bucket.Feed[Entry]
 }
 
 // Watch starts a watch. ctx bounds only the start. The caller closes the watcher.
+// Beyond [Config.MaxConsumers] it fails with [jetstream.ErrMaxConsumers].
 func (b *Bucket) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 	o = cmp.Or(o, &WatchOptions{})
 	subjects, err := filterSubjects(b.readPrefix, o.Keys)

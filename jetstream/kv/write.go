@@ -8,17 +8,8 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise/jetstream"
-	"github.com/reprise-go/reprise/jetstream/internal/bucket"
+	"github.com/reprise-go/reprise/jetstream/internal/leaf"
 )
-
-// CreateOptions adjust one [Bucket.Create].
-type CreateOptions struct {
-	_ [0]func() // Not comparable, so that it can gain fields of any type.
-
-	// TTL removes the key after this time, rounded up to whole seconds, unless it is
-	// written again. The bucket needs a LimitMarkerTTL.
-	TTL time.Duration
-}
 
 // DeleteOptions adjust one [Bucket.Delete].
 type DeleteOptions struct {
@@ -50,31 +41,6 @@ func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision 
 	return b.write(ctx, key, value, &jetstream.PublishOptions{ExpectLastSubjectSeq: &revision})
 }
 
-// Create is Put that fails with [ErrKeyExists] if the key has a value. A key that was
-// deleted, was purged or has expired has none.
-func (b *Bucket) Create(ctx context.Context, key string, value []byte, o *CreateOptions) (uint64, error) {
-	// A try is lost only to another write, or to the expiry of a marker.
-	const tries = 16
-	var last uint64
-	publish := &jetstream.PublishOptions{ExpectLastSubjectSeq: &last, TTL: cmp.Or(o, &CreateOptions{}).TTL}
-	for try := 1; ; try++ {
-		revision, conflict := b.write(ctx, key, value, publish)
-		if !errors.Is(conflict, ErrWrongRevision) {
-			return revision, conflict
-		}
-		switch m, err := bucket.Latest(ctx, b.stream, b.readPrefix+key); {
-		case err != nil && !errors.Is(err, jetstream.ErrMsgNotFound):
-			return 0, buckets.Explain(b.name, err)
-		case try == tries, err == nil && operationOf(m.Header) == OpPut:
-			return 0, fmt.Errorf("%w: %q in %s", ErrKeyExists, key, b.name)
-		case err == nil:
-			last = m.Sequence
-		default:
-			last = 0
-		}
-	}
-}
-
 // Delete removes a key's value and keeps its history. The key need not exist.
 func (b *Bucket) Delete(ctx context.Context, key string, o *DeleteOptions) error {
 	_, err := b.write(ctx, key, nil, removal(OpDelete, cmp.Or(o, &DeleteOptions{}).Revision))
@@ -104,6 +70,9 @@ func (b *Bucket) write(ctx context.Context, key string, value []byte, o *jetstre
 	if err := checkKey(key); err != nil {
 		return 0, err
 	}
+	if err := b.checkSize(ctx, value); err != nil {
+		return 0, fmt.Errorf("kv: write %q in %s: %w", key, b.name, err)
+	}
 	ack, err := b.js.Publish(ctx, b.writePrefix+key, value, o)
 	switch {
 	case err == nil:
@@ -116,24 +85,19 @@ func (b *Bucket) write(ctx context.Context, key string, value []byte, o *jetstre
 	return 0, fmt.Errorf("kv: write %q in %s: %w", key, b.name, buckets.ExplainPublish(ctx, b.stream, err))
 }
 
-// Compact removes all trace of the keys that were deleted or purged at least age ago.
-// A watcher that has not yet seen such a delete never will, so leave it time.
-func (b *Bucket) Compact(ctx context.Context, age time.Duration) error {
-	limit := time.Now().Add(-age)
-	deletes := make(map[string]uint64)
-	err := b.scan(ctx, &WatchOptions{MetaOnly: true}, func(e *Entry) {
-		if e.Operation != OpPut && (age <= 0 || e.Created.Before(limit)) {
-			deletes[e.Key] = e.Revision
-		}
-	})
-	if err != nil {
-		return err
+// checkSize applies MaxValueSize before a value is sent to a bucket beyond a leaf node. The
+// server there may have a lower max_payload than ours, and would drop the link.
+func (b *Bucket) checkSize(ctx context.Context, value []byte) error {
+	exceeds := func(info *jetstream.StreamInfo) bool {
+		return info.Config.MaxMsgSize > 0 && len(value) > int(info.Config.MaxMsgSize) && info.Config.Mirror == nil
 	}
-	for key, revision := range deletes {
-		// The bound spares a value that was written meanwhile.
-		if _, err := b.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: b.readPrefix + key, Before: revision + 1}); err != nil {
-			return buckets.Explain(b.name, err)
-		}
+	if !exceeds(b.stream.CachedInfo()) || leaf.IsLocal(b.stream) {
+		return nil
 	}
-	return nil
+	// The limit may have been raised since the bucket was opened.
+	info, err := b.stream.Info(ctx, nil)
+	if err != nil || !exceeds(info) {
+		return buckets.Explain(b.name, err)
+	}
+	return fmt.Errorf("%w: the value has %d bytes, and MaxValueSize is %d", jetstream.ErrMsgTooLarge, len(value), info.Config.MaxMsgSize)
 }

@@ -19,6 +19,10 @@ type Config struct {
 	TTL time.Duration
 	// MaxBytes bounds the store, which refuses puts when it is full. 0 means no limit.
 	MaxBytes int64
+	// MaxConsumers bounds the watchers, the readers of more than one chunk and the calls of List
+	// that run at once in all programs. Without it, nats-server 2.15 allows 1000 unless the account
+	// has a limit. An update keeps the store's limit if this is 0, and removes it if this is -1.
+	MaxConsumers int
 
 	Storage jetstream.StorageType
 	// Compression compresses the store's files.
@@ -32,14 +36,14 @@ type Config struct {
 func (c *Config) configure(store string) bucket.Configure {
 	c = cmp.Or(c, &Config{})
 	return func(s *jetstream.StreamConfig) error {
-		if c.TTL < 0 || c.Replicas < 0 || c.MaxBytes < -1 {
-			return fmt.Errorf("%w: TTL, Replicas and MaxBytes must not be negative", jetstream.ErrInvalidConfig)
+		if c.TTL < 0 || c.Replicas < 0 || c.MaxBytes < -1 || c.MaxConsumers < -1 {
+			return fmt.Errorf("%w: TTL, Replicas, MaxBytes and MaxConsumers must not be negative", jetstream.ErrInvalidConfig)
 		}
-		if len(s.Subjects) == 0 && s.Mirror == nil {
+		if len(s.Subjects) == 0 && s.Mirror == nil && len(s.Sources) == 0 {
 			s.Subjects = []string{chunkPrefix(store) + ">", infoPrefix(store) + ">"}
 		}
 		s.Description, s.Metadata = c.Description, c.Metadata
-		s.MaxAge, s.MaxBytes = c.TTL, c.MaxBytes
+		s.MaxAge, s.MaxBytes, s.MaxConsumers = c.TTL, c.MaxBytes, cmp.Or(c.MaxConsumers, s.MaxConsumers)
 		s.Storage, s.Compression = c.Storage, bucket.Compression(c.Compression)
 		s.Replicas, s.Placement = c.Replicas, c.Placement
 		return nil
@@ -62,7 +66,7 @@ func newStatus(store string, info *jetstream.StreamInfo) *Status {
 	s := &info.Config
 	return &Status{Name: store, Bytes: info.State.Bytes, Sealed: s.Sealed, Stream: info, Config: Config{
 		Description: s.Description, Metadata: bucket.UserMetadata(s.Metadata),
-		TTL: s.MaxAge, MaxBytes: max(s.MaxBytes, 0),
+		TTL: s.MaxAge, MaxBytes: max(s.MaxBytes, 0), MaxConsumers: max(s.MaxConsumers, 0),
 		Storage: s.Storage, Compression: s.Compression != jetstream.NoCompression,
 		Replicas: s.Replicas, Placement: s.Placement,
 	}}

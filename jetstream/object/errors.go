@@ -25,7 +25,8 @@ var (
 	ErrInvalidInfo = errors.New("object: invalid info")
 
 	// ErrChunksMissing reports an object whose content is gone, in whole or in part. It
-	// has expired, was purged, or was replaced or deleted while it was read.
+	// has expired, was purged, or was replaced or deleted while it was read. From a put it
+	// means that the chunks were gone before the object was whole.
 	ErrChunksMissing = errors.New("object: chunks are missing")
 	// ErrDigestMismatch reports content that does not have the object's size or digest.
 	ErrDigestMismatch = errors.New("object: digest mismatch")

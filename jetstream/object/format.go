@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -77,18 +78,36 @@ func normalDigest(digest string) string {
 	return formatDigest(sum)
 }
 
+// infoSubject returns the standard subject of a name's info, which is the only one that we write.
 func (s *Store) infoSubject(name string) string {
 	return infoPrefix(s.name) + base64.URLEncoding.EncodeToString([]byte(name))
 }
 
-// legacySubject returns where the legacy format kept the info of a name, if that can be part of a subject.
-func (s *Store) legacySubject(name string) (subject string, ok bool) {
-	for token := range strings.SplitSeq(name, ".") {
-		if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '*' || r == '>' }) {
-			return "", false
+// infoSubjects returns the standard subject of a name's info, and then the others under which clients
+// have stored one: in base64 without padding or in its other alphabet, and with the name as it is.
+func (s *Store) infoSubjects(name string) []string {
+	subjects := []string{s.infoSubject(name)}
+	add := func(spelling string) {
+		if subject := infoPrefix(s.name) + spelling; !slices.Contains(subjects, subject) {
+			subjects = append(subjects, subject)
 		}
 	}
-	return infoPrefix(s.name) + name, true
+	for _, encoding := range []*base64.Encoding{base64.RawURLEncoding, base64.StdEncoding, base64.RawStdEncoding} {
+		add(encoding.EncodeToString([]byte(name)))
+	}
+	if fitsInSubject(name) {
+		add(name)
+	}
+	return subjects
+}
+
+func fitsInSubject(name string) bool {
+	for token := range strings.SplitSeq(name, ".") {
+		if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '*' || r == '>' }) {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *Store) chunkSubject(id string) string { return chunkPrefix(s.name) + id }

@@ -9,6 +9,8 @@ import (
 	"hash"
 	"io"
 	"io/fs"
+
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // GetOptions adjust one [Store.Get].
@@ -89,6 +91,9 @@ func (r *Reader) Read(p []byte) (int, error) {
 
 // WriteTo implements [io.WriterTo], which spares io.Copy a copy.
 func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
+	if r.chunks.holdsDrain() {
+		defer bucket.EnterUserCode(r.chunks.store.js)()
+	}
 	for {
 		if err := r.await(); err == io.EOF { //nolint:errorlint // It is the reader's own.
 			return total, nil
@@ -138,9 +143,7 @@ func (r *Reader) next() (chunk []byte, err error) {
 		r.hash.Write(chunk)
 		r.count++
 		r.size += uint64(len(chunk))
-		if r.progress != nil {
-			r.progress(r.size)
-		}
+		r.reportProgress()
 	}
 	if r.count < r.info.Chunks && r.size < r.info.Size {
 		return chunk, nil
@@ -150,4 +153,14 @@ func (r *Reader) next() (chunk []byte, err error) {
 			ErrDigestMismatch, r.info.Name, r.info.Store, r.info.Size, r.info.Digest, r.size, digest)
 	}
 	return chunk, io.EOF
+}
+
+func (r *Reader) reportProgress() {
+	if r.progress == nil {
+		return
+	}
+	if r.chunks.holdsDrain() {
+		defer bucket.EnterUserCode(r.chunks.store.js)()
+	}
+	r.progress(r.size)
 }

@@ -89,7 +89,7 @@ func (s *Store) List(ctx context.Context) ([]*Info, error) {
 	}
 	// An object that is written meanwhile arrives again.
 	byName := make(map[string]*Info)
-	err = w.feed.Scan(ctx, s.js, func(info *Info) {
+	err = w.feed.Scan(ctx, func(info *Info) {
 		if info.Deleted {
 			delete(byName, info.Name)
 		} else {

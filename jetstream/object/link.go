@@ -16,9 +16,17 @@ func (s *Store) AddLink(ctx context.Context, name string, target Link) (*Info, e
 		return nil, fmt.Errorf("%w: the target has neither a Store nor a Name", ErrInvalidLink)
 	}
 	target.Store = cmp.Or(target.Store, s.name)
+	writable, end, err := s.beginChange(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
 	home, err := s.neighbour(ctx, target.Store)
 	if err != nil {
 		return nil, err
+	}
+	if home == s {
+		home = writable
 	}
 	if target.Name != "" {
 		info, err := home.Info(ctx, target.Name)
@@ -30,7 +38,7 @@ func (s *Store) AddLink(ctx context.Context, name string, target Link) (*Info, e
 		}
 	}
 	link := &Info{Store: s.name, Name: name, ID: reprise.NewID(), Link: &target}
-	if err := s.claim(ctx, link, func(taken *record) bool { return taken.Link != nil }); err != nil {
+	if err := writable.claim(ctx, link, func(taken *record) bool { return taken.Link != nil }); err != nil {
 		return nil, err
 	}
 	return link, nil

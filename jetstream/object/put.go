@@ -10,6 +10,8 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
+	"github.com/reprise-go/reprise/jetstream/internal/leaf"
 )
 
 const defaultChunkSize = 128 << 10
@@ -18,7 +20,8 @@ const defaultChunkSize = 128 << 10
 type PutOptions struct {
 	Meta Meta
 	// ChunkSize is the size of the messages that carry the content. 0 means 128 KiB,
-	// or the server's maximum payload if that is less.
+	// or the server's maximum payload if that is less. For a store beyond a leaf node it
+	// is lowered to 1 MiB, since the server there may take no more.
 	ChunkSize int
 	// Progress is called on the caller's goroutine with the bytes that are stored so far.
 	Progress func(done uint64)
@@ -45,9 +48,18 @@ func (s *Store) Put(ctx context.Context, name string, r io.Reader, o *PutOptions
 	if r == nil {
 		return nil, fmt.Errorf("%w: the reader is nil", jetstream.ErrInvalidConfig)
 	}
+	s, end, err := s.beginChange(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
+	defer bucket.EnterUserCode(s.js)() // The reader and Progress.
+	if !leaf.IsLocal(s.stream) {
+		chunkSize = min(chunkSize, leaf.MaxPayload(s.js))
+	}
 	info := &Info{Store: s.name, Name: name, Meta: o.Meta, ID: reprise.NewID(), ChunkSize: chunkSize}
 
-	u := upload{js: s.uploader, subject: s.chunkSubject(info.ID), info: info, progress: o.Progress}
+	u := upload{js: s.local, subject: s.publishSubject(s.chunkSubject(info.ID)), info: info, progress: o.Progress}
 	if err := u.run(ctx, r); err != nil {
 		return nil, s.abandon(ctx, info, stores.ExplainPublish(ctx, s.stream, err))
 	}
@@ -87,10 +99,11 @@ func (s *Store) abandon(ctx context.Context, info *Info, cause error) error {
 	err := s.persist(ctx, func(ctx context.Context) error {
 		// Chunks whose acks went with a link may still be in the stream's queue, which a
 		// purge overtakes. One more chunk goes behind them, and its answer shows that they are through.
-		if _, err := s.js.Publish(ctx, subject, nil, &jetstream.PublishOptions{NoRetry: true}); mayBeStored(err) {
+		if _, err := s.js.Publish(ctx, s.publishSubject(subject), nil, &jetstream.PublishOptions{NoRetry: true}); mayBeStored(err) {
 			return err
 		}
-		return s.purgeOnce(ctx, subject)
+		_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: subject})
+		return err
 	})
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) && !errors.Is(err, jetstream.ErrStreamSealed) {
 		return fmt.Errorf("%w; chunks may be left on %s: %w", failure, subject, err)
@@ -109,8 +122,11 @@ func (s *Store) commit(ctx context.Context, info *Info) (*record, error) {
 	}
 	defer unlock()
 	for {
+		// The store may have been purged or made anew during the upload, or the first chunks may have expired.
+		whole := make(chan error, 1)
+		go func() { whole <- s.checkUploaded(ctx, info) }()
 		old, err := s.find(ctx, info.Name)
-		if err != nil {
+		if err := cmp.Or(err, <-whole); err != nil {
 			return nil, err
 		}
 		// The condition tells exactly which chunks become garbage. A name's first info
@@ -126,6 +142,13 @@ func (s *Store) commit(ctx context.Context, info *Info) (*record, error) {
 			return old, err
 		}
 	}
+}
+
+func (s *Store) checkUploaded(ctx context.Context, info *Info) error {
+	if info.Chunks == 0 || s.stream.CachedInfo().Config.Mirror != nil { // A mirror gets them later.
+		return nil
+	}
+	return s.checkStored(ctx, info)
 }
 
 // confirm settles a write of info over old whose answer was lost.

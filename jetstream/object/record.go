@@ -7,23 +7,32 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
 // record is what a store holds under a name.
 type record struct {
+	// Info is that of the newest version.
 	Info
 	// held says that Info is set, if only to a tombstone.
 	held bool
-	// damage is why the name's message cannot be read, if so.
+	// damage is why the name's newest message cannot be read, if so.
 	damage error
-	// last is the sequence of the last message on the name's subject, or 0.
+	// last is the sequence of the last message on the name's standard subject, or 0.
 	last uint64
-	// legacy is the subject of an Info in the legacy format.
-	legacy string
+	// versions has an info for each spelling of the name under which a client has stored one.
+	versions []version
 }
+
+// version is the info on one of a name's subjects.
+type version struct {
+	*Info
+	// foreignSubject is where it is stored, unless that is the standard subject, on which a write replaces it.
+	foreignSubject string
+}
+
+func (v version) isForeign() bool { return v.foreignSubject != "" }
 
 func (r *record) live() bool { return r.held && !r.Deleted }
 
@@ -32,35 +41,51 @@ func (s *Store) find(ctx context.Context, name string) (*record, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	r, err := s.read(ctx, s.infoSubject(name), name)
-	subject, possible := s.legacySubject(name)
-	if err != nil || r.last != 0 || !possible {
-		return r, err
+	messages, errs := bucket.Each(s.infoSubjects(name), func(subject string) (*jetstream.StoredMsg, error) { return s.lastOn(ctx, subject) })
+	for i, err := range errs {
+		// A user's permissions may name only the standard subject.
+		if err != nil && (i == 0 || !errors.Is(err, reprise.ErrPermission)) {
+			return nil, err
+		}
 	}
-	old, err := s.read(ctx, subject, name)
-	if err != nil || !old.held {
-		return r, err
-	}
-	return &record{Info: old.Info, held: true, legacy: subject}, nil
+	return newRecord(s.name, name, messages[0], messages[1:]), nil
 }
 
-func (s *Store) read(ctx context.Context, subject, name string) (*record, error) {
-	m, err := bucket.Latest(ctx, s.stream, subject)
+// lastOn returns the last message on a subject, or nil.
+func (s *Store) lastOn(ctx context.Context, subject string) (*jetstream.StoredMsg, error) {
+	m, err := s.getter.Latest(ctx, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return &record{}, nil
+		return nil, nil
 	}
-	if err != nil {
-		return nil, stores.Explain(s.name, err)
+	return m, stores.Explain(s.name, err)
+}
+
+// newRecord takes the last message on a name's standard subject, and on each foreign one. Any may be nil.
+func newRecord(store, name string, standard *jetstream.StoredMsg, foreign []*jetstream.StoredMsg) *record {
+	r := new(record)
+	// One name can be the encoding of another, and so have its subject in another spelling.
+	if standard != nil {
+		r.last = standard.Sequence
+		if info, err := decodeInfo(store, standard.Data, standard.Sequence, standard.Time); err != nil {
+			r.damage = fmt.Errorf("%w (%q in %s)", err, name, store)
+		} else if info.Name == name {
+			r.versions = append(r.versions, version{Info: info})
+		}
 	}
-	r := &record{last: m.Sequence}
-	// One name can be the encoding of another, and so have its subject in the other format.
-	switch info, err := decodeInfo(s.name, m.Data, m.Sequence, m.Time); {
-	case err != nil:
-		r.damage = fmt.Errorf("%w (%q in %s)", err, name, s.name)
-	case info.Name == name:
-		r.Info, r.held = *info, true
+	for _, m := range foreign {
+		if m == nil {
+			continue
+		}
+		if info, err := decodeInfo(store, m.Data, m.Sequence, m.Time); err == nil && info.Name == name {
+			r.versions = append(r.versions, version{info, m.Subject})
+		}
 	}
-	return r, nil
+	for _, v := range r.versions {
+		if v.Revision > r.Revision && (r.damage == nil || v.Revision > r.last) {
+			r.Info, r.held, r.damage = *v.Info, true, nil
+		}
+	}
+	return r
 }
 
 // findLive is find that insists on an object or a link.
@@ -91,18 +116,18 @@ func (s *Store) write(ctx context.Context, info *Info, expect *uint64) error {
 	// An older server applies the condition again in a mirror, which stalls for good if it never
 	// had the info before. So there the client checks, and leaves a round trip unguarded.
 	if expect != nil && *expect != 0 && !s.js.Conn().ServerInfo().AtLeast(2, 12) {
-		now, err := s.read(ctx, s.infoSubject(info.Name), info.Name)
+		now, err := s.lastOn(ctx, s.infoSubject(info.Name))
 		if err != nil {
 			return err
 		}
-		if now.last != *expect {
+		if now == nil || now.Sequence != *expect {
 			return jetstream.ErrWrongLastSeq
 		}
 		expect = nil
 	}
 	o := &jetstream.PublishOptions{ExpectLastSubjectSeq: expect}
 	o.Header.Set("Nats-Rollup", "sub")
-	ack, err := s.js.Publish(ctx, s.infoSubject(info.Name), data, o)
+	ack, err := s.js.Publish(ctx, s.publishSubject(s.infoSubject(info.Name)), data, o)
 	if err != nil {
 		return stores.ExplainPublish(ctx, s.stream, err)
 	}
@@ -117,48 +142,4 @@ func isConflict(err error) bool { return errors.Is(err, jetstream.ErrWrongLastSe
 func mayBeStored(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) ||
 		errors.Is(err, reprise.ErrDisconnected) || errors.Is(err, reprise.ErrClosed) || errors.Is(err, jetstream.ErrInvalidReply)
-}
-
-// discard removes the chunks of a record that was replaced, and its info if no rollup has.
-func (s *Store) discard(ctx context.Context, r *record) error {
-	if r.ID != "" && r.Link == nil {
-		if err := s.purge(ctx, s.chunkSubject(r.ID)); err != nil {
-			return err
-		}
-	}
-	return s.dropLegacy(ctx, r)
-}
-
-func (s *Store) dropLegacy(ctx context.Context, r *record) error {
-	if r.legacy == "" {
-		return nil
-	}
-	return s.purge(ctx, r.legacy)
-}
-
-// purge outlasts ctx, since nothing else would ever remove these messages.
-func (s *Store) purge(ctx context.Context, subject string) error {
-	return s.persist(ctx, func(ctx context.Context) error { return s.purgeOnce(ctx, subject) })
-}
-
-func (s *Store) purgeOnce(ctx context.Context, subject string) error {
-	_, err := s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: subject})
-	return err
-}
-
-// persist repeats a request through a reconnect or an election, for the client's
-// timeout, whether or not ctx has ended.
-func (s *Store) persist(ctx context.Context, request func(context.Context) error) error {
-	const pause = 100 * time.Millisecond
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.js.Timeout())
-	defer cancel()
-	for {
-		err := request(ctx)
-		if !errors.Is(err, reprise.ErrDisconnected) && !errors.Is(err, reprise.ErrNoResponders) && !errors.Is(err, jetstream.ErrUnavailable) {
-			return err
-		}
-		if wait.Sleep(ctx, pause) != nil {
-			return err
-		}
-	}
 }

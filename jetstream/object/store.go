@@ -3,8 +3,8 @@ package object
 import (
 	"context"
 	"iter"
-	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
@@ -15,8 +15,7 @@ const streamPrefix = "OBJ_"
 var stores = &bucket.Kind{
 	StreamPrefix: streamPrefix,
 	Fits: func(store string, s *jetstream.StreamConfig) bool {
-		ours := func(subject string) bool { return strings.HasPrefix(subject, "$O."+store+".") }
-		return slices.ContainsFunc(s.Subjects, ours) || s.Mirror != nil || len(s.Sources) > 0
+		return listensFor(store, s) || s.Mirror != nil || len(s.Sources) > 0
 	},
 	ErrInvalidName: ErrInvalidName, ErrNotFound: ErrStoreNotFound, ErrExists: ErrStoreExists,
 }
@@ -26,14 +25,23 @@ func chunkPrefix(store string) string { return "$O." + store + ".C." }
 func infoPrefix(store string) string { return "$O." + store + ".M." }
 
 // Store is a handle on an object store. It is safe for many goroutines, and needs no closing.
+//
+// A change fails with [jetstream.ErrWrongStream] if a store of the same name in another
+// account or domain would get it. A drain of the connection waits for the changes in progress.
 type Store struct {
 	js     *jetstream.Client
 	stream *jetstream.Stream
 	name   string
-	// uploader keeps chunks out of the window, and their failures out of the
-	// WaitPublished, of the caller's own async publishes.
-	uploader *jetstream.Client
-	writers  nameLocks
+	getter *bucket.Getter
+	// local is a client of the connection's own JetStream. It also keeps chunks out of the
+	// window, and their failures out of the WaitPublished, of the caller's async publishes.
+	local   *jetstream.Client
+	route   atomic.Pointer[route]
+	writers nameLocks
+
+	// These are of a mirror.
+	origin      bucket.Origin
+	originStore atomic.Pointer[Store]
 }
 
 // Open opens a store, or fails with [ErrStoreNotFound].
@@ -48,7 +56,8 @@ func Create(ctx context.Context, js *jetstream.Client, store string, cfg *Config
 }
 
 // Update replaces a store's config, or fails with [ErrStoreNotFound]. A field that cfg
-// leaves zero goes back to its default. Settings of the stream that Config lacks are kept.
+// leaves zero goes back to its default, except for MaxConsumers. Settings of the stream that
+// Config lacks are kept.
 func Update(ctx context.Context, js *jetstream.Client, store string, cfg *Config) (*Store, error) {
 	return newStore(stores.Update(ctx, js, store, cfg.configure(store)))
 }
@@ -74,11 +83,16 @@ func newStore(stream *jetstream.Stream, err error) (*Store, error) {
 		return nil, err
 	}
 	js := stream.Client()
-	uploader, err := jetstream.New(js.Conn(), &jetstream.Config{Timeout: js.Timeout()})
+	local, err := jetstream.New(js.Conn(), &jetstream.Config{Timeout: js.Timeout()})
 	if err != nil {
 		return nil, err
 	}
-	return &Store{js: js, stream: stream, name: strings.TrimPrefix(stream.Name(), streamPrefix), uploader: uploader}, nil
+	return storeOn(bucket.NewGetter(stream), local), nil
+}
+
+func storeOn(getter *bucket.Getter, local *jetstream.Client) *Store {
+	stream := getter.Stream()
+	return &Store{js: stream.Client(), stream: stream, name: strings.TrimPrefix(stream.Name(), streamPrefix), getter: getter, local: local}
 }
 
 // Name returns the store's name.

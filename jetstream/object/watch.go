@@ -25,9 +25,10 @@ type WatchOptions struct {
 
 // Watcher brings a store's infos in order of revision, each once, through reconnects
 // and restarts. It misses only one that is replaced before it is read, or is not valid.
+// If the store is deleted it ends with [ErrStoreNotFound], even if another has taken the name.
 //
 // One goroutine reads at a time; any may call Close. A drain of the connection waits
-// until the watcher is read to its end or closed.
+// until the watcher is read to its end or closed. The body of its loops may start a drain.
 type Watcher struct {
 	feed *bucket.Feed[Info]
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 )
 
@@ -48,4 +49,28 @@ func (c *deafConn) Close() error {
 		_, _ = io.Copy(io.Discard, tcp) // The server hangs up when it has reached the end.
 	}
 	return c.Conn.Close()
+}
+
+// interludeDialer runs a function just before the client first writes certain bytes.
+type interludeDialer struct {
+	before    []byte
+	interlude func()
+	once      sync.Once
+}
+
+func (d *interludeDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	return &interludeConn{Conn: conn, dialer: d}, err
+}
+
+type interludeConn struct {
+	net.Conn
+	dialer *interludeDialer
+}
+
+func (c *interludeConn) Write(p []byte) (int, error) {
+	if bytes.Contains(p, c.dialer.before) {
+		c.dialer.once.Do(c.dialer.interlude)
+	}
+	return c.Conn.Write(p)
 }

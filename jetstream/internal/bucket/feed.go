@@ -43,7 +43,9 @@ type FeedConfig[T any] struct {
 type Feed[T any] struct {
 	consumer    *jetstream.OrderedConsumer
 	decode      func(*jetstream.Msg) *T
-	explain     func(error) error
+	js          *jetstream.Client
+	kind        *Kind
+	name        string
 	updatesOnly bool
 }
 
@@ -53,14 +55,13 @@ func NewFeed[T any](ctx context.Context, js *jetstream.Client, k *Kind, name str
 	if err != nil {
 		return nil, err
 	}
-	explain := func(err error) error { return k.Explain(name, err) }
 	consumer, err := js.OrderedConsumer(ctx, k.StreamPrefix+name, &jetstream.OrderedOptions{
 		FilterSubjects: cfg.Filters, DeliverPolicy: policy, OptStartSeq: cfg.FromRevision, HeadersOnly: cfg.HeadersOnly,
 	})
 	if err != nil {
-		return nil, explain(err)
+		return nil, k.ExplainConsumer(ctx, js, name, err)
 	}
-	return &Feed[T]{consumer: consumer, decode: cfg.Decode, explain: explain, updatesOnly: cfg.UpdatesOnly}, nil
+	return &Feed[T]{consumer: consumer, decode: cfg.Decode, js: js, kind: k, name: name, updatesOnly: cfg.UpdatesOnly}, nil
 }
 
 // Next waits for an item.
@@ -70,7 +71,7 @@ func (f *Feed[T]) read(ctx context.Context, next func(context.Context) (*jetstre
 	for {
 		m, err := next(ctx)
 		if m == nil {
-			return nil, f.explain(err)
+			return nil, f.kind.ExplainConsumer(ctx, f.js, f.name, err)
 		}
 		if item := f.decode(m); item != nil {
 			return item, nil
@@ -81,6 +82,7 @@ func (f *Feed[T]) read(ctx context.Context, next func(context.Context) (*jetstre
 // Initial yields items until the feed has caught up. Whatever ends it sooner is an error.
 func (f *Feed[T]) Initial(ctx context.Context) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
+		defer EnterUserCode(f.js)()
 		for !f.updatesOnly {
 			item, err := f.read(ctx, f.consumer.NextInitial)
 			if item == nil && err == nil || !yield(item, err) || err != nil {
@@ -93,6 +95,7 @@ func (f *Feed[T]) Initial(ctx context.Context) iter.Seq2[*T, error] {
 // Updates yields items until ctx ends or the feed is closed, or else ends with an error.
 func (f *Feed[T]) Updates(ctx context.Context) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
+		defer EnterUserCode(f.js)()
 		for {
 			item, err := f.Next(ctx)
 			if err != nil && (ctx.Err() != nil || errors.Is(err, jetstream.ErrReceiverClosed)) || !yield(item, err) || err != nil {
@@ -107,12 +110,12 @@ func (f *Feed[T]) Close() { f.consumer.Close() }
 
 // Scan passes the initial items to visit, and closes the feed. If ctx has no deadline, the
 // client's timeout bounds the wait for each item, so that an outage does not hold it for good.
-func (f *Feed[T]) Scan(ctx context.Context, js *jetstream.Client, visit func(*T)) error {
+func (f *Feed[T]) Scan(ctx context.Context, visit func(*T)) error {
 	defer f.Close()
 	next := f.consumer.NextInitial
 	if _, bounded := ctx.Deadline(); !bounded {
 		next = func(ctx context.Context) (*jetstream.Msg, error) {
-			ctx, cancel := context.WithTimeout(ctx, js.Timeout())
+			ctx, cancel := context.WithTimeout(ctx, f.js.Timeout())
 			defer cancel()
 			return f.consumer.NextInitial(ctx)
 		}

@@ -1,0 +1,206 @@
+package bucket
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/leaf"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
+)
+
+// Getter gets single messages of a store. It is safe for many goroutines.
+//
+// Neither of the server's gets will do alone. A direct get may be answered by a replica that
+// lags, or by a mirror that lacks the subject. The leader's get answers in base64, which can
+// exceed max_payload and so break the link of a leaf node.
+type Getter struct {
+	stream        *jetstream.Stream
+	leaderRefusal refusal
+	// unmirroredAt is when the stream was last seen to have no mirror.
+	unmirroredAt atomic.Pointer[time.Time]
+}
+
+// NewGetter returns the getter of a store's stream.
+func NewGetter(stream *jetstream.Stream) *Getter { return &Getter{stream: stream} }
+
+// Stream returns the stream that the getter reads.
+func (g *Getter) Stream() *jetstream.Stream { return g.stream }
+
+// Query selects the message of a sequence on a subject. Sequence 0 selects the subject's last.
+type Query struct {
+	Subject  string
+	Sequence uint64
+}
+
+var fromLeader = &jetstream.GetOptions{Leader: true}
+
+// FromAny returns a message as any replica or mirror has it. A mirror that filters or renames
+// denies messages that exist, and a denial does not say who has sent it. So the stream
+// itself is asked again, unless it is known to have no mirror.
+func (g *Getter) FromAny(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
+	if !g.allowsDirect() {
+		if !g.leaderGetIsSafe() {
+			if m, err := g.throughConsumer(ctx, q); !noConsumerAllowed(err) {
+				return m, err
+			}
+		}
+		return g.get(ctx, q, fromLeader)
+	}
+	m, miss := g.get(ctx, q, nil)
+	if !errors.Is(miss, jetstream.ErrMsgNotFound) {
+		return m, miss
+	}
+	brief, cancel := boundOptional(ctx)
+	defer cancel()
+	if g.hasNoMirror(brief) {
+		return nil, miss
+	}
+	m, err := g.confirm(brief, q)
+	if err == nil || errors.Is(err, jetstream.ErrStreamNotFound) || ctx.Err() != nil {
+		return m, err
+	}
+	return nil, miss // Replicas and mirrors serve reads while there is no leader.
+}
+
+// hasNoMirror keeps a flow of misses away from the leader of a replicated stream.
+// Only a cluster lists a stream's mirrors in its info.
+func (g *Getter) hasNoMirror(ctx context.Context) bool {
+	const trustedFor = 100 * time.Millisecond
+	if seen := g.unmirroredAt.Load(); seen != nil && time.Since(*seen) < trustedFor {
+		return true
+	}
+	unmirrored := func(info *jetstream.StreamInfo) bool { return info.Config.Replicas > 1 && len(info.Alternates) == 0 }
+	if !unmirrored(g.stream.CachedInfo()) {
+		return false
+	}
+	info, err := g.stream.Info(ctx, nil)
+	if err != nil || !unmirrored(info) {
+		return false
+	}
+	g.unmirroredAt.Store(new(time.Now()))
+	return true
+}
+
+// confirm gets a message from the stream itself, and not from a mirror.
+func (g *Getter) confirm(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
+	if g.leaderGetIsSafe() {
+		if m, asked, err := g.askLeader(ctx, q); asked {
+			return m, err
+		}
+	}
+	return g.throughConsumer(ctx, q)
+}
+
+// AtRevision returns the last message on a subject, for a caller who has just learnt its
+// sequence from the leader. Only a user who may not ask the leader can get an earlier one.
+func (g *Getter) AtRevision(ctx context.Context, subject string, sequence uint64) (*jetstream.StoredMsg, error) {
+	q := Query{Subject: subject}
+	if g.leaderGetIsSafe() {
+		return g.fromLeaderOrAny(ctx, q)
+	}
+	if g.allowsDirect() {
+		if m, err := g.get(ctx, q, nil); err == nil && m.Sequence >= sequence {
+			return m, nil
+		}
+	}
+	if m, err := g.throughConsumer(ctx, q); !noConsumerAllowed(err) {
+		return m, err
+	}
+	return g.get(ctx, q, nil)
+}
+
+// Latest returns the last message on a subject as the leader has it. It is for messages that
+// are nearly always small: beyond a leaf node, a large one comes from any replica. So does
+// each one for a user who may only make direct gets.
+func (g *Getter) Latest(ctx context.Context, subject string) (*jetstream.StoredMsg, error) {
+	q := Query{Subject: subject}
+	if !g.leaderGetIsSafe() && g.allowsDirect() {
+		if m, err := g.get(ctx, q, nil); err == nil && !g.FitsInAnswer(len(m.Data)) {
+			return m, nil
+		}
+	}
+	return g.fromLeaderOrAny(ctx, q)
+}
+
+func (g *Getter) fromLeaderOrAny(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
+	if m, asked, err := g.askLeader(ctx, q); asked {
+		return m, err
+	}
+	return g.FromAny(ctx, q)
+}
+
+// askLeader reports asked as false if the user lacks the permission, or the account the import.
+func (g *Getter) askLeader(ctx context.Context, q Query) (m *jetstream.StoredMsg, asked bool, err error) {
+	if g.leaderRefusal.stands() {
+		return nil, false, nil
+	}
+	m, err = g.get(ctx, q, fromLeader)
+	g.leaderRefusal.note(err)
+	return m, !startup.IsForbidden(err), err
+}
+
+func (g *Getter) get(ctx context.Context, q Query, o *jetstream.GetOptions) (*jetstream.StoredMsg, error) {
+	if q.Sequence == 0 {
+		return g.stream.GetLastMsg(ctx, q.Subject, o)
+	}
+	m, err := g.stream.GetMsg(ctx, q.Sequence, o)
+	if err == nil && m.Subject != q.Subject {
+		return nil, jetstream.ErrMsgNotFound
+	}
+	return m, err
+}
+
+// throughConsumer gets a message in a delivery, which is no larger than its publish was.
+// That takes several requests, so it first has the leader say whether there is any.
+func (g *Getter) throughConsumer(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
+	js := g.stream.Client()
+	ctx, cancel := Bound(ctx, js)
+	defer cancel()
+	info, err := g.stream.Info(ctx, &jetstream.StreamInfoOptions{Subjects: q.Subject})
+	if err != nil {
+		return nil, err
+	}
+	if info.State.Subjects[q.Subject] == 0 || q.Sequence > info.State.LastSeq {
+		return nil, jetstream.ErrMsgNotFound
+	}
+	o := &jetstream.OrderedOptions{FilterSubjects: []string{q.Subject}, DeliverPolicy: jetstream.DeliverLast, MaxMessages: 1}
+	if q.Sequence != 0 {
+		o.DeliverPolicy, o.OptStartSeq = jetstream.DeliverByStartSeq, q.Sequence
+	}
+	consumer, err := js.OrderedConsumer(ctx, g.stream.Name(), o)
+	if err != nil {
+		return nil, err
+	}
+	defer consumer.Close()
+	m, err := consumer.NextInitial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if m == nil || q.Sequence != 0 && m.Metadata().StreamSeq != q.Sequence {
+		return nil, jetstream.ErrMsgNotFound
+	}
+	at, own := m.Metadata(), m.Clone()
+	return &jetstream.StoredMsg{Subject: q.Subject, Sequence: at.StreamSeq, Header: own.Header, Data: own.Data, Time: at.Timestamp.UTC()}, nil
+}
+
+func noConsumerAllowed(err error) bool {
+	return startup.IsForbidden(err) || errors.Is(err, jetstream.ErrMaxConsumers) || errors.Is(err, reprise.ErrDraining)
+}
+
+func (g *Getter) allowsDirect() bool { return g.stream.CachedInfo().Config.AllowDirect }
+
+// leaderGetIsSafe reports whether the leader may be asked for any message of the stream.
+func (g *Getter) leaderGetIsSafe() bool {
+	limit := g.stream.CachedInfo().Config.MaxMsgSize
+	return limit > 0 && g.FitsInAnswer(int(limit)) || leaf.IsLocal(g.stream)
+}
+
+// FitsInAnswer reports whether either kind of get is safe for a message of a size.
+func (g *Getter) FitsInAnswer(size int) bool {
+	const envelope = 5 << 10 // The longest subject, and the JSON or the header fields around it.
+	return size <= (leaf.MaxPayload(g.stream.Client())-envelope)/4*3 || leaf.IsLocal(g.stream)
+}

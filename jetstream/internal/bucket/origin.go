@@ -1,0 +1,47 @@
+package bucket
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/reprise-go/reprise/jetstream"
+)
+
+// openSource opens the stream that a mirror or a source names, in its own domain or account.
+func openSource(ctx context.Context, js *jetstream.Client, source *jetstream.StreamSource) (*jetstream.Stream, error) {
+	if source.External != nil && source.External.APIPrefix != "" {
+		var err error
+		if js, err = jetstream.New(js.Conn(), &jetstream.Config{APIPrefix: source.External.APIPrefix, Timeout: js.Timeout()}); err != nil {
+			return nil, err
+		}
+	}
+	return js.Stream(ctx, source.Name)
+}
+
+// Origin is the stream that a mirror copies. It is opened at its first use, since a mirror
+// must serve reads while its origin is out of reach. The zero value is ready.
+type Origin struct {
+	getter  atomic.Pointer[Getter]
+	refusal refusal
+}
+
+// Of returns the getter of a mirror's origin. It returns the one that it is given if that
+// is not of a mirror, or if the origin cannot be opened, as for lack of a permission.
+func (o *Origin) Of(ctx context.Context, mirror *Getter) *Getter {
+	source := mirror.stream.CachedInfo().Config.Mirror
+	if source == nil || o.refusal.stands() {
+		return mirror
+	}
+	if origin := o.getter.Load(); origin != nil {
+		return origin
+	}
+	ctx, cancel := boundOptional(ctx)
+	defer cancel()
+	stream, err := openSource(ctx, mirror.stream.Client(), source)
+	if err != nil {
+		o.refusal.note(err)
+		return mirror
+	}
+	o.getter.CompareAndSwap(nil, NewGetter(stream))
+	return o.getter.Load()
+}

@@ -1,0 +1,62 @@
+package kv
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
+)
+
+// Compact removes all trace of the keys that were deleted or purged at least age ago. A key
+// that was deleted since then keeps its whole history. A watcher that has not yet seen a
+// removed delete never will, so leave it time.
+func (b *Bucket) Compact(ctx context.Context, age time.Duration) error {
+	for {
+		if done, err := b.compactOnce(ctx, age); done || err != nil {
+			return err
+		}
+	}
+}
+
+// compactOnce stops early if the bucket may have been made anew, since the revisions
+// that it has found could then be those of values.
+func (b *Bucket) compactOnce(ctx context.Context, age time.Duration) (done bool, err error) {
+	const purgesAtOnce = 16
+	scanned, err := b.Status(ctx)
+	if err != nil {
+		return false, err
+	}
+	deletes, err := b.deletesOlderThan(ctx, age)
+	if err != nil {
+		return false, err
+	}
+	for keys := range slices.Chunk(slices.Collect(maps.Keys(deletes)), purgesAtOnce) {
+		if now, err := b.Status(ctx); err != nil || !now.Stream.Created.Equal(scanned.Stream.Created) {
+			return false, err
+		}
+		_, errs := bucket.Each(keys, func(key string) (uint64, error) {
+			// The bound spares a value that was written meanwhile.
+			return b.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: b.readPrefix + key, Before: deletes[key] + 1})
+		})
+		if err := cmp.Or(errs...); err != nil {
+			return false, buckets.Explain(b.name, err)
+		}
+	}
+	return true, nil
+}
+
+// deletesOlderThan returns the revisions of deletes and purges, by key.
+func (b *Bucket) deletesOlderThan(ctx context.Context, age time.Duration) (map[string]uint64, error) {
+	limit := time.Now().Add(-age)
+	deletes := make(map[string]uint64)
+	err := b.scan(ctx, &WatchOptions{MetaOnly: true}, func(e *Entry) {
+		if e.Operation != OpPut && (age <= 0 || e.Created.Before(limit)) {
+			deletes[e.Key] = e.Revision
+		}
+	})
+	return deletes, err
+}

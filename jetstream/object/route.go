@@ -1,0 +1,151 @@
+package object
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/jetstream/internal/bucket"
+	"github.com/reprise-go/reprise/msg"
+)
+
+// A store is opened through the API, which a prefix or a domain directs to one JetStream. Its
+// chunks and infos are plain publishes, and reach every store of that name that listens: one
+// in the client's own account, or one in any connected domain. So before a handle writes, it
+// sends probes, which no stream stores, to find subjects that reach its store and no other.
+
+const (
+	// probeGrace is how long to wait for an answer that usually does not come.
+	probeGrace = 100 * time.Millisecond
+	// probeTimeout is how long to wait for one that decides whether a write is refused.
+	probeTimeout = 2 * time.Second
+	// recheckAfter is how long the plain subjects are used before they are probed again.
+	recheckAfter = time.Minute
+)
+
+// route is how a handle's writes reach its store.
+type route struct {
+	// prefix goes before each subject. It is empty, or the API prefix and a dot.
+	prefix  string
+	checked time.Time
+}
+
+// publishSubject returns where to publish a message that is to be stored under subject.
+func (s *Store) publishSubject(subject string) string {
+	if r := s.route.Load(); r != nil {
+		return r.prefix + subject
+	}
+	return subject
+}
+
+// checkRoute makes sure that publishSubject leads to this store alone, if it leads anywhere.
+func (s *Store) checkRoute(ctx context.Context) error {
+	if !s.isRemote() && s.stream.CachedInfo().Domain == "" && s.js.Conn().ServerInfo().Domain == "" {
+		return nil
+	}
+	known := s.route.Load()
+	switch {
+	case known == nil:
+	case known.prefix != "" || time.Since(known.checked) < recheckAfter:
+		return nil
+	case !s.severalAnswer(ctx):
+		s.route.CompareAndSwap(known, &route{checked: time.Now()})
+		return nil
+	}
+	// A route that another call has found meanwhile is in use, and stays.
+	found, err := s.findRoute(ctx)
+	s.route.CompareAndSwap(known, found)
+	return err
+}
+
+// findRoute returns nil and no error if no store answers, as during an election. The write then says why.
+func (s *Store) findRoute(ctx context.Context) (*route, error) {
+	prefixed := &route{prefix: s.js.APIPrefix() + "."}
+	// Servers do not map a store's subjects under a domain's prefix, so that is tried only as a last resort.
+	isDomain := s.js.APIPrefix() == "$JS."+s.stream.CachedInfo().Domain+".API"
+	if s.isRemote() && !isDomain && s.answers(ctx, prefixed.prefix, probeGrace) {
+		return prefixed, nil
+	}
+	reached := s.answers(ctx, "", probeTimeout)
+	namesake := s.hasLocalNamesake(ctx) || reached && s.severalAnswer(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case reached && !namesake:
+		return &route{checked: time.Now()}, nil
+	case s.isRemote() && s.answers(ctx, prefixed.prefix, probeTimeout):
+		return prefixed, nil
+	case !namesake:
+		return nil, nil
+	}
+	cure := `keep "$O.>" from crossing the leaf node`
+	if s.isRemote() {
+		cure = fmt.Sprintf(`import "$O.%s.>" as "%s$O.%[1]s.>"`, s.name, prefixed.prefix)
+	}
+	return nil, fmt.Errorf("object: write to %s: %w: a store of the same name in another account or domain would get it. Rename one of them, or %s",
+		s.name, jetstream.ErrWrongStream, cure)
+}
+
+func (s *Store) isRemote() bool { return s.js.APIPrefix() != bucket.LocalAPIPrefix }
+
+// probe returns a chunk that every stream refuses, since it expects another.
+func (s *Store) probe(prefix string) *msg.Msg {
+	m := &msg.Msg{Subject: prefix + s.chunkSubject(reprise.NewID())}
+	m.Header.Set("Nats-Expected-Stream", "no.stream")
+	return m
+}
+
+// isFromStore reports whether the answer to a probe is from a store of this name.
+func (s *Store) isFromStore(answer *msg.Msg) bool {
+	var ack jetstream.PubAck
+	return json.Unmarshal(answer.Data, &ack) == nil && ack.Stream == s.stream.Name()
+}
+
+// answers reports whether a store of this name listens under a prefix.
+func (s *Store) answers(ctx context.Context, prefix string, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	answer, err := s.js.Conn().RequestMsg(ctx, s.probe(prefix))
+	return err == nil && s.isFromStore(answer)
+}
+
+// severalAnswer reports whether more than one store of this name listens on the plain subjects.
+func (s *Store) severalAnswer(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	count := 0
+	for answer, err := range s.js.Conn().RequestMany(ctx, s.probe(""), &reprise.RequestManyOptions{Stall: probeGrace}) {
+		if err == nil && s.isFromStore(answer) {
+			if count++; count > 1 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// hasLocalNamesake reports whether the connection's own JetStream has another store on these subjects.
+func (s *Store) hasLocalNamesake(ctx context.Context) bool {
+	if !s.isRemote() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	local, err := s.local.Stream(ctx, s.stream.Name())
+	if err != nil || !listensFor(s.name, &local.CachedInfo().Config) {
+		return false
+	}
+	// A prefix can lead to the connection's own JetStream.
+	opened, err := s.stream.Info(ctx, nil)
+	return err != nil || !opened.Created.Equal(local.CachedInfo().Created)
+}
+
+// listensFor reports whether a stream stores what is published for a store.
+func listensFor(store string, stream *jetstream.StreamConfig) bool {
+	return slices.ContainsFunc(stream.Subjects, func(subject string) bool { return strings.HasPrefix(subject, "$O."+store+".") })
+}
