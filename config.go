@@ -170,7 +170,7 @@ func (c *Config) check() error {
 			return err
 		}
 	}
-	return c.Auth.check()
+	return cmp.Or(c.WebSocket.check(), c.Auth.check())
 }
 
 func defaultReconnectDelay(round int) time.Duration {

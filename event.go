@@ -62,7 +62,8 @@ type Event struct {
 	Server string
 	// Subject is that of the subscription or the publish concerned, if there is one.
 	Subject string
-	// Dropped is how many messages a slow subscription has dropped so far.
+	// Dropped is how many messages a slow subscription has dropped so far, or how
+	// many queued messages the server of a new link would have refused.
 	Dropped uint64
 	// Err is the cause, for the kinds that have one.
 	Err error

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/queue"
+	"github.com/reprise-go/reprise/internal/slab"
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/msg"
 )
@@ -35,20 +35,22 @@ type Subscription struct {
 	request        string // The subject whose replies come here, for RequestMany.
 	ready          chan struct{}
 	done           chan struct{}
-	incoming       []*msg.Msg // The reader's own, until it commits them.
+	incoming       []*msg.Msg          // The reader's own, until it commits them.
+	slab           *slab.Slab[msg.Msg] // The reader's own too. Nil until there has been a backlog.
 
-	mu                sync.Mutex
-	route             *conn.Sub
-	queue             queue.Queue[*msg.Msg]
-	stats             SubscriptionStats
-	headerBytes       int // Of the pending messages.
-	maxMsgs, maxBytes int
-	limit             uint64 // The count at which it ends, or 0.
-	waiters           int
-	slow, slowUntold  bool  // It is dropping messages; no receiver has heard of that.
-	draining, sealed  bool  // It has unsubscribed; nothing more arrives.
-	cause             error // What to end with after the last message.
-	err               error // Why it ended.
+	mu                   sync.Mutex
+	route                *conn.Sub
+	queue                queue.Queue[*msg.Msg]
+	stats                SubscriptionStats
+	headerBytes          int // Of the pending messages.
+	maxMsgs, maxBytes    int
+	limit                uint64 // The count at which it ends, or 0.
+	waiters              int
+	dropping, slowUntold bool  // The last message was dropped; no receiver has heard of the gap.
+	behind               bool  // It has dropped messages, and has not got down to half its limits since.
+	draining, sealed     bool  // It has unsubscribed; nothing more arrives.
+	cause                error // What to end with after the last message.
+	err                  error // Why it ended.
 }
 
 // SubscriptionStats counts a subscription's messages.
@@ -210,102 +212,4 @@ func (s *Subscription) end(err error) {
 	}
 	s.conn.Leave((*subscriber)(s))
 	close(s.done)
-}
-
-// subscriber is a Subscription as the connection sees it.
-type subscriber Subscription
-
-func (r *subscriber) Deliver(f *wire.Frame, _ clock.Instant) {
-	r.incoming = append(r.incoming, r.conn.NewMsg(f))
-}
-
-func (r *subscriber) Commit() int {
-	s := (*Subscription)(r)
-	s.mu.Lock()
-	for _, m := range s.incoming {
-		s.admit(m)
-	}
-	s.passOn()
-	s.mu.Unlock()
-	clear(s.incoming)
-	s.incoming = s.incoming[:0]
-	return 0
-}
-
-// Reject keeps the messages that came on earlier links.
-func (r *subscriber) Reject(_ *conn.Sub, err error) { (*Subscription)(r).cutOff(err) }
-
-// pendingSize is what a message adds to the pending counts.
-type pendingSize struct{ header, payload int }
-
-func sizeOf(m *msg.Msg) pendingSize { return pendingSize{len(m.Header.String()), len(m.Data)} }
-
-func (s *Subscription) admit(m *msg.Msg) {
-	if s.sealed {
-		return
-	}
-	size, pending := sizeOf(m), s.headerBytes+s.stats.PendingBytes
-	s.stats.Arrived++
-	if s.maxMsgs > 0 && s.stats.PendingMessages >= s.maxMsgs || s.maxBytes > 0 && size.header+size.payload > s.maxBytes-pending {
-		s.drop()
-	} else {
-		s.queue.Push(m)
-		s.stats.PendingMessages++
-		s.stats.PendingBytes += size.payload
-		s.headerBytes += size.header
-		s.slow = false
-	}
-	if s.stats.Arrived == s.limit {
-		s.seal()
-	}
-}
-
-// drop reports the first of each run of dropped messages.
-func (s *Subscription) drop() {
-	if s.stats.Dropped++; !s.slow {
-		s.slow, s.slowUntold = true, true
-		s.conn.Emit(conn.Event{Kind: conn.EventSlowConsumer, Subject: s.subject, Dropped: s.stats.Dropped, Err: ErrSlowConsumer})
-	}
-}
-
-func (*subscriber) LinkUp() {}
-
-func (r *subscriber) LinkDown() {
-	if r.request != "" {
-		(*Subscription)(r).cutOff(ErrDisconnected)
-	}
-}
-
-func (r *subscriber) Refused(err *PermissionError) {
-	ownSubscription := err.Subscribe && err.Subject == r.subject && err.Queue == r.group
-	ownRequest := !err.Subscribe && r.request != "" && err.Subject == r.request
-	if ownSubscription || ownRequest {
-		r.Close(err)
-	}
-}
-
-func (r *subscriber) Drain() {
-	s := (*Subscription)(r)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.draining || s.sealed {
-		return
-	}
-	if s.draining = true; s.request != "" {
-		s.cause = ErrDraining
-	}
-	waiting := s.conn.Fence(s.route, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.seal()
-	})
-	if !waiting {
-		s.seal()
-	}
-}
-
-func (r *subscriber) Close(err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	(*Subscription)(r).end(err)
 }

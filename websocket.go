@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/reprise-go/reprise/internal/conn"
 )
@@ -33,6 +34,16 @@ func (w WebSocket) GoString() string { return w.String() }
 
 // MarshalText hides the headers from encoders and structured logs, as String does.
 func (w WebSocket) MarshalText() ([]byte, error) { return []byte(w.String()), nil }
+
+// check finds the line feed that a token has when it is read from a file.
+func (w WebSocket) check() error {
+	for name, values := range w.Header {
+		if strings.ContainsAny(strings.Join(values, ""), "\r\n") {
+			return fmt.Errorf("WebSocket.Header %q holds a line break", name)
+		}
+	}
+	return nil
+}
 
 func (w WebSocket) resolve(ownDialer bool) conn.WebSocket {
 	w.Header = w.Header.Clone()

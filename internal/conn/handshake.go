@@ -25,7 +25,7 @@ func (c *Conn) handshake(ctx context.Context, l *link, proxy *ws.Proxy) (err err
 	if err != nil {
 		return err
 	}
-	if err := l.readGreeting(); err != nil {
+	if err := l.readInfo(); err != nil {
 		return err
 	}
 	// Over WebSocket, what INFO says of TLS is about the server's own port, which may be behind a balancer.
@@ -47,9 +47,9 @@ func (c *Conn) logIn(ctx context.Context, l *link) (err error) {
 		return setupError{err}
 	}
 	l.heed(l.info)
-	// An account's payload limit comes in an INFO after the first PONG, and so before a second.
-	// With no_auth_user there is an account without a login, whose limit matters to what
-	// is queued and to compressed WebSocket messages.
+	// An account's payload limit comes in an INFO after the first PONG, so a second PONG makes sure of it.
+	// A client without a login can have an account too, by no_auth_user. It waits for a second PONG only
+	// if it is about to send, or must size compressed messages by the limit.
 	pings := 1
 	if l.info.AuthRequired || c.Buffered() > 0 || l.websocket != nil && c.cfg.WebSocket.Compress {
 		pings++
@@ -59,6 +59,9 @@ func (c *Conn) logIn(ctx context.Context, l *link) (err error) {
 	}
 	for ; pings > 0 && err == nil; pings-- {
 		err = l.readWelcome()
+	}
+	if err == nil && l.parser.InfoIsNext() { // It usually shares a packet with the first PONG.
+		err = l.readInfo()
 	}
 	if errors.Is(err, ErrAuthorization) && hello.JWT != "" && hello.Signature == "" {
 		return fmt.Errorf("%w (a JWT without a seed is accepted only if it is a bearer token, and its account allows those)", err)
@@ -85,7 +88,7 @@ func (c *Conn) startTLS(ctx context.Context, l *link) error {
 	return nil
 }
 
-func (l *link) readGreeting() error {
+func (l *link) readInfo() error {
 	var f wire.Frame
 	err := l.readFrame(&f)
 	switch {

@@ -184,8 +184,11 @@ func (c *Conn) learn(l *link, info *wire.Info) {
 
 // NewMsg copies a frame into a message from the connection's slab. Only a Sink's
 // Deliver may call it.
-func (c *Conn) NewMsg(f *wire.Frame) *msg.Msg {
-	m, text, data := c.slab.Cut(f)
+func (c *Conn) NewMsg(f *wire.Frame) *msg.Msg { return NewMsgIn(&c.slab, f) }
+
+// NewMsgIn is NewMsg for a Sink that has a slab of its own.
+func NewMsgIn(own *slab.Slab[msg.Msg], f *wire.Frame) *msg.Msg {
+	m, text, data := own.Cut(f)
 	return fillMsg(m, f, text, data)
 }
 

@@ -3,7 +3,7 @@ package conn
 import "errors"
 
 // A server that refuses a subscription for one of its limits does not say which that is. So a link
-// never has two SUB frames without a PING between them, and the PONGs so far tell which one is meant.
+// has a PING after each SUB, at the latest before the next, and the PONGs so far tell which one is meant.
 
 // appendSub appends the frames that begin s on the current link. The caller holds c.mu.
 func (c *Conn) appendSub(dst []byte, s *Sub) []byte {
@@ -12,6 +12,16 @@ func (c *Conn) appendSub(dst []byte, s *Sub) []byte {
 	}
 	c.subSincePing = s
 	return s.appendFrames(dst)
+}
+
+// takeBatch hands the queued frames to whoever writes them. A SUB among them gets its PING now, so that
+// it is soon known to be accepted: on a reload, the server refuses in the same words and means no SUB.
+// The caller holds c.mu.
+func (c *Conn) takeBatch() batch {
+	if c.subSincePing != nil {
+		c.out.frames = c.appendPing(c.out.frames, nil)
+	}
+	return c.out.take()
 }
 
 // restoreSubs returns the frames that begin the lasting subscriptions on a new link, each
@@ -25,22 +35,20 @@ func (c *Conn) restoreSubs() (frames []byte) {
 }
 
 // endRefusedSub ends and returns the subscription that an -ERR is about, if there is one.
-// Only the reader calls it.
 func (c *Conn) endRefusedSub(err *ServerError) (s *Sub, wasLive bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	next := barrier{follows: c.subSincePing}
-	if c.barriers.Len() > 0 {
-		next = *c.barriers.At(0)
-	}
-	// A publish can be too long as well. So the first time that a SUB is, the link just
-	// breaks. The next link tells for sure, and would otherwise break like all that follow.
-	if s = next.follows; s == nil || !errors.Is(err, ErrMaxSubscriptions) && (!errors.Is(err, errLineTooLong) || !next.alone) {
+	if c.barriers.Len() == 0 {
 		return nil, false
 	}
-	// One that has had a message was accepted. The server says the same before it hangs up
-	// on a client whose limit has been lowered.
-	if wasLive = !s.ended && s.received == s.earlier; wasLive {
+	next := c.barriers.At(0)
+	// A line that is too long may also be a publish, so it is blamed on a SUB only if nothing else
+	// was sent with that. The server hangs up, and the next link restores each SUB alone.
+	aboutSub := errors.Is(err, ErrMaxSubscriptions) || errors.Is(err, errLineTooLong) && next.alone
+	if s = next.follows; s == nil || !aboutSub {
+		return nil, false
+	}
+	if wasLive = !s.ended; wasLive {
 		s.ended = true
 		c.subs.remove(s)
 	}

@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -36,6 +37,8 @@ type requestTable struct {
 	// The connection's lock guards these.
 	sub    *Sub // Nil until the first request.
 	lastID uint64
+	// refusal is why the server has refused the inbox, until it accepts one.
+	refusal error
 
 	mu      sync.Mutex // Taken after the connection's lock.
 	pending pendingRequests
@@ -151,6 +154,11 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, handling Handling, w Waiter
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.requests.refusal != nil {
+		if err := c.retryInbox(ctx); err != nil {
+			return 0, err
+		}
+	}
 	if err := c.admit(ctx, p); err != nil {
 		return 0, err
 	}
@@ -228,9 +236,27 @@ func (t *requestTable) Reject(_ *Sub, err error) {
 		c.subs.remove(t.sub)
 		t.sub = nil
 	}
+	t.refusal = err
 	unanswered := t.takeAll()
 	c.mu.Unlock()
 	unanswered.fail(err)
+}
+
+// retryInbox asks for an inbox again after a refusal, and waits for the verdict, so that a caller who
+// retries does not have its request carried out each time. The caller holds c.mu, which is given up meanwhile.
+func (c *Conn) retryInbox(ctx context.Context) error {
+	if c.link == nil || c.phase >= phaseFlushing {
+		return nil // What becomes of the request is for admit to say.
+	}
+	t := c.inbox(Lasting)
+	asked := t.sub
+	c.mu.Unlock()
+	err := c.roundTrip(ctx)
+	c.mu.Lock()
+	if err == nil && t.sub == asked {
+		t.refusal = nil
+	}
+	return cmp.Or(err, t.refusal)
 }
 
 // Request sends p and waits for the reply. With a timeout above zero, it waits no

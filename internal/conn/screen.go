@@ -47,13 +47,23 @@ func (c *Conn) screen(server *wire.Info) (dropped []unfit) {
 	return dropped
 }
 
-// reportUnfit raises an event for a dropped publish, and fails whatever waits for a reply to it.
-func (c *Conn) reportUnfit(l *link, u unfit) {
-	err := fmt.Errorf("a message that was queued while there was no link is not sent: %w", u.err)
-	c.Emit(Event{Kind: EventError, Server: l.url, Subject: u.subject, Err: err})
-	if r, found := c.requests.take(c.requests.idIn([]byte(u.reply))); found {
-		r.waiter.Fail(u.err)
-	} else if s := c.subs.awaitingReplies(u.reply); s != nil {
-		s.sink.Reject(s, u.err)
+// reportUnfit raises one event for the dropped publishes, and fails whatever waits for a reply to one.
+func (c *Conn) reportUnfit(l *link, dropped []unfit) {
+	if len(dropped) == 0 {
+		return
+	}
+	c.Emit(Event{
+		Kind: EventError, Server: l.url, Subject: dropped[0].subject, Dropped: uint64(len(dropped)),
+		Err: fmt.Errorf("dropped %d of the messages that were queued while there was no link; the first: %w", len(dropped), dropped[0].err),
+	})
+	for _, u := range dropped {
+		if u.reply == "" {
+			continue
+		}
+		if r, found := c.requests.take(c.requests.idIn([]byte(u.reply))); found {
+			r.waiter.Fail(u.err)
+		} else if s := c.subs.awaitingReplies(u.reply); s != nil {
+			s.sink.Reject(s, u.err)
+		}
 	}
 }

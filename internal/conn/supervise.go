@@ -164,9 +164,7 @@ func (c *Conn) attach(l *link) {
 		m.LinkUp()
 	}
 	c.Emit(Event{Kind: kind, Server: l.url})
-	for _, u := range dropped {
-		c.reportUnfit(l, u)
-	}
+	c.reportUnfit(l, dropped)
 	c.learn(l, l.info)
 }
 

@@ -36,7 +36,7 @@ func parseURLs(list string) ([]*server, error) {
 			err = errors.New("it has credentials but no scheme; add one, or write a comma in a password as %2C")
 		}
 		if err == nil && len(servers) > 0 && s.websocket != servers[0].websocket {
-			err = errors.New("WebSocket URLs cannot be mixed with others; if all are WebSocket, begin each with ws:// or wss://")
+			err = errors.New("WebSocket URLs cannot be mixed with others; if all are WebSocket, begin each with ws:// or wss://, and write a comma within one as %2C")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%w (number %d in the list): %w", ErrInvalidURL, len(servers)+1, err)

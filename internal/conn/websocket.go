@@ -58,10 +58,14 @@ func (c *Conn) startWebSocket(ctx context.Context, l *link, proxy *ws.Proxy) err
 	return nil
 }
 
-// adviseOnUpgrade names the two common mistakes: the wrong port, and the wrong scheme.
+// adviseOnUpgrade names the common mistakes in a URL or in a gateway's settings.
 func adviseOnUpgrade(err error, secure bool) error {
-	if status, ok := errors.AsType[*ws.StatusError](err); ok && status.Code == http.StatusBadRequest && !secure {
-		return fmt.Errorf("%w (the server may need wss://)", err)
+	if status, ok := errors.AsType[*ws.StatusError](err); ok && status.Code == http.StatusBadRequest {
+		advice := "a gateway may not pass on the Upgrade and Connection headers"
+		if !secure {
+			advice = "the server may need wss://, or " + advice
+		}
+		return fmt.Errorf("%w (%s)", err, advice)
 	}
 	if strings.Contains(err.Error(), "malformed HTTP") { // Package http has no type for it.
 		return fmt.Errorf("%w: the answer to the WebSocket upgrade is not HTTP (this may be the server's port for nats://)", wire.ErrProtocol)

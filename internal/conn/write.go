@@ -56,7 +56,7 @@ func (c *Conn) writeNow() {
 		c.wakeWriter()
 		return
 	}
-	b := c.out.take()
+	b := c.takeBatch()
 	c.writing = true
 	c.room.Broadcast()
 	c.mu.Unlock()
@@ -85,7 +85,7 @@ func (c *Conn) writeLoop(l *link) batch {
 			c.mu.Unlock()
 			return batch{}
 		}
-		b := c.out.take()
+		b := c.takeBatch()
 		c.writing, c.writeDue = true, len(c.out.frames) > 0
 		c.room.Broadcast()
 		c.mu.Unlock()

@@ -16,8 +16,12 @@ import (
 // follow replaces the references of a saved context with what they refer to. It leaves alone the
 // fields that given sets: a flag or a variable holds the value itself.
 func (p *Profile) follow(given Profile, getenv func(string) string) error {
+	// What an earlier way to log in has left behind is ignored, as the nats command does.
 	if p.Creds != "" {
-		p.NKey = "" // It would not be used.
+		p.NKey = ""
+	}
+	if p.User == "" && given.Password == "" {
+		p.Password = ""
 	}
 	follower := follower{getenv: getenv, credsText: &p.CredsText}
 	for _, field := range []struct {

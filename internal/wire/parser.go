@@ -91,6 +91,11 @@ func (p *Parser) Shrink() {
 	}
 }
 
+// InfoIsNext reports whether the next frame has begun to arrive, and is an INFO.
+func (p *Parser) InfoIsNext() bool {
+	return p.bodySize == 0 && bytes.HasPrefix(p.buf[p.start:p.end], []byte("INFO "))
+}
+
 // Next stores the next frame in f and reports whether there was a whole one.
 // After an error the stream cannot be parsed further.
 func (p *Parser) Next(f *Frame) (bool, error) {

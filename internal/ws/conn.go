@@ -73,8 +73,8 @@ func (c *Conn) SetWriteDeadline(t time.Time) error {
 	return nil
 }
 
-// Write sends p. After an error it counts every byte that may have reached the server, which acts
-// on the part of a message that it has. So what it does not count is safe to send again.
+// Write sends p. A server acts on a WebSocket message before it has all of it. So after an error,
+// the count includes every byte that may have arrived, and only the rest is safe to send again.
 func (c *Conn) Write(p []byte) (int, error) {
 	size := len(p)
 	if limit := c.limit.Load(); c.compress && limit > 0 {

@@ -21,14 +21,12 @@ func Upgrade(ctx context.Context, stream net.Conn, target *url.URL, header http.
 	options := &websocket.DialOptions{
 		HTTPHeader: header, Host: header.Get("Host"),
 		HTTPClient: &http.Client{
-			Transport: &http.Transport{
+			Transport: withoutRedirects{&http.Transport{
 				DialContext:            func(context.Context, string, string) (net.Conn, error) { return &c.out, nil },
 				DisableKeepAlives:      true,
 				DisableCompression:     true,
 				MaxResponseHeaderBytes: maxAnswer,
-			},
-			// A redirect would take the credentials to a server that the user has not named.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			}},
 		},
 	}
 	if compress {
@@ -47,4 +45,16 @@ func Upgrade(ctx context.Context, stream net.Conn, target *url.URL, header http.
 	socket.SetReadLimit(-1) // Messages are streamed, and the protocol's parser has its own limits.
 	c.socket = socket
 	return c, nil
+}
+
+// withoutRedirects hides where a redirect leads. Following it would take the credentials to a server
+// that the user has not named, and a client that cannot parse it would quote it, with our query in it.
+type withoutRedirects struct{ http.RoundTripper }
+
+func (t withoutRedirects) RoundTrip(request *http.Request) (*http.Response, error) {
+	answer, err := t.RoundTripper.RoundTrip(request)
+	if err == nil {
+		answer.Header.Del("Location")
+	}
+	return answer, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -138,21 +139,22 @@ func TestBadConfigFailsBeforeTheDial(t *testing.T) {
 	user, junk := newUser(t), writeFile(t, "junk")
 	missing := junk + ".missing"
 	for cause, cfg := range map[string]reprise.Config{
-		"ConnectTimeout is negative":    {ConnectTimeout: -1},
-		"WriteBuffer is negative":       {WriteBuffer: -1},
-		"InboxPrefix":                   {InboxPrefix: "a.*"},
-		"needs Auth.User":               {Auth: reprise.Auth{Password: "p"}},
-		"Auth.Seed holds no valid":      {Auth: reprise.Auth{Seed: user.seed[:57]}},
-		"Auth.Creds holds no valid":     {Auth: reprise.Auth{Creds: user.public}},
-		"need Auth.Seed or Auth.Sign":   {Auth: reprise.Auth{NKey: user.public}},
-		"a whole bearer token":          {Auth: reprise.Auth{JWT: user.seed}},
-		"Auth.Sign needs":               {Auth: reprise.Auth{Sign: user.sign}},
-		"Auth.CredsFile: open":          {Auth: reprise.Auth{CredsFile: missing}},
-		"path of a file, not its":       {Auth: reprise.Auth{CredsFile: user.seed}},
-		"TLS.CAFile: open":              {TLS: &reprise.TLS{CAFile: missing}},
-		"holds no PEM certificate":      {TLS: &reprise.TLS{CAFile: junk}},
-		"TLS.KeyFile must be set":       {TLS: &reprise.TLS{CertFile: junk}},
-		"failed to find any PEM data i": {TLS: &reprise.TLS{CertFile: junk, KeyFile: junk}},
+		"ConnectTimeout is negative":      {ConnectTimeout: -1},
+		"WriteBuffer is negative":         {WriteBuffer: -1},
+		"InboxPrefix":                     {InboxPrefix: "a.*"},
+		`Header "Key" holds a line break`: {WebSocket: reprise.WebSocket{Header: http.Header{"Key": {user.seed + "\n"}}}},
+		"needs Auth.User":                 {Auth: reprise.Auth{Password: "p"}},
+		"Auth.Seed holds no valid":        {Auth: reprise.Auth{Seed: user.seed[:57]}},
+		"Auth.Creds holds no valid":       {Auth: reprise.Auth{Creds: user.public}},
+		"need Auth.Seed or Auth.Sign":     {Auth: reprise.Auth{NKey: user.public}},
+		"a whole bearer token":            {Auth: reprise.Auth{JWT: user.seed}},
+		"Auth.Sign needs":                 {Auth: reprise.Auth{Sign: user.sign}},
+		"Auth.CredsFile: open":            {Auth: reprise.Auth{CredsFile: missing}},
+		"path of a file, not its":         {Auth: reprise.Auth{CredsFile: user.seed}},
+		"TLS.CAFile: open":                {TLS: &reprise.TLS{CAFile: missing}},
+		"holds no PEM certificate":        {TLS: &reprise.TLS{CAFile: junk}},
+		"TLS.KeyFile must be set":         {TLS: &reprise.TLS{CertFile: junk}},
+		"failed to find any PEM data i":   {TLS: &reprise.TLS{CertFile: junk, KeyFile: junk}},
 	} {
 		cfg.Dialer = dialerFunc(func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed })
 		_, err := dial(t, "nats.test", cfg)

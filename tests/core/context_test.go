@@ -63,7 +63,7 @@ func TestEachSecretOfAContextMayBeAReference(t *testing.T) {
 		contexts := map[string]fields{
 			"literal":  {"url": passwords, "user": "me", "password": "a:b $c"},
 			"password": {"url": passwords, "user": "me", "password": refer("a:b $c")},
-			"token":    {"url": tokens, "token": refer("right")},
+			"token":    {"url": tokens, "token": refer("right"), "password": "env://LEFT_OVER"},
 			"nkey":     {"url": keys, "nkey": refer(user.seed)},
 			"creds":    {"url": operator, "creds": refer(user.creds), "nkey": "unused"},
 			"jwt":      {"url": operator, "user_jwt": refer(user.jwt), "user_seed": refer(user.seed)},
@@ -81,7 +81,7 @@ func TestEachSecretOfAContextMayBeAReference(t *testing.T) {
 
 func TestAReferenceThatCannotBeFollowedIsRefused(t *testing.T) {
 	for cause, content := range map[string]fields{
-		`"password": references with the scheme "op" are not`: {"password": "op://vault/hunter2"},
+		`"password": references with the scheme "op" are not`: {"user": "me", "password": "op://vault/hunter2"},
 		`"token": references with the scheme "vault" are not`: {"token": "vault://hunter2"},
 		`"creds": references with the scheme "op" are not`:    {"creds": "op://hunter2"},
 		`variable "NOT_SET_ANYWHERE" is not set`:              {"user_seed": "env://NOT_SET_ANYWHERE"},

@@ -174,6 +174,31 @@ func TestAKeptMessagePinsAtMost16KiB(t *testing.T) {
 	}
 }
 
+func TestABacklogDoesNotPinTheMessagesOfOtherSubscriptions(t *testing.T) {
+	const backlog, neighbours = 5000, 8
+	c, ctx := connect(t, serve(t, "").URL()), patient(t)
+	slow, busy := c.subscribe("slow", nil), c.subscribe("busy", nil)
+	large := make([]byte, 1000)
+	for range backlog {
+		require.NoError(t, c.Publish(ctx, "slow", payload[:10]))
+		for range neighbours {
+			require.NoError(t, c.Publish(ctx, "busy", large))
+		}
+	}
+	c.flush()
+	require.Len(t, waiting(busy), backlog*neighbours)
+	kept := make([]*msg.Msg, backlog)
+	n, err := slow.TryNextBatch(kept)
+	require.NoError(t, err)
+	require.Equal(t, backlog, n)
+	require.NoError(t, c.Close())
+
+	with := liveHeap()
+	clear(kept)
+	assert.Less(t, with-liveHeap(), 8<<20, "the other subscription had 40 MB")
+	runtime.KeepAlive(kept)
+}
+
 func TestAnIdleConnectionShrinksItsBuffers(t *testing.T) {
 	c := connectToMirror(t, reprise.Config{PingInterval: 20 * time.Millisecond, MaxPingsOut: 10_000})
 	sub, ctx := c.subscribe("mirror", nil), patient(t)

@@ -16,13 +16,17 @@ import (
 func TestRequestsWorkAgainOnceThereIsRoomForTheirInbox(t *testing.T) {
 	t.Parallel()
 	s := serve(t, "max_subscriptions: 2")
-	connect(t, s.URL()).echo("echo")
-	c := connect(t, s.URL())
+	other, c := connect(t, s.URL()), connect(t, s.URL())
+	other.echo("echo")
+	sent := other.subscribe("echo", nil)
 	a, b := c.subscribe("a", nil), c.subscribe("b", nil)
 
-	for range 2 {
+	for range 5 {
 		assert.ErrorIs(t, receive(t, c.ask("echo")), reprise.ErrMaxSubscriptions)
 	}
+	c.flush()
+	other.flush()
+	assert.Len(t, waiting(sent), 1, "once the refusal is known, a request that can get no reply is not sent")
 	_, err := gather(c.RequestMany(patient(t), &msg.Msg{Subject: "echo"}, nil))
 	assert.ErrorIs(t, err, reprise.ErrMaxSubscriptions)
 
@@ -84,6 +88,23 @@ func TestSubscriptionsThatTheNextServerRefusesEnd(t *testing.T) {
 	assert.Equal(t, "works works refused refused", fates(t, c, subs))
 }
 
+// On a reload, the server says that the limit is exceeded to a client that has just reached it, and hangs up.
+func TestAnAcceptedSubscriptionOutlastsAReloadAtTheLimit(t *testing.T) {
+	t.Parallel()
+	const config = `accounts { A { users: [{user: a, password: p}], limits: {max_subscriptions: 2} } }`
+	s := serve(t, config)
+	c := connect(t, s.urlAs("a:p"))
+	subs := []*reprise.Subscription{c.subscribe("a", nil), subscribeAll(t, c, "b")[0]}
+	// Nothing but the subscription itself may cause a PING. By the second echo, the answer to one has come.
+	for range 2 {
+		c.queue("a", "echo")
+		next(t, subs[0])
+	}
+	require.NoError(t, s.Reload(t.Context(), config))
+	c.event(reprise.EventReconnected, 1)
+	assert.Equal(t, "works works", fates(t, c, subs))
+}
+
 // The server hangs up on such a subscription, and would do so again on every later link.
 func TestASubscriptionAboveTheServersControlLineEnds(t *testing.T) {
 	t.Parallel()
@@ -131,7 +152,7 @@ func TestAQueuedMessageThatTheServerWouldRefuseHoldsUpNoOther(t *testing.T) {
 			assert.ErrorIs(t, receive(t, askedMany), row.want)
 			reported := c.event(reprise.EventError, 2) // The first is the failed connect.
 			assert.ErrorIs(t, reported.Err, row.want)
-			assert.Equal(t, "refused", reported.Subject)
+			assert.Equal(t, reprise.Event{Kind: reprise.EventError, Server: proxy.URL(), Subject: "refused", Dropped: 3, Err: reported.Err}, reported)
 			assert.Equal(t, reprise.Stats{InMsgs: 10, InBytes: 10, OutMsgs: 10, OutBytes: 10}, c.Stats())
 		})
 	}

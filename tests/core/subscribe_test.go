@@ -195,6 +195,21 @@ func TestPendingCountsPayloadsUntilHandled(t *testing.T) {
 	assert.Equal(t, reprise.SubscriptionStats{Arrived: 4}, sub.Stats())
 }
 
+func TestASubscriptionThatStaysBehindRaisesOneEvent(t *testing.T) {
+	t.Parallel()
+	c := connect(t, serve(t, "").URL())
+	sub := c.subscribe("a", &reprise.SubscribeOptions{PendingMessages: 10})
+	c.publish("a", numbers(10)...)
+	for range 5 {
+		next(t, sub)
+		c.publish("a", "taken", "dropped")
+		_, err := sub.Next(patient(t))
+		assert.ErrorIs(t, err, reprise.ErrSlowConsumer, "the receiver hears of each gap")
+	}
+	require.NoError(t, c.Close())
+	assert.Len(t, c.seen(reprise.EventSlowConsumer), 1)
+}
+
 func TestSlowConsumerIsReportedOnceForEachRun(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "").URL())

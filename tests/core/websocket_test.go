@@ -193,7 +193,7 @@ func TestWebSocketErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	proxy, _ := tunnels(t, s.Addr())
 	answering := func(status int) string {
 		return "ws://" + serveHTTP(t, func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Location", s.URL())
+			w.Header().Set("Location", "/%zz"+r.RequestURI)
 			http.Error(w, r.RequestURI, status)
 		})
 	}
@@ -209,7 +209,9 @@ func TestWebSocketErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		{url: answering(http.StatusTemporaryRedirect), cause: "HTTP status 307"},
 		{url: "ws://" + s.Server.Addr(), cause: "the server's port for nats://"},
 		{url: "ws://" + testkit.NewPeer(t, hangUp).Addr(), cause: "WebSocket upgrade"},
-		{s.URL(), reprise.WebSocket{Header: http.Header{"Key": {"hunter2\r\nX: y"}}}, `invalid header field value for "Key"`},
+		{s.URL(), reprise.WebSocket{HeaderFunc: func(context.Context) (http.Header, error) {
+			return http.Header{"Key": {"hunter2\r\nX: y"}}, nil
+		}}, `invalid header field value for "Key"`},
 		{s.URL(), through(t, "http://other:hunter2@"+proxy), "proxy " + proxy + " was answered with HTTP status 407"},
 		{s.URL(), through(t, "https://me:hunter2@"+proxy), "does not look like a TLS handshake"},
 		{s.URL(), through(t, "hunter2:p@"+proxy), "must begin with http:// or https://"},
