@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -91,6 +92,38 @@ func TestOrderedMessagesInHandGiveWayToAReset(t *testing.T) {
 			log.assertTwoRounds(t, "a", last)
 		})
 	}
+}
+
+func TestAnOrderedBatchWorkerGoesOnThroughAReset(t *testing.T) {
+	t.Parallel()
+	const last = 40
+	f, log, held := startResettable(t), newKeyLog(), newGate(t)
+	f.publishKeys(1, last, "a")
+	var once sync.Once
+	handle := log.wrap(func(ctx context.Context, m *jetstream.Msg) (err error) {
+		if numberOf(m) == 6 {
+			once.Do(func() { err = cmp.Or(held.handle(ctx, m), errBoom) })
+		}
+		return err
+	})
+	w := f.launch(ordered(), func(_ *running, cfg worker.Config) (*worker.Worker, error) {
+		return worker.NewBatch(func(ctx context.Context, msgs []*jetstream.Msg) []error {
+			errs := make([]error, len(msgs))
+			for i, m := range msgs {
+				if errs[i] = errBoom; i == 0 || errs[i-1] == nil {
+					errs[i] = handle(ctx, m)
+				}
+			}
+			return errs
+		}, worker.Batch{Size: 4, Wait: tick}, cfg)
+	})
+	w.await("the sixth message", func() bool { return len(log.of("a").called) == 6 })
+	f.reset(1)
+	w.await("the first message again", func() bool { return f.info().Delivered.Consumer > 0 })
+	held.open()
+	w.await("the last message", func() bool { return slices.Contains(log.of("a").called, last) })
+	f.awaitIdle()
+	log.assertTwoRounds(t, "a", last)
 }
 
 func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T) {

@@ -155,7 +155,7 @@ func (s *Scheduler[M]) NotShelved(j Job[M], maybe Ref, now clock.Instant) {
 func (e *entry[M]) isDelivery() bool { return e.source == Consumer || e.source == Due }
 
 func (s *Scheduler[M]) maySetAside(now clock.Instant) bool {
-	if s.phase != working || !s.control.CanStore || s.control.Standby || now < s.shelves.restUntil {
+	if s.phase != working || !s.control.CanStore || s.control.Standby || now < s.shelves.restUntil || s.replay.stragglers > 0 {
 		return false
 	}
 	if s.order.outOfStep { // The count of what it holds must stand still.

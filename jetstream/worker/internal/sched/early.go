@@ -40,7 +40,7 @@ func (s *Scheduler[M]) storeEarly(id int32, now clock.Instant) {
 	case worthIt && !s.cfg.Keys.Ordered && now >= s.parks.restUntil:
 		s.move(id, parking)
 		s.parks.toPark.Push(id)
-	case worthIt && s.cfg.Keys.Ordered && c.CanStore && !s.order.outOfStep && now >= s.shelves.restUntil:
+	case worthIt && s.cfg.Keys.Ordered && c.CanStore && !s.order.outOfStep && s.replay.stragglers == 0 && now >= s.shelves.restUntil:
 		s.setAside(id)
 		s.advance(e.lane, now)
 	default:

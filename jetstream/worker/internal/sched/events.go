@@ -98,7 +98,7 @@ func (s *Scheduler[M]) LeftSlot(j Job[M], now clock.Instant) {
 
 // Finished ends a job whose message is gone from its source. If it is ordered, the server has confirmed that.
 func (s *Scheduler[M]) Finished(j Job[M], now clock.Instant) {
-	if e := s.entryOf(j); e != nil && e.lane != nil && !e.undone {
+	if e := s.entryOf(j); e != nil && e.lane != nil && !e.straggles {
 		e.lane.order.finished = e.id
 	}
 	s.end(j, now)

@@ -16,6 +16,9 @@ type replay struct {
 	position uint64
 	// lastArrival is the consumer's own sequence of the delivery that has arrived last.
 	lastArrival uint64
+	// stragglers counts the jobs that were at work when it went back, and still are. The end of one from a shelf
+	// would remove a new copy of its message too, so nothing is set aside until then.
+	stragglers int
 	// awaited says that a lane may be waiting for position to rise.
 	awaited bool
 }
@@ -55,7 +58,14 @@ func (s *Scheduler[M]) rewind(to uint64, now clock.Instant) (forgotten []Job[M])
 	}
 	for id := range int32(len(s.entries)) {
 		e := &s.entries[id]
-		if e.state != unused && e.state != writing && e.state != parking && e.source == Consumer && e.lane != nil && e.rank >= to && !e.undone {
+		if e.lane == nil || e.rank < to {
+			continue
+		}
+		if (e.state == running || e.state == settling) && !e.straggles {
+			e.straggles = true
+			s.replay.stragglers++
+		}
+		if e.source == Consumer && !e.undone {
 			e.undone, forgotten = true, append(forgotten, s.job(id))
 		}
 	}
@@ -69,6 +79,14 @@ func (s *Scheduler[M]) rewind(to uint64, now clock.Instant) (forgotten []Job[M])
 	s.reviewReplay(now)
 	s.offerSlots(now)
 	return forgotten
+}
+
+// endStraggling takes a job that is no longer at work.
+func (s *Scheduler[M]) endStraggling(e *entry[M]) {
+	if e.straggles {
+		e.straggles = false
+		s.replay.stragglers--
+	}
 }
 
 func (s *Scheduler[M]) followReplay(a *Arrival, now clock.Instant) {

@@ -48,6 +48,39 @@ func TestAResetUndoesTheDeliveriesThatComeAgain(t *testing.T) {
 	}
 }
 
+func TestNothingIsSetAsideWhileAMessageFromBeforeAResetIsAtWork(t *testing.T) {
+	s := newOrdered(0)
+	deliverAnew(s, "1", 1, 1)
+	old := start(t, s)
+	deliverAnew(s, "1 again", 1, 1)
+	s.Counted(Count{Held: 1, Position: 1, Pending: 1, Asked: now + 1}, now+1)
+	s.Tick(now.Add(2*longWait), new(Plan[string]))
+	assert.Zero(t, s.SetAside())
+
+	s.Finished(old, now.Add(2*longWait))
+	s.PauseKeys(map[string]bool{"k": true}, now.Add(2*longWait))
+	s.Tick(now.Add(3*longWait), new(Plan[string]))
+	assert.Equal(t, 1, s.SetAside())
+}
+
+func TestAnUndoneDeliveryThatReturnsFromItsSlotIsDropped(t *testing.T) {
+	for name, giveBack := range map[string]func(*Scheduler[string], Job[string]){
+		"not called": func(s *Scheduler[string], j Job[string]) { s.NotCalled(j, false, now) },
+		"kept":       func(s *Scheduler[string], j Job[string]) { s.Keep(j, j.Msg, Ref{}, now+1, now) },
+	} {
+		s := newOrdered(0)
+		deliverAnew(s, "1", 1, 1)
+		old := start(t, s)
+		deliverAnew(s, "1 again", 1, 1)
+		giveBack(s, old)
+		var held []string
+		for j := range s.Unacked() {
+			held = append(held, j.Msg)
+		}
+		assert.Equal(t, []string{"1 again"}, held, name)
+	}
+}
+
 func TestAResetForwardUndoesNothing(t *testing.T) {
 	s := newOrdered(0)
 	deliverAnew(s, "1", 1, 1)

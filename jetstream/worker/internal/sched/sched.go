@@ -121,8 +121,9 @@ type entry[M comparable] struct {
 	isHalf  bool
 	// outdated says that an operator has changed its message on a shelf since it was read, or while it was written.
 	outdated bool
-	// undone says that the Consumer has gone back to before its message, and delivers that again.
-	undone bool
+	// undone says that it is a delivery which the Consumer has forgotten, and makes again.
+	// straggles says that it has been at work since before the Consumer went back to its message.
+	undone, straggles bool
 
 	// lane is nil unless the job has a key.
 	lane      *keyLane
@@ -261,6 +262,9 @@ func (s *Scheduler[M]) countJob(e *entry[M], n int) {
 func (s *Scheduler[M]) move(id int32, to state) {
 	e := &s.entries[id]
 	from := e.state
+	if to != running && to != settling {
+		s.endStraggling(e)
+	}
 	s.count(e, -1)
 	e.state = to
 	s.count(e, 1)

@@ -21,6 +21,10 @@ func (s *Scheduler[M]) Keep(j Job[M], m M, maybe Ref, due, now clock.Instant) {
 	s.move(j.id, returning)
 	// The shelf's copy of a message that is kept has an older history.
 	e.msg, e.due, e.spare, e.early, e.unstorable = m, due, false, false, e.source == Shelf
+	if maybe != (Ref{}) && e.undone {
+		s.Shelved(j, maybe, due, now)
+		return
+	}
 	s.rejoin(j.id, now)
 	if maybe != (Ref{}) {
 		s.addRef(e.lane, e.rank, maybe)
@@ -39,9 +43,13 @@ func (s *Scheduler[M]) rejoin(id int32, now clock.Instant) {
 	s.queueAgain(id, now)
 }
 
-// queueAgain queues a job that has left the queue, or has it sleep until it is due.
+// queueAgain queues a job that has left the queue, or has it sleep until it is due. It drops one that is undone.
 func (s *Scheduler[M]) queueAgain(id int32, now clock.Instant) {
 	e := &s.entries[id]
+	if e.undone {
+		s.end(s.job(id), now)
+		return
+	}
 	if e.due > now {
 		s.move(id, asleep)
 		wakeAt := e.due
