@@ -27,11 +27,13 @@ type atomicBatch struct {
 	id, stream string
 	// pubs are the messages. The last of them is the commit.
 	pubs []wire.Pub
+	// divisible says that the stream keeps a part of the batch if it runs out of storage during the commit.
+	divisible bool
 }
 
 // newAtomicBatch refuses a batch with a message that cannot be sent. A maxPayload of 0 is not known.
 func newAtomicBatch(id string, stream *StreamConfig, msgs []OutgoingMsg, maxPayload int64) (*atomicBatch, error) {
-	b := &atomicBatch{id: id, stream: stream.Name, pubs: make([]wire.Pub, len(msgs))}
+	b := &atomicBatch{id: id, stream: stream.Name, pubs: make([]wire.Pub, len(msgs)), divisible: stream.Replicas <= 1 && len(msgs) > 1}
 	earlier := batchHistory{subjects: make(map[string]bool), ids: make(map[string]bool)}
 	for i, m := range msgs {
 		o, p := m.options(), &b.pubs[i]
@@ -70,6 +72,14 @@ func (b *atomicBatch) header(i int, stream *StreamConfig, o *PublishOptions) (ms
 	// A header that was read from a stream may end an earlier batch, and would cut this one short.
 	header.Del(batchCommitHeader)
 	return prepend(membership, header), nil
+}
+
+// storedSize returns how many bytes the batch takes in a stream.
+func (b *atomicBatch) storedSize() (size int64) {
+	for i := range b.pubs {
+		size += int64(len(b.pubs[i].Subject) + b.pubs[i].BodySize() + storedOverhead)
+	}
+	return size
 }
 
 // windowEnd returns the index after the messages that may be on their way together with the one at from.

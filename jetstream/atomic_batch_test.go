@@ -31,6 +31,15 @@ func TestABatchRefusesAMessageThatCanNeverFollowTheFirst(t *testing.T) {
 	}
 }
 
+func TestTheRoomOfATieredAccountIsThatOfItsTierForOneReplica(t *testing.T) {
+	account := AccountInfo{Tiers: map[string]AccountUsage{
+		"R1": {Storage: 30, Limits: AccountLimits{MaxStorage: 100, MaxMemory: -1}},
+		"R3": {Storage: 900, Limits: AccountLimits{MaxStorage: 1000}},
+	}}
+	assert.EqualValues(t, 70, account.freeForOneReplica(FileStorage))
+	assert.Equal(t, int64(noLimit), account.freeForOneReplica(MemoryStorage))
+}
+
 func TestOnlyTheAckOfTheWholeBatchIsASuccess(t *testing.T) {
 	b, err := newAtomicBatch("b", stream212, []OutgoingMsg{{Subject: "s.a"}, {Subject: "s.a"}}, 0)
 	require.NoError(t, err)

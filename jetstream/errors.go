@@ -44,8 +44,8 @@ var (
 // or the one that has it is without a leader. The message was not stored.
 var ErrNoStreamResponse = errors.New("jetstream: no stream answers")
 
-// ErrCommitUnknown reports an atomic batch whose commit was sent and not answered.
-// The stream holds either all of its messages or none.
+// ErrCommitUnknown reports an atomic batch whose commit was sent and not confirmed. The stream holds
+// all of its messages or none, unless it has one replica and has run out of storage on the way.
 var ErrCommitUnknown = errors.New("jetstream: the atomic batch may or may not be stored")
 
 // Errors of cancelling a schedule.

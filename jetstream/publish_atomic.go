@@ -16,8 +16,12 @@ import (
 // nats-server 2.12, and must have the subject of every message.
 //
 // After an error none is stored, unless it matches [ErrCommitUnknown]. To make it safe to
-// publish the batch again then, give one of its messages an ID: if the first try was stored,
+// publish the batch again then, give its last message an ID: if the first try was stored,
 // the second fails with [ErrDuplicateID].
+//
+// A stream of one replica that runs out of storage during the commit keeps the first messages.
+// So the call reads the account's info from time to time, if it may, and fails with
+// [ErrInsufficientResources] for a batch that would not fit.
 //
 // Expectations refer to the stream as it was before the batch, and one that fails
 // fails the batch. The batch is tried again as [Config.PublishRetries] says, also after a leader
@@ -46,7 +50,7 @@ func (s *Stream) PublishAtomic(ctx context.Context, msgs []OutgoingMsg) (PubAck,
 		if err != nil {
 			return PubAck{}, err
 		}
-		ack, err := c.publishBatch(ctx, batch)
+		ack, err := s.publishBatch(ctx, batch, cfg.Storage)
 		if err == nil || retries == 0 || ctx.Err() != nil || !IsTransient(err) || errors.Is(err, ErrCommitUnknown) {
 			return ack, err
 		}
@@ -56,9 +60,32 @@ func (s *Stream) PublishAtomic(ctx context.Context, msgs []OutgoingMsg) (PubAck,
 	}
 }
 
-// publishBatch sends the commit only when the stream has staged all other messages. Until then,
+// maxOpenBatches is half of what a stream takes by default, from all its publishers together.
+const maxOpenBatches = 25
+
+// publishBatch waits until the handle may open another batch, and sends b if the account has room for it.
+func (s *Stream) publishBatch(ctx context.Context, b *atomicBatch, storage StorageType) (PubAck, error) {
+	waiting, cancel := s.client.bound(ctx)
+	defer cancel()
+	select {
+	case s.openBatches <- struct{}{}:
+		defer func() { <-s.openBatches }()
+	case <-waiting.Done():
+		return PubAck{}, fmt.Errorf("jetstream: %d atomic batches are open on %s: %w", maxOpenBatches, s.name, waiting.Err())
+	}
+	if b.divisible {
+		release, err := s.batchRoom.reserve(ctx, s.client, storage, b.storedSize())
+		if err != nil {
+			return PubAck{}, err
+		}
+		defer release()
+	}
+	return s.client.sendBatch(ctx, b)
+}
+
+// sendBatch sends the commit only when the stream has staged all other messages. Until then,
 // whatever goes wrong is known to store nothing.
-func (c *Client) publishBatch(ctx context.Context, b *atomicBatch) (ack PubAck, err error) {
+func (c *Client) sendBatch(ctx context.Context, b *atomicBatch) (ack PubAck, err error) {
 	commit := len(b.pubs) - 1
 	if commit > 0 {
 		// The first goes alone, since a stream that will not take the batch says so at once.
@@ -140,7 +167,7 @@ func (c *Client) commit(ctx context.Context, b *atomicBatch) (PubAck, error) {
 	}
 	// A refusal here can be about any message, since the stream checks them all at the commit.
 	ack, err := b.readAnswer(last, reply.Data)
-	if errors.Is(err, ErrInvalidReply) {
+	if errors.Is(err, ErrInvalidReply) || b.divisible && errors.Is(err, ErrInsufficientResources) {
 		err = fmt.Errorf("%w: %w", ErrCommitUnknown, err)
 	}
 	return ack, err

@@ -12,6 +12,10 @@ type Stream struct {
 	client *Client
 	name   string
 	info   atomic.Pointer[StreamInfo]
+
+	// openBatches holds a token for each atomic batch that is on its way.
+	openBatches chan struct{}
+	batchRoom   batchRoom
 }
 
 // Name returns the stream's name.

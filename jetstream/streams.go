@@ -82,7 +82,7 @@ func (c *Client) callForStream(ctx context.Context, operation, name string, body
 	if info.Config.Name == "" {
 		return nil, errNoInfo(operation + name)
 	}
-	s := &Stream{client: c, name: name}
+	s := &Stream{client: c, name: name, openBatches: make(chan struct{}, maxOpenBatches)}
 	s.info.Store(info)
 	return s, nil
 }

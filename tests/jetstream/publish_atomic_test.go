@@ -158,6 +158,40 @@ func TestABatchThatCannotBeStoredNamesTheCauseAndStoresNothing(t *testing.T) {
 	assert.EqualValues(t, 3, stateOf(t, plain).LastSeq)
 }
 
+func TestOneReplicaIsNotLeftWithAPartOfABatchUnnoticed(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	server, ctx := natstest.Start(t, &natstest.Config{Text: `
+		accounts { A { jetstream { max_file: 250KB }, users: [
+			{user: u, password: p},
+			{user: blind, password: p, permissions: {publish: ["s.>", "$JS.API.STREAM.INFO.S"]}}
+		] } }
+		no_auth_user: u`}), t.Context()
+	s := connectTo(t, server.URL(), nil, nil).stream(atomicStream)
+	pair := []jetstream.OutgoingMsg{{Subject: "s.a", Data: make([]byte, 90<<10)}, {Subject: "s.a", Data: make([]byte, 60<<10)}}
+	require.NoError(t, errOf(s.PublishAtomic(ctx, pair)))
+	err := errOf(s.PublishAtomic(ctx, pair))
+	assert.ErrorIs(t, err, jetstream.ErrInsufficientResources)
+	assert.NotErrorIs(t, err, jetstream.ErrCommitUnknown)
+	assert.EqualValues(t, 2, stateOf(t, s).Msgs)
+
+	blind := connectTo(t, "nats://blind:p@"+server.Addr(), nil, nil).openStream("S")
+	assert.ErrorIs(t, errOf(blind.PublishAtomic(ctx, pair)), jetstream.ErrCommitUnknown, "this user cannot read the account's info")
+}
+
+func TestMoreBatchesAtOnceThanAStreamTakesWaitForTheirTurn(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := connectTo(t, natstest.Start(t, nil).URL(), nil, &jetstream.Config{PublishRetries: -1})
+	s := f.stream(jetstream.StreamConfig{AllowAtomicPublish: true, Storage: jetstream.MemoryStorage})
+	var publishers sync.WaitGroup
+	for range 300 {
+		publishers.Go(func() { assert.NoError(t, errOf(s.PublishAtomic(t.Context(), batchOf("s.a", 3)))) })
+	}
+	publishers.Wait()
+	assert.EqualValues(t, 900, stateOf(t, s).Msgs)
+}
+
 func TestABatchMayBeLargerThanTheWriteBufferAndTheWindow(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
@@ -204,7 +238,7 @@ func TestABatchIsStoredOnceThroughABrokenLinkOrALeaderChange(t *testing.T) {
 		assert.NotErrorIs(t, err, jetstream.ErrCommitUnknown)
 		expect(0)
 
-		once := batchWith(0, jetstream.OutgoingMsg{Subject: "s.a", Options: &jetstream.PublishOptions{ID: "once"}})
+		once := batchWith(2, jetstream.OutgoingMsg{Subject: "s.a", Options: &jetstream.PublishOptions{ID: "once"}})
 		broken = streamThrough(t, d.url, &tripwire{marker: commit, act: (*trippedLink).loseAnswer}, persistent)
 		assert.ErrorIs(t, errOf(broken.PublishAtomic(ctx, once)), jetstream.ErrCommitUnknown)
 		assert.ErrorIs(t, errOf(broken.PublishAtomic(ctx, once)), jetstream.ErrDuplicateID)

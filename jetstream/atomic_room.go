@@ -1,0 +1,86 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/reprise-go/reprise"
+)
+
+// A stream of one replica checks the account's storage limit for each message as it commits
+// a batch, and keeps those that have fitted. So a batch that would cross the limit is not sent.
+
+const (
+	// roomLife is for how long a reading of a limited account is relied on, and how long one may take.
+	roomLife = time.Second
+	// noLimitLife is the same for an account that has no limit, or does not answer.
+	noLimitLife = time.Minute
+	// storedOverhead is what a file store adds to a message, and more than a memory store does.
+	storedOverhead = 34
+
+	noLimit = math.MaxInt64
+)
+
+// batchRoom is the storage that the account has left for the batches of one handle.
+type batchRoom struct {
+	mu      sync.Mutex
+	expires time.Time
+	// left is what the last reading allows, less the batches since. open is the size of those that have not ended.
+	left, open int64
+}
+
+// reserve takes room for a batch until release is called. It allows everything if the account's info cannot be read.
+func (r *batchRoom) reserve(ctx context.Context, c *Client, storage StorageType, size int64) (release func(), _ error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Now().After(r.expires) || size > r.left/2 {
+		r.read(ctx, c, storage)
+	}
+	if size > r.left {
+		return nil, fmt.Errorf("%w: the batch needs %d bytes, and the account has %d left", ErrInsufficientResources, size, max(r.left, 0))
+	}
+	r.left, r.open = r.left-size, r.open+size
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.open -= size
+	}, nil
+}
+
+func (r *batchRoom) read(ctx context.Context, c *Client, storage StorageType) {
+	asking, cancel := context.WithTimeout(forPreparation(ctx), roomLife)
+	defer cancel()
+	account, err := c.AccountInfo(asking)
+	free, life := int64(noLimit), noLimitLife
+	switch {
+	case errors.Is(err, reprise.ErrPermission): // Each refusal is an error in the connection's log.
+		life = math.MaxInt64
+	case err == nil:
+		if free = account.freeForOneReplica(storage); free != noLimit {
+			life = roomLife
+		}
+	case ctx.Err() != nil || errors.Is(err, reprise.ErrDisconnected):
+		life = 0
+	}
+	r.left, r.expires = free-r.open, time.Now().Add(life)
+}
+
+// freeForOneReplica returns how many more bytes the account may store in streams of one replica, or noLimit.
+func (a *AccountInfo) freeForOneReplica(storage StorageType) int64 {
+	usage, tiered := a.Tiers["R1"]
+	if !tiered {
+		usage = a.AccountUsage
+	}
+	limit, used := usage.Limits.MaxStorage, usage.Storage
+	if storage == MemoryStorage {
+		limit, used = usage.Limits.MaxMemory, usage.Memory
+	}
+	if limit < 0 {
+		return noLimit
+	}
+	return limit - int64(used)
+}
