@@ -108,17 +108,19 @@ func (e *PermissionError) Error() string {
 func (e *PermissionError) Unwrap() error { return ErrPermission }
 
 var permissionText = regexp.MustCompile(
-	`^Permissions Violation for (Publish|Subscription)(?: with Reply of| to) ("(?:[^"\\]|\\.)*")(?: using queue ("(?:[^"\\]|\\.)*"))?`)
+	`^Permissions Violation for (Publish|Subscription)(?: with Reply of| to) ("(?:[^"\\]|\\.)*")(?: using queue ("(?:[^"\\]|\\.)*"))?(?: \(sid "(\d+)"\))?`)
 
-// permission returns what the error refuses, or nil if it is of another kind.
-func (e *ServerError) permission() *PermissionError {
+// permission returns what the error refuses, or nil if it is of another kind. The sid is
+// that of a subscription which the server has withdrawn, or 0.
+func (e *ServerError) permission() (_ *PermissionError, sid uint64) {
 	match := permissionText.FindStringSubmatch(e.Text)
 	if match == nil {
-		return nil
+		return nil, 0
 	}
 	subject, _ := strconv.Unquote(match[2])
 	queue, _ := strconv.Unquote(match[3])
-	return &PermissionError{Subscribe: match[1] == "Subscription", Subject: subject, Queue: queue}
+	sid, _ = wire.ParseUint([]byte(match[4]))
+	return &PermissionError{Subscribe: match[1] == "Subscription", Subject: subject, Queue: queue}, sid
 }
 
 // finalError marks a failure that no further dial can cure.

@@ -143,7 +143,10 @@ func (r *reader) control(f *wire.Frame) error {
 
 func (r *reader) serverError(err *ServerError) {
 	c := r.conn
-	if refusal := err.permission(); refusal != nil {
+	if refusal, sid := err.permission(); refusal != nil {
+		if withdrawn := c.subs.get(sid); withdrawn != nil {
+			refusal.Queue = withdrawn.queue // Servers before 2.15 leave it out.
+		}
 		c.Emit(Event{Kind: EventError, Server: r.link.url, Subject: refusal.Subject, Err: refusal})
 		c.refused(refusal)
 		return

@@ -58,6 +58,7 @@ var badURLs = map[string]string{
 	"nats://u:secret:4222":       "neither a name nor",
 	"nats://h/secret":            "neither a name nor",
 	"nats://h?token=secret":      "neither a name nor",
+	"nats://h:1/secret":          "only a ws:// or wss:// URL",
 	"a b":                        "neither a name nor",
 	"a,b,c:x":                    "number 3 in the list",
 	"nats://secret,secret@h":     "%2C",

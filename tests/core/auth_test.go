@@ -256,3 +256,21 @@ func TestAPermissionThatIsWithdrawn(t *testing.T) {
 	c.flush()
 	assert.NoError(t, receive(t, c.ask("echo")))
 }
+
+// Servers before 2.15 name the id of a subscription that they withdraw, but not its queue.
+func TestAWithdrawnQueueSubscriptionIsKnownByItsID(t *testing.T) {
+	t.Parallel()
+	c := connect(t, newPeer(t, func(l *testkit.Link) {
+		l.Handshake()
+		l.Await("PUB")
+		l.Send(`-ERR 'Permissions Violation for Subscription to "jobs" (sid "2")'` + "\r\n")
+		l.Idle()
+	}).URL())
+	plain, queued := c.subscribe("jobs", nil), c.subscribe("jobs", &reprise.SubscribeOptions{Queue: "q"})
+	c.publish("reload", "")
+
+	_, err := queued.TryNext()
+	requireRefusal(t, err, reprise.PermissionError{Subscribe: true, Subject: "jobs", Queue: "q"})
+	_, err = plain.TryNext()
+	assert.NoError(t, err)
+}

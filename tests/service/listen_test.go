@@ -54,8 +54,7 @@ func TestARefusedEndpointFailsTheStart(t *testing.T) {
 func TestARevokedEndpointEndsRun(t *testing.T) {
 	t.Parallel()
 	server := startServer(t, allowing("level", "$SRV.>"))
-	// Older servers do not name the queue group of a subscription that they revoke.
-	in := serve(t, asStock(server.URL()), service.Config{Queue: service.NoQueue}, service.Endpoint{Name: "level", Handler: echo})
+	in := serve(t, asStock(server.URL()), service.Config{}, service.Endpoint{Name: "level", Handler: echo})
 	require.NoError(t, server.Reload(patient(t), allowing("$SRV.>")))
 	assert.ErrorIs(t, in.result(), reprise.ErrPermission)
 }
