@@ -3,7 +3,6 @@ package jetstream
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/reprise-go/reprise"
@@ -54,16 +53,31 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 	if o.cursor.last >= o.leaderEnd {
 		return true
 	}
-	// The answer to a get can exceed max_payload, for which a leaf node drops its link.
-	nothingLeft := o.leaderHasNothingMore
+	// The answer to a get can exceed max_payload, for which a leaf node drops its link. So in another
+	// cluster the consumer is asked first, and a replica that lags gets a moment to deliver.
 	if o.otherCluster {
-		nothingLeft = o.replicaHasNothingMore
+		switch info, err := o.consumerInfo(ctx); {
+		case err != nil && !errors.Is(err, reprise.ErrPermission), err == nil && !o.cursor.hasAll(info):
+			return false
+		case err == nil && info.Delivered.Stream >= o.leaderEnd:
+			o.leaderEnd = 0
+			return true
+		case err == nil && !o.waitedForReplica:
+			o.waitedForReplica = true
+			return false
+		}
 	}
-	if !nothingLeft(ctx) {
+	if !o.leaderHasNothingMore(ctx) {
 		return false
 	}
 	o.leaderEnd = 0
 	return true
+}
+
+func (o *OrderedConsumer) consumerInfo(ctx context.Context) (*ConsumerInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
+	defer cancel()
+	return o.consumer.Info(ctx)
 }
 
 // leaderHasNothingMore asks the stream's leader for a message between the cursor and leaderEnd.
@@ -78,30 +92,6 @@ func (o *OrderedConsumer) leaderHasNothingMore(ctx context.Context) bool {
 		}
 	}
 	return true
-}
-
-// replicaHasNothingMore takes the consumer's word once the leader has said that the consumer's replica is current.
-func (o *OrderedConsumer) replicaHasNothingMore(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, 2*receive.LookupTimeout)
-	defer cancel()
-	stream, err := o.client.Stream(ctx, o.stream)
-	if err != nil {
-		return false
-	}
-	if host := o.consumer.CachedInfo().Cluster; host != nil && lags(stream.CachedInfo().Cluster, host.Leader) {
-		return false
-	}
-	info, err := o.consumer.Info(ctx)
-	if err != nil {
-		return errors.Is(err, reprise.ErrPermission)
-	}
-	return o.cursor.hasAll(info)
-}
-
-// lags reports whether a server's replica of a stream may be behind the leader's.
-func lags(stream *ClusterInfo, server string) bool {
-	return stream != nil && (stream.Leader == "" ||
-		slices.ContainsFunc(stream.Replicas, func(peer PeerInfo) bool { return peer.Name == server && !peer.Current }))
 }
 
 // receiveInitial returns nil, nil if a message is overdue.
@@ -121,9 +111,7 @@ func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
 	}
 
 	// If this fails, the receiver is about to find out why.
-	asking, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
-	defer cancel()
-	info, err := o.consumer.Info(asking)
+	info, err := o.consumerInfo(ctx)
 	o.cursor.ranDry = err == nil && o.cursor.hasAll(info)
 	o.cursor.silentSince = time.Time{}
 	return nil, nil

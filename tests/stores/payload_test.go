@@ -118,9 +118,9 @@ func TestMaxPayloadOfALeafWithManyStores(t *testing.T) {
 func TestMaxPayloadOfALeafWithAWatchOfThreeReplicas(t *testing.T) {
 	t.Parallel()
 	cluster := natstest.StartCluster(t, &natstest.Config{Text: "jetstream {domain: hub}\nleafnodes {listen: \"127.0.0.1:-1\"}\n" + smallPayloadText})
-	listening := regexp.MustCompile(`leafnode connections on 127.0.0.1:(\d+)`).FindStringSubmatch(cluster.Servers()[0].Log())
-	require.Len(t, listening, 2)
-	port := must(strconv.Atoi(listening[1]))(t)
+	listening := regexp.MustCompile(`leafnode connections on 127.0.0.1:(\d+)`).FindAllStringSubmatch(cluster.Servers()[0].Log(), -1)
+	require.NotEmpty(t, listening)
+	port := must(strconv.Atoi(listening[len(listening)-1][1]))(t) // The server may have been started twice.
 	f := startLeaf(t, port, smallPayloadText, "").toHub()
 	b := f.bucket(&kv.Config{Replicas: 3})
 	must(cluster.StreamLeader(f.ctx, "KV_B"))(t)
