@@ -16,7 +16,7 @@ type streamIdentity struct {
 }
 
 func identityOf(stream *StreamInfo) streamIdentity {
-	// Older servers can change the time of creation at a restart, or when the creation is repeated.
+	// Older servers can change the time of creation at a restart.
 	const steadyFromLevel = 5 // nats-server 2.15
 
 	id := streamIdentity{storedBy: stream.Timestamp}

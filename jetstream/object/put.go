@@ -148,7 +148,11 @@ func (s *Store) checkUploaded(ctx context.Context, info *Info) error {
 	if info.Chunks == 0 || s.stream.CachedInfo().Config.Mirror != nil { // A mirror gets them later.
 		return nil
 	}
-	return s.checkStored(ctx, info)
+	// A user who has created the store need not be allowed to read its info.
+	if err := s.checkStored(ctx, info); !errors.Is(err, reprise.ErrPermission) {
+		return err
+	}
+	return nil
 }
 
 // confirm settles a write of info over old whose answer was lost.

@@ -83,11 +83,11 @@ func (s *Store) findRoute(ctx context.Context) (*route, error) {
 	case !namesake:
 		return nil, nil
 	}
-	cure := `keep "$O.>" from crossing the leaf node`
-	if s.isRemote() {
-		cure = fmt.Sprintf(`import "$O.%s.>" as "%s$O.%[1]s.>"`, s.name, prefixed.prefix)
+	cure := "rename one of them"
+	if s.isRemote() && !isDomain {
+		cure += fmt.Sprintf(`, or import "$O.%s.>" as "%s$O.%[1]s.>"`, s.name, prefixed.prefix)
 	}
-	return nil, fmt.Errorf("object: write to %s: %w: a store of the same name in another account or domain would get it. Rename one of them, or %s",
+	return nil, fmt.Errorf("object: write to %s: %w: a store of the same name in another account or domain would get it: %s",
 		s.name, jetstream.ErrWrongStream, cure)
 }
 

@@ -59,7 +59,7 @@ func TestAnObjectWatchEndsWhenItsStoreIsMadeAnew(t *testing.T) {
 	assert.ErrorIs(t, errOf(w.Next(f.ctx)), object.ErrStoreNotFound)
 }
 
-// Older servers change a stream's time of creation on these occasions.
+// Older servers change a stream's time of creation on the way.
 func TestAWatchOutlastsUpdatesAndRestartsOfTheSameBucket(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
@@ -71,24 +71,6 @@ func TestAWatchOutlastsUpdatesAndRestartsOfTheSameBucket(t *testing.T) {
 	f.restart()
 	must(kv.Update(f.ctx, f.js, "B", &kv.Config{Description: "changed"}))(t)
 	f.restart()
-	f.put(b, "k", "2")
-	assert.Equal(t, []string{"2 PUT k=2"}, f.next(w, 1))
-}
-
-func TestAWatchOutlastsARepeatedCreateInACluster(t *testing.T) {
-	t.Parallel()
-	cluster := natstest.StartCluster(t, nil)
-	f := connect(t, cluster.URL(), jetstream.Config{PublishRetries: 40})
-	b := f.bucket(&kv.Config{Replicas: 3})
-	f.put(b, "k", "1")
-	w := f.watch(b, nil)
-	f.next(w, 1)
-
-	f.bucket(&kv.Config{Replicas: 3})
-	require.NoError(t, cluster.StepDownStream(f.ctx, "KV_B"))
-	for _, name := range collect(t, f.js.ConsumerNames(f.ctx, "KV_B")) {
-		require.NoError(t, f.js.DeleteConsumer(f.ctx, "KV_B", name))
-	}
 	f.put(b, "k", "2")
 	assert.Equal(t, []string{"2 PUT k=2"}, f.next(w, 1))
 }

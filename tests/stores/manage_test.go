@@ -245,3 +245,16 @@ func TestAUserWhoMayOnlyMakeDirectGets(t *testing.T) {
 	f := connect(t, "u:p@"+server.Addr(), jetstream.Config{})
 	exercise(f, f.bucket(nil), f.store(nil))
 }
+
+func TestAUserWhoMayCreateAndWriteButReadNoInfo(t *testing.T) {
+	t.Parallel()
+	f := start(t, denying(`"$JS.API.STREAM.INFO.>", "$JS.API.CONSUMER.>"`)).restricted()
+	b, s := f.bucket(nil), f.store(nil)
+	f.put(f.mirror(&jetstream.StreamSource{Name: "B"}), "k", "v")
+	assert.ErrorIs(t, errOf(b.Create(f.ctx, "k", nil, nil)), kv.ErrKeyExists)
+	assert.ErrorIs(t, errOf(b.Get(f.ctx, "none")), kv.ErrKeyNotFound)
+	for _, content := range []string{"old", "new"} {
+		must(s.PutBytes(f.ctx, "o", []byte(content)))(t)
+		assert.Equal(t, content, f.content(s, "o"))
+	}
+}

@@ -60,7 +60,7 @@ func (g *Getter) FromAny(ctx context.Context, q Query) (*jetstream.StoredMsg, er
 		return nil, miss
 	}
 	m, err := g.confirm(brief, q)
-	if err == nil || errors.Is(err, jetstream.ErrStreamNotFound) || ctx.Err() != nil {
+	if err == nil || ctx.Err() != nil {
 		return m, err
 	}
 	return nil, miss // Replicas and mirrors serve reads while there is no leader.
