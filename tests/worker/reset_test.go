@@ -133,18 +133,20 @@ func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T)
 			t.Parallel()
 			const last, stuck = 30, 10
 			natstest.SkipBelow(t, "2.14")
-			// With one delivery at a time, the shelf is always at hand before the consumer's next message is.
+			// The other keys come one at a time, and meanwhile "a" has nothing but its shelf.
 			f := start(t, setup{consumer: jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: 1}})
-			log, wasReset := newKeyLog(), newGate(t)
-			f.publishKeys(1, last, "a")
+			log, replaying := newKeyLog(), newGate(t)
+			f.publishKeys(1, 1, append([]string{"a"}, numbered("other", 20)...)...)
+			f.publishKeys(2, last, "a")
 			handler := log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
+				if key := keyOf(m); key != "a" && len(log.of(key).called) > 1 {
+					replaying.open()
+					time.Sleep(2 * tick)
+				}
 				if numberOf(m) < stuck {
-					if slices.Contains(log.of("a").called, stuck) {
-						wasReset.open()
-					}
 					return nil
 				}
-				return wasReset.failUnless(ctx, m)
+				return replaying.failUnless(ctx, m)
 			})
 			w := f.run(ordered(), handler)
 			f.awaitSetAside(0, last-stuck+1)
