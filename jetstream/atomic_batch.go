@@ -22,6 +22,28 @@ const (
 // keeps a far larger batch from being sent whole before the refusal is read.
 const maxStagingWindow = 1000
 
+// checkTakesBatches goes by what the stream's own server has reported. One that would ignore
+// the batch, and store each message, reports no AllowAtomicPublish.
+func (cfg *StreamConfig) checkTakesBatches() error {
+	switch {
+	case !cfg.AllowAtomicPublish:
+		return cfg.lacks("an atomic batch", server212, ErrAtomicPublishDisabled)
+	case cfg.NoAck:
+		return fmt.Errorf("%w: the stream %s has NoAck, and so cannot confirm an atomic batch", ErrInvalidConfig, cfg.Name)
+	case cfg.AllowMsgCounter && cfg.storesBatchesAsSent():
+		return fmt.Errorf("%w: a batch of counters on one replica needs nats-server 2.12.12, 2.14.3 or later", ErrUnsupported)
+	}
+	return nil
+}
+
+// storesBatchesAsSent reports whether the server leaves out, in a batch, the changes that it makes to other messages.
+// It then stores an increment without its sum, which breaks the counter, and a schedule without its rollup.
+func (cfg *StreamConfig) storesBatchesAsSent() bool {
+	var minor, patch int
+	_, _ = fmt.Sscanf(cfg.Metadata["_nats.ver"], "2.%d.%d", &minor, &patch) // Any other version is a later one.
+	return cfg.Replicas <= 1 && (minor == 12 && patch < 12 || minor == 14 && patch < 3)
+}
+
 // atomicBatch is one try of an atomic publish, checked and ready to be queued.
 type atomicBatch struct {
 	id, stream string
@@ -58,6 +80,9 @@ func (b *atomicBatch) header(i int, stream *StreamConfig, o *PublishOptions) (ms
 	// message at once. The expectation has it refuse instead. Counters allow no expectation.
 	if o.ExpectStream == "" && !stream.AllowMsgCounter {
 		o.ExpectStream = stream.Name
+	}
+	if o.Schedule != nil && stream.storesBatchesAsSent() {
+		o.Header.Set(rollupHeader, "sub")
 	}
 	header, err := o.header()
 	if err != nil {

@@ -31,6 +31,17 @@ func TestABatchRefusesAMessageThatCanNeverFollowTheFirst(t *testing.T) {
 	}
 }
 
+func TestCountersAreKeptFromABatchThatWouldBreakThem(t *testing.T) {
+	for version, want := range map[string]error{
+		"2.12.11": ErrUnsupported, "2.12.12": nil, "2.14.2": ErrUnsupported, "2.14.3": nil, "2.15.0-RC.1": nil, "3.0.0": nil,
+	} {
+		cfg := StreamConfig{AllowAtomicPublish: true, AllowMsgCounter: true, Replicas: 1, Metadata: map[string]string{"_nats.ver": version}}
+		assert.ErrorIs(t, cfg.checkTakesBatches(), want, version)
+		cfg.Replicas = 3
+		assert.NoError(t, cfg.checkTakesBatches(), version)
+	}
+}
+
 func TestTheRoomOfATieredAccountIsThatOfItsTierForOneReplica(t *testing.T) {
 	account := AccountInfo{Tiers: map[string]AccountUsage{
 		"R1": {Storage: 30, Limits: AccountLimits{MaxStorage: 100, MaxMemory: -1}},

@@ -30,15 +30,12 @@ func (s *Stream) PublishAtomic(ctx context.Context, msgs []OutgoingMsg) (PubAck,
 	if len(msgs) == 0 {
 		return PubAck{}, fmt.Errorf("%w: an atomic batch needs a message", ErrInvalidConfig)
 	}
-	// An older server would ignore the batch and store each message. Such a server reports no AllowAtomicPublish.
-	cfg, err := s.configWith(ctx, func(cfg *StreamConfig) bool { return cfg.AllowAtomicPublish && !cfg.NoAck })
-	switch {
-	case err != nil:
+	cfg, err := s.configWith(ctx, func(cfg *StreamConfig) bool { return cfg.checkTakesBatches() == nil })
+	if err == nil {
+		err = cfg.checkTakesBatches()
+	}
+	if err != nil {
 		return PubAck{}, err
-	case !cfg.AllowAtomicPublish:
-		return PubAck{}, cfg.lacks("an atomic batch", server212, ErrAtomicPublishDisabled)
-	case cfg.NoAck:
-		return PubAck{}, fmt.Errorf("%w: the stream %s has NoAck, and so cannot confirm an atomic batch", ErrInvalidConfig, s.name)
 	}
 
 	c, retries := s.client, s.client.publishRetries

@@ -23,6 +23,7 @@ const (
 	expectLastSubjectSeqHeader = "Nats-Expected-Last-Subject-Sequence"
 	expectLastSubjectHeader    = "Nats-Expected-Last-Subject-Sequence-Subject"
 	incrementHeader            = "Nats-Incr"
+	rollupHeader               = "Nats-Rollup"
 	scheduleHeader             = "Nats-Schedule"
 )
 

@@ -57,7 +57,7 @@ func (s *Stream) PublishAndCancelSchedule(ctx context.Context, m OutgoingMsg, su
 		return PubAck{}, err
 	}
 	// An older server would store such a message and keep the schedule.
-	rollsUp := o.Schedule != nil || o.Header.Get("Nats-Rollup") != "" || o.Header.Get(scheduleHeader) != ""
+	rollsUp := o.Schedule != nil || o.Header.Get(rollupHeader) != "" || o.Header.Get(scheduleHeader) != ""
 	if err := checkLevel(levelIn(c.info.Config.Metadata), []feature{{"a schedule or a rollup that cancels a schedule", server214, rollsUp}}); err != nil {
 		return PubAck{}, err
 	}

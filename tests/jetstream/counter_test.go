@@ -1,6 +1,7 @@
 package jetstream_test
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
 	"sync"
@@ -51,10 +52,16 @@ func TestCounters(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, &jetstream.Counter{Subject: "s.hits", Value: big.NewInt(30), Increment: big.NewInt(9), Sequence: ack.Sequence, Time: counter.Time}, counter)
 
-		require.NoError(t, errOf(s.PublishAtomic(ctx, []jetstream.OutgoingMsg{
+		_, err = s.PublishAtomic(ctx, []jetstream.OutgoingMsg{
 			{Subject: "s.hits", Options: &jetstream.PublishOptions{Increment: big.NewInt(-5)}},
 			{Subject: "s.moved", Options: &jetstream.PublishOptions{Increment: big.NewInt(5)}},
-		})))
+		})
+		if errors.Is(err, jetstream.ErrUnsupported) && d.replicas == 1 && !d.nc.ServerInfo().AtLeast(2, 15) {
+			add("s.hits", big.NewInt(-5), nil) // Some older servers would break a counter in a batch.
+			add("s.moved", big.NewInt(5), nil)
+		} else {
+			require.NoError(t, err)
+		}
 		d.awaitReplicas(s)
 		stream, err := theirs.Stream(ctx, "S")
 		require.NoError(t, err)

@@ -143,6 +143,18 @@ func TestAScheduleIsDueByTheServersClock(t *testing.T) {
 	}
 }
 
+func TestAScheduleInABatchReplacesTheOneBeforeIt(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12.1")
+	f := start(t, nil)
+	s := f.stream(jetstream.StreamConfig{AllowMsgSchedules: true, AllowAtomicPublish: true})
+	f.schedule(time.Hour)
+	later := &jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: "s.due", At: time.Now().Add(time.Hour)}}
+	require.NoError(t, errOf(s.PublishAtomic(t.Context(), []jetstream.OutgoingMsg{{Subject: "s.later", Options: later}, {Subject: "s.a"}})))
+	require.NoError(t, s.CancelSchedule(t.Context(), "s.later"))
+	assert.Equal(t, map[string]uint64{"s.a": 1}, subjectsOf(t, s))
+}
+
 func TestAScheduleCanTakeThePlaceOfAnother(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12.1")
