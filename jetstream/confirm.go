@@ -12,7 +12,8 @@ import (
 // Like every confirmed form, it tries again through a leader change for as long as
 // ctx lasts, or Config.Timeout if that has no deadline. After an error the message
 // counts as not acked and takes another final ack, but no more progress acks: the
-// first may yet arrive.
+// first may yet arrive. If the consumer has been reset to before the message, which then
+// comes again, it fails with [ack.ErrLeaseLost] and takes no other ack.
 func (m *Msg) AckConfirmed(ctx context.Context) error { return m.confirm(ctx, ack.Ack, 0, "") }
 
 // NakConfirmed is Nak that waits for the server. See [Msg.AckConfirmed].

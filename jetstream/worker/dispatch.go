@@ -25,17 +25,18 @@ type dispatcher struct {
 	// doubted wakes whoever brings an ordered run into step with its consumer.
 	doubted chan struct{}
 
-	mu        sync.Mutex
-	sched     *sched.Scheduler[work]
-	alarm     clock.Alarm
-	feeds     [sched.Sources]*feed
-	prefetch  [sched.Sources]prefetchSizer
-	slots     slotPool
-	reading   bool          // The controls have been asked for, and not read since.
-	controlAt clock.Instant // When they were last read.
-	settledAt clock.Instant
-	breaks    uint64 // The run's count of broken links, as the scheduler last heard of it.
-	closed    bool
+	mu         sync.Mutex
+	sched      *sched.Scheduler[work]
+	alarm      clock.Alarm
+	feeds      [sched.Sources]*feed
+	prefetch   [sched.Sources]prefetchSizer
+	slots      slotPool
+	reading    bool          // The controls have been asked for, and not read since.
+	controlAt  clock.Instant // When they were last read.
+	settledAt  clock.Instant
+	breaks     uint64 // The run's count of broken links, as the scheduler last heard of it.
+	falseFloor uint64 // An ack floor that the consumer's info reports, and that an ordered run has ceased to believe.
+	closed     bool
 }
 
 // followUp is what must be done after an event, outside the lock.

@@ -119,8 +119,8 @@ func (r *run) getInStep(ctx context.Context) {
 			return
 		}
 		if read.err == nil {
-			missing := r.dispatch.countUnacked(read)
-			if lease := read.info.Config.Lease(1); missing > 0 && time.Since(began) > lease+reportAfterLease {
+			overdue := time.Since(began) > read.info.Config.Lease(1)+reportAfterLease
+			if missing := r.dispatch.countUnacked(read, overdue); missing > 0 && overdue {
 				r.problems.report(orderProblem(fmt.Sprintf("%d of the consumer's messages are unacked elsewhere", missing)))
 			}
 		}
@@ -153,15 +153,24 @@ func (d *dispatcher) undo(forgotten []job) {
 }
 
 // countUnacked compares the consumer's count of unacked messages with those of them that the
-// run holds, and returns how many are elsewhere.
-func (d *dispatcher) countUnacked(read *reading) (missing int) {
+// run holds, and returns how many are elsewhere. overdue says that what was lost must have come again by now.
+func (d *dispatcher) countUnacked(read *reading, overdue bool) (missing int) {
 	info := read.info
 	d.event(func(now clock.Instant) {
+		// After a reset to sequence 1, a server can go on reporting the ack floor from before it.
+		// The messages that seem to be missing are then those in hand.
+		floor := info.AckFloor.Stream
+		if overdue {
+			d.falseFloor = floor
+		}
+		if floor == d.falseFloor {
+			floor = 0
+		}
 		held := make(map[uint64]bool) // A new leader can deliver again what is in hand.
 		for j := range d.sched.Unacked() {
 			delivery := j.Msg.delivery
 			m := delivery.Metadata()
-			if read.counts(&m, delivery.Arrived()) && !j.Repeat && !delivery.Acked() && !delivery.Lapsed() {
+			if read.counts(&m, delivery.Arrived(), floor) && !j.Repeat && !delivery.Acked() && !delivery.Lapsed() {
 				held[m.StreamSeq] = true
 			}
 		}
@@ -175,9 +184,9 @@ func (d *dispatcher) countUnacked(read *reading) (missing int) {
 }
 
 // counts reports whether the info must count an unacked delivery. It may lack one that came
-// later, and one that the stream's limits have removed.
-func (r *reading) counts(m *msg.Metadata, arrived clock.Instant) bool {
-	return (arrived < r.asked || m.ConsumerSeq <= r.info.Delivered.Consumer) && m.StreamSeq > r.info.AckFloor.Stream
+// later, and one below the ack floor, which the stream's limits have removed.
+func (r *reading) counts(m *msg.Metadata, arrived clock.Instant, floor uint64) bool {
+	return (arrived < r.asked || m.ConsumerSeq <= r.info.Delivered.Consumer) && m.StreamSeq > floor
 }
 
 // removesAnyMessage reports whether a stream, whose info may be nil, by itself removes other messages than its oldest.

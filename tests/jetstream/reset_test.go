@@ -82,7 +82,8 @@ func TestALoopGoesOnThroughAReset(t *testing.T) {
 func TestAConfirmedAckReportsThatAResetHasUndoneItsDelivery(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.14")
-	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 1)
+	// A consumer in a file can go on reporting its old position after a reset to sequence 1.
+	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour, MemoryStorage: true}, 1)
 	m := fetchOne(t, f.c)
 	reset(t, f.other(), 0)
 	assert.ErrorIs(t, m.AckConfirmed(t.Context()), ack.ErrLeaseLost)

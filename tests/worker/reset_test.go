@@ -3,25 +3,30 @@ package worker_test
 import (
 	"cmp"
 	"context"
+	"net"
+	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
 )
 
-// startResettable has a lease that no test outlasts, so that nothing may rely on its end.
-func startResettable(t *testing.T) *fixture {
+// startResettable has a lease that no test outlasts, so that nothing may rely on its end. The
+// consumer is in memory, since one in a file can get a false info from a reset: see staleInfo.
+func startResettable(t *testing.T, maxAckPending int) *fixture {
 	t.Helper()
 	natstest.SkipBelow(t, "2.14")
-	return start(t, leaseOf(time.Hour))
+	return start(t, setup{consumer: jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: maxAckPending, MemoryStorage: true}})
 }
 
 // reset is an operator's, on another connection.
@@ -41,7 +46,7 @@ func (l *keyLog) assertTwoRounds(t *testing.T, key string, last int) {
 
 func TestAWorkerGoesOnThroughAReset(t *testing.T) {
 	t.Parallel()
-	f, log, held := startResettable(t), newKeyLog(), newGate(t)
+	f, log, held := startResettable(t, 0), newKeyLog(), newGate(t)
 	f.publishKeys(1, 1, "done", "held", "naked", "parked")
 	later := func(delay time.Duration, key string) worker.Handler {
 		return func(context.Context, *jetstream.Msg) error {
@@ -74,7 +79,7 @@ func TestOrderedMessagesInHandGiveWayToAReset(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const last = 50
-			f, log, cfg, held := startResettable(t), newKeyLog(), ordered(), newGate(t)
+			f, log, cfg, held := startResettable(t, 0), newKeyLog(), ordered(), newGate(t)
 			change(&cfg)
 			f.publishKeys(1, last, "a")
 			var once sync.Once
@@ -97,7 +102,7 @@ func TestOrderedMessagesInHandGiveWayToAReset(t *testing.T) {
 func TestAnOrderedBatchWorkerGoesOnThroughAReset(t *testing.T) {
 	t.Parallel()
 	const last = 40
-	f, log, held := startResettable(t), newKeyLog(), newGate(t)
+	f, log, held := startResettable(t, 0), newKeyLog(), newGate(t)
 	f.publishKeys(1, last, "a")
 	var once sync.Once
 	handle := log.wrap(func(ctx context.Context, m *jetstream.Msg) (err error) {
@@ -132,9 +137,8 @@ func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const last, stuck = 30, 10
-			natstest.SkipBelow(t, "2.14")
 			// The other keys come one at a time, and meanwhile "a" has nothing but its shelf.
-			f := start(t, setup{consumer: jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: 1}})
+			f := startResettable(t, 1)
 			log, replaying := newKeyLog(), newGate(t)
 			f.publishKeys(1, 1, append([]string{"a"}, numbered("other", 20)...)...)
 			f.publishKeys(2, last, "a")
@@ -161,4 +165,44 @@ func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T)
 			log.assertTwoRounds(t, "a", last)
 		})
 	}
+}
+
+// staleInfo is a dialer behind which a consumer's info says that 9 messages are delivered and acked, until
+// more are. A server does so when a reset to sequence 1 meets a write of the consumer's file.
+type staleInfo struct {
+	net.Conn
+	since *atomic.Bool
+}
+
+var earlyPosition = regexp.MustCompile(`"consumer_seq":\d,"stream_seq":\d\b`)
+
+func (s staleInfo) DialContext(ctx context.Context, network, address string) (_ net.Conn, err error) {
+	s.Conn, err = new(net.Dialer).DialContext(ctx, network, address)
+	return s, err
+}
+
+func (s staleInfo) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if s.since.Load() {
+		copy(p, earlyPosition.ReplaceAll(p[:n], []byte(`"consumer_seq":9,"stream_seq":9`)))
+	}
+	return n, err
+}
+
+func TestAnOrderedWorkerOutlastsAFalseInfoAfterAReset(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.14")
+	const last = 9
+	f, log, wasReset := start(t, leaseOf(time.Second)), newKeyLog(), new(atomic.Bool)
+	nc, err := reprise.Connect(t.Context(), f.url, &reprise.Config{Dialer: staleInfo{since: wasReset}, Logger: silent})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = nc.Close() })
+	w := (&fixture{t: t, nc: nc}).via(jetstream.Config{Timeout: patience}).open().run(ordered(), log.wrap(succeed))
+	f.publishKeys(1, last, "a")
+	f.awaitDone(log, last)
+	f.awaitIdle()
+	wasReset.Store(true)
+	f.reset(1)
+	w.await("the second round", func() bool { return len(log.of("a").called) >= 2*last })
+	log.assertTwoRounds(t, "a", last)
 }

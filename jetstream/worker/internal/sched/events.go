@@ -111,7 +111,9 @@ func (s *Scheduler[M]) Settled(j Job[M], now clock.Instant) {
 	case e.source == Shelf:
 		s.Shelved(j, e.ref, now.Add(storeRest), now)
 	case e.source == Consumer:
-		s.Doubt(now)
+		if s.Doubt(now); s.cfg.Keys.Ordered { // If a reset is why its ack has failed, the next delivery shows that.
+			s.sources[Consumer].forSlots = max(s.sources[Consumer].forSlots, 1)
+		}
 		fallthrough
 	default:
 		s.end(j, now)

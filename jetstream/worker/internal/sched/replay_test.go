@@ -81,6 +81,19 @@ func TestAnUndoneDeliveryThatReturnsFromItsSlotIsDropped(t *testing.T) {
 	}
 }
 
+func TestAFailedAckAsksForADeliveryThatWouldShowAReset(t *testing.T) {
+	s := New[string](Config{Slots: 1, Keys: Keys{Ordered: true}}, storing, 0)
+	s.ActiveUntil(clock.Never)
+	s.Counted(Count{Asked: now}, now)
+	for sequence := range uint64(3) {
+		deliverAnew(s, "old", sequence+1, sequence+1)
+	}
+	require.Zero(t, s.Wanted(Consumer, now))
+	s.Settled(start(t, s), now)
+	s.Counted(Count{Held: 2, Missing: -2, Asked: now + 1}, now+1)
+	assert.Equal(t, 1, s.Wanted(Consumer, now+1))
+}
+
 func TestAResetForwardUndoesNothing(t *testing.T) {
 	s := newOrdered(0)
 	deliverAnew(s, "1", 1, 1)
