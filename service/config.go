@@ -22,6 +22,7 @@ const (
 	defaultDiscoveryPrefix = "$SRV"
 	defaultGrace           = 10 * time.Second
 	defaultConcurrency     = 10
+	maxConcurrency         = 100_000 // Each takes a goroutine from the start.
 )
 
 // Config describes a service. Name and Version are required.
@@ -69,8 +70,8 @@ type Endpoint struct {
 	// Metadata is shown to those who discover the service.
 	Metadata map[string]string
 
-	// Concurrency is how many calls of the handler may run at once. 0 means 10. With 1,
-	// requests are handled in the order of their arrival.
+	// Concurrency is how many calls of the handler may run at once, up to 100,000. 0 means
+	// 10. With 1, requests are handled in the order of their arrival.
 	Concurrency int
 	// Timeout limits each call of the handler. When it has passed, the handler's context
 	// ends and the caller gets the error 504. 0 means no limit.
@@ -162,6 +163,8 @@ func (e *Endpoint) check() error {
 		return errors.New("it has no Handler")
 	case e.Concurrency < 0:
 		return errors.New("its Concurrency is negative")
+	case e.Concurrency > maxConcurrency:
+		return fmt.Errorf("its Concurrency is above %d", maxConcurrency)
 	case e.Timeout < 0:
 		return errors.New("its Timeout is negative")
 	}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"math"
 	"strings"
 	"testing"
 
@@ -44,6 +45,7 @@ func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
 		{sound, []Endpoint{{Name: "a"}}, "no Handler"},
 		{sound, []Endpoint{{Name: "a", Handler: JSON[int, int](nil)}}, "no Handler"},
 		{sound, []Endpoint{{Name: "a", Handler: echo, Concurrency: -1}}, "Concurrency is negative"},
+		{sound, []Endpoint{{Name: "a", Handler: echo, Concurrency: math.MaxInt}}, "Concurrency is above 100000"},
 		{sound, []Endpoint{{Name: "a", Handler: echo, Timeout: -1}}, "Timeout is negative"},
 		{sound, []Endpoint{{Name: "a", Handler: echo, Subject: "a b"}}, "white space"},
 		{sound, []Endpoint{{Name: "a", Handler: echo, Group: Group{Prefix: "v1.>"}}}, `">" must be the last token`},

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
 )
 
 // Service is one instance of a service, with an ID of its own. It is safe for many
@@ -97,6 +98,8 @@ func (s *Service) Run(ctx context.Context, nc *reprise.Conn) error {
 	switch err := r.listen(context.WithoutCancel(ctx), endpoints...); {
 	case err == nil:
 		close(s.ready)
+	case errors.Is(err, reprise.ErrDraining), errors.Is(err, reprise.ErrClosed) && (*conn.Conn)(nc).Drained():
+		r.stop()
 	case !errors.Is(err, ErrNotRunning):
 		r.fail(err)
 	}

@@ -210,3 +210,20 @@ func TestADeployLosesNoRequest(t *testing.T) {
 	}
 	assert.Equal(t, sent.Load(), handled)
 }
+
+func TestADrainThatMeetsTheStartIsAStop(t *testing.T) {
+	t.Parallel()
+	url := startServer(t, "").URL()
+	level := service.Endpoint{Name: "level", Handler: echo}
+	for range 20 {
+		nc := connect(t, url)
+		during := launch(t, nc, service.Config{}, level)
+		require.NoError(t, nc.Drain(patient(t)))
+		require.NoError(t, during.result())
+		require.NoError(t, launch(t, nc, service.Config{}, level).result())
+	}
+
+	closed := connect(t, url)
+	require.NoError(t, closed.Close())
+	assert.ErrorIs(t, launch(t, closed, service.Config{}, level).result(), reprise.ErrClosed)
+}
