@@ -58,7 +58,7 @@ type OrderedConsumer struct {
 	leaderEnd uint64
 	// otherCluster says that a replicated stream is not in the cluster of the connection's server.
 	otherCluster bool
-	// waitedForReplica says that the consumer has been given time to reach leaderEnd by itself.
+	// waitedForReplica says that the consumer's replica has had time to reach leaderEnd by itself.
 	waitedForReplica bool
 	// extensions counts how often leaderEnd has been moved to the stream's present end.
 	extensions int

@@ -57,12 +57,13 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 	// cluster the consumer is asked first, and a replica that lags gets a moment to deliver.
 	if o.otherCluster {
 		switch info, err := o.consumerInfo(ctx); {
-		case err != nil && !errors.Is(err, reprise.ErrPermission), err == nil && !o.cursor.hasAll(info):
+		case errors.Is(err, reprise.ErrPermission), errors.Is(err, reprise.ErrNoResponders): // The request is not allowed, or not imported.
+		case err != nil, !o.cursor.hasAll(info):
 			return false
-		case err == nil && info.Delivered.Stream >= o.leaderEnd:
+		case info.Delivered.Stream >= o.leaderEnd:
 			o.leaderEnd = 0
 			return true
-		case err == nil && !o.waitedForReplica:
+		case !o.waitedForReplica:
 			o.waitedForReplica = true
 			return false
 		}

@@ -27,6 +27,7 @@ func (o *OrderedConsumer) begin(ctx context.Context) error {
 	if stream.Config.Replicas > 1 {
 		o.leaderEnd = stream.State.LastSeq
 		o.otherCluster = stream.Cluster != nil && stream.Cluster.Name != o.client.nc.ServerInfo().Cluster
+		o.waitedForReplica = stream.Timestamp.Sub(stream.State.LastTime) > initialSilence
 	}
 	o.identity = identityOf(stream)
 
