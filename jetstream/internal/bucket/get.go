@@ -3,7 +3,6 @@ package bucket
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/reprise-go/reprise"
@@ -18,10 +17,13 @@ import (
 // lags, or by a mirror that lacks the subject. The leader's get answers in base64, which can
 // exceed max_payload and so break the link of a leaf node.
 type Getter struct {
-	stream        *jetstream.Stream
-	leaderRefusal refusal
-	// unmirroredAt is when the stream was last seen to have no mirror.
-	unmirroredAt atomic.Pointer[time.Time]
+	stream *jetstream.Stream
+	// These are of the requests that a get can do without.
+	leaderRefusal, directRefusal, infoRefusal, consumerRefusal refusal
+	// leaderSilence holds after the leader has failed to confirm a miss in time.
+	leaderSilence interval
+	// unmirrored holds for a moment after the stream was seen to have no mirror.
+	unmirrored interval
 }
 
 // NewGetter returns the getter of a store's stream.
@@ -51,9 +53,10 @@ func (g *Getter) FromAny(ctx context.Context, q Query) (*jetstream.StoredMsg, er
 		return g.get(ctx, q, fromLeader)
 	}
 	m, miss := g.get(ctx, q, nil)
-	if !errors.Is(miss, jetstream.ErrMsgNotFound) {
+	if !errors.Is(miss, jetstream.ErrMsgNotFound) || g.leaderSilence.holds() {
 		return m, miss
 	}
+	asked := time.Now()
 	brief, cancel := boundOptional(ctx)
 	defer cancel()
 	if g.hasNoMirror(brief) {
@@ -63,25 +66,29 @@ func (g *Getter) FromAny(ctx context.Context, q Query) (*jetstream.StoredMsg, er
 	if err == nil || ctx.Err() != nil {
 		return m, err
 	}
-	return nil, miss // Replicas and mirrors serve reads while there is no leader.
+	// Replicas and mirrors serve reads while there is no leader, and the next misses must not each wait for one.
+	if errors.Is(err, context.DeadlineExceeded) {
+		g.leaderSilence.begin(2 * time.Since(asked))
+	}
+	return nil, miss
 }
 
 // hasNoMirror keeps a flow of misses away from the leader of a replicated stream.
 // Only a cluster lists a stream's mirrors in its info.
 func (g *Getter) hasNoMirror(ctx context.Context) bool {
 	const trustedFor = 100 * time.Millisecond
-	if seen := g.unmirroredAt.Load(); seen != nil && time.Since(*seen) < trustedFor {
+	if g.unmirrored.holds() {
 		return true
 	}
 	unmirrored := func(info *jetstream.StreamInfo) bool { return info.Config.Replicas > 1 && len(info.Alternates) == 0 }
 	if !unmirrored(g.stream.CachedInfo()) {
 		return false
 	}
-	info, err := g.stream.Info(ctx, nil)
+	info, err := unlessRefused(&g.infoRefusal, func() (*jetstream.StreamInfo, error) { return g.stream.Info(ctx, nil) })
 	if err != nil || !unmirrored(info) {
 		return false
 	}
-	g.unmirroredAt.Store(new(time.Now()))
+	g.unmirrored.begin(trustedFor)
 	return true
 }
 
@@ -103,14 +110,22 @@ func (g *Getter) AtRevision(ctx context.Context, subject string, sequence uint64
 		return g.fromLeaderOrAny(ctx, q)
 	}
 	if g.allowsDirect() {
-		if m, err := g.get(ctx, q, nil); err == nil && m.Sequence >= sequence {
+		if m, err := g.tryDirect(ctx, q); err == nil && m.Sequence >= sequence {
 			return m, nil
 		}
 	}
 	if m, err := g.throughConsumer(ctx, q); !noConsumerAllowed(err) {
 		return m, err
 	}
+	if g.directRefusal.holds() {
+		return g.fromLeaderOrAny(ctx, q)
+	}
 	return g.get(ctx, q, nil)
+}
+
+// tryDirect is a direct get for a caller who has another way.
+func (g *Getter) tryDirect(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
+	return unlessRefused(&g.directRefusal, func() (*jetstream.StoredMsg, error) { return g.get(ctx, q, nil) })
 }
 
 // Latest returns the last message on a subject as the leader has it. It is for messages that
@@ -119,7 +134,7 @@ func (g *Getter) AtRevision(ctx context.Context, subject string, sequence uint64
 func (g *Getter) Latest(ctx context.Context, subject string) (*jetstream.StoredMsg, error) {
 	q := Query{Subject: subject}
 	if !g.leaderGetIsSafe() && g.allowsDirect() {
-		if m, err := g.get(ctx, q, nil); err == nil && !g.FitsInAnswer(len(m.Data)) {
+		if m, err := g.tryDirect(ctx, q); err == nil && !g.FitsInAnswer(len(m.Data)) {
 			return m, nil
 		}
 	}
@@ -135,11 +150,7 @@ func (g *Getter) fromLeaderOrAny(ctx context.Context, q Query) (*jetstream.Store
 
 // askLeader reports asked as false if the user lacks the permission, or the account the import.
 func (g *Getter) askLeader(ctx context.Context, q Query) (m *jetstream.StoredMsg, asked bool, err error) {
-	if g.leaderRefusal.stands() {
-		return nil, false, nil
-	}
-	m, err = g.get(ctx, q, fromLeader)
-	g.leaderRefusal.note(err)
+	m, err = unlessRefused(&g.leaderRefusal, func() (*jetstream.StoredMsg, error) { return g.get(ctx, q, fromLeader) })
 	return m, !startup.IsForbidden(err), err
 }
 
@@ -155,8 +166,12 @@ func (g *Getter) get(ctx context.Context, q Query, o *jetstream.GetOptions) (*je
 }
 
 // throughConsumer gets a message in a delivery, which is no larger than its publish was.
-// That takes several requests, so it first has the leader say whether there is any.
 func (g *Getter) throughConsumer(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
+	return unlessRefused(&g.consumerRefusal, func() (*jetstream.StoredMsg, error) { return g.consumeOne(ctx, q) })
+}
+
+// consumeOne takes several requests, so it first has the leader say whether there is any message.
+func (g *Getter) consumeOne(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
 	js := g.stream.Client()
 	ctx, cancel := Bound(ctx, js)
 	defer cancel()

@@ -29,7 +29,7 @@ type Origin struct {
 // is not of a mirror, or if the origin cannot be opened, as for lack of a permission.
 func (o *Origin) Of(ctx context.Context, mirror *Getter) *Getter {
 	source := mirror.stream.CachedInfo().Config.Mirror
-	if source == nil || o.refusal.stands() {
+	if source == nil {
 		return mirror
 	}
 	if origin := o.getter.Load(); origin != nil {
@@ -37,9 +37,8 @@ func (o *Origin) Of(ctx context.Context, mirror *Getter) *Getter {
 	}
 	ctx, cancel := boundOptional(ctx)
 	defer cancel()
-	stream, err := openSource(ctx, mirror.stream.Client(), source)
+	stream, err := unlessRefused(&o.refusal, func() (*jetstream.Stream, error) { return openSource(ctx, mirror.stream.Client(), source) })
 	if err != nil {
-		o.refusal.note(err)
 		return mirror
 	}
 	o.getter.CompareAndSwap(nil, NewGetter(stream))

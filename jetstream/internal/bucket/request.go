@@ -42,20 +42,30 @@ func Each[A, R any](arguments []A, request func(A) (R, error)) ([]R, []error) {
 	return results, errs
 }
 
+// interval is a time during which something is taken to be true. The zero value has passed.
+type interval struct {
+	end atomic.Pointer[time.Time]
+}
+
+func (i *interval) begin(length time.Duration) { i.end.Store(new(time.Now().Add(length))) }
+
+func (i *interval) holds() bool {
+	end := i.end.Load()
+	return end != nil && time.Now().Before(*end)
+}
+
 // refusal remembers for a while that a user may not make a request, since the server
-// logs each one and the connection reports it. The zero value has none.
-type refusal struct {
-	until atomic.Pointer[time.Time]
-}
+// logs each one and the connection reports it.
+type refusal struct{ interval }
 
-func (r *refusal) stands() bool {
-	until := r.until.Load()
-	return until != nil && time.Now().Before(*until)
-}
-
-// note takes the outcome of the request.
-func (r *refusal) note(err error) {
-	if errors.Is(err, reprise.ErrPermission) {
-		r.until.Store(new(time.Now().Add(time.Minute)))
+// unlessRefused makes a request, or fails with [reprise.ErrPermission] if it was refused lately.
+func unlessRefused[T any](r *refusal, request func() (*T, error)) (*T, error) {
+	if r.holds() {
+		return nil, reprise.ErrPermission
 	}
+	result, err := request()
+	if errors.Is(err, reprise.ErrPermission) {
+		r.begin(time.Minute)
+	}
+	return result, err
 }
