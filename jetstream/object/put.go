@@ -145,13 +145,14 @@ func (s *Store) commit(ctx context.Context, info *Info) (*record, error) {
 }
 
 func (s *Store) checkUploaded(ctx context.Context, info *Info) error {
-	if info.Chunks == 0 || s.stream.CachedInfo().Config.Mirror != nil { // A mirror gets them later.
+	if info.Chunks == 0 || s.infoRefused.Load() || s.stream.CachedInfo().Config.Mirror != nil { // A mirror gets them later.
 		return nil
 	}
 	// A user who has created the store need not be allowed to read its info.
 	if err := s.checkStored(ctx, info); !errors.Is(err, reprise.ErrPermission) {
 		return err
 	}
+	s.infoRefused.Store(true)
 	return nil
 }
 

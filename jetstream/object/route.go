@@ -3,9 +3,11 @@ package object
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/reprise-go/reprise"
@@ -33,6 +35,39 @@ type route struct {
 	// prefix goes before each subject. It is empty, or the API prefix and a dot.
 	prefix  string
 	checked time.Time
+	// localRefused says that the user may not look for a namesake in the connection's own JetStream.
+	localRefused bool
+}
+
+// plainRoutes holds, by routeKey, each route without a prefix until it is due for a recheck. It
+// takes probeGrace to find one, which a program that opens a store for each put must not pay each time.
+var plainRoutes sync.Map
+
+type routeKey struct {
+	nc               *reprise.Conn
+	apiPrefix, store string
+}
+
+func (s *Store) routeKey() routeKey { return routeKey{s.js.Conn(), s.js.APIPrefix(), s.name} }
+
+// share offers a plain route that has just been found to the connection's other handles.
+func (s *Store) share(r *route) *route {
+	key := s.routeKey()
+	plainRoutes.Store(key, r)
+	time.AfterFunc(recheckAfter, func() { plainRoutes.CompareAndDelete(key, r) })
+	return r
+}
+
+// sharedRoute returns the route that another handle has found, unless there is now a local namesake.
+func (s *Store) sharedRoute(ctx context.Context) *route {
+	value, _ := plainRoutes.Load(s.routeKey())
+	r, _ := value.(*route)
+	if r != nil && !r.localRefused {
+		if namesake, _ := s.hasLocalNamesake(ctx); namesake {
+			return nil
+		}
+	}
+	return r
 }
 
 // publishSubject returns where to publish a message that is to be stored under subject.
@@ -51,6 +86,10 @@ func (s *Store) checkRoute(ctx context.Context) error {
 	known := s.route.Load()
 	switch {
 	case known == nil:
+		if shared := s.sharedRoute(ctx); shared != nil {
+			s.route.CompareAndSwap(nil, shared)
+			return nil
+		}
 	case known.prefix != "" || time.Since(known.checked) < recheckAfter:
 		return nil
 	case !s.severalAnswer(ctx):
@@ -72,12 +111,13 @@ func (s *Store) findRoute(ctx context.Context) (*route, error) {
 		return prefixed, nil
 	}
 	reached := s.answers(ctx, "", probeTimeout)
-	namesake := s.hasLocalNamesake(ctx) || reached && s.severalAnswer(ctx)
+	namesake, localRefused := s.hasLocalNamesake(ctx)
+	namesake = namesake || reached && s.severalAnswer(ctx)
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case reached && !namesake:
-		return &route{checked: time.Now()}, nil
+		return s.share(&route{checked: time.Now(), localRefused: localRefused}), nil
 	case s.isRemote() && s.answers(ctx, prefixed.prefix, probeTimeout):
 		return prefixed, nil
 	case !namesake:
@@ -130,19 +170,19 @@ func (s *Store) severalAnswer(ctx context.Context) bool {
 }
 
 // hasLocalNamesake reports whether the connection's own JetStream has another store on these subjects.
-func (s *Store) hasLocalNamesake(ctx context.Context) bool {
+func (s *Store) hasLocalNamesake(ctx context.Context) (has, refused bool) {
 	if !s.isRemote() {
-		return false
+		return false, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	local, err := s.local.Stream(ctx, s.stream.Name())
 	if err != nil || !listensFor(s.name, &local.CachedInfo().Config) {
-		return false
+		return false, errors.Is(err, reprise.ErrPermission)
 	}
 	// A prefix can lead to the connection's own JetStream.
 	opened, err := s.stream.Info(ctx, nil)
-	return err != nil || !opened.Created.Equal(local.CachedInfo().Created)
+	return err != nil || !opened.Created.Equal(local.CachedInfo().Created), false
 }
 
 // listensFor reports whether a stream stores what is published for a store.

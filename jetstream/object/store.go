@@ -38,6 +38,8 @@ type Store struct {
 	local   *jetstream.Client
 	route   atomic.Pointer[route]
 	writers nameLocks
+	// infoRefused says that the user may not read the stream's info, so that puts do not ask again.
+	infoRefused atomic.Bool
 
 	// These are of a mirror.
 	origin      bucket.Origin

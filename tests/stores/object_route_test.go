@@ -25,6 +25,7 @@ const (
 
 // accounts are clients of an account that exports its JetStream, and of one that imports it.
 type accounts struct {
+	server          *natstest.Server
 	owner, importer *fixture
 	// guest is of the importer's account, and reaches the owner's JetStream.
 	guest *fixture
@@ -43,6 +44,7 @@ func startAccounts(t *testing.T, imports string) accounts {
 		}
 	}`, imports)})
 	return accounts{
+		server:   server,
 		owner:    connect(t, "owner:p@"+server.Addr(), jetstream.Config{}),
 		importer: connect(t, "importer:p@"+server.Addr(), jetstream.Config{}),
 		guest:    connect(t, "importer:p@"+server.Addr(), jetstream.Config{APIPrefix: "owner", Timeout: patience / 15}),
@@ -156,7 +158,7 @@ func TestAWriteThatWouldReachANamesakeIsRefused(t *testing.T) {
 		},
 		"on the hub": func(t *testing.T) clients {
 			d := startDomains(t, "", "", "")
-			return clients{d.leaf, d.far, d.leaf}
+			return clients{d.leaf, d.far, connect(t, d.leaf.url, jetstream.Config{})}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
