@@ -36,12 +36,12 @@ func (f *fixture) reset(from uint64) {
 	require.NoError(f.t, err)
 }
 
-// assertTwoRounds checks that a key's calls rose, and then went from 1 to last once more.
-func (l *keyLog) assertTwoRounds(t *testing.T, key string, last int) {
+// assertTwoRounds checks that the calls of the key "a" rose, and then went from 1 to last once more.
+func (l *keyLog) assertTwoRounds(t *testing.T, last int) {
 	t.Helper()
-	called := slices.Compact(slices.Clone(l.of(key).called))
-	assert.Equal(t, append(upTo(len(called)-last), upTo(last)...), called, "the calls of %s", key)
-	assert.Equal(t, 1, l.of(key).most, "calls of %s at once", key)
+	called := slices.Compact(slices.Clone(l.of("a").called))
+	assert.Equal(t, append(upTo(len(called)-last), upTo(last)...), called)
+	assert.Equal(t, 1, l.of("a").most, "calls at once")
 }
 
 func TestAWorkerGoesOnThroughAReset(t *testing.T) {
@@ -94,9 +94,24 @@ func TestOrderedMessagesInHandGiveWayToAReset(t *testing.T) {
 			held.open()
 			w.await("the second round", func() bool { return len(log.of("a").called) >= 5+last })
 			f.awaitIdle()
-			log.assertTwoRounds(t, "a", last)
+			log.assertTwoRounds(t, last)
 		})
 	}
+}
+
+func TestAnOrderedWorkerFinishesWhatItHoldsAndSkipsAheadWithAReset(t *testing.T) {
+	t.Parallel()
+	const inHand, next, last = 10, 41, 50
+	f, log, cfg, held := startResettable(t, inHand), newKeyLog(), ordered(), newGate(t)
+	cfg.Key, cfg.Prefetch = nil, inHand
+	f.publishKeys(1, last, "a")
+	w := f.run(cfg, log.wrap(held.handle))
+	w.await("a backlog in hand", func() bool { return f.info().NumAckPending == inHand })
+	f.reset(next)
+	held.open()
+	f.awaitDone(log, inHand+last-next+1)
+	f.awaitIdle()
+	assert.Equal(t, append(upTo(inHand), upTo(last)[next-1:]...), log.of("a").called)
 }
 
 func TestAnOrderedBatchWorkerGoesOnThroughAReset(t *testing.T) {
@@ -128,7 +143,7 @@ func TestAnOrderedBatchWorkerGoesOnThroughAReset(t *testing.T) {
 	held.open()
 	w.await("the last message", func() bool { return slices.Contains(log.of("a").called, last) })
 	f.awaitIdle()
-	log.assertTwoRounds(t, "a", last)
+	log.assertTwoRounds(t, last)
 }
 
 func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T) {
@@ -162,7 +177,7 @@ func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T)
 			}
 			w.await("the last message", func() bool { return slices.Contains(log.of("a").called, last) })
 			f.awaitIdle()
-			log.assertTwoRounds(t, "a", last)
+			log.assertTwoRounds(t, last)
 		})
 	}
 }
@@ -204,5 +219,5 @@ func TestAnOrderedWorkerOutlastsAFalseInfoAfterAReset(t *testing.T) {
 	wasReset.Store(true)
 	f.reset(1)
 	w.await("the second round", func() bool { return len(log.of("a").called) >= 2*last })
-	log.assertTwoRounds(t, "a", last)
+	log.assertTwoRounds(t, last)
 }
