@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/wire"
 	"github.com/reprise-go/reprise/msg"
 )
@@ -61,10 +61,7 @@ func newAtomicBatch(id string, stream *StreamConfig, msgs []OutgoingMsg, maxPayl
 		o, p := m.options(), &b.pubs[i]
 		header, err := b.header(i, stream, &o)
 		*p = wire.Pub{Subject: m.Subject, Header: header.String(), Data: m.Data}
-		if size := int64(p.BodySize()); err == nil && size > maxPayload && maxPayload > 0 {
-			err = fmt.Errorf("%w: %d bytes with its header, and the server takes %d", reprise.ErrMaxPayload, size, maxPayload)
-		}
-		if err = cmp.Or(wire.CheckSubject(m.Subject), err, earlier.admit(m.Subject, header)); err != nil {
+		if err = cmp.Or(wire.CheckSubject(m.Subject), err, conn.CheckSize(p.BodySize(), maxPayload), earlier.admit(m.Subject, header)); err != nil {
 			return nil, b.errorAt(i, err)
 		}
 	}

@@ -1,9 +1,6 @@
 package jetstream
 
-import (
-	"strconv"
-	"time"
-)
+import "time"
 
 // streamIdentity is what an ordered consumer knows of its stream, to tell it from
 // another that was made under the same name and whose sequences mean other messages.
@@ -21,7 +18,7 @@ func identityOf(stream *StreamInfo) streamIdentity {
 
 	id := streamIdentity{storedBy: stream.Timestamp}
 	id.note(stream.State.LastSeq, stream.State.LastTime)
-	if level, _ := strconv.Atoi(stream.Config.Metadata["_nats.level"]); level >= steadyFromLevel {
+	if levelIn(stream.Config.Metadata) >= steadyFromLevel {
 		id.created = stream.Created
 	}
 	return id

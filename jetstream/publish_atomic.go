@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/internal/conn"
@@ -39,8 +38,8 @@ func (s *Stream) PublishAtomic(ctx context.Context, msgs []OutgoingMsg) (PubAck,
 	}
 
 	c, retries := s.client, s.client.publishRetries
-	if slices.ContainsFunc(msgs, func(m OutgoingMsg) bool { return m.options().NoRetry }) {
-		retries = 0
+	for _, m := range msgs {
+		retries = min(retries, c.retriesFor(m.Options))
 	}
 	for ; ; retries-- {
 		batch, err := newAtomicBatch(reprise.NewID(), cfg, msgs, c.nc.ServerInfo().MaxPayload)

@@ -43,7 +43,7 @@ func (c *Conn) Barrier(passed func(ponged bool)) bool {
 	return true
 }
 
-// appendPing is the one way by which a PING gets to the server. The caller holds c.mu.
+// appendPing is the one way by which a PING follows the handshake. The caller holds c.mu.
 func (c *Conn) appendPing(dst []byte, passed func(ponged bool)) []byte {
 	c.barriers.Push(barrier{passed: passed, follows: c.subSincePing})
 	c.subSincePing = nil

@@ -94,22 +94,19 @@ func (t *requestTable) Deliver(f *wire.Frame, _ clock.Instant) {
 	}
 }
 
-func (t *requestTable) isUnderInbox(subject []byte) bool {
-	return len(subject) > len(t.prefix) && string(subject[:len(t.prefix)]) == t.prefix
-}
-
 // idIn returns the id in a request's reply subject, or 0 for any other subject.
-func (t *requestTable) idIn(subject []byte) (id uint64) {
-	if t.isUnderInbox(subject) {
-		id, _ = wire.ParseUint(subject[len(t.prefix):])
+func (t *requestTable) idIn(subject []byte) (id uint64, underInbox bool) {
+	if n := len(t.prefix); len(subject) > n && string(subject[:n]) == t.prefix {
+		id, _ = wire.ParseUint(subject[n:])
+		return id, true
 	}
-	return id
+	return 0, false
 }
 
 // answered returns the id of the request that a message on the inbox answers, or 0.
 func (t *requestTable) answered(subject []byte) (id uint64) {
-	if t.isUnderInbox(subject) {
-		return t.idIn(subject)
+	if id, underInbox := t.idIn(subject); underInbox {
+		return id
 	}
 	// A reply under another subject can be matched only while one request that may get such a reply is open.
 	t.mu.Lock()

@@ -6,11 +6,19 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
+// CheckSize refuses a header and payload that together exceed maxPayload. A limit of 0 is not known.
+func CheckSize(bodySize int, maxPayload int64) error {
+	if int64(bodySize) > maxPayload && maxPayload > 0 {
+		return fmt.Errorf("%w: %d bytes with its header, and the server takes %d", ErrMaxPayload, bodySize, maxPayload)
+	}
+	return nil
+}
+
 // checkFits returns an error for a message that would make a server hang up. Before the first
 // link nothing is known of the server, and every message fits.
 func checkFits(server *wire.Info, bodySize int, hasHeader bool) error {
-	if most := server.MaxPayload; int64(bodySize) > most && most > 0 {
-		return fmt.Errorf("%w: %d bytes with its header, and the server takes %d", ErrMaxPayload, bodySize, most)
+	if err := CheckSize(bodySize, server.MaxPayload); err != nil {
+		return err
 	}
 	if hasHeader && !server.Headers {
 		return ErrHeadersUnsupported
@@ -60,7 +68,8 @@ func (c *Conn) reportUnfit(l *link, dropped []unfit) {
 		if u.reply == "" {
 			continue
 		}
-		if r, found := c.requests.take(c.requests.idIn([]byte(u.reply))); found {
+		id, _ := c.requests.idIn([]byte(u.reply))
+		if r, found := c.requests.take(id); found {
 			r.waiter.Fail(u.err)
 		} else if s := c.subs.awaitingReplies(u.reply); s != nil {
 			s.sink.Reject(s, u.err)

@@ -147,10 +147,10 @@ func parseAddress(text, defaultPort string) (host, port string, err error) {
 	if port == "" {
 		port = defaultPort
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
 	if strings.ContainsAny(port, "/?") {
 		return "", "", errors.New("only a ws:// or wss:// URL can have a path or a query after its port")
 	}
+	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 {
 		return "", "", errors.New("the port must be a number from 1 to 65535")
 	}

@@ -3,9 +3,9 @@ package ws
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -39,7 +39,7 @@ func (c *Conn) SetMaxPayload(size int64) { c.limit.Store(size) }
 func (c *Conn) Read(p []byte) (n int, err error) {
 	for n == 0 && c.readErr == nil {
 		if n, err = c.readMessage(p); err != nil {
-			c.readErr = explain(err)
+			c.readErr = hangUpAsEOF(err)
 		}
 	}
 	return n, c.readErr
@@ -57,11 +57,9 @@ func (c *Conn) readMessage(p []byte) (n int, err error) {
 	return n, err
 }
 
-func explain(err error) error {
-	if closed, ok := errors.AsType[websocket.CloseError](err); ok {
-		return fmt.Errorf("%w: WebSocket status %d, %q", io.EOF, int(closed.Code), closed.Reason)
-	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
+// hangUpAsEOF makes a close frame, or a message that breaks off, look like the end of any other stream.
+func hangUpAsEOF(err error) error {
+	if errors.As(err, new(websocket.CloseError)) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return io.EOF
 	}
 	return err
@@ -76,14 +74,16 @@ func (c *Conn) SetWriteDeadline(t time.Time) error {
 // Write sends p. A server acts on a WebSocket message before it has all of it. So after an error,
 // the count includes every byte that may have arrived, and only the rest is safe to send again.
 func (c *Conn) Write(p []byte) (int, error) {
-	size := len(p)
+	size := max(len(p), 1)
 	if limit := c.limit.Load(); c.compress && limit > 0 {
 		size = int(min(int64(size), limit))
 	}
 	c.out.gather()
 	var err error
-	for rest := p; len(rest) > 0 && err == nil; rest = rest[min(size, len(rest)):] {
-		err = c.socket.Write(context.Background(), websocket.MessageBinary, rest[:min(size, len(rest))])
+	for message := range slices.Chunk(p, size) {
+		if err = c.socket.Write(context.Background(), websocket.MessageBinary, message); err != nil {
+			break
+		}
 	}
 	sent, flushErr := c.out.flush(c.deadline)
 	switch err = errors.Join(err, flushErr); {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 	"github.com/reprise-go/reprise/msg"
@@ -39,28 +40,28 @@ type route struct {
 	localRefused bool
 }
 
-// plainRoutes holds, by routeKey, each route without a prefix until it is due for a recheck. It
+// plainRoutes holds a connection's routes without a prefix, by routeKey, until they are due for a recheck. It
 // takes probeGrace to find one, which a program that opens a store for each put must not pay each time.
-var plainRoutes sync.Map
+type plainRoutes struct{ sync.Map }
 
-type routeKey struct {
-	nc               *reprise.Conn
-	apiPrefix, store string
+type routeKey struct{ apiPrefix, store string }
+
+func (s *Store) plainRoutes() (*plainRoutes, routeKey) {
+	return conn.Shared[plainRoutes]((*conn.Conn)(s.js.Conn())), routeKey{s.js.APIPrefix(), s.name}
 }
-
-func (s *Store) routeKey() routeKey { return routeKey{s.js.Conn(), s.js.APIPrefix(), s.name} }
 
 // share offers a plain route that has just been found to the connection's other handles.
 func (s *Store) share(r *route) *route {
-	key := s.routeKey()
-	plainRoutes.Store(key, r)
-	time.AfterFunc(recheckAfter, func() { plainRoutes.CompareAndDelete(key, r) })
+	routes, key := s.plainRoutes()
+	routes.Store(key, r)
+	time.AfterFunc(recheckAfter, func() { routes.CompareAndDelete(key, r) })
 	return r
 }
 
 // sharedRoute returns the route that another handle has found, unless there is now a local namesake.
 func (s *Store) sharedRoute(ctx context.Context) *route {
-	value, _ := plainRoutes.Load(s.routeKey())
+	routes, key := s.plainRoutes()
+	value, _ := routes.Load(key)
 	r, _ := value.(*route)
 	if r != nil && !r.localRefused {
 		if namesake, _ := s.hasLocalNamesake(ctx); namesake {

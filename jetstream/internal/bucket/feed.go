@@ -112,13 +112,10 @@ func (f *Feed[T]) Close() { f.consumer.Close() }
 // client's timeout bounds the wait for each item, so that an outage does not hold it for good.
 func (f *Feed[T]) Scan(ctx context.Context, visit func(*T)) error {
 	defer f.Close()
-	next := f.consumer.NextInitial
-	if _, bounded := ctx.Deadline(); !bounded {
-		next = func(ctx context.Context) (*jetstream.Msg, error) {
-			ctx, cancel := context.WithTimeout(ctx, f.js.Timeout())
-			defer cancel()
-			return f.consumer.NextInitial(ctx)
-		}
+	next := func(ctx context.Context) (*jetstream.Msg, error) {
+		ctx, cancel := Bound(ctx, f.js)
+		defer cancel()
+		return f.consumer.NextInitial(ctx)
 	}
 	for {
 		item, err := f.read(ctx, next)
