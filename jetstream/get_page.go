@@ -50,6 +50,9 @@ var errNoBatchedGet = fmt.Errorf("%w: a batched get needs nats-server %s or late
 
 // getPage sends one batched get, and returns the whole answer.
 func (s *Stream) getPage(ctx context.Context, request *directRequest, refuseMirror bool) (*directPage, error) {
+	if err := s.client.engine().NeedHeaders(); err != nil {
+		return nil, err
+	}
 	cfg, err := s.configWith(ctx, func(cfg *StreamConfig) bool { return cfg.AllowDirect })
 	if err != nil {
 		return nil, err

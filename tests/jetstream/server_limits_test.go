@@ -69,4 +69,6 @@ func TestReceivingNeedsAServerWithHeaders(t *testing.T) {
 	f.store("d")
 	_, err = direct.GetMsg(t.Context(), 1, nil)
 	assert.ErrorIs(t, err, reprise.ErrHeadersUnsupported)
+	_, err = direct.GetBatch(t.Context(), 1, nil)
+	assert.ErrorIs(t, err, reprise.ErrHeadersUnsupported)
 }
