@@ -41,6 +41,9 @@ type rig struct {
 	sent     []sent
 	// onSend, unless nil, is told of each frame, with the lock held.
 	onSend func(s sent, perishable bool)
+
+	// deliveries is the consumer's own sequence. One that did not rise would look like a reset.
+	deliveries atomic.Uint64
 }
 
 func newRig(s Settings, leases ...time.Duration) *rig {
@@ -69,7 +72,7 @@ func (r *rig) deliver(seq uint64) *Ticket { return r.deliverAs(seq, 1, time.Now(
 
 func (r *rig) deliverAs(seq uint64, count int, published time.Time) *Ticket {
 	t := new(Ticket)
-	r.Issue(t, fmt.Sprintf("$JS.ACK.S.C.%d.%d.1.%d.0", count, seq, published.UnixNano()), r.clock.Now())
+	r.Issue(t, fmt.Sprintf("$JS.ACK.S.C.%d.%d.%d.%d.0", count, seq, r.deliveries.Add(1), published.UnixNano()), r.clock.Now())
 	return t
 }
 
