@@ -11,6 +11,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/internal/clock"
+	"github.com/reprise-go/reprise/internal/receive"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
@@ -156,6 +157,7 @@ func (d *dispatcher) undo(forgotten []job) {
 // run holds, and returns how many are elsewhere. overdue says that what was lost must have come again by now.
 func (d *dispatcher) countUnacked(read *reading, overdue bool) (missing int) {
 	info := read.info
+	var repeats []*receive.Delivery
 	d.event(func(now clock.Instant) {
 		// After a reset to sequence 1, a server can go on reporting the ack floor from before it.
 		// The messages that seem to be missing are then those in hand.
@@ -170,7 +172,11 @@ func (d *dispatcher) countUnacked(read *reading, overdue bool) (missing int) {
 		for j := range d.sched.Unacked() {
 			delivery := j.Msg.delivery
 			m := delivery.Metadata()
-			if read.counts(&m, delivery.Arrived(), floor) && !j.Repeat && !delivery.Acked() && !delivery.Lapsed() {
+			switch {
+			case delivery.Acked() || delivery.Lapsed():
+			case j.Repeat:
+				repeats = append(repeats, delivery)
+			case read.counts(&m, delivery.Arrived(), floor):
 				held[m.StreamSeq] = true
 			}
 		}
@@ -180,6 +186,13 @@ func (d *dispatcher) countUnacked(read *reading, overdue bool) (missing int) {
 			LastDelivery: info.Delivered.Consumer, Position: info.Delivered.Stream, Pending: info.NumPending,
 		}, now)
 	})
+	// The consumer counts the second copy of a finished message only if the first came from a shelf. Nothing
+	// starts while the run is out of step, so the ack that settles that question cannot wait for its turn.
+	if missing > 0 {
+		for _, delivery := range repeats {
+			_ = delivery.Send(ack.Ack, 0) // If this is lost, the lease brings the message again.
+		}
+	}
 	return missing
 }
 

@@ -182,6 +182,45 @@ func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T)
 	}
 }
 
+// After a reset the worker has a message twice: on its shelf, and in a new delivery. When the first is finished,
+// the consumer still counts the second, which must not keep the worker from getting into step.
+func TestASecondCopyOfAFinishedMessageDoesNotStallAnOrderedWorker(t *testing.T) {
+	t.Parallel()
+	f, log, cfg, cured, held := startResettable(t, 0), newKeyLog(), ordered(), newGate(t), newGate(t)
+	cfg.Key = nil
+	var entered atomic.Bool
+	f.publishKeys(1, 1, "a")
+	w := f.run(cfg, log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
+		if err := cured.failUnless(ctx, m); err != nil {
+			return err
+		}
+		entered.Store(true)
+		return held.handle(ctx, m)
+	}))
+	f.awaitSetAside(0, 1)
+	f.reset(1)
+	w.await("the second delivery", func() bool { return f.info().NumAckPending == 1 })
+	// By the time of two more calls, the worker has taken note of the reset.
+	calls := len(log.of("a").called)
+	w.await("more failures", func() bool { return len(log.of("a").called) > calls+2 })
+	cured.open()
+	w.await("the call that succeeds", entered.Load)
+
+	// The pause keeps the second copy waiting until the first delivery on a new link puts the worker out of step.
+	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
+	time.Sleep(300 * time.Millisecond) // The worker trusts what it knows of the consumer for 100 ms.
+	held.open()
+	f.awaitDone(log, 1)
+	f.awaitBacklog(worker.Backlog{Unacked: 1})
+	require.NoError(t, f.nc.Reconnect(t.Context()))
+	f.publishKeys(2, 2, "a")
+	w.await("a pull on the new link", func() bool { return f.info().NumWaiting > 0 })
+	require.NoError(t, f.consumer.Resume(t.Context()))
+
+	f.awaitDone(log, 2)
+	f.awaitIdle()
+}
+
 // staleInfo is a dialer behind which a consumer's info says that 9 messages are delivered and acked, until
 // more are. A server does so when a reset to sequence 1 meets a write of the consumer's file.
 type staleInfo struct {
