@@ -37,7 +37,7 @@ var (
 	retries   = testkit.Retries{Stream: "S", Consumer: "C"}
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
 
 // fixture is the stream "S" on the subjects "s.>", with its consumer "C" and its queue.
 type fixture struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 	tick = 5 * time.Millisecond
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
 
 // fixture is a client, with shorthands that fail the test on an error.
 type fixture struct {

@@ -28,11 +28,7 @@ const (
 	tick     = 10 * time.Millisecond
 )
 
-func TestMain(m *testing.M) {
-	// A server that stops while it sets up a source goes on waiting for the origin's answer.
-	const sourceSetUp = "github.com/nats-io/nats-server/v2/server.(*stream).trySetupSourceConsumer.func3"
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction(sourceSetUp))
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
 
 // fixture is a client, with shorthands that fail the test on an error.
 type fixture struct {
