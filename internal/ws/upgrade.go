@@ -18,11 +18,14 @@ import (
 // whose query may hold a secret.
 func Upgrade(ctx context.Context, stream net.Conn, target *url.URL, header http.Header, compress bool) (*Conn, error) {
 	c := &Conn{Conn: stream, out: gatherer{Conn: stream}, compress: compress}
+	unasked, ask := context.WithCancel(ctx)
+	defer ask()
+	link := askFirst{Conn: &c.out, asked: unasked.Done(), ask: ask}
 	options := &websocket.DialOptions{
 		HTTPHeader: header, Host: header.Get("Host"),
 		HTTPClient: &http.Client{
 			Transport: withoutRedirects{&http.Transport{
-				DialContext:            func(context.Context, string, string) (net.Conn, error) { return &c.out, nil },
+				DialContext:            func(context.Context, string, string) (net.Conn, error) { return link, nil },
 				DisableKeepAlives:      true,
 				DisableCompression:     true,
 				MaxResponseHeaderBytes: maxAnswer,
@@ -57,4 +60,23 @@ func (t withoutRedirects) RoundTrip(request *http.Request) (*http.Response, erro
 		answer.Header.Del("Location")
 	}
 	return answer, err
+}
+
+// askFirst reads nothing before the first write. Package http reads from the start, and
+// would fail without a cause on the greeting of a server that does not speak HTTP.
+type askFirst struct {
+	net.Conn
+
+	asked <-chan struct{}
+	ask   func()
+}
+
+func (a askFirst) Read(p []byte) (int, error) {
+	<-a.asked
+	return a.Conn.Read(p)
+}
+
+func (a askFirst) Write(p []byte) (int, error) {
+	a.ask()
+	return a.Conn.Write(p)
 }

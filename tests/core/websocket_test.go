@@ -354,3 +354,26 @@ func TestAGatewaysOwnFrames(t *testing.T) {
 	assert.NoError(t, receive(t, pinged))
 	assert.ErrorContains(t, c.event(reprise.EventDisconnected, 1).Err, "the server closed the connection")
 }
+
+// A plain NATS port greets at once, which an HTTP client may read before it has sent its request.
+func TestAGreetingBeforeTheUpgradeIsNamed(t *testing.T) {
+	webSocketTest(t)
+	greeted := dialerFunc(func(context.Context, string, string) (net.Conn, error) {
+		ours, theirs := net.Pipe()
+		go func() { _, _ = io.Copy(io.Discard, theirs) }()
+		return greeting{ours, strings.NewReader(testkit.Info)}, nil
+	})
+	for range 2000 {
+		_, err := dial(t, "ws://nats.test", reprise.Config{Dialer: greeted})
+		require.ErrorContains(t, err, "the server's port for nats://")
+	}
+}
+
+// greeting is a link on which a text has arrived, and nothing follows.
+type greeting struct {
+	net.Conn
+
+	text io.Reader
+}
+
+func (g greeting) Read(p []byte) (int, error) { return g.text.Read(p) }
