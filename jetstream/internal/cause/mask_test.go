@@ -105,7 +105,8 @@ func TestWhatTellsCausesApartIsKept(t *testing.T) {
 }
 
 func TestErrorsOfOneShapeHaveOneCause(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	source := new(rand.PCG)
+	random := rand.New(source)
 	const digits, lower, upper = "0123456789", "abcdefghijklmnopqrstuvwxyz", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	draw := func(alphabet string, n int) string {
 		id := make([]byte, n)
@@ -152,6 +153,7 @@ func TestErrorsOfOneShapeHaveOneCause(t *testing.T) {
 		"Go time":   moment("2006-01-02 15:04:05.999999999 -0700 MST"),
 		"long date": moment("Monday, January 2, 2006 3:04 PM"),
 	} {
+		source.Seed(1, 2) // For each kind, or the map's order would decide which values it gets.
 		for _, shape := range []string{"order %s not found", "charge %s: status 503", "sync (%s) failed"} {
 			for range 1000 {
 				text := fmt.Sprintf(shape, value())
