@@ -18,33 +18,35 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// Auth says who a client is. Set the fields of one method.
+// Auth holds a client's credentials. Set the fields of one authentication method.
 //
-// A server whose URL has credentials gets those in place of User, Password and
-// the token. If none of these is set, the first URL with credentials serves for all.
+// Credentials in a server's URL replace User, Password and the token for that server. If Auth has no
+// user, password or token, a server whose URL has no credentials gets those of the first URL that has
+// some.
 type Auth struct {
 	User, Password string
 
-	// Token is a fixed token. TokenFunc comes before it, and is called for each link.
+	// Token is a fixed token. TokenFunc takes precedence over Token, and is called for each new link.
 	Token     string
 	TokenFunc func(ctx context.Context) (string, error)
 
-	// CredsFile is the path of a file with a user's JWT and seed, or with a seed or a bearer
-	// JWT alone. It is read again for each link, and comes before the fields below.
+	// CredsFile is the path of a file that holds a user's JWT and seed, only a seed, or only a bearer
+	// JWT. The file is read again for each new link. It takes precedence over Creds, JWT, Seed and
+	// Sign.
 	CredsFile string
-	// Creds is the text of such a file, as a secret store or the environment gives it.
+	// Creds is the content of a credentials file, for example from a secret store or the environment.
 	Creds string
 	// JWT is a user's JWT. It needs Seed or Sign, unless it is a bearer token.
 	JWT string
-	// Seed is a user's private NKey, which begins with "SU". It comes before Sign.
+	// Seed is a user's private NKey, which begins with "SU". It takes precedence over Sign.
 	Seed string
-	// Sign signs the server's nonce with a key that is kept elsewhere. It needs
-	// JWT, or else the key's public half in NKey.
+	// Sign signs the server's nonce with a key that is kept elsewhere. It needs JWT, or else the public
+	// key in NKey.
 	Sign func(ctx context.Context, nonce []byte) ([]byte, error)
 	NKey string
 
-	// Load is called for each link, and its result takes the place of all the
-	// fields above. It serves for any credentials that rotate.
+	// Load is called for each new link, and the Auth that it returns is used in place of all the fields
+	// above. Use it for credentials that rotate.
 	Load func(ctx context.Context) (Auth, error)
 }
 
@@ -57,7 +59,7 @@ func (a Auth) GoString() string { return a.String() }
 // MarshalText hides the secrets from encoders and structured logs, as String does.
 func (a Auth) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 
-// check finds, before any dial, what could only fail at a server.
+// check finds the mistakes that can be seen before dialling, and that a server would only reject.
 func (a *Auth) check() error {
 	if a.Password != "" && a.User == "" {
 		return errors.New("Auth.Password needs Auth.User")
@@ -66,7 +68,8 @@ func (a *Auth) check() error {
 	return err
 }
 
-// identity is who signs the server's nonce, if anyone does.
+// identity is a user's JWT or public key, and the function that signs the server's nonce, if there is
+// one.
 type identity struct {
 	jwt, publicKey string
 	sign           func(ctx context.Context, nonce []byte) ([]byte, error)
@@ -86,7 +89,8 @@ func (a *Auth) identity() (identity, error) {
 	case a.Seed != "":
 		return id.withSeed("Auth.Seed", strings.TrimSpace(a.Seed))
 	case a.Sign == nil && isWholeJWT(id.jwt):
-		// A scoped signing key can make its users bearers, so only the server knows whether this is one.
+		// A JWT without a key is allowed here. A scoped signing key can make its users' JWTs bearer
+		// tokens, so only the server knows whether this JWT needs a signature.
 	case a.Sign == nil && (id.jwt != "" || a.NKey != ""):
 		return identity{}, errors.New("Auth.JWT and Auth.NKey need Auth.Seed or Auth.Sign, unless the JWT is a whole bearer token")
 	case a.Sign != nil && id.jwt == "" && !nkeys.IsValidPublicUserKey(a.NKey):
@@ -107,8 +111,8 @@ func (id identity) withSeed(source, seed string) (identity, error) {
 	return id, nil
 }
 
-// parseCreds knows the JWT and the seed by their form, not by the lines around
-// them, since editors, shells and environment files all reshape those lines.
+// parseCreds finds the JWT and the seed in the text of a credentials file. It recognizes them by their
+// form, and ignores the BEGIN and END lines, which editors, shells and environment files often reshape.
 func parseCreds(source, text string) (identity, error) {
 	var id identity
 	var seed string

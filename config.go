@@ -18,32 +18,36 @@ import (
 
 // Config holds the settings of a connection. The zero value is a good default.
 type Config struct {
-	// NakPacing is the period of the bursts in which delayed NAKs are sent, so that
-	// the server finds time to redeliver. All clients of a consumer should share
-	// one period. 0 means 50 ms; a negative value sends each NAK at once, with its
-	// exact delay, as nats.zig does.
+	// NakPacing is the period of the bursts in which delayed NAKs are sent. Each delayed NAK restarts
+	// the consumer's redelivery timer on the server, so a steady flow of them stops all redelivery. The
+	// gaps between bursts let that timer fire. All clients of a consumer should use the same period.
+	//
+	// 0 means 50 ms. A negative value sends each NAK at once, with its exact delay, as nats.zig does.
 	NakPacing time.Duration
-	// ServerTimedNaks leaves every delay to the server's timer, which other clients' NAKs can
-	// hold up for seconds. By default the connection keeps the time of a delay that ends within
-	// the message's lease: it sends a delayed NAK with 2 s added, as a fallback, and a plain NAK
-	// when the retry is due. The server then publishes two NAK advisories for the retry.
+	// ServerTimedNaks leaves the timing of every delayed NAK to the server, whose timer other clients'
+	// NAKs can hold up for seconds.
+	//
+	// By default the connection itself times a delay that ends within the message's lease, which is the
+	// time that the server waits for an ack. It sends a delayed NAK with 2 s added, as a fallback, and
+	// then a plain NAK when the retry is due. The server publishes two NAK advisories for such a retry.
 	ServerTimedNaks bool
 
 	// Name identifies the client in the server's monitoring.
 	Name string
-	// Auth says who the client is. Credentials in a server's URL come before it.
+	// Auth holds the client's credentials. Those in a server's URL take precedence.
 	Auth Auth
 	// TLS asks for TLS with every server, as a tls:// URL does, and configures it.
 	TLS *TLS
 	// WebSocket has the settings for ws:// and wss:// URLs, which work without any.
 	WebSocket WebSocket
-	// Dialer opens the links. The default dials TCP. Another gets host names unresolved.
+	// Dialer opens the network connection of each link. The default dials TCP. A custom Dialer is given
+	// host names as they are, not resolved to addresses.
 	Dialer Dialer
 	// ConnectTimeout bounds the dial and the handshake with one address of a server. 0 means 5 s.
 	ConnectTimeout time.Duration
 
-	// KeepOrder tries the servers in the order given, and the addresses of a name
-	// in the resolver's. By default both are shuffled.
+	// KeepOrder tries the servers in the order given, and the addresses of a host name in the order
+	// that the resolver returns. By default both are shuffled.
 	KeepOrder bool
 	// NoDiscovery keeps the servers that a cluster advertises out of the pool.
 	NoDiscovery bool
@@ -53,16 +57,17 @@ type Config struct {
 	// RetryAuthErrors goes on reconnecting when a server refuses the credentials.
 	// By default the same refusal twice in a row closes the connection.
 	RetryAuthErrors bool
-	// MaxReconnects is how many failures in a row take a server out of the pool.
-	// The connection closes when the pool is empty. 0 means that it tries for
-	// ever, and a negative value that it never reconnects.
+	// MaxReconnects is the number of failed reconnects in a row after which a server is removed from
+	// the pool. The connection closes when the pool is empty. 0 means no limit, and a negative value
+	// turns reconnecting off.
 	MaxReconnects int
-	// ReconnectDelay gives the wait after the n-th failed round of the pool, from 1.
-	// The first round has no wait. The default doubles from 50 ms to 2 s, with jitter.
+	// ReconnectDelay returns how long to wait after a failed round, in which each server of the pool is
+	// tried once. Rounds count from 1, and there is no wait before the first. The default doubles from
+	// 50 ms to 2 s, with jitter.
 	ReconnectDelay func(round int) time.Duration
 
-	// PingInterval is the time between keepalive pings, which also free the buffers
-	// that a burst has left. 0 means 20 s; a negative value turns them off.
+	// PingInterval is the time between keepalive pings. Each ping also frees the buffers that a burst
+	// of traffic has grown. 0 means 20 s; a negative value turns the pings off.
 	PingInterval time.Duration
 	// MaxPingsOut is how many pings may go unanswered before the link is replaced. 0 means 2.
 	MaxPingsOut int
@@ -71,26 +76,26 @@ type Config struct {
 	WriteTimeout time.Duration
 	// WriteBuffer is how many bytes may be queued before publishers wait. 0 means 256 KiB.
 	WriteBuffer int
-	// ReconnectBuffer is the same limit while there is no link. 0 means 8 MiB.
-	// With a negative value, publishes and requests then fail with ErrDisconnected.
+	// ReconnectBuffer takes the place of WriteBuffer while the link is down. 0 means 8 MiB. With a
+	// negative value, publishes and requests fail with ErrDisconnected while the link is down.
 	ReconnectBuffer int
 
 	// InboxPrefix begins the subjects on which replies and pulled messages arrive.
 	// The default is "_INBOX".
 	InboxPrefix string
-	// NoEcho keeps the connection's own messages from its subscriptions.
+	// NoEcho stops the server from delivering the connection's own messages to its subscriptions.
 	NoEcho bool
 
-	// OnEvent is called for each event, in order, on a goroutine that does nothing
-	// else. Events are dropped while 1024 of them wait for it.
+	// OnEvent is called for each event, in order, on a goroutine that does nothing else. While 1024
+	// events are waiting for the callback, further ones are dropped.
 	OnEvent func(Event)
-	// Logger gets the events too: trouble as a warning, a reconnect as information,
-	// the rest for debugging. The default is slog.Default.
+	// Logger logs the events: an event with an error at level Warn, a reconnect or a server's lame duck
+	// mode at level Info, and the rest at level Debug. The default is slog.Default.
 	Logger *slog.Logger
 }
 
-// Dialer opens a link to a server. *net.Dialer is one; another can go through a
-// proxy, or to a server in the same process.
+// Dialer opens the network connection to a server. *net.Dialer implements it. A custom Dialer can go
+// through a proxy, or to a server in the same process.
 type Dialer interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }

@@ -15,10 +15,11 @@ type Conn conn.Conn
 
 func (c *Conn) engine() *conn.Conn { return (*conn.Conn)(c) }
 
-// Connect connects to one of the comma-separated urls, each of the form
-// [nats:// or tls://][user:password@ or token@]host[:port]. Or else all of them begin
-// with ws:// or wss://, and may end in a path and a query. It tries each once.
-// The context bounds the dial only.
+// Connect connects to one of the servers in urls, a comma-separated list. It tries each server once.
+// The context bounds only this call, not the life of the connection.
+//
+// A URL has the form [nats:// or tls://][user:password@ or token@]host[:port]. For WebSocket, every URL
+// of the list begins with ws:// or wss://, and may end in a path and a query.
 func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	if cfg == nil {
 		cfg = new(Config)
@@ -52,28 +53,31 @@ func (c *Conn) PublishMsg(ctx context.Context, m *msg.Msg) error {
 	return c.engine().Publish(ctx, &p)
 }
 
-// Flush returns once a server has handled all that was queued. That includes the exact
-// delay of each NAK that waits for its burst or that the connection is timing; see
-// [Config.ServerTimedNaks]. It waits out a reconnect, and cannot vouch for what was
-// written to the link that broke.
+// Flush returns once a server has handled everything that was queued before the call. If the link is
+// down or breaks, Flush waits for the next one. It cannot confirm what was written to a link that
+// broke.
+//
+// Flush also sends the delayed NAKs that the connection is holding for a burst or timing itself, each
+// with its exact remaining delay. See [Config.NakPacing] and [Config.ServerTimedNaks].
 func (c *Conn) Flush(ctx context.Context) error { return c.engine().Flush(ctx) }
 
-// Drain closes the connection without dropping work. Subscriptions and JetStream
-// loops stop taking messages and finish those that they have; then Drain flushes
-// and closes. If ctx ends first, or 30 s pass when it has no deadline, Drain closes
-// at once and returns the context's error. Cut short by Close, it returns ErrClosed.
+// Drain closes the connection without dropping work. Subscriptions and JetStream loops stop taking new
+// messages and finish those that they have; then Drain flushes and closes. If ctx ends first, or 30 s
+// pass when ctx has no deadline, Drain closes at once and returns the context's error. If Close
+// interrupts it, Drain returns ErrClosed.
 //
-// It also waits for fetched messages to be settled. For one that is renewed, or whose
-// Fetch the drain has ended, it waits as long as the lease lasts. For any other it gives
-// up once none has been settled for 2 s.
+// Drain also waits for the messages of a JetStream Fetch to get their final ack:
+//   - For a message whose lease is being renewed, or whose Fetch the drain has ended, it waits for as
+//     long as the lease lasts.
+//   - For the other messages, it stops waiting once 2 s pass in which no message gets its final ack.
 //
-// From inside the body of a receive loop, Drain cannot wait for that loop. It then
-// returns at once and finishes in the background; see Done.
+// When Drain is called from a callback or the body of a receive loop, it cannot wait for that loop. It
+// then returns at once and finishes in the background; see [Conn.Done].
 func (c *Conn) Drain(ctx context.Context) error { return c.engine().Drain(ctx) }
 
-// Close ends the connection. It hands back buffered JetStream messages and sends
-// what is queued, waiting up to 2 s for the server; ErrUnsent says that this
-// failed. It may be called again, and from any goroutine or callback.
+// Close ends the connection. It NAKs the JetStream messages that are still buffered, so that other
+// clients get them, and sends what is queued. It waits up to 2 s for the server to confirm that, and
+// otherwise returns ErrUnsent. Close may be called more than once, and from any goroutine or callback.
 func (c *Conn) Close() error { return c.engine().Close() }
 
 // Done is closed when the connection has ended, by Close, by Drain or by giving up.
@@ -83,8 +87,8 @@ func (c *Conn) Done() <-chan struct{} { return c.engine().Done() }
 // matches ErrClosed, and also the cause if the connection gave up by itself.
 func (c *Conn) Err() error { return c.engine().Ended() }
 
-// Reconnect flushes, drops the link and waits for the next, which is to another
-// server if the pool has one. While there is no link it only waits.
+// Reconnect flushes, drops the link and waits for a new one, which is to another server if the pool has
+// one. If the link is already down, Reconnect only waits for the new one.
 func (c *Conn) Reconnect(ctx context.Context) error { return c.engine().Reconnect(ctx) }
 
 // RTT measures one round trip to the server. It fails with ErrDisconnected while

@@ -7,7 +7,7 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// Errors of the caller's input. Nothing was sent, and the connection lives.
+// Errors in the caller's input. Nothing was sent, and the connection stays usable.
 var (
 	// ErrInvalidURL reports a server URL that cannot be read.
 	ErrInvalidURL = conn.ErrInvalidURL
@@ -36,7 +36,8 @@ var (
 	ErrDisconnected = conn.ErrDisconnected
 	// ErrBufferFull reports that a frame found no room in the write buffer, and was not sent.
 	ErrBufferFull = conn.ErrBufferFull
-	// ErrUnsent reports that Close could not see all queued frames to the server.
+	// ErrUnsent reports that Close ended the connection before the server had confirmed all that was
+	// queued.
 	ErrUnsent = conn.ErrUnsent
 	// ErrNoResponders reports a request to a subject that nobody listens on.
 	ErrNoResponders = conn.ErrNoResponders
@@ -49,7 +50,8 @@ var (
 
 // Errors of a server or of the link to it. They come from Connect, or in an Event.
 var (
-	// ErrNoServers reports that no server of the pool accepted. It wraps each one's reason.
+	// ErrNoServers reports that no server of the pool accepted the connection. It wraps each one's
+	// reason.
 	ErrNoServers = conn.ErrNoServers
 	// ErrTLSUnavailable reports a server that offers no TLS when TLS was asked for.
 	ErrTLSUnavailable = conn.ErrTLSUnavailable
@@ -61,8 +63,9 @@ var (
 	ErrPermission = conn.ErrPermission
 	// ErrMaxConnections reports a server or an account at its limit of connections.
 	ErrMaxConnections = conn.ErrMaxConnections
-	// ErrMaxSubscriptions reports a connection at the server's limit of subscriptions. The
-	// subscription that was one too many ends with it, and so does a request that needed one.
+	// ErrMaxSubscriptions reports a connection at the server's limit of subscriptions. The subscription
+	// that exceeded the limit ends with this error. A request fails with it if the subscription for its
+	// reply was refused.
 	ErrMaxSubscriptions = conn.ErrMaxSubscriptions
 	// ErrStaleConnection reports a link on which one side stopped answering or reading.
 	ErrStaleConnection = conn.ErrStaleConnection
@@ -72,11 +75,12 @@ var (
 	ErrFrameTooLarge = wire.ErrFrameTooLarge
 )
 
-// ServerError is an error that the server sent, word for word in its field Text.
-// It matches the sentinel that the text stands for, if there is one.
+// ServerError is an error that the server sent. Its field Text has the server's exact words. With
+// [errors.Is] it matches the error of this package that the text stands for, if there is one.
 type ServerError = conn.ServerError
 
-// PermissionError reports what the server's permissions refused: a publish to its
-// field Subject or, if Subscribe is set, a subscription to Subject in Queue. The
-// request or the subscription fails with it, and it also comes in an Event.
+// PermissionError reports an operation that the server's permissions refused. If its field Subscribe is
+// set, that was a subscription to Subject, in the queue group Queue. Otherwise it was a publish to
+// Subject. A refused request or subscription fails with this error, and every refusal is also reported
+// in an [Event].
 type PermissionError = conn.PermissionError

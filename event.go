@@ -22,13 +22,13 @@ const (
 	EventClosed = EventKind(conn.EventClosed)
 	// EventServersDiscovered reports that the pool has grown.
 	EventServersDiscovered = EventKind(conn.EventServersDiscovered)
-	// EventLameDuck reports that the server is about to shut down. The connection
-	// moves on when the server drops it, or sooner if Reconnect is called.
+	// EventLameDuck reports that the server is about to shut down. The connection reconnects when the
+	// server drops the link, or sooner if Reconnect is called.
 	EventLameDuck = EventKind(conn.EventLameDuck)
 	// EventSlowConsumer reports that a subscription has begun to drop messages.
 	EventSlowConsumer = EventKind(conn.EventSlowConsumer)
-	// EventError reports trouble that no call is there to return: an error from
-	// the server, failed reconnects, or a JetStream pull that is recovering.
+	// EventError reports an error that no call can return: an error from the server, failed reconnects,
+	// or a JetStream pull that is recovering.
 	EventError = EventKind(conn.EventError)
 )
 
@@ -60,10 +60,11 @@ type Event struct {
 	Kind EventKind
 	// Server is the URL of the server concerned, without credentials, if there is one.
 	Server string
-	// Subject is that of the subscription or the publish concerned, if there is one.
+	// Subject is the subject of the subscription or the publish concerned, if there is one.
 	Subject string
-	// Dropped is how many messages a slow subscription has dropped so far, or how
-	// many queued messages the server of a new link would have refused.
+	// Dropped counts lost messages. With EventSlowConsumer, it is how many the subscription has dropped
+	// so far. With EventError, it is how many queued publishes were dropped because the server of a new
+	// link would have refused them.
 	Dropped uint64
 	// Err is the cause, for the kinds that have one.
 	Err error

@@ -24,9 +24,9 @@ func (s *Subscription) Consume(ctx context.Context, fn func(*msg.Msg)) error {
 	})
 }
 
-// Messages yields each message in turn, and ends as Consume does; an error that
-// ends it is its last item. It also yields ErrSlowConsumer, and then goes on, once
-// for each run of dropped messages.
+// Messages yields each message in turn. It ends when [Subscription.Consume] would return, and yields
+// the error, if there is one, as its last item. When messages have been dropped, it yields
+// ErrSlowConsumer once for each gap, and goes on.
 func (s *Subscription) Messages(ctx context.Context) iter.Seq2[*msg.Msg, error] {
 	return func(yield func(*msg.Msg, error) bool) {
 		err := s.loop(ctx, func(m *msg.Msg) bool {
@@ -45,7 +45,8 @@ func (s *Subscription) Messages(ctx context.Context) iter.Seq2[*msg.Msg, error] 
 func (s *Subscription) loop(ctx context.Context, body func(*msg.Msg) bool) error {
 	defer s.conn.EnterLoop()()
 
-	// The message in the body's hands is settled under the lock that takes the next.
+	// A message counts as pending until body returns. It is taken off the counts when the next message
+	// is taken, so that each message costs one lock.
 	none := pendingSize{payload: -1}
 	inHand := none
 	settle := func() {
@@ -82,8 +83,8 @@ func (s *Subscription) loop(ctx context.Context, body func(*msg.Msg) bool) error
 	}
 }
 
-// Next waits for a message. It fails once with ErrSlowConsumer after messages were
-// dropped, and for good with ErrUnsubscribed when the subscription has ended.
+// Next waits for a message. After messages were dropped, one call fails with ErrSlowConsumer. Once the
+// subscription has ended, every call fails with ErrUnsubscribed, or with the error that ended it.
 func (s *Subscription) Next(ctx context.Context) (*msg.Msg, error) {
 	var one [1]*msg.Msg
 	_, err := s.NextBatch(ctx, one[:])
@@ -101,7 +102,7 @@ func (s *Subscription) TryNext() (*msg.Msg, error) {
 // returns their count. It fails as Next does.
 func (s *Subscription) NextBatch(ctx context.Context, batch []*msg.Msg) (int, error) {
 	if len(batch) == 0 {
-		return 0, fmt.Errorf("%w: the batch has no room", ErrInvalidConfig)
+		return 0, fmt.Errorf("%w: the batch slice is empty", ErrInvalidConfig)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -131,7 +132,8 @@ func (s *Subscription) fill(batch []*msg.Msg) int {
 	return n
 }
 
-// news returns the error that a receiver must hear before any message.
+// news returns the error to report ahead of any queued message: ErrSlowConsumer, once for each gap, or
+// the reason why the subscription has ended. The caller holds s.mu.
 func (s *Subscription) news() error {
 	if s.slowUntold {
 		s.slowUntold = false
@@ -140,7 +142,8 @@ func (s *Subscription) news() error {
 	return s.err
 }
 
-// await gives up s.mu until a message is queued or there is an error to return.
+// await waits until a message is queued or there is an error to return. The caller holds s.mu, which is
+// released during the wait.
 func (s *Subscription) await(ctx context.Context) error {
 	for {
 		if err := ctx.Err(); err != nil {
@@ -173,7 +176,7 @@ func (s *Subscription) pop() *msg.Msg {
 	return m
 }
 
-// passOn wakes a receiver that waits, if there is something for it.
+// passOn wakes one waiting goroutine, if there is a message or a gap to report.
 func (s *Subscription) passOn() {
 	if s.waiters > 0 && (s.queue.Len() > 0 || s.slowUntold) {
 		select {

@@ -46,14 +46,18 @@ type RequestManyOptions struct {
 
 	// MaxReplies ends the replies at this count. 0 means no limit.
 	MaxReplies int
-	// Stall ends them when no further one comes for this long. 0 means no limit.
+	// Stall ends the replies when this much time passes after a reply without another. 0 means no
+	// limit.
 	Stall time.Duration
 }
 
-// RequestMany sends m each time it is ranged over, and yields the replies until
-// ctx ends, an option says so or the loop breaks, as it would at a sentinel reply.
-// The end of ctx is an error only if no reply came. A broken link is ErrDisconnected,
-// after the replies that had arrived. An error is the last item.
+// RequestMany sends a request and yields its replies. The request is sent anew each time the iterator
+// is ranged over.
+//
+// The replies end when ctx ends, when a limit in o is reached, or when the caller breaks the loop, for
+// example at a reply that marks the end. The end of ctx is an error only if no reply came. If the link
+// breaks, the replies that had arrived are followed by ErrDisconnected. An error is always the last
+// item.
 func (c *Conn) RequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOptions) iter.Seq2[*msg.Msg, error] {
 	if o == nil {
 		o = new(RequestManyOptions)
@@ -83,8 +87,9 @@ func (c *Conn) RequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOption
 	}
 }
 
-// nextReply waits for a reply, for no longer than stall if that is above zero. Time
-// that the caller spent on earlier replies does not cost it those that have arrived.
+// nextReply waits for a reply, for no longer than stall if that is above zero. After a deadline it
+// still returns the replies that have arrived, so a caller that was slow with earlier replies loses
+// none.
 func (s *Subscription) nextReply(ctx context.Context, stall time.Duration) (*msg.Msg, error) {
 	wait, cancel := ctx, func() {}
 	if stall > 0 {

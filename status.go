@@ -62,7 +62,7 @@ func (c *Conn) SetServers(urls string) error { return c.engine().SetServers(urls
 // Buffered returns how many bytes are queued and wait to be written.
 func (c *Conn) Buffered() int { return c.engine().Buffered() }
 
-// ServerInfo is what a server says of itself.
+// ServerInfo describes a server, as the server itself reports it.
 type ServerInfo struct {
 	// URL is where the server was reached, without credentials. It is empty
 	// while there is no link.
@@ -73,7 +73,7 @@ type ServerInfo struct {
 	Cluster, Domain string
 	// MaxPayload is the size of the largest message that it takes, header included.
 	MaxPayload int64
-	// JetStream says that the server runs JetStream, at the level APILevel.
+	// JetStream says whether the server runs JetStream. APILevel is the level of its JetStream API.
 	JetStream bool
 	APILevel  int
 	// LameDuck says that the server is about to shut down.

@@ -8,8 +8,9 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// sharedBacklog is how many messages may wait in the connection's slabs. Each keeps its neighbours
-// from being freed, and no limit counts those. A subscription with more gets slabs of its own.
+// sharedBacklog is how many queued messages a subscription may have before it gets slabs of its own. A
+// message in one of the connection's slabs keeps the other messages in that slab from being freed, and
+// the pending limits do not count that memory.
 const sharedBacklog = 256
 
 // subscriber is a Subscription as the connection sees it.
@@ -39,7 +40,7 @@ func (r *subscriber) Commit() int {
 	return 0
 }
 
-// Reject keeps the messages that came on earlier links.
+// Reject ends the subscription with err, after the messages that are queued from earlier links.
 func (r *subscriber) Reject(_ *conn.Sub, err error) { (*Subscription)(r).cutOff(err) }
 
 // pendingSize is what a message adds to the pending counts.
@@ -56,7 +57,7 @@ func (s *Subscription) admit(m *msg.Msg) {
 		s.drop()
 	} else {
 		if s.behind {
-			m = m.Clone() // Or it would keep its dropped neighbours from being freed.
+			m = m.Clone() // Otherwise it would keep the dropped messages in its slab from being freed.
 			s.behind = s.exceeds(pendingSize{}, s.maxMsgs-s.maxMsgs/2, s.maxBytes-s.maxBytes/2)
 		}
 		s.queue.Push(m)
@@ -70,13 +71,15 @@ func (s *Subscription) admit(m *msg.Msg) {
 	}
 }
 
-// exceeds reports whether one more message would exceed either limit. One that is not positive is none.
+// exceeds reports whether one more message of this size would exceed maxMsgs or maxBytes. A limit of 0
+// or less is no limit.
 func (s *Subscription) exceeds(size pendingSize, maxMsgs, maxBytes int) bool {
 	return maxMsgs > 0 && s.stats.PendingMessages >= maxMsgs ||
 		maxBytes > 0 && size.header+size.payload > maxBytes-s.headerBytes-s.stats.PendingBytes
 }
 
-// drop tells the receiver of each gap, and raises an event when the subscription has newly fallen behind.
+// drop counts a dropped message. The receiver gets one ErrSlowConsumer for each gap. An event is raised
+// only when the subscription has newly fallen behind.
 func (s *Subscription) drop() {
 	if s.stats.Dropped++; !s.dropping {
 		s.dropping, s.slowUntold = true, true

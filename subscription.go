@@ -17,26 +17,26 @@ import (
 type SubscribeOptions struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// Queue names a group among whose members each message goes to one.
+	// Queue is the name of a queue group. Each message goes to only one of the group's subscribers.
 	Queue string
 	// UnsubscribeAfter ends the subscription after so many messages. 0 means never.
 	UnsubscribeAfter int
-	// PendingMessages and PendingBytes limit what may wait to be received; what
-	// comes beyond them is dropped and reported. 0 means 500,000 messages and
-	// 64 MiB of headers and payloads; a negative value means no limit.
+	// PendingMessages and PendingBytes limit the messages that may wait to be received. Messages beyond
+	// a limit are dropped, which is reported as ErrSlowConsumer. 0 means 500,000 messages and 64 MiB of
+	// headers and payloads; a negative value means no limit.
 	PendingMessages, PendingBytes int
 }
 
-// Subscription queues the messages of a subject until they are received, by
-// Consume, Messages, Next or their kin. It lasts through reconnects.
+// Subscription queues the messages of a subject until they are received through Consume, Messages, Next
+// or one of Next's variants. It is restored after a reconnect.
 type Subscription struct {
 	conn           *conn.Conn
 	subject, group string
 	request        string // The subject whose replies come here, for RequestMany.
 	ready          chan struct{}
 	done           chan struct{}
-	incoming       []*msg.Msg          // The reader's own, until it commits them.
-	slab           *slab.Slab[msg.Msg] // The reader's own too. Nil until there has been a backlog.
+	incoming       []*msg.Msg          // Collected by Deliver for Commit. Only the connection's reader uses it.
+	slab           *slab.Slab[msg.Msg] // Only the reader uses it. Nil until there has been a backlog.
 
 	mu                   sync.Mutex
 	route                *conn.Sub
@@ -46,7 +46,7 @@ type Subscription struct {
 	maxMsgs, maxBytes    int
 	limit                uint64 // The count at which it ends, or 0.
 	waiters              int
-	dropping, slowUntold bool  // The last message was dropped; no receiver has heard of the gap.
+	dropping, slowUntold bool  // The last message was dropped; a gap has not been reported to a receiver yet.
 	behind               bool  // It has dropped messages, and has not got down to half its limits since.
 	draining, sealed     bool  // It has unsubscribed; nothing more arrives.
 	cause                error // What to end with after the last message.
@@ -55,16 +55,18 @@ type Subscription struct {
 
 // SubscriptionStats counts a subscription's messages.
 type SubscriptionStats struct {
-	// PendingMessages and PendingBytes are the messages that wait, and their
-	// payloads. One that a callback or a loop's body has counts until that returns.
-	// The limit in [SubscribeOptions] counts their headers too.
+	// PendingMessages counts the messages that wait to be received, and PendingBytes their payloads. A
+	// message that a callback or a loop's body is handling counts until that code returns. The byte
+	// limit in [SubscribeOptions] counts headers too.
 	PendingMessages, PendingBytes int
-	// Arrived counts all that came from the server, and Dropped those that found no room.
+	// Arrived counts all messages that came from the server. Dropped counts those of them that exceeded
+	// a pending limit.
 	Arrived, Dropped uint64
 }
 
-// Subscribe starts to queue the messages of subject, in which "*" stands for one
-// token and a final ">" for the rest. It does not wait for the server: Flush does.
+// Subscribe starts to queue the messages of subject, in which "*" stands for one token and a final ">"
+// for the rest. It does not wait for the server. Call [Conn.Flush] to know that the server has the
+// subscription.
 func (c *Conn) Subscribe(subject string, o *SubscribeOptions) (*Subscription, error) {
 	if o == nil {
 		o = new(SubscribeOptions)
@@ -92,7 +94,8 @@ func newSubscription(c *Conn, subject string, o *SubscribeOptions) *Subscription
 	return s
 }
 
-// start holds the lock throughout, so that a drain never finds a member without its route.
+// start registers the subscription with the connection and subscribes. It holds s.mu throughout, so
+// that a concurrent drain never sees the subscription before s.route is set.
 func (s *Subscription) start() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -138,9 +141,9 @@ func (s *Subscription) SetPendingLimits(messages, bytes int) {
 // called again, and from a callback.
 func (s *Subscription) Unsubscribe() { (*subscriber)(s).Close(ErrUnsubscribed) }
 
-// UnsubscribeAfter ends the subscription once total messages have arrived since it
-// began, which is at once if they have. Those that wait can still be received.
-// An earlier limit can be lowered but not raised.
+// UnsubscribeAfter ends the subscription once total messages have arrived since it began. If that many
+// have arrived already, no more are taken. Queued messages can still be received. An earlier limit can
+// be lowered but not raised.
 func (s *Subscription) UnsubscribeAfter(total int) error {
 	if total <= 0 {
 		return fmt.Errorf("%w: UnsubscribeAfter needs a count above zero", ErrInvalidConfig)
@@ -177,14 +180,15 @@ func (s *Subscription) Drain(ctx context.Context) error {
 	}
 }
 
-// seal records that nothing more arrives. The subscription ends with its last message.
+// seal unsubscribes and takes no further message. The subscription ends once its last pending message
+// has been handled.
 func (s *Subscription) seal() {
 	s.sealed = true
 	s.conn.Unsubscribe(s.route)
 	s.endIfSpent()
 }
 
-// cutOff takes no further message, and ends with cause after those that wait.
+// cutOff seals the subscription, and makes cause the error that follows the queued messages.
 func (s *Subscription) cutOff(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -21,12 +21,12 @@ type TLS struct {
 	CAFile string
 	// CertFile and KeyFile are the PEM files of the client's own certificate.
 	CertFile, KeyFile string
-	// ServerName is the name to verify. The default is the host in the URL, which
-	// also serves for the IP addresses that this host advertises.
+	// ServerName is the name to verify in the server's certificate. The default is the host in the URL.
+	// That host name is also used for servers that it advertises by IP address.
 	ServerName string
 	// HandshakeFirst starts TLS before the server's INFO, for a server with handshake_first.
 	HandshakeFirst bool
-	// Config is the base that the fields above are laid over, for any other setting.
+	// Config holds any other TLS setting. The fields above, where set, override it.
 	Config *tls.Config
 }
 
@@ -75,7 +75,8 @@ func (t *TLS) loadKeyPair() (tls.Certificate, error) {
 	return pair, nil
 }
 
-// readPEM reads a file with any line ends. Package pem does not take a lone CR for one, but skips blank lines.
+// readPEM reads a file and turns each CR into an LF. Package pem does not accept a lone CR as a line
+// end, but it skips the blank lines that this makes of CRLF.
 func readPEM(setting, path string) ([]byte, error) {
 	text, err := secretfile.Read(setting, path)
 	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), err

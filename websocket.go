@@ -35,7 +35,7 @@ func (w WebSocket) GoString() string { return w.String() }
 // MarshalText hides the headers from encoders and structured logs, as String does.
 func (w WebSocket) MarshalText() ([]byte, error) { return []byte(w.String()), nil }
 
-// check finds the line feed that a token has when it is read from a file.
+// check refuses a header value with a line break, which a token often has when it is read from a file.
 func (w WebSocket) check() error {
 	for name, values := range w.Header {
 		if strings.ContainsAny(strings.Join(values, ""), "\r\n") {

@@ -18,11 +18,12 @@ const (
 	Nak
 	// Term gives the message up: it is not delivered again.
 	Term
-	// Progress renews the message's lease. It is the one kind that is not final.
+	// Progress renews the message's lease: the server's wait for an ack starts again. It is the only
+	// kind that is not final.
 	Progress
 )
 
-// Final reports whether k settles a delivery.
+// Final reports whether k ends a delivery, as every kind but Progress does.
 func (k Kind) Final() bool { return k != Progress }
 
 // String returns the kind's body on the wire, such as "+ACK".
@@ -45,7 +46,7 @@ func (k Kind) String() string {
 // it is sent a larger number.
 const MaxDelay = math.MaxInt64 / time.Millisecond * time.Millisecond
 
-// Clamp turns milliseconds into a delay from 0 to MaxDelay.
+// Clamp converts milliseconds to a duration, limited to the range from 0 to MaxDelay.
 func Clamp(ms int64) time.Duration {
 	return time.Duration(min(max(ms, 0), MaxDelay.Milliseconds())) * time.Millisecond
 }

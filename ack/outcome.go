@@ -24,11 +24,11 @@ func RetryAfter(d time.Duration, err error) error {
 	return &retryAfterError{cause: err, delay: max(d, 0)}
 }
 
-// Snooze asks for the message again after d, and says that this is no failure, as when
-// an endpoint asks its callers to slow down. A worker does not count the attempt. In a
-// plain loop it is a delayed NAK, which the server counts as a delivery.
+// Snooze returns an error that asks for the message again after d without reporting a failure, as when
+// an endpoint asks its callers to slow down. A worker does not count the attempt. Outside a worker it
+// leads to a delayed NAK, and the server counts the delivery as usual.
 //
-// The mark survives wrapping, and the result matches reason, which may be nil, for errors.Is.
+// The mark survives wrapping, and the result matches reason for errors.Is. reason may be nil.
 func Snooze(d time.Duration, reason error) error {
 	if reason == nil {
 		reason = errors.New("snoozed for " + d.String())
@@ -36,18 +36,21 @@ func Snooze(d time.Duration, reason error) error {
 	return &retryAfterError{cause: reason, delay: max(d, 0), snooze: true}
 }
 
-// IsSnooze reports whether err is marked [Snooze]. [Permanent] overrules that mark,
-// and of Snooze and [RetryAfter] the outer one counts.
+// IsSnooze reports whether err is marked by [Snooze]. It reports false if err is also marked by
+// [Permanent]. If err is marked by both Snooze and [RetryAfter], the outermost mark counts.
 func IsSnooze(err error) bool {
 	_, permanent := errors.AsType[*permanentError](err)
 	after, marked := errors.AsType[*retryAfterError](err)
 	return marked && after.snooze && !permanent
 }
 
-// Decide returns the answer that an attempt's result calls for, and the delay if
-// that is a NAK. No error is an Ack. An error marked Permanent is a Term, even if
-// it is marked RetryAfter too. Any other is a Nak, with the delay of its
-// RetryAfter or Snooze, or else the policy's. A nil policy means DefaultPolicy.
+// Decide returns the ack that an attempt's result calls for, and the delay if that is a Nak:
+//   - If a.Err is nil, the result is Ack.
+//   - If a.Err is marked by [Permanent], the result is Term, whatever other marks it has.
+//   - Any other error gives Nak, with the delay of its [RetryAfter] or [Snooze], or else with the
+//     policy's delay.
+//
+// A nil policy means [DefaultPolicy].
 func Decide(p Policy, a Attempt) (Kind, time.Duration) {
 	if a.Err == nil {
 		return Ack, 0

@@ -75,6 +75,6 @@ func (e Exponential) Delay(a Attempt) time.Duration {
 	return delay
 }
 
-// DefaultPolicy returns the policy that stands in for a nil one: one second,
-// doubling up to one hour, with a fifth of each delay left to chance.
+// DefaultPolicy returns the policy that stands in for a nil one: one second, doubling up to one hour,
+// less a random jitter of up to a fifth of each delay.
 func DefaultPolicy() Policy { return Exponential{Jitter: 0.2} }

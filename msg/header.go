@@ -23,7 +23,7 @@ type Header struct {
 	invalid *invalidField
 }
 
-// invalidField keeps a Header one word smaller than an error would.
+// invalidField holds the error of Header.Err. A pointer to it is one word smaller than an error value.
 type invalidField struct{ err error }
 
 // ParseHeader wraps a header block in its wire form, as String returns it. Lines
@@ -33,8 +33,8 @@ func ParseHeader(block string) Header { return Header{block: block} }
 // String returns the block in its wire form, or "" for an empty header.
 func (h Header) String() string { return h.block }
 
-// Status returns the status that a server or a peer put on the block's first
-// line, or 0. It is no field: Get("Status") does not see it.
+// Status returns the status code and description on the header's first line, such as 503, or 0 if there
+// is none. The status is not a field, so Get("Status") does not return it.
 func (h Header) Status() (code int, description string) { return wire.Status(h.block) }
 
 // Get returns the first value of key, or "" if there is none.
@@ -118,8 +118,8 @@ func (h *Header) accepts(key, value string) bool {
 
 const blockEnd = wire.CRLF + wire.CRLF
 
-// endsCleanly reports whether a field put before the last line end would be read.
-// A block from another publisher can end early, or not at all.
+// endsCleanly reports whether the block ends with its only blank line, so that Add can insert a field
+// before that line. A block from another publisher can have an earlier blank line, or none.
 func (h Header) endsCleanly() bool {
 	if h.block == "" {
 		return true

@@ -15,9 +15,8 @@ type Msg struct {
 	Data           []byte
 }
 
-// Clone returns a copy that shares no memory with m. A small received message
-// keeps up to 16 KiB alive that it shares with its neighbours, so clone one that
-// is to stay in a cache.
+// Clone returns a copy that shares no memory with m. Small received messages share blocks of memory, so
+// keeping one can keep up to 16 KiB alive. Clone a message that is kept for long, as in a cache.
 func (m *Msg) Clone() *Msg {
 	return &Msg{
 		Subject: strings.Clone(m.Subject),

@@ -16,7 +16,7 @@ import (
 // ErrNotFound reports that no context has the name, or that no name was given and none is selected.
 var ErrNotFound = profile.ErrNoContext
 
-// Context holds the settings of a saved context. They are the caller's own, to add to or change.
+// Context holds the settings of a saved context. The caller may change them before connecting.
 type Context struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
@@ -29,8 +29,8 @@ type Context struct {
 	JetStream *jetstream.Config
 }
 
-// Load reads the context that has a name, or the file at an absolute path. An empty name means
-// the one in $NATS_CONTEXT, or else the one that "nats context select" has chosen.
+// Load reads a saved context. name is the context's name, or the absolute path of its file. An empty
+// name means the one in $NATS_CONTEXT, or else the one that "nats context select" has chosen.
 //
 // A secret may be a reference, which Load follows once: env://NAME, file://PATH or
 // data:;base64,TEXT. Any other scheme is an error. A context that refers to nsc runs that
