@@ -4,7 +4,7 @@ import "context"
 
 // AccountInfo says what an account uses of JetStream, and what it may use.
 type AccountInfo struct {
-	// AccountUsage is the total. If the account has Tiers, the limits are theirs.
+	// AccountUsage is the total over all tiers. If the account has Tiers, its limits are in those.
 	AccountUsage
 	Domain string   `json:"domain,omitempty"`
 	API    APIStats `json:"api"`

@@ -13,13 +13,15 @@ func (m *Msg) Ack() error { return m.sendAck(ack.Ack, 0) }
 // Nak asks for the message again at once.
 func (m *Msg) Nak() error { return m.sendAck(ack.Nak, 0) }
 
-// NakWithDelay asks for the message again after d, rounded up to whole milliseconds
-// and counted from this call, whatever the consumer's BackOff. With zero or less it
-// is Nak. The NAK waits for the connection's next burst, and the connection may keep the
-// time itself; see NakPacing and ServerTimedNaks in reprise.Config.
+// NakWithDelay asks for the message again after d. The delay is rounded up to whole milliseconds and
+// counts from this call. The consumer's BackOff does not add to it. With a delay of zero or less,
+// NakWithDelay is Nak.
+//
+// The connection sends delayed NAKs in bursts, and may time the delay itself; see
+// [reprise.Config.NakPacing] and [reprise.Config.ServerTimedNaks].
 func (m *Msg) NakWithDelay(d time.Duration) error { return m.sendAck(ack.Nak, ack.Millis(d)) }
 
-// NakWithDelayMillis is NakWithDelay in milliseconds. A delay above [ack.MaxDelay] becomes that.
+// NakWithDelayMillis is NakWithDelay in milliseconds. A delay above [ack.MaxDelay] is cut to MaxDelay.
 func (m *Msg) NakWithDelayMillis(ms int64) error { return m.sendAck(ack.Nak, ms) }
 
 // Term gives the message up: it is not delivered again, and a work queue deletes it.
@@ -29,15 +31,17 @@ func (m *Msg) Term() error { return m.sendAck(ack.Term, 0) }
 // reason is cut to one line of 1024 bytes.
 func (m *Msg) TermWithReason(reason string) error { return m.delivery().Term(reason) }
 
-// InProgress renews the lease. It is not final, and may be repeated. While there is
-// no link it fails with reprise.ErrDisconnected.
+// InProgress renews the lease, so that the server's wait for an ack starts again. It is not a final
+// ack, and may be repeated. While the link is down it fails with [reprise.ErrDisconnected].
 func (m *Msg) InProgress() error { return m.sendAck(ack.Progress, 0) }
 
-// Settle sends the ack that a handler's result calls for, as [ack.Decide] has it: Ack
-// for nil, TermWithReason for an [ack.Permanent] error, and otherwise a NAK with the
-// delay of [ack.RetryAfter] or of the policy. A nil policy means [ack.DefaultPolicy].
+// Settle sends the ack that a handler's result calls for, as [ack.Decide] chooses it:
+//   - Ack for nil;
+//   - TermWithReason for an [ack.Permanent] error;
+//   - otherwise a NAK, with the delay of [ack.RetryAfter], of [ack.Snooze] or of the policy.
 //
-// A TERM keeps no copy of the message. The Settle of a deadletter.Queue stores one first.
+// A nil policy means [ack.DefaultPolicy]. A TERM keeps no copy of the message. To store a copy first,
+// use the Settle method of a deadletter.Queue.
 func (m *Msg) Settle(policy ack.Policy, result error) error {
 	if result == nil {
 		return m.Ack()
@@ -57,5 +61,5 @@ func AutoAck(policy ack.Policy, handler func(*Msg) error) func(*Msg) {
 	return func(m *Msg) { _ = m.Settle(policy, handler(m)) }
 }
 
-// sendAck is the one way out for the plain acks: clamp, guard, compensate, pace.
+// sendAck queues an ack without waiting for the server. Package acking describes the steps that follow.
 func (m *Msg) sendAck(kind ack.Kind, delayMs int64) error { return m.delivery().Send(kind, delayMs) }

@@ -22,8 +22,8 @@ const (
 	AdvisoryNak AdvisoryKind = "io.nats.jetstream.advisory.v1.nak"
 	// AdvisoryTerminated reports a TERM, or that the stream removed a message that was unacked.
 	AdvisoryTerminated AdvisoryKind = "io.nats.jetstream.advisory.v1.terminated"
-	// AdvisoryMaxDeliveries reports that the consumer gave up on a message at MaxDeliver.
-	// It comes when the next delivery would have been due, and may need an open pull.
+	// AdvisoryMaxDeliveries reports that the consumer gave up on a message at MaxDeliver. It comes when
+	// the next delivery would have been due, and the server may send it only while a pull is open.
 	AdvisoryMaxDeliveries AdvisoryKind = "io.nats.jetstream.advisory.v1.max_deliver"
 )
 
@@ -163,7 +163,8 @@ func (w *AdvisoryWatcher) Advisories(ctx context.Context) iter.Seq2[*Advisory, e
 // Close ends the watch. It may be called more than once.
 func (w *AdvisoryWatcher) Close() { w.sub.Unsubscribe() }
 
-// selected returns nil for the other advisories that the subscription's wildcard lets in.
+// selected parses an advisory. It returns nil for a kind that the filter does not ask for, which the
+// subscription's wildcard also matches.
 func (w *AdvisoryWatcher) selected(data []byte) *Advisory {
 	a, err := ParseAdvisory(data)
 	if err != nil || len(w.kinds) > 0 && !slices.Contains(w.kinds, a.Kind) {

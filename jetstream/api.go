@@ -41,7 +41,8 @@ func decodeReply(subject string, data []byte, result any) error {
 	return nil
 }
 
-// request is call for an answer that is not JSON. The reply's subject is that of the request.
+// request is like call, but returns the reply undecoded. It sets the reply's Subject to that of the
+// request, for use in errors.
 func (c *Client) request(ctx context.Context, endpoint string, body any) (*msg.Msg, error) {
 	data, err := encodeJSON(body)
 	if err != nil {
@@ -70,7 +71,8 @@ func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc
 	return context.WithTimeout(ctx, c.timeout)
 }
 
-// encodeJSON leaves the ">" of a filter readable. A nil value is no bytes.
+// encodeJSON is json.Marshal without HTML escaping, so that the ">" of a filter stays readable. It
+// returns nil for a nil v.
 func encodeJSON(v any) ([]byte, error) {
 	if v == nil {
 		return nil, nil
@@ -104,7 +106,7 @@ func checkOptionalFilter(filter string) error {
 	return checkFilters(filter)
 }
 
-// callFor is call for an answer that is wanted whole.
+// callFor is like call, but decodes the answer into a new T.
 func callFor[T any](ctx context.Context, c *Client, endpoint string, body any) (*T, error) {
 	result := new(T)
 	if err := c.call(ctx, endpoint, body, result); err != nil {

@@ -22,14 +22,15 @@ func (e *APIError) Error() string {
 	return fmt.Sprintf("jetstream: %s (error %d)", e.Description, e.ErrCode)
 }
 
-// Is reports whether target is an APIError with the same code, or the named error
-// that stands for several codes of which e has one.
+// Is reports whether target is an APIError with the same ErrCode. Servers use several codes for some
+// conditions, and each of those also matches this package's error for the condition.
 func (e *APIError) Is(target error) bool {
 	other, ok := target.(*APIError)
 	return ok && other != nil && (other.ErrCode == e.ErrCode || other.ErrCode == e.namedCode())
 }
 
-// namedCode folds the codes that servers use for one condition into that of its named error.
+// namedCode returns the ErrCode of this package's error for e's condition, for which servers may use
+// several codes.
 func (e *APIError) namedCode() int {
 	switch e.ErrCode {
 	case 0: // A 2.10 leader that cannot replicate a message gives no code.
@@ -149,8 +150,9 @@ var (
 	// ErrBatchAbandoned reports that the stream has dropped an atomic batch, as it does when
 	// its leader changes. Try again.
 	ErrBatchAbandoned = refusal(400, 10176, "the stream has abandoned the atomic batch")
-	// ErrDuplicateID reports that the stream has had a message with the same ID, where dropping
-	// the repeat would leave a part of the call undone.
+	// ErrDuplicateID reports a message whose ID the stream has already seen. An atomic batch and
+	// [Stream.PublishAndCancelSchedule] fail with it, because dropping only the duplicate would leave
+	// the call partly done. A plain publish sets [PubAck.Duplicate] instead.
 	ErrDuplicateID = refusal(400, 10201, "the stream has had a message with the same id")
 
 	// ErrInvalidReset reports a sequence to which a consumer cannot be reset.
@@ -169,8 +171,8 @@ var (
 	ErrUnsupported = errors.New("jetstream: not supported by the server")
 	// ErrInvalidReply reports an answer that is not what JetStream sends.
 	ErrInvalidReply = errors.New("jetstream: invalid reply")
-	// ErrListIncomplete ends a list from which the server had to leave entries out, or
-	// for which it had no current state. Its text names them.
+	// ErrListIncomplete ends a list from which the server had to leave entries out, or for whose
+	// entries it had no current state. The error's text names those entries.
 	ErrListIncomplete = errors.New("jetstream: the list is incomplete")
 	// ErrTooManySubjects reports filters that match more than the 1024 subjects that one get can read.
 	ErrTooManySubjects = errors.New("jetstream: the filters match more than 1024 subjects")

@@ -18,12 +18,14 @@ const (
 	batchCommitHeader   = "Nats-Batch-Commit"
 )
 
-// maxStagingWindow is as many messages as a stream takes in a batch by default. It
-// keeps a far larger batch from being sent whole before the refusal is read.
+// maxStagingWindow is the most messages of a batch that are sent before their answers are read. It
+// equals the server's default limit on a batch, so that a far larger batch is not sent whole before the
+// refusal is seen.
 const maxStagingWindow = 1000
 
-// checkTakesBatches goes by what the stream's own server has reported. One that would ignore
-// the batch, and store each message, reports no AllowAtomicPublish.
+// checkTakesBatches returns an error unless the stream can take an atomic batch. It relies on the
+// config as the stream's own server reported it. A server that is too old, and would store each message
+// separately, never reports AllowAtomicPublish.
 func (cfg *StreamConfig) checkTakesBatches() error {
 	switch {
 	case !cfg.AllowAtomicPublish:
@@ -36,8 +38,9 @@ func (cfg *StreamConfig) checkTakesBatches() error {
 	return nil
 }
 
-// storesBatchesAsSent reports whether the server leaves out, in a batch, the changes that it makes to other messages.
-// It then stores an increment without its sum, which breaks the counter, and a schedule without its rollup.
+// storesBatchesAsSent reports whether the stream's server stores the messages of a batch without the
+// changes that it makes to other messages. Such a server stores a counter's increment without the sum,
+// which breaks the counter, and a schedule without its rollup header.
 func (cfg *StreamConfig) storesBatchesAsSent() bool {
 	var minor, patch int
 	_, _ = fmt.Sscanf(cfg.Metadata["_nats.ver"], "2.%d.%d", &minor, &patch) // Any other version is a later one.
@@ -53,7 +56,8 @@ type atomicBatch struct {
 	divisible bool
 }
 
-// newAtomicBatch refuses a batch with a message that cannot be sent. A maxPayload of 0 is not known.
+// newAtomicBatch builds a batch, and fails if any message cannot be sent. A maxPayload of 0 means that
+// the limit is unknown.
 func newAtomicBatch(id string, stream *StreamConfig, msgs []OutgoingMsg, maxPayload int64) (*atomicBatch, error) {
 	b := &atomicBatch{id: id, stream: stream.Name, pubs: make([]wire.Pub, len(msgs)), divisible: stream.Replicas <= 1 && len(msgs) > 1}
 	earlier := batchHistory{subjects: make(map[string]bool), ids: make(map[string]bool)}
@@ -73,8 +77,9 @@ func (b *atomicBatch) header(i int, stream *StreamConfig, o *PublishOptions) (ms
 	if err := checkLevel(levelIn(stream.Metadata), o.features()); err != nil {
 		return msg.Header{}, err
 	}
-	// Another stream that has the subject may be on an older server, which would store the
-	// message at once. The expectation has it refuse instead. Counters allow no expectation.
+	// If the subject belongs to another stream, that stream may be on an older server, which would
+	// store the message at once. ExpectStream makes it refuse the message instead. A stream of counters
+	// allows no expectations.
 	if o.ExpectStream == "" && !stream.AllowMsgCounter {
 		o.ExpectStream = stream.Name
 	}
@@ -91,7 +96,8 @@ func (b *atomicBatch) header(i int, stream *StreamConfig, o *PublishOptions) (ms
 	if i == len(b.pubs)-1 {
 		membership.Set(batchCommitHeader, "1")
 	}
-	// A header that was read from a stream may end an earlier batch, and would cut this one short.
+	// A header that was read back from a stream may carry the commit field of an earlier batch, which
+	// would commit this batch early.
 	header.Del(batchCommitHeader)
 	return prepend(membership, header), nil
 }
@@ -104,7 +110,8 @@ func (b *atomicBatch) storedSize() (size int64) {
 	return size
 }
 
-// windowEnd returns the index after the messages that may be on their way together with the one at from.
+// windowEnd returns the end, exclusive, of the run of messages that starts at index from and may be in
+// flight together. The commit is never part of a run.
 func (b *atomicBatch) windowEnd(from int) int {
 	to := from
 	for bytes := 0; to < len(b.pubs)-1 && bytes < maxAsyncBytes && to-from < maxStagingWindow; to++ {
@@ -113,7 +120,8 @@ func (b *atomicBatch) windowEnd(from int) int {
 	return to
 }
 
-// abandonment returns a message that is out of sequence, on which the stream drops what it has staged.
+// abandonment returns a message with an invalid batch sequence. It makes the stream drop the messages
+// that it has staged for the batch.
 func (b *atomicBatch) abandonment() *wire.Pub {
 	var h msg.Header
 	h.Set(batchIDHeader, b.id)
@@ -125,11 +133,12 @@ func (b *atomicBatch) errorAt(i int, err error) error {
 	return fmt.Errorf("%w (message %d of %d in the batch)", err, i+1, len(b.pubs))
 }
 
-// batchHistory is what the earlier messages of a batch have used.
+// batchHistory holds the subjects and IDs of the earlier messages of a batch.
 type batchHistory struct{ subjects, ids map[string]bool }
 
-// admit refuses a message that can never follow the earlier ones. The server's own refusal
-// would read as a lost race or a repeat, and the caller might try for ever or give the batch up as stored.
+// admit records a message, or refuses it if it conflicts with an earlier message of the batch. The
+// server would refuse it too, but with an error that looks like a lost race or a duplicate. The caller
+// might then retry for ever, or wrongly take the batch for stored.
 func (h batchHistory) admit(subject string, header msg.Header) error {
 	id := header.Get(msgIDHeader)
 	expectedSubject := cmp.Or(header.Get(expectLastSubjectHeader), subject)

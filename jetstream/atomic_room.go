@@ -11,13 +11,15 @@ import (
 	"github.com/reprise-go/reprise"
 )
 
-// A stream of one replica checks the account's storage limit for each message as it commits
-// a batch, and keeps those that have fitted. So a batch that would cross the limit is not sent.
+// A stream with one replica checks the account's storage limit for each message as it commits a batch.
+// If the limit is reached midway, the stream keeps the messages that fitted. So the client estimates
+// the account's free storage, and does not send a batch that would cross the limit.
 
 const (
-	// roomLife is for how long a reading of a limited account is relied on, and how long one may take.
+	// roomLife is how long the free storage of an account with a limit is cached. It is also the
+	// timeout for reading it.
 	roomLife = time.Second
-	// noLimitLife is the same for an account that has no limit, or does not answer.
+	// noLimitLife is how long the result is cached if the account has no limit, or does not answer.
 	noLimitLife = time.Minute
 	// storedOverhead is what a file store adds to a message, and more than a memory store does.
 	storedOverhead = 34
@@ -29,7 +31,8 @@ const (
 type batchRoom struct {
 	mu      sync.Mutex
 	expires time.Time
-	// left is what the last reading allows, less the batches since. open is the size of those that have not ended.
+	// left is the free storage at the last reading, less the batches since. open is the size of the
+	// batches that are still in flight.
 	left, open int64
 }
 

@@ -31,9 +31,9 @@ func (info *ConsumerInfo) backlog() Backlog {
 	return Backlog{Undelivered: info.NumPending, Unacked: uint64(max(info.NumAckPending, 0))}
 }
 
-// WaitIdle returns once the consumer has nothing unacked and its stream holds
-// nothing more for it. It looks at the stream and not at the running count, which
-// can be wrong either way. It waits through restarts and elections until ctx ends.
+// WaitIdle returns once the consumer has nothing unacked and its stream holds nothing more for it. It
+// asks the stream for the next message, since the server's running count of pending messages can be too
+// high or too low. It waits through restarts and elections until ctx ends.
 func (c *Consumer) WaitIdle(ctx context.Context) error {
 	var again retrier
 	for {

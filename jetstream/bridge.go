@@ -14,10 +14,11 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// AckPublisher is what a [Bridge] sends acks through. The *nats.Conn of nats.go is one.
+// AckPublisher is what a [Bridge] sends acks through. The *nats.Conn of nats.go implements it.
 //
-// The bridge times retries itself only if it can tell that the link is the same and alive. For
-// that the publisher needs the methods ConnectedServerId, GetClientID and FlushTimeout of *nats.Conn.
+// A bridge times retries itself only if it can check that the publisher's link to the server is alive
+// and has not been replaced. For that the publisher also needs the methods ConnectedServerId,
+// GetClientID and FlushTimeout of *nats.Conn.
 type AckPublisher interface {
 	Publish(subject string, data []byte) error
 }
@@ -37,8 +38,10 @@ type BridgeConfig struct {
 	Request func(ctx context.Context, subject string, data []byte) error
 }
 
-// Bridge gives the messages that another NATS client has received our final-ack
-// guard, pacing, timing, BackOff compensation and policies. One serves one consumer.
+// Bridge lets a program that receives messages with another NATS client, such as nats.go, ack them
+// through this package. A wrapped message takes only one final ack, can be settled by a policy, and has
+// its delayed NAKs paced, timed and corrected for BackOff like those of any [Msg]. Use one Bridge for
+// each consumer.
 type Bridge struct{ relay *acking.Relay }
 
 // NewBridge returns a bridge that acks through p. Close it before p.
@@ -58,10 +61,10 @@ func NewBridge(p AckPublisher, cfg *BridgeConfig) (*Bridge, error) {
 	return &Bridge{acking.NewRelay(p, cfg.Request, defaultTimeout, settings, &deliveryLimits(&consumer, 0).Limits)}, nil
 }
 
-// Wrap makes a Msg of a message's parts, which for nats.go are its subject, reply,
-// header and data. Its lease counts from now, so wrap it as soon as it is received,
-// and from then on ack it through the result alone. It fails with [ErrNoAckSubject] or
-// [msg.ErrNotJetStream] for a message that no consumer delivered.
+// Wrap makes a Msg of a message's parts, which for nats.go are its subject, reply, header and data. Its
+// lease counts from now, so wrap it as soon as it is received, and from then on ack it only through the
+// returned Msg. It fails with [ErrNoAckSubject] or [msg.ErrNotJetStream] for a message that no consumer
+// delivered.
 func (b *Bridge) Wrap(subject, reply string, header map[string][]string, data []byte) (*Msg, error) {
 	if reply == "" {
 		return nil, ErrNoAckSubject
@@ -76,8 +79,9 @@ func (b *Bridge) Wrap(subject, reply string, header map[string][]string, data []
 	return asMsg(receive.Wrap(b.relay.Acker(), subject, reply, headerBlock(header), data)), nil
 }
 
-// headerBlock keeps every field that can have come over the wire, which is more than
-// msg.Header lets a program add. Any other would forge a field, and is left out.
+// headerBlock encodes a header map in its wire form. It keeps every field that can have been received,
+// including some that msg.Header.Add would refuse. It leaves out a field with an empty key, a colon in
+// its key or a line break, which would be read back as a different field.
 func headerBlock(header map[string][]string) string {
 	var fields []byte
 	for _, key := range slices.Sorted(maps.Keys(header)) {
@@ -93,9 +97,10 @@ func headerBlock(header map[string][]string) string {
 	return wire.HeaderStart + string(fields) + wire.CRLF
 }
 
-// Flush passes the acks that wait for their burst to the publisher, and the exact delay of each
-// retry that the bridge is timing. For those it first waits up to 2 s for the server to answer.
-// It returns the first error that the publisher gave for a held ack since the last Flush.
+// Flush publishes the acks that the bridge is holding for a burst. For each retry that the bridge is
+// timing, it publishes a NAK with the exact remaining delay, after waiting up to 2 s for the server to
+// answer a ping. It returns the first error that the publisher gave for a held ack since the last
+// Flush.
 func (b *Bridge) Flush() error { return b.relay.Flush() }
 
 // Close flushes. Later acks fail with reprise.ErrClosed.

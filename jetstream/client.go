@@ -24,8 +24,8 @@ type Config struct {
 
 	// Domain selects the JetStream of one domain, such as that of a hub seen from a leaf node.
 	Domain string
-	// APIPrefix is the subject under which another account's "$JS.API" is
-	// imported. It excludes Domain.
+	// APIPrefix is the subject under which another account's "$JS.API" is imported. It cannot be set
+	// together with Domain.
 	APIPrefix string
 	// Timeout bounds each request whose context has no deadline. 0 means 5 s.
 	Timeout time.Duration
@@ -36,11 +36,12 @@ type Config struct {
 	PublishRetries int
 	// PublishRetryWait is the time between those tries. 0 means 250 ms.
 	PublishRetryWait time.Duration
-	// RetryAsync has PublishAsync try again too. It then keeps a copy of each payload until
-	// its ack, and a message that is tried again is stored behind later ones.
+	// RetryAsync applies PublishRetries to PublishAsync too. The client then keeps a copy of each
+	// payload until its ack arrives. A message that is retried is stored after messages that were
+	// published later.
 	RetryAsync bool
-	// MaxAsyncPending is how many messages of PublishAsync may await their ack before
-	// it waits. 0 means 4096. It also waits while they hold 16 MiB.
+	// MaxAsyncPending is how many messages of PublishAsync may await their ack. At that limit, or when
+	// those messages total 16 MiB, PublishAsync waits. 0 means 4096.
 	MaxAsyncPending int
 }
 
@@ -49,7 +50,8 @@ type Client struct {
 	nc      *reprise.Conn
 	prefix  string // Without the final dot.
 	timeout time.Duration
-	// remoteLevel is the API level under a domain or a prefix, if a publish has asked for it.
+	// remoteLevel caches the API level of the JetStream behind a domain or a prefix. It is 0 until a
+	// publish has needed it.
 	remoteLevel atomic.Int64
 
 	publishRetries   int

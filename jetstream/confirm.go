@@ -7,32 +7,33 @@ import (
 	"github.com/reprise-go/reprise/ack"
 )
 
-// AckConfirmed is Ack that waits until the server has handled the ack.
+// AckConfirmed is like Ack, but waits until the server has handled the ack.
 //
-// Like every confirmed form, it tries again through a leader change for as long as
-// ctx lasts, or Config.Timeout if that has no deadline. After an error the message
-// counts as not acked and takes another final ack, but no more progress acks: the
-// first may yet arrive. If the consumer has been reset to before the message, which then
-// comes again, it fails with [ack.ErrLeaseLost] and takes no other ack.
+// Every confirmed ack is retried through a leader change until ctx ends, or for [Config.Timeout] if ctx
+// has no deadline. After an error the message counts as not acked, so another final ack may be sent.
+// Progress acks stay refused, because the unconfirmed ack may still reach the server.
+//
+// If the consumer has been reset to a point before the message, the server delivers the message again.
+// The call then fails with [ack.ErrLeaseLost], and so does every later ack of this delivery.
 func (m *Msg) AckConfirmed(ctx context.Context) error { return m.confirm(ctx, ack.Ack, 0, "") }
 
-// NakConfirmed is Nak that waits for the server. See [Msg.AckConfirmed].
+// NakConfirmed is like Nak, but waits for the server. See [Msg.AckConfirmed].
 func (m *Msg) NakConfirmed(ctx context.Context) error { return m.confirm(ctx, ack.Nak, 0, "") }
 
-// NakWithDelayConfirmed is NakWithDelay that waits for its burst and then for the
-// server, whose timer gets the exact delay. The server may still lose that if it crashes.
-// See [Msg.AckConfirmed].
+// NakWithDelayConfirmed is like NakWithDelay, but waits until the NAK has gone out in its burst and the
+// server has handled it. The server gets the exact delay and times it, and may still lose it in a
+// crash. See [Msg.AckConfirmed].
 func (m *Msg) NakWithDelayConfirmed(ctx context.Context, d time.Duration) error {
 	return m.confirm(ctx, ack.Nak, ack.Millis(d), "")
 }
 
-// TermConfirmed is TermWithReason that waits for the server. The reason may be
-// empty. See [Msg.AckConfirmed].
+// TermConfirmed is like TermWithReason, but waits for the server. The reason may be empty. See
+// [Msg.AckConfirmed].
 func (m *Msg) TermConfirmed(ctx context.Context, reason string) error {
 	return m.confirm(ctx, ack.Term, 0, reason)
 }
 
-// InProgressConfirmed is InProgress that waits for the server. See [Msg.AckConfirmed].
+// InProgressConfirmed is like InProgress, but waits for the server. See [Msg.AckConfirmed].
 func (m *Msg) InProgressConfirmed(ctx context.Context) error {
 	return m.confirm(ctx, ack.Progress, 0, "")
 }

@@ -12,8 +12,8 @@ import (
 // reconnects and leader changes. It returns nil once ctx ends or the connection
 // drains, and an error if the consumer is gone or the connection closes.
 //
-// When it stops, buffered messages are handed back. Those that the server would not
-// deliver again, at MaxDeliver or under AckNone, go to fn first.
+// When it stops, buffered messages are handed back. Messages that the server would not deliver again,
+// because they are at MaxDeliver or the consumer has AckNone, are passed to fn before Consume returns.
 func (c *Consumer) Consume(ctx context.Context, fn func(*Msg), o *PullOptions) error {
 	if fn == nil {
 		return errNoCallback

@@ -9,9 +9,9 @@ import (
 
 // Consumer is a handle on a consumer. It is safe for many goroutines.
 //
-// Leases and BackOff compensation follow the config as the handle last read it: when
-// it was made, and at each Info, Backlog or Recount. While it receives, it also reads
-// the config every 30 s, after a reconnect and when a pull goes unanswered.
+// The handle keeps a copy of the consumer's config, from which it works out leases and corrects NAK
+// delays for BackOff. It reads the config when it is made, and at each Info, Backlog or Recount. While
+// it receives, it also reads the config every 30 s, after a reconnect and when a pull goes unanswered.
 type Consumer struct {
 	client       *Client
 	stream, name string
@@ -56,9 +56,11 @@ func (c *Consumer) Info(ctx context.Context) (*ConsumerInfo, error) {
 // It is shared, so do not change it.
 func (c *Consumer) CachedInfo() *ConsumerInfo { return c.info.Load() }
 
-// remember takes every info that is read through the handle.
+// remember caches an info that was just read through the handle, and passes its limits on to c.source.
+// By comparing the info with the last one, it notices a consumer that was recreated or reset.
 func (c *Consumer) remember(info *ConsumerInfo) {
-	// A restart can move the time of creation a little, but not past a time at which the consumer was seen.
+	// A server restart can move Created a little. So the consumer counts as recreated only if Created
+	// is also later than the time of the last info.
 	old := c.info.Swap(info)
 	replaced := old != nil && info.Created.After(old.Created) && info.Created.After(old.Timestamp)
 	if replaced {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// defaultAckWait is what a server makes of an AckWait of 0.
+// defaultAckWait is the server's default for an AckWait of 0.
 const defaultAckWait = 30 * time.Second
 
 // ConsumerConfig describes a consumer. The zero value is a temporary pull consumer
@@ -21,7 +21,7 @@ type ConsumerConfig struct {
 	// the consumer is temporary and gets a random name. With both, they must be equal.
 	Name        string `json:"name,omitempty"`
 	Description string `json:"description,omitempty"`
-	// Metadata is free for the user, but for keys that start with "_nats.".
+	// Metadata holds the user's own keys and values. Keys that start with "_nats." are reserved.
 	Metadata map[string]string `json:"metadata,omitempty"`
 
 	DeliverPolicy DeliverPolicy `json:"deliver_policy"`
@@ -29,8 +29,8 @@ type ConsumerConfig struct {
 	OptStartSeq uint64 `json:"opt_start_seq,omitempty"`
 	// OptStartTime goes with DeliverByStartTime.
 	OptStartTime time.Time `json:"opt_start_time,omitzero"`
-	// FilterSubject selects messages. Unlike FilterSubjects, which it excludes, it is
-	// part of the request's subject, where permissions can restrict it.
+	// FilterSubject selects the messages to deliver. Set either FilterSubject or FilterSubjects.
+	// FilterSubject becomes part of the subject of the create request, so permissions can restrict it.
 	FilterSubject  string       `json:"filter_subject,omitempty"`
 	FilterSubjects []string     `json:"filter_subjects,omitempty"`
 	ReplayPolicy   ReplayPolicy `json:"replay_policy"`
@@ -40,7 +40,8 @@ type ConsumerConfig struct {
 	AckPolicy AckPolicy `json:"ack_policy"`
 	// AckWait is how long a delivery may stay unacked before it is repeated. 0 means 30 s.
 	AckWait time.Duration `json:"ack_wait,omitempty"`
-	// BackOff replaces AckWait with one wait for each delivery. The last repeats.
+	// BackOff replaces AckWait with one wait for each delivery. The last entry applies to all further
+	// deliveries.
 	BackOff []time.Duration `json:"backoff,omitempty"`
 	// MaxDeliver is how often a message is delivered before the server gives up on it.
 	// 0 and -1 mean no limit.
@@ -71,7 +72,7 @@ type ConsumerConfig struct {
 	DeliverSubject string `json:"deliver_subject,omitempty"`
 	// DeliverGroup is the queue group that shares a push consumer's messages.
 	DeliverGroup string `json:"deliver_group,omitempty"`
-	// IdleHeartbeat is how often a push consumer with nothing to send shows that it lives.
+	// IdleHeartbeat is how often a push consumer sends a heartbeat while it has no messages to send.
 	IdleHeartbeat time.Duration `json:"idle_heartbeat,omitempty"`
 	// FlowControl makes a push consumer wait for its client. It needs IdleHeartbeat.
 	FlowControl bool `json:"flow_control,omitempty"`
@@ -109,10 +110,10 @@ func (cfg ConsumerConfig) Lease(delivery uint64) time.Duration {
 	return cmp.Or(cfg.AckWait, defaultAckWait)
 }
 
-// name is empty if the config leaves the name to chance.
+// name returns the consumer's name, or "" if the config gives none.
 func (cfg ConsumerConfig) name() string { return cmp.Or(cfg.Durable, cfg.Name) }
 
-// filters is empty if the consumer takes every subject.
+// filters returns the consumer's subject filters, or none if it takes every subject.
 func (cfg ConsumerConfig) filters() []string {
 	if cfg.FilterSubject != "" {
 		return []string{cfg.FilterSubject}

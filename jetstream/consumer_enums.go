@@ -77,7 +77,8 @@ type PriorityPolicy string
 const (
 	// PriorityNone serves pulls in turn. It is the zero value.
 	PriorityNone PriorityPolicy = ""
-	// PriorityOverflow serves a pull only while the backlog is as large as the pull demands.
+	// PriorityOverflow serves a pull only while the consumer's backlog reaches the pull's threshold;
+	// see [Priority].
 	PriorityOverflow PriorityPolicy = "overflow"
 	// PriorityPinnedClient serves one client until it stops pulling or is unpinned.
 	PriorityPinnedClient PriorityPolicy = "pinned_client"

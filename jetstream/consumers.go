@@ -48,8 +48,9 @@ func (c *Client) CreateOrUpdateConsumer(ctx context.Context, stream string, cfg 
 	return c.putConsumer(ctx, stream, cfg, actionCreateOrUpdate)
 }
 
-// Consumer opens a consumer, or fails with [ErrConsumerNotFound] or [ErrStreamNotFound]. A
-// server that is starting denies consumers that exist, so a slow denial is asked about again.
+// Consumer opens a consumer, or fails with [ErrConsumerNotFound] or [ErrStreamNotFound]. A server that
+// is starting can answer "not found", after a delay, for a consumer that exists. So if that answer was
+// slow to come, Consumer asks again.
 func (c *Client) Consumer(ctx context.Context, stream, name string) (*Consumer, error) {
 	if err := checkConsumerNames(stream, name); err != nil {
 		return nil, err
@@ -134,7 +135,8 @@ func (c *Client) callForConsumer(ctx context.Context, endpoint string, body any)
 	return info, nil
 }
 
-// nameConfig makes the config fit for an update. A server leaves out a name that it chose itself.
+// nameConfig fills in Config.Name if the server chose the name and so left it out. The config can then
+// be passed to an update.
 func (info *ConsumerInfo) nameConfig() {
 	if info.Config.name() == "" {
 		info.Config.Name = info.Name

@@ -28,9 +28,9 @@ type Counter struct {
 // AddToCounter adds delta, which may be negative, to the counter on one of the stream's subjects, and
 // returns the new value. A counter starts at 0. The stream needs AllowMsgCounter and nats-server 2.12.
 //
-// It is [Client.Publish] with [PublishOptions.Increment], and o may be nil. After a timeout or a
-// broken link it is safe to add again only with an ID. A repeat adds nothing, and returns the
-// counter's present value, which it reads from the stream's leader.
+// It calls [Client.Publish] with [PublishOptions.Increment], and o may be nil. After a timeout or a
+// broken link, repeating the call is safe only if o has an ID. If the stream has seen that ID, the call
+// adds nothing and returns the counter's current value, read from the stream's leader.
 func (s *Stream) AddToCounter(ctx context.Context, subject string, delta *big.Int, o *PublishOptions) (*big.Int, error) {
 	if delta == nil {
 		return nil, fmt.Errorf("%w: the number to add to the counter is nil", ErrInvalidConfig)
@@ -47,7 +47,7 @@ func (s *Stream) AddToCounter(ctx context.Context, subject string, delta *big.In
 	if ack.Duplicate {
 		counter, err := s.GetCounter(ctx, subject, &GetOptions{Leader: true})
 		if err != nil {
-			return nil, fmt.Errorf("jetstream: an earlier call has added to the counter %q, which cannot be read: %w", subject, err)
+			return nil, fmt.Errorf("jetstream: an earlier call with the same ID has added to the counter %q, and reading its value failed: %w", subject, err)
 		}
 		return counter.Value, nil
 	}
@@ -58,8 +58,9 @@ func (s *Stream) AddToCounter(ctx context.Context, subject string, delta *big.In
 	return value, nil
 }
 
-// admitCounter makes sure that an increment goes to a stream of counters. A stream on an older server would
-// store it as an ordinary message, and an increment may not name the stream that it expects.
+// admitCounter checks that the stream allows counters and has the subject. Otherwise the increment
+// could reach a stream on an older server, which would store it as an ordinary message. ExpectStream
+// cannot prevent that, because an increment may carry no expectation.
 func (s *Stream) admitCounter(ctx context.Context, subject string) error {
 	if err := wire.CheckSubject(subject); err != nil {
 		return err
@@ -114,7 +115,8 @@ func (s *Stream) GetCounters(ctx context.Context, filters []string, o *GetLastMs
 	return counters, nil
 }
 
-// checkHoldsCounters also passes a stream that copies another, since it keeps that one's counters as they are.
+// checkHoldsCounters returns an error unless the stream can hold counters. A mirror or a stream with
+// sources passes too, since it copies another stream's counters unchanged.
 func (s *Stream) checkHoldsCounters(ctx context.Context) error {
 	mayHold := func(cfg *StreamConfig) bool { return cfg.AllowMsgCounter || cfg.Mirror != nil || len(cfg.Sources) > 0 }
 	cfg, err := s.configWith(ctx, mayHold)

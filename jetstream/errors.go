@@ -23,12 +23,12 @@ var (
 	ErrPushConsumer = pull.ErrPushConsumer
 	// ErrPullConsumer reports [Consumer.Subscribe] on a consumer without a DeliverSubject.
 	ErrPullConsumer = errors.New("jetstream: a pull consumer cannot be subscribed to")
-	// ErrAlreadySubscribed is the error of an event. It reports a second subscriber to a push
-	// consumer without a DeliverGroup: each of them gets every message.
+	// ErrAlreadySubscribed reports a second subscriber to a push consumer that has no DeliverGroup, so
+	// that each subscriber gets every message. No call returns it: it comes in a [reprise.Event].
 	ErrAlreadySubscribed = receive.ErrAlreadySubscribed
 	// ErrPullRejected reports a pull that the server refuses, with the server's reason.
 	ErrPullRejected = pull.ErrRejected
-	// ErrExceedsMaxBytes reports a message that no pull within MaxBytes can bring.
+	// ErrExceedsMaxBytes reports that the next message is too large for a pull of MaxBytes.
 	ErrExceedsMaxBytes = pull.ErrExceedsMaxBytes
 	// ErrMaxWaiting reports a consumer that has as many pulls open as it allows.
 	ErrMaxWaiting = pull.ErrMaxWaiting
@@ -40,20 +40,21 @@ var (
 	ErrReceiverClosed = receive.ErrClosed
 )
 
-// ErrNoStreamResponse reports a publish that no stream took: none has the subject,
-// or the one that has it is without a leader. The message was not stored.
+// ErrNoStreamResponse reports a publish that no stream answered: either no stream has the subject, or
+// the stream has no leader. The message was not stored.
 var ErrNoStreamResponse = errors.New("jetstream: no stream answers")
 
 // ErrCommitUnknown reports an atomic batch whose commit was sent and not confirmed. The stream holds
-// all of its messages or none, unless it has one replica and has run out of storage on the way.
+// either all messages of the batch or none. The exception is a stream with one replica that ran out of
+// storage during the commit, which keeps the first messages.
 var ErrCommitUnknown = errors.New("jetstream: the atomic batch may or may not be stored")
 
 // Errors of cancelling a schedule.
 var (
-	// ErrScheduleNotFound reports a subject that holds no schedule: it never had one, or
-	// that has fired or was removed. Nothing was changed.
+	// ErrScheduleNotFound reports a subject that holds no schedule: it never had one, or the schedule
+	// has fired or was removed. Nothing was changed.
 	ErrScheduleNotFound = errors.New("jetstream: no such schedule")
-	// ErrScheduleDue reports a single schedule that was removed when its time had come.
-	// The server may have published its copy all the same.
+	// ErrScheduleDue reports that a one-time schedule was removed when it was already due. The server
+	// may have published its copy all the same.
 	ErrScheduleDue = errors.New("jetstream: the schedule is removed, but was due and may have fired")
 )

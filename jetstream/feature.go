@@ -29,11 +29,11 @@ type feature struct {
 	used  bool
 }
 
-// require fails if JetStream is too old for a feature in use. An old server would
-// drop an unknown field, or leave an unknown request unanswered, without a word.
+// require fails if JetStream is too old for a feature in use. An old server would silently drop an
+// unknown field, or leave an unknown request unanswered.
 //
-// It asks JetStream for its level: behind a leaf node, or in a cluster that is
-// being upgraded, the version of the connection's server says nothing about it.
+// It asks JetStream for its API level. Behind a leaf node, or in a cluster that is being upgraded, the
+// version of the connection's server does not tell that level.
 func (c *Client) require(ctx context.Context, features ...feature) error {
 	if !slices.ContainsFunc(features, func(f feature) bool { return f.used }) {
 		return nil
@@ -45,9 +45,10 @@ func (c *Client) require(ctx context.Context, features ...feature) error {
 	return checkLevel(account.API.Level, features)
 }
 
-// checkFeatures is require for a publish, which can afford no request and may lack the
-// permission for one. It goes by the version of the connection's server, once there is one.
-// Only if that is too old, and JetStream is elsewhere, does it ask, and remember the answer.
+// checkFeatures is like require, but for a publish, which should not cost an extra request and may lack
+// the permission for one. It goes by the version of the connection's server, and allows everything
+// before the first link. Only if that server is too old and the client has a domain or a prefix does it
+// ask JetStream, and it caches the answer.
 func (c *Client) checkFeatures(ctx context.Context, features ...feature) error {
 	server := c.nc.ServerInfo()
 	if server.Version == "" || server.APILevel >= server214.level {
@@ -69,8 +70,8 @@ func (c *Client) checkFeatures(ctx context.Context, features ...feature) error {
 	return checkLevel(account.API.Level, features)
 }
 
-// forPreparation returns the context for a request that comes before a publish. Whoever
-// waits for the publish to be queued must not take that request for it.
+// forPreparation returns the context for a request that is made before a publish. It masks the caller's
+// conn.OnQueued callback, which must run when the publish is queued and not for this request.
 func forPreparation(ctx context.Context) context.Context { return conn.OnQueued(ctx, func() {}) }
 
 // levelIn returns the API level of the server that has reported a stream's or a consumer's metadata.
@@ -91,8 +92,8 @@ func (s *Stream) configWith(ctx context.Context, suffices func(*StreamConfig) bo
 	return &info.Config, nil
 }
 
-// lacks returns the error for a feature that the stream does not allow. That is
-// disabled, unless the stream's server is too old to allow it.
+// lacks returns the error for a feature that the stream does not allow: ErrUnsupported if the stream's
+// server is too old for the feature, and otherwise the error disabled.
 func (cfg *StreamConfig) lacks(name string, since release, disabled error) error {
 	if err := checkLevel(levelIn(cfg.Metadata), []feature{{name, since, true}}); err != nil {
 		return err

@@ -12,17 +12,19 @@ import (
 
 const (
 	defaultMaxWait = 5 * time.Second
-	// A no-wait pull needs an expiry too, or it gets no answer while MaxAckPending is
-	// full. This one leaves the server time to send the whole batch.
+	// A no-wait pull needs an expiry too, or it gets no answer while the consumer is at MaxAckPending.
+	// The expiry is noWaitExpiry plus noWaitExpiryEach for each message, which leaves the server time
+	// to send the whole batch.
 	noWaitExpiry, noWaitExpiryEach = 100 * time.Millisecond, 20 * time.Microsecond
 )
 
-// Fetch returns up to n messages: as soon as it has n, or else when MaxWait has
-// passed. With none it returns nil, nil. It never returns messages together with an
-// error: if ctx ends, it returns those that have arrived, or else the context's error.
+// Fetch returns up to n messages. It returns as soon as it has n, or else when [FetchOptions.MaxWait]
+// has passed. If no message came, it returns nil, nil. It never returns messages together with an
+// error: if ctx ends, Fetch returns the messages that have arrived, or the context's error if there are
+// none.
 //
-// Fetch rides out a reconnect or a leader change, during which it may come back empty.
-// It fails once the consumer has not answered for 15 s on a link that is up; see [IsTransient].
+// A reconnect or a leader change does not fail a Fetch, but may leave it empty. Fetch fails once the
+// consumer has not answered for 15 s while the link is up; see [IsTransient].
 //
 // A drain of the connection ends a Fetch, and waits for its batch to be settled.
 func (c *Consumer) Fetch(ctx context.Context, n int, o *FetchOptions) ([]*Msg, error) {

@@ -66,7 +66,8 @@ type getRequest struct {
 
 func (s *Stream) get(ctx context.Context, request getRequest, o *GetOptions) (*StoredMsg, error) {
 	if (o == nil || !o.Leader) && s.CachedInfo().Config.AllowDirect {
-		// If nobody answers, the leader does, or says what became of the stream.
+		// If no replica answers the direct get, ask the leader. It returns the message, or an error
+		// that says what became of the stream.
 		if m, err := s.getDirect(ctx, request); !errors.Is(err, reprise.ErrNoResponders) {
 			return m, err
 		}
@@ -101,7 +102,8 @@ func (s *Stream) getDirect(ctx context.Context, request getRequest) (*StoredMsg,
 	}
 	endpoint, body := "DIRECT.GET."+s.name, any(request)
 	if request.Last != "" {
-		// In the subject, permissions can restrict which subjects a user reads.
+		// The filter goes into the request's subject, where permissions can restrict which subjects a
+		// user reads.
 		endpoint, body = endpoint+"."+request.Last, nil
 	}
 	reply, err := s.client.request(ctx, endpoint, body)
@@ -119,7 +121,8 @@ const serverFields = wire.CRLF + "Nats-Stream:"
 type directSource struct {
 	// stream is the stream that has answered, which may be a mirror.
 	stream string
-	// In a batch, previous is the sequence of the answer before, and pending counts the matches after this one.
+	// In a batched get, previous is the sequence of the preceding message, and pending counts the
+	// matching messages after this one.
 	previous, pending string
 }
 

@@ -14,13 +14,15 @@ type GetBatchOptions struct {
 
 	// From is the first sequence to look at. 0 means the stream's first.
 	From uint64
-	// FromTime starts at the first message that was stored at this time or later. It excludes From.
+	// FromTime starts at the first message that was stored at this time or later. It cannot be set
+	// together with From.
 	FromTime time.Time
 	// Subject is a filter that selects the messages. "" means all.
 	Subject string
-	// MaxBytes ends the batch with the message that reaches it, or a little before. 0 means no limit.
+	// MaxBytes limits the size of the batch. The batch ends with the message that reaches the limit, or
+	// a little earlier. 0 means no limit.
 	MaxBytes int
-	// RefuseMirror fails with [ErrWrongStream] if a mirror answers. A mirror keeps the
+	// RefuseMirror makes the call fail with [ErrWrongStream] if a mirror answers. A mirror keeps
 	// messages that were deleted from the stream, and may lack others.
 	RefuseMirror bool
 }
@@ -28,9 +30,9 @@ type GetBatchOptions struct {
 // GetBatch reads n messages in the stream's order, with one request for each 4 MiB. It returns
 // fewer only if there are no more, or if MaxBytes ends the batch. o may be nil.
 //
-// It needs nats-server 2.11 and a stream with AllowDirect, and otherwise fails with
-// [ErrUnsupported]. Any replica or mirror may answer, so the batch can miss the latest changes.
-// If none is there, as for a stream that has been deleted, it fails with [reprise.ErrNoResponders].
+// It needs nats-server 2.11 and a stream with AllowDirect, and otherwise fails with [ErrUnsupported].
+// Any replica or mirror may answer, so the batch can miss the latest changes. If no server answers, as
+// for a stream that has been deleted, it fails with [reprise.ErrNoResponders].
 func (s *Stream) GetBatch(ctx context.Context, n int, o *GetBatchOptions) ([]*StoredMsg, error) {
 	if o == nil {
 		o = new(GetBatchOptions)
@@ -38,7 +40,8 @@ func (s *Stream) GetBatch(ctx context.Context, n int, o *GetBatchOptions) ([]*St
 	if err := o.check(n); err != nil {
 		return nil, err
 	}
-	// Without a filter, an older server would look at the one sequence, and might find nothing.
+	// The filter defaults to ">". Without a filter, a server that has no batched get would look only at
+	// the one sequence, and might answer "not found".
 	request := directRequest{getRequest: getRequest{Seq: o.From, Next: cmp.Or(o.Subject, ">")}, StartTime: withinServerTime(o.FromTime)}
 	var msgs []*StoredMsg
 	for room := cmp.Or(o.MaxBytes, math.MaxInt); ; {

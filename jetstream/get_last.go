@@ -10,19 +10,22 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
-// GetLastMsgsOptions say as of which point [Stream.GetLastMsgs] reads. The zero value means now.
+// GetLastMsgsOptions choose the point in the stream as of which [Stream.GetLastMsgs] reads. The zero
+// value means the stream's current end.
 type GetLastMsgsOptions struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
 	// UpTo leaves out the messages after this sequence.
 	UpTo uint64
-	// UpToTime leaves out the messages that were stored after this time. It excludes UpTo.
+	// UpToTime leaves out the messages that were stored after this time. It cannot be set together with
+	// UpTo.
 	UpToTime time.Time
 	// RefuseMirror is as in [GetBatchOptions].
 	RefuseMirror bool
 }
 
-// A read that the stream has changed under is made so many times, with a pause that starts at this and doubles.
+// If the stream changes during a read, the read is tried up to snapshotTries times. The pause between
+// tries starts at firstSnapshotPause and doubles.
 const snapshotTries, firstSnapshotPause = 6, 10 * time.Millisecond
 
 // errSnapshotSpoiled reports a read that lacks messages, and that may succeed if it is made again.
@@ -31,9 +34,12 @@ var errSnapshotSpoiled = fmt.Errorf("%w: the stream has changed during each try 
 // GetLastMsgs returns the last message of each subject that matches one of the filters, in the
 // stream's order and as of one point in the stream. A subject without a message is left out. o may be nil.
 //
-// It returns all of them or an error: [ErrTooManySubjects] for more than 1024, and
-// [ErrListIncomplete] if they take several requests, and each time some are replaced before they are read.
-// It needs what [Stream.GetBatch] needs, and is answered in the same way.
+// It returns all of the messages or an error. More than 1024 subjects give [ErrTooManySubjects]. A
+// result that takes several requests is read again if a message is replaced between them, and if that
+// happens on every try, the error is [ErrListIncomplete].
+//
+// Like [Stream.GetBatch], it needs nats-server 2.11 and AllowDirect, and any replica or mirror may
+// answer.
 func (s *Stream) GetLastMsgs(ctx context.Context, filters []string, o *GetLastMsgsOptions) ([]*StoredMsg, error) {
 	if o == nil {
 		o = new(GetLastMsgsOptions)
@@ -43,7 +49,7 @@ func (s *Stream) GetLastMsgs(ctx context.Context, filters []string, o *GetLastMs
 	}
 	request := directRequest{MultiLast: filters, UpToSeq: o.UpTo, MaxBytes: directPageBytes}
 	if !o.UpToTime.IsZero() {
-		request.UpToTime = withinServerTime(o.UpToTime.Add(time.Nanosecond)) // The server leaves out the time itself.
+		request.UpToTime = withinServerTime(o.UpToTime.Add(time.Nanosecond)) // The server's bound is exclusive.
 	}
 	for try := range snapshotTries {
 		if try > 0 {
@@ -69,15 +75,16 @@ func (s *Stream) GetLastMsgs(ctx context.Context, filters []string, o *GetLastMs
 func (o *GetLastMsgsOptions) check(filters []string) error {
 	switch {
 	case len(filters) == 0:
-		return fmt.Errorf("%w: there is no filter to read the last messages of", ErrInvalidConfig)
+		return fmt.Errorf("%w: reading the last messages needs at least one filter", ErrInvalidConfig)
 	case o.UpTo != 0 && !o.UpToTime.IsZero():
 		return fmt.Errorf("%w: the last messages are read up to UpTo or up to UpToTime, not both", ErrInvalidConfig)
 	}
 	return checkFilters(filters...)
 }
 
-// readSnapshot reads every page as of the first one's point. The server chooses the messages anew
-// for each page, and passes over one that has been removed since. Only its count shows that.
+// readSnapshot reads all pages as of the sequence that the server chose for the first. The server
+// selects the messages anew for each page, and silently skips one that has been removed since. Only a
+// change in its count of pending messages shows that.
 func (s *Stream) readSnapshot(ctx context.Context, request directRequest, refuseMirror bool) (msgs []*StoredMsg, _ error) {
 	for expected := 0; ; {
 		page, err := s.getPage(ctx, &request, refuseMirror)
@@ -94,8 +101,9 @@ func (s *Stream) readSnapshot(ctx context.Context, request directRequest, refuse
 	}
 }
 
-// confirmNoneUpTo checks an empty answer, since a file store also gives one if it has not reached
-// the request's sequence. It lowers a sequence that is past the end of the stream, for the next try.
+// confirmNoneUpTo checks whether an empty answer is true. A file store also answers with nothing if it
+// has not reached UpToSeq yet. If a matching message exists, confirmNoneUpTo lowers UpToSeq to the
+// stream's last sequence where it was higher, and returns errSnapshotSpoiled for another try.
 func (s *Stream) confirmNoneUpTo(ctx context.Context, request *directRequest, refuseMirror bool) error {
 	for _, filter := range request.MultiLast {
 		first, err := s.GetBatch(ctx, 1, &GetBatchOptions{Subject: filter, RefuseMirror: refuseMirror})

@@ -34,7 +34,8 @@ type directRequest struct {
 	MaxBytes  int       `json:"max_bytes"`
 }
 
-// withinServerTime keeps a time that is set from wrapping around in a server's count of nanoseconds.
+// withinServerTime limits t to the times that a server can hold in an int64 of nanoseconds. A zero t
+// stays zero.
 func withinServerTime(t time.Time) time.Time {
 	switch first, last := time.Unix(0, 1), time.Unix(0, math.MaxInt64); {
 	case t.IsZero():
@@ -99,7 +100,8 @@ type directPage struct {
 	upTo uint64
 
 	ended bool
-	// interrupted says that the server has not found the next message, though it may have chosen one.
+	// interrupted says that the answer ended with a 404 other than "No Results": the server may have
+	// selected a message and then not found it.
 	interrupted bool
 }
 

@@ -29,9 +29,9 @@ func (o *ListOptions) subject() string {
 
 // Streams yields the info of each stream, in order of name. o may be nil.
 //
-// Like every list, it reads a page at a time, so a deletion meanwhile can make it
-// miss an entry, and an error is the last thing that it yields. If some streams are
-// offline, it yields what the server has and then [ErrListIncomplete].
+// Like every list of this package, it reads a page at a time, so it can miss a stream if another is
+// deleted meanwhile. An error is always the last item. If some streams are offline, it yields what the
+// server has and then [ErrListIncomplete].
 func (c *Client) Streams(ctx context.Context, o *ListOptions) iter.Seq2[*StreamInfo, error] {
 	l := listing{c, "STREAM.LIST", o.subject(), checkOptionalFilter(o.subject())}
 	return list(ctx, l, func(info *StreamInfo) string { return info.Config.Name })

@@ -37,23 +37,24 @@ func (m *Msg) Metadata() msg.Metadata { return m.delivery().Metadata() }
 // Acked reports whether a final ack has been queued.
 func (m *Msg) Acked() bool { return m.delivery().Acked() }
 
-// Lease returns the time for which the server leaves this delivery with its holder:
-// when it began, at the arrival or the last progress ack, and how long it lasts. The
-// server started counting a moment sooner. The length is 0 if the consumer takes no acks.
+// Lease returns the start and the length of the delivery's lease, the time for which the server waits
+// for an ack. The start is the message's arrival or its last progress ack; the server started counting
+// a moment sooner. The length is 0 if the consumer takes no acks.
 func (m *Msg) Lease() (start time.Time, length time.Duration) { return m.delivery().Lease() }
 
-// Abandon makes every later ack fail with [ack.ErrLeaseLost]. It is for a holder
-// whose lease has run out, since its ack would act on another's delivery.
+// Abandon makes every later ack fail with [ack.ErrLeaseLost]. Call it when the lease has run out: the
+// server may have delivered the message to another client, and would apply an ack to that delivery.
 func (m *Msg) Abandon() { m.delivery().Abandon() }
 
-// Clone returns a copy of the content that shares no memory, for a long stay in a
-// cache: a small message keeps up to 16 KiB alive. Acks go through m itself.
+// Clone returns a copy of the message's content that shares no memory with m. Use it for a message that
+// is kept for long, since even a small received message can keep up to 16 KiB alive. The copy cannot be
+// acked; ack m itself.
 func (m *Msg) Clone() *msg.Msg {
 	return (&msg.Msg{Subject: m.Subject(), Reply: m.delivery().Reply(), Header: m.Header(), Data: m.Data()}).Clone()
 }
 
-// With returns the same delivery with another subject, header, payload and metadata,
-// as middleware needs that unwraps or decodes. An ack of either settles both.
+// With returns a Msg for the same delivery, but with another subject, header, payload and metadata. It
+// is for middleware that unwraps or decodes messages. An ack of either Msg settles both.
 func (m *Msg) With(content *msg.Msg, metadata msg.Metadata) *Msg {
 	return asMsg(m.delivery().With(content, metadata))
 }

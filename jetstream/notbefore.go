@@ -10,9 +10,9 @@ import (
 
 const notBeforeHeader = "Reprise-Not-Before"
 
-// NotBefore returns the message's [PublishOptions.NotBefore], or the zero time if it has none.
-// It reads the header field Reprise-Not-Before, in any case, and takes the latest of several.
-// It fails if a value is not a time in the form of RFC 3339.
+// NotBefore returns the message's [PublishOptions.NotBefore], or the zero time if it has none. It reads
+// the header field Reprise-Not-Before, ignoring the case of its name. If there are several, it returns
+// the latest time. It fails if a value is not a time in the form of RFC 3339.
 func (m *Msg) NotBefore() (time.Time, error) {
 	var latest time.Time
 	for key, value := range m.Header().All() {

@@ -26,8 +26,9 @@ type OrderedOptions struct {
 	Description    string
 	Metadata       map[string]string
 
-	// InactiveThreshold is how long the server keeps its side for a reader that has
-	// stalled or gone. A reader that comes back later loses nothing. 0 means a minute.
+	// InactiveThreshold is how long the server keeps its temporary consumer for a reader that has
+	// stalled or gone. A reader that continues later gets a new consumer, and loses nothing. 0 means a
+	// minute.
 	InactiveThreshold time.Duration
 
 	// MaxMessages limits the messages that are requested or buffered. 0 means 1024.
@@ -42,9 +43,10 @@ const (
 	defaultOrderedThreshold = time.Minute
 )
 
-// OrderedConsumer reads a stream's messages in order, each once, without acks. It
-// holds a temporary consumer on the server, and replaces that where it left off after
-// a gap, a reconnect, a restart or that consumer's deletion. It cannot read a work queue.
+// OrderedConsumer reads a stream's messages in order, each once, without acks. It reads through a
+// temporary consumer on the server. After a missed delivery, a reconnect, a server restart or that
+// consumer's deletion, it creates a new consumer that starts where the old one left off. It cannot read
+// a work queue.
 //
 // One goroutine reads at a time; any may call Close. A drain of the connection waits
 // until the consumer is read to its end or closed.
@@ -53,8 +55,8 @@ type OrderedConsumer struct {
 	stream         string
 	cfg            OrderedOptions
 	initialPending uint64
-	// leaderEnd is a last sequence by the word of the stream's leader, until the reader
-	// is known to have got there. The server's consumer may be on a replica that lags.
+	// leaderEnd is the stream's last sequence as its leader reported it, or 0 once the reader is known
+	// to have reached it. It is needed because the server's consumer may be on a replica that lags.
 	leaderEnd uint64
 	// otherCluster says that a replicated stream is not in the cluster of the connection's server.
 	otherCluster bool
@@ -67,13 +69,14 @@ type OrderedConsumer struct {
 	end       context.CancelCauseFunc
 	closeOnce sync.Once
 
-	// mu orders the start of a resume before Close. While one runs, it owns the
-	// fields below; at other times only the reader changes them.
+	// mu makes sure that no resume starts after Close. A resume replaces the server's consumer, on a
+	// goroutine of its own. While it runs, it owns the fields below; at other times only the reading
+	// goroutine changes them.
 	mu       sync.Mutex
 	resumed  chan struct{} // Closed when the resume ends. It is nil while none is due.
 	consumer *Consumer
 	receiver *Receiver
-	name     string // Of the server's consumer, if that may exist.
+	name     string // The name of the server's consumer, or "" if none can exist.
 	cursor   cursor
 	identity streamIdentity
 	again    retrier
@@ -103,10 +106,11 @@ func (c *Client) OrderedConsumer(ctx context.Context, stream string, options *Or
 	return o, nil
 }
 
-// Next waits for a message. If ctx ends first, the consumer stays open. Any other error
-// closes it: [ErrReceiverClosed] after Close or a drain, [ErrStreamNotFound] once the
-// stream is gone, even if another has taken its name, or the reason why the server or
-// the connection cannot go on.
+// Next waits for a message. If ctx ends first, the consumer stays open. Any other error closes the
+// consumer:
+//   - [ErrReceiverClosed] after Close or a drain;
+//   - [ErrStreamNotFound] once the stream is deleted, even if a new stream has its name;
+//   - otherwise the reason why the server or the connection cannot go on.
 func (o *OrderedConsumer) Next(ctx context.Context) (*Msg, error) { return o.next(ctx, false) }
 
 // Consume calls fn for each message in turn, on the caller's goroutine, and then closes
@@ -141,8 +145,8 @@ func (o *OrderedConsumer) Messages(ctx context.Context) iter.Seq2[*Msg, error] {
 	}
 }
 
-// Close ends the reading and deletes the server's consumer. If the server cannot be
-// reached, it does that by itself after InactiveThreshold. Close may be called again.
+// Close ends the reading and deletes the server's consumer. If the server cannot be reached, the server
+// deletes the consumer itself after InactiveThreshold. Close may be called again.
 func (o *OrderedConsumer) Close() {
 	o.closeOnce.Do(func() {
 		o.mu.Lock()
@@ -152,7 +156,8 @@ func (o *OrderedConsumer) Close() {
 		if resumed != nil {
 			<-resumed
 		}
-		// The delete comes first, since a drain waits only for the receiver.
+		// Delete the consumer before closing the receiver. A drain waits only for the receiver, and
+		// would then close the connection.
 		if o.client.engine().Online() {
 			o.deleteConsumer(context.Background())
 		}

@@ -6,16 +6,19 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// cursor is an ordered consumer's place in its stream, across the server's consumers that serve it.
+// cursor is an ordered consumer's position in its stream. It outlasts the server's consumers, which are
+// replaced at each resume.
 //
-// The initial messages of DeliverLastPerSubject cannot be resumed from a sequence, which
-// would bring superseded ones too. They are replayed instead: a new consumer of the same
-// policy skips what was read, and gives way to one that starts after snapshotEnd.
+// The initial messages of DeliverLastPerSubject, the snapshot, cannot be resumed from a sequence, since
+// that would deliver superseded messages too. They are replayed instead: a new consumer with the same
+// policy starts over, and what was already read is skipped. Past snapshotEnd, that consumer is replaced
+// by one that starts at a sequence.
 type cursor struct {
 	last        uint64 // The stream sequence up to which all is read.
 	snapshotEnd uint64 // The stream's last sequence at the start, if it can hold superseded messages.
-	ranDry      bool   // A consumer has had nothing more to deliver.
-	// owed counts the messages up to startEnd that were promised and have not come.
+	ranDry      bool   // A consumer has reported that nothing is pending.
+	// startEnd is the stream's last sequence at the start. owed is how many of the messages that were
+	// pending then have not arrived.
 	startEnd, owed uint64
 
 	// These are of the current consumer.
@@ -33,7 +36,7 @@ const (
 	outOfOrder          // The consumer is to be replaced.
 )
 
-// follow turns to a new consumer.
+// follow starts counting the deliveries of a new consumer, which has so many messages pending.
 func (c *cursor) follow(pending uint64, replaying bool) {
 	c.replaying, c.deliveries = replaying, 0
 	c.expect(pending)
@@ -57,7 +60,8 @@ func (c *cursor) advance(m msg.Metadata) verdict {
 		return outOfOrder
 	}
 	if c.replaying && m.StreamSeq > c.snapshotEnd {
-		// It may have superseded others since the start, which must not be missed.
+		// The replay has reached a message that was published after the start. It may have superseded
+		// other new messages, which must not be missed, so continue by sequence.
 		c.last = c.snapshotEnd
 		return outOfOrder
 	}

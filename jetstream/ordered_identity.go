@@ -2,8 +2,8 @@ package jetstream
 
 import "time"
 
-// streamIdentity is what an ordered consumer knows of its stream, to tell it from
-// another that was made under the same name and whose sequences mean other messages.
+// streamIdentity is what an ordered consumer knows of its stream. It serves to notice that the stream
+// was deleted and created again under the same name, so that its sequences mean other messages.
 type streamIdentity struct {
 	// created is zero if the server does not keep that time steady.
 	created time.Time
@@ -24,7 +24,7 @@ func identityOf(stream *StreamInfo) streamIdentity {
 	return id
 }
 
-// note takes a message of the stream.
+// note records that the message with this sequence was stored at that time.
 func (id *streamIdentity) note(sequence uint64, stored time.Time) {
 	id.sequence = max(id.sequence, sequence)
 	if stored.After(id.storedBy) {

@@ -9,26 +9,29 @@ import (
 	"github.com/reprise-go/reprise/internal/receive"
 )
 
-// initialSilence is how long NextInitial waits for a message that it was promised
-// before it asks whether that still exists.
+// initialSilence is how long NextInitial waits for a pending message before it asks the server whether
+// any is still pending.
 const initialSilence = 100 * time.Millisecond
 
-// InitialPending returns the server's count, at the start, of the messages to read. Fewer
-// arrive if some are removed meanwhile, so see [OrderedConsumer.NextInitial].
+// InitialPending returns how many messages were pending when the consumer started, by the server's
+// count. Fewer arrive if some are removed meanwhile, so use [OrderedConsumer.NextInitial] to find the
+// end of the initial messages.
 func (o *OrderedConsumer) InitialPending() uint64 { return o.initialPending }
 
-// NextInitial is Next until the reader has caught up with the stream for the first
-// time, and returns nil, nil from then on. So it never waits for a publisher. What is
-// published before that moment counts as initial, since it may have replaced a message
-// that was: a reader that is slower than the publishers does not catch up.
+// NextInitial is like Next until the reader has caught up with the stream for the first time. From then
+// on it returns nil, nil, so it never waits for a publisher.
+//
+// A message that is published before the reader has caught up counts as initial too, since it may have
+// replaced an initial message. So a reader that is slower than the publishers never catches up.
 func (o *OrderedConsumer) NextInitial(ctx context.Context) (*Msg, error) { return o.next(ctx, true) }
 
-// caughtUp takes the consumer's word that it ran dry, unless the stream's leader holds
-// an initial message that has yet to come.
+// caughtUp reports whether all initial messages have been read. That is so when the server's consumer
+// has had nothing pending, and the stream's leader holds no unread message up to leaderEnd.
 //
-// The server takes a replaced message off its count before it adds the replacement. So if a
-// promised one has not come, the end moves to the stream's present one, and once more for
-// what is replaced on the way there. Going on until nothing is replaced might never end.
+// When a message is replaced, the server takes the old one off its pending count before it adds the new
+// one, so the count can be 0 too early. Therefore, if a message that was pending at the start has not
+// arrived, leaderEnd moves to the stream's current end. It moves once more for what is replaced in the
+// meantime, and no further, since messages may be replaced for ever.
 func (o *OrderedConsumer) caughtUp(ctx context.Context) bool {
 	const maxExtensions = 2
 	for o.cursor.ranDry && o.reachedLeaderEnd(ctx) {
@@ -53,8 +56,9 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 	if o.cursor.last >= o.leaderEnd {
 		return true
 	}
-	// The answer to a get can exceed max_payload, for which a leaf node drops its link. So in another
-	// cluster the consumer is asked first, and a replica that lags gets a moment to deliver.
+	// Avoid a get if the stream is in another cluster: its answer can exceed max_payload, which makes a
+	// leaf node drop its link. Ask the consumer first, and give a replica that lags a moment to
+	// deliver.
 	if o.otherCluster {
 		switch info, err := o.consumerInfo(ctx); {
 		case errors.Is(err, reprise.ErrPermission), errors.Is(err, reprise.ErrNoResponders): // The request is not allowed, or not imported.
@@ -87,7 +91,8 @@ func (o *OrderedConsumer) leaderHasNothingMore(ctx context.Context) bool {
 	defer cancel()
 	for _, filter := range orEverything(o.cfg.FilterSubjects) {
 		m, err := o.client.getFromLeader(ctx, o.stream, getRequest{Seq: o.cursor.last + 1, Next: filter})
-		// A user who may not get messages has only the consumer's word.
+		// Any other error, such as a missing permission to get messages, leaves the consumer's pending
+		// count to decide.
 		if err == nil && m.Sequence <= o.leaderEnd || err != nil && (IsTransient(err) || ctx.Err() != nil) {
 			return false
 		}
@@ -111,7 +116,7 @@ func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
 		return m, err
 	}
 
-	// If this fails, the receiver is about to find out why.
+	// An error is ignored here, since the receiver is about to report its cause.
 	info, err := o.consumerInfo(ctx)
 	o.cursor.ranDry = err == nil && o.cursor.hasAll(info)
 	o.cursor.silentSince = time.Time{}

@@ -107,8 +107,8 @@ func (o *OrderedConsumer) deleteConsumer(ctx context.Context) {
 	}
 }
 
-// startResume replaces the server's consumer on a goroutine of its own, so that a
-// reader whose every context is short gets there too.
+// startResume replaces the server's consumer on a goroutine of its own. The work thus outlasts a call
+// of Next, and finishes even if every call has a short deadline.
 func (o *OrderedConsumer) startResume() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -149,8 +149,9 @@ func (o *OrderedConsumer) awaitResume(ctx context.Context) error {
 	return nil
 }
 
-// resume tries until it succeeds or the server refuses. It pauses before the first attempt
-// too, for longer each time that a consumer is replaced without having brought a message.
+// resume replaces the server's consumer, and tries until that succeeds or the server refuses. It pauses
+// before the first attempt too. The pause grows each time that a consumer is replaced without having
+// delivered a message.
 func (o *OrderedConsumer) resume(ctx context.Context) error {
 	old := o.receiver
 	old.Close()
@@ -166,7 +167,7 @@ func (o *OrderedConsumer) resume(ctx context.Context) error {
 		if attempt == 2 && ctx.Err() == nil && o.client.engine().Online() {
 			old.flow().Report(fmt.Errorf("jetstream: an ordered consumer cannot resume: %w", err))
 		}
-		// A cluster that is short of servers has many ways to say so.
+		// A cluster that is short of servers refuses with many different 5xx errors. Retry them all.
 		if refused := new(APIError); errors.As(err, &refused) && refused.Code >= 500 {
 			err = nil
 		}
@@ -174,7 +175,8 @@ func (o *OrderedConsumer) resume(ctx context.Context) error {
 }
 
 func (o *OrderedConsumer) reopen(ctx context.Context) error {
-	// The first check waits out an outage, in which the old consumer could not be deleted.
+	// This check also fails during an outage, so the old consumer is deleted only once the server can
+	// be reached.
 	if err := o.checkStream(ctx); err != nil {
 		return err
 	}
@@ -189,7 +191,7 @@ func (o *OrderedConsumer) reopen(ctx context.Context) error {
 		return err
 	}
 	pending := c.CachedInfo().NumPending
-	// Only a check after the creation shows which stream the consumer is of.
+	// Check again, since the stream may have been replaced just before the consumer was created.
 	if err := o.checkStream(ctx); err != nil {
 		return err
 	}
@@ -207,7 +209,8 @@ func (o *OrderedConsumer) checkStream(ctx context.Context) error {
 		return err
 	}
 	stream := s.CachedInfo()
-	// Only a start in the future puts the cursor beyond a stream that has kept its sequences.
+	// A stream that ends before the cursor has been replaced, unless the cursor is only there because
+	// OptStartSeq lies beyond the stream's end.
 	end, last := stream.State.LastSeq, o.cursor.last
 	if end < last && last >= o.cfg.OptStartSeq || o.identity.isReplacedBy(stream) {
 		return fmt.Errorf("%w: %s was read up to sequence %d, and has been replaced by another stream of that name",

@@ -12,7 +12,7 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// PubAck is a stream's word that it has stored a message.
+// PubAck is a stream's confirmation that it has stored a message.
 type PubAck struct {
 	Stream   string `json:"stream"`
 	Sequence uint64 `json:"seq"`
@@ -55,7 +55,8 @@ func (c *Client) publishOnce(ctx context.Context, p *wire.Pub) (PubAck, error) {
 	return ack.expand(), err
 }
 
-// isPassingRefusal reports whether a publish is known not to be stored, and may be in a moment.
+// isPassingRefusal reports whether err means that the message was not stored, and that a retry may
+// succeed.
 func isPassingRefusal(err error) bool {
 	return errors.Is(err, ErrNoStreamResponse) || errors.Is(err, ErrUnavailable) ||
 		errors.Is(err, ErrTooManyRequests) || errors.Is(err, ErrDuplicateInFlight)
@@ -75,8 +76,9 @@ func publishError(subject string, err error) error {
 	return fmt.Errorf("jetstream: publish to %q: %w", subject, err)
 }
 
-// pubAckParser decodes publish acks. Those of one stream differ only in the sequence
-// at their end, so it remembers the rest of the last one and skips the JSON decoder.
+// pubAckParser decodes publish acks. The acks of one stream differ only in the sequence at their end.
+// So the parser remembers the text before the sequence, and skips the JSON decoder when the next ack
+// begins with the same text.
 type pubAckParser struct {
 	last atomic.Pointer[pubAckPattern]
 }
@@ -113,7 +115,7 @@ func (p *pubAckParser) parse(subject string, data []byte) (compactAck, error) {
 		return compactAck{}, fmt.Errorf("%w to the publish on %q: it is not a stream's ack", ErrInvalidReply, subject)
 	}
 	if ack.Duplicate && ack.Sequence == 0 {
-		return compactAck{}, ErrDuplicateInFlight // A 2.10 cluster words it as a success.
+		return compactAck{}, ErrDuplicateInFlight // A 2.10 cluster reports this as a duplicate at sequence 0.
 	}
 	if plain && ack.Sequence == sequence {
 		p.last.Store(&pubAckPattern{string(head), ack})

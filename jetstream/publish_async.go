@@ -5,15 +5,20 @@ import (
 	"fmt"
 )
 
-// PublishAsync is Publish that does not wait for the ack. It waits only for room in
-// the write buffer and in the window of Config.MaxAsyncPending, and ctx bounds that wait
-// alone. A call that finds the window full goes on once a quarter of it is free. The
-// caller may reuse data once it returns. After an error nothing is sent.
+// PublishAsync is like Publish, but returns a future in place of waiting for the ack. The caller may
+// reuse data once it returns. After an error nothing is sent.
 //
-// Every future ends: with the ack, with the server's refusal, with ErrNoStreamResponse
-// (see Config.RetryAsync), or after Config.Timeout.
-// When the link breaks, those that are open fail with reprise.ErrDisconnected, and may
-// or may not be stored. Messages published while there is no link go out on the next.
+// The call waits only for room in the write buffer and in the window of [Config.MaxAsyncPending], and
+// ctx bounds only that wait. A call that finds the window full continues once a quarter of the window
+// is free.
+//
+// Every future gets a result:
+//   - the ack, or the server's refusal;
+//   - ErrNoStreamResponse (see [Config.RetryAsync]);
+//   - a timeout after [Config.Timeout];
+//   - [reprise.ErrDisconnected] if the link breaks first. The message may or may not be stored.
+//
+// Messages that are published while the link is down are sent on the next link.
 func (c *Client) PublishAsync(ctx context.Context, subject string, data []byte, o *PublishOptions) (*PubFuture, error) {
 	p, err := c.outgoing(ctx, subject, data, o)
 	if err != nil {
@@ -34,8 +39,8 @@ func (c *Client) PublishAsync(ctx context.Context, subject string, data []byte, 
 	return future, nil
 }
 
-// WaitPublished waits until no message of PublishAsync awaits its ack. If any has
-// failed since the last call, it returns their count and the first one's error.
+// WaitPublished waits until no message of PublishAsync awaits its ack. If any publishes have failed
+// since the last call, it returns an error that gives their number and wraps the first failure.
 func (c *Client) WaitPublished(ctx context.Context) error {
 	p := &c.async
 	p.mu.Lock()

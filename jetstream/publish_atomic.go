@@ -10,21 +10,23 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
-// PublishAtomic stores messages all together or not at all, one after the other with nothing
-// in between. It returns the ack of the last. The stream needs AllowAtomicPublish and
-// nats-server 2.12, and must have the subject of every message.
+// PublishAtomic stores either all of the messages or none, in order and with no other message between
+// them. It returns the ack of the last message. The stream needs AllowAtomicPublish and nats-server
+// 2.12, and must have the subject of every message.
 //
-// After an error none is stored, unless it matches [ErrCommitUnknown]. To make it safe to
-// publish the batch again then, give its last message an ID: if the first try was stored,
+// After an error no message is stored, unless the error matches [ErrCommitUnknown]. To be able to
+// repeat the call safely in that case, give the last message an ID: if the first call stored the batch,
 // the second fails with [ErrDuplicateID].
 //
-// A stream of one replica that runs out of storage during the commit keeps the first messages.
-// So the call reads the account's info from time to time, if it may, and fails with
-// [ErrInsufficientResources] for a batch that would not fit.
+// A stream with one replica that runs out of storage during the commit keeps the first messages. To
+// avoid that, PublishAtomic reads the account's info from time to time, if it has the permission, and
+// fails with [ErrInsufficientResources] for a batch that would not fit.
 //
-// Expectations refer to the stream as it was before the batch, and one that fails
-// fails the batch. The batch is tried again as [Config.PublishRetries] says, also after a leader
-// change or a broken link before its commit, unless a message has NoRetry.
+// Expectations, such as ExpectLastSeq, refer to the stream as it was before the batch. If one is not
+// met, the whole batch fails.
+//
+// The batch is retried as [Config.PublishRetries] says, and also after a leader change or a broken link
+// before the commit. NoRetry on any message turns that off.
 func (s *Stream) PublishAtomic(ctx context.Context, msgs []OutgoingMsg) (PubAck, error) {
 	if len(msgs) == 0 {
 		return PubAck{}, fmt.Errorf("%w: an atomic batch needs a message", ErrInvalidConfig)
@@ -56,7 +58,8 @@ func (s *Stream) PublishAtomic(ctx context.Context, msgs []OutgoingMsg) (PubAck,
 	}
 }
 
-// maxOpenBatches is half of what a stream takes by default, from all its publishers together.
+// maxOpenBatches limits the open batches of one Stream handle. It is half of the server's default limit
+// for all publishers of a stream together.
 const maxOpenBatches = 25
 
 // publishBatch waits until the handle may open another batch, and sends b if the account has room for it.
@@ -111,8 +114,9 @@ type stagingCall struct {
 	id   uint64
 }
 
-// stage sends the messages from one index up to another, and returns when the stream has them all.
-// It reports the first that has failed, since the stream refuses the later ones only for the gap.
+// stage sends the messages from one index up to another, and returns when the stream has them all. It
+// reports the first message that failed, since the stream refuses the later ones only because that one
+// is missing.
 func (c *Client) stage(ctx context.Context, b *atomicBatch, from, to int) error {
 	engine := c.engine()
 	var calls []stagingCall
@@ -132,7 +136,8 @@ func (c *Client) stage(ctx context.Context, b *atomicBatch, from, to int) error 
 		calls = append(calls, stagingCall{call, id})
 	}
 	for i := from; i < to; i++ {
-		// A leader that steps down answers nothing, and a long deadline is better spent on another try.
+		// A leader that steps down does not answer. So wait no longer than the client's timeout, which
+		// leaves the rest of a long deadline for another try.
 		reply, err := calls[0].call.Wait(ctx, engine, calls[0].id, c.timeout)
 		if calls = calls[1:]; err != nil {
 			return b.errorAt(i, publishError(b.pubs[i].Subject, err))

@@ -19,7 +19,7 @@ type flight struct {
 	// The publisher's lock guards these.
 	future       *PubFuture
 	size         int
-	turn         uint64 // Counts the answers, so that a late watch can tell.
+	turn         uint64 // Rises with each answer, so that watch can see that it comes too late.
 	id           uint64
 	deadline     clock.Instant
 	older, newer *flight
@@ -34,7 +34,8 @@ func (f *flight) keep(p *wire.Pub, retries int) {
 	f.pub, f.retries = wire.Pub{Subject: p.Subject, Header: p.Header, Data: append(data, p.Data...)}, retries
 }
 
-// send queues the publish. Once that has succeeded, f may be another's at any moment.
+// send queues the publish. Once it is queued, the ack can arrive and f can be reused for another
+// publish at any moment.
 func (f *flight) send(ctx context.Context, pub *wire.Pub) error {
 	p, turn := f.publisher, f.turn
 	id, err := p.client.engine().Ask(ctx, pub, f.handling, f)

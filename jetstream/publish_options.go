@@ -39,13 +39,14 @@ type PublishOptions struct {
 
 	// ExpectStream fails the publish with ErrWrongStream if another stream has the subject.
 	ExpectStream string
-	// ExpectLastID fails it with ErrWrongLastID unless the stream's last message has this id.
+	// ExpectLastID fails the publish with ErrWrongLastID unless the stream's last message has this id.
 	ExpectLastID string
-	// ExpectLastSeq fails it with ErrWrongLastSeq unless the stream ends there.
+	// ExpectLastSeq fails the publish with ErrWrongLastSeq unless the stream's last sequence is this
+	// one.
 	ExpectLastSeq *uint64
-	// ExpectLastSubjectSeq does so unless the last message on the subject has this
-	// sequence, where 0 means that there is none. ExpectLastSubject, which may hold
-	// wildcards, checks another subject than the message's own.
+	// ExpectLastSubjectSeq fails the publish with ErrWrongLastSeq unless the last message on the
+	// subject has this sequence. 0 expects that the subject has no message. If ExpectLastSubject is
+	// set, that subject is checked in place of the message's own. It may hold wildcards.
 	ExpectLastSubjectSeq *uint64
 	ExpectLastSubject    string
 
@@ -54,8 +55,9 @@ type PublishOptions struct {
 	TTL time.Duration
 	// Schedule makes the message a schedule. The stream needs AllowMsgSchedules.
 	Schedule *Schedule
-	// NotBefore has Reprise's workers hold the message until this time, on any stream. Every other
-	// client, and a fetch loop, gets it at once. It is the header field Reprise-Not-Before.
+	// NotBefore has Reprise's workers hold the message until this time, on any stream. Any other
+	// receiver, including Fetch and Consume of this package, gets the message at once. The time travels
+	// in the header field Reprise-Not-Before.
 	NotBefore time.Time
 	// Increment is added to the counter on the subject, and may be negative. The stream needs
 	// AllowMsgCounter, and the message must have no data and no expectation.
@@ -87,14 +89,16 @@ func (m *OutgoingMsg) options() PublishOptions {
 type Schedule struct {
 	// Target is the subject of the copy: another subject of the same stream.
 	Target string
-	// At is the time of a single copy, which is never early. If it has passed, the copy comes at once.
+	// At is the time at which one copy is published. The copy is never early. If the time has passed,
+	// it is published at once.
 	At time.Time
 	// Every repeats the copy at this interval, rounded up to whole seconds.
 	Every time.Duration
-	// Cron repeats it by a pattern of six fields, or one such as "@hourly", in
-	// TimeZone, which is an IANA name or empty for UTC.
+	// Cron repeats the copy by a pattern of six fields, or by a name such as "@hourly". TimeZone is the
+	// IANA name of the pattern's time zone, or empty for UTC.
 	Cron, TimeZone string
-	// Source makes each copy that of the last message on this subject.
+	// Source is a subject. If it is set, the server copies the last message on that subject in place of
+	// this message.
 	Source string
 	// TTL is the TTL of each copy, as in PublishOptions.
 	TTL time.Duration
@@ -167,8 +171,9 @@ func (o *PublishOptions) header() (msg.Header, error) {
 	return h, h.Err()
 }
 
-// prepend puts the options' fields before the message's own. A 2.10 server looks no
-// further than the first place where a field's name occurs, even inside another field.
+// prepend merges two headers, with the fields of options first and in place of those in own that have
+// the same key. The order matters: a 2.10 server looks only at the first place where a field's name
+// occurs, even if that is inside another field.
 func prepend(options, own msg.Header) msg.Header {
 	switch {
 	case options.Err() != nil:
@@ -243,8 +248,8 @@ func setTTL(h *msg.Header, key string, ttl time.Duration) error {
 	return nil
 }
 
-// wholeSeconds rounds up, since the server rounds down. It stops at a century: the
-// server's times wrap around in 2262, and what wraps falls due at once.
+// wholeSeconds formats d in seconds. It rounds up, since the server rounds down. It limits d to a
+// century, since the server's times overflow in 2262 and an overflowed time is due at once.
 func wholeSeconds(d time.Duration) string {
 	const century = 100 * 365 * 24 * time.Hour
 	return strconv.FormatInt(int64((min(d, century)-1)/time.Second+1), 10) + "s"

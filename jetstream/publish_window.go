@@ -13,7 +13,8 @@ import (
 const (
 	// maxAsyncBytes keeps the window within what a stream queues before it drops messages.
 	maxAsyncBytes = 16 << 20
-	// busyWindow is as many publishes in flight as keep the server busy while the next linger.
+	// busyWindow is the number of publishes in flight from which the next ones may linger to share a
+	// write. That many keep the server busy in the meantime.
 	busyWindow = 512
 	// futuresPerSlab spreads one allocation over many publishes.
 	futuresPerSlab = 64
@@ -96,8 +97,8 @@ func (p *asyncPublisher) finish(f *flight, ack compactAck, err error) {
 	p.mu.Unlock()
 }
 
-// watch starts the timeout of a flight that has been sent as request id, unless
-// it has been answered since the given turn began.
+// watch starts the timeout of a flight that was sent as request id. turn is f.turn from before the
+// send. If it has changed, the flight has been answered already and needs no timeout.
 func (p *asyncPublisher) watch(f *flight, turn, id uint64) {
 	deadline := p.client.engine().Clock().Now().Add(p.client.timeout)
 	p.mu.Lock()
@@ -148,7 +149,8 @@ func (p *asyncPublisher) expire() {
 			late = append(late, f)
 		}
 	}
-	// What is sent before the late ones are gone finds the list not empty, and sets no alarm.
+	// watch sets the alarm only when the list is empty. Late flights stay in the list until they are
+	// failed below, so set the alarm for any flight that is sent in the meantime.
 	if p.oldest != nil {
 		p.alarm.Set(now.Add(p.client.timeout))
 	} else {

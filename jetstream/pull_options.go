@@ -13,19 +13,23 @@ type FetchOptions struct {
 
 	// MaxWait is how long to wait for the batch to fill. 0 means 5 s.
 	MaxWait time.Duration
-	// NoWait takes only what is there. When nothing is, the server needs 100 ms to say so.
+	// NoWait takes only the messages that the consumer can deliver right now. If there are none, Fetch
+	// takes about 100 ms to return.
 	NoWait bool
-	// Eager waits for the first message only, and then takes what is there. A retry that
-	// falls due is then handled at once, and does not wait in a batch that is not full.
+	// Eager waits only for the first message, and then takes what else the consumer can deliver right
+	// now. A retry that falls due is then handled at once, and does not wait for the batch to fill.
 	Eager bool
 	// MaxBytes limits the size of the batch, subjects and headers included. 0 means no limit.
 	MaxBytes int
 	// Priority is the caller's place in a priority group, if the consumer has those.
 	Priority Priority
-	// Renew keeps the lease of each message of the batch until it is settled or abandoned, or
-	// the context of the Fetch ends. Meanwhile it also keeps a temporary consumer and a pin,
-	// except during the initial messages of DeliverLastPerSubject.
-	// Bound the wait with MaxWait, since a deadline on the context would end the renewal.
+	// Renew renews the lease of each message of the batch, until the message is settled or abandoned or
+	// the context of the Fetch ends. Bound the wait with MaxWait, since a deadline on the context would
+	// also end the renewal.
+	//
+	// Meanwhile Renew also keeps a temporary consumer from being deleted as inactive, and a pinned
+	// client from losing its pin. It cannot do so while the consumer delivers the initial messages of
+	// DeliverLastPerSubject.
 	Renew bool
 }
 
@@ -33,31 +37,34 @@ type FetchOptions struct {
 type PullOptions struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// MaxMessages limits the messages that are requested or buffered. The leases of
-	// buffered messages are renewed. With 0, Messages and Consume follow the pace of
-	// their caller: from one at a time to 8192, and at most 250 ms of work.
+	// MaxMessages limits the messages that are requested or buffered. The leases of buffered messages
+	// are renewed. With 0, Messages and Consume choose the limit by how fast the caller handles
+	// messages: from 1 to 8192 messages, and at most 250 ms of work.
 	MaxMessages int
-	// MaxBytes limits their size, subjects and headers included. A larger message ends
-	// the loop with ErrExceedsMaxBytes. 0 means some tens of MiB, and that any message passes.
+	// MaxBytes limits the size of the messages that are requested or buffered, subjects and headers
+	// included. A single message that is larger ends the loop with ErrExceedsMaxBytes. With 0 the limit
+	// is some tens of MiB, and no message is too large.
 	MaxBytes int
 	// Expiry is how long the server keeps each pull open. 0 means 30 s.
 	Expiry time.Duration
-	// Heartbeat is how often an idle consumer shows that it is there; after two that
-	// fail, pulling starts afresh. 0 means 2 s. It is at most half of Expiry.
+	// Heartbeat is how often the server sends a heartbeat while a pull waits for messages. After two
+	// missed heartbeats, pulling starts afresh. 0 means 2 s. It is cut to half of Expiry.
 	Heartbeat time.Duration
 	// Priority is the caller's place in a priority group, if the consumer has those.
 	Priority Priority
-	// Renew keeps the lease of each message that is handed out until it is settled or abandoned,
-	// or the context ends: that of the loop, or of the call of Next or NextBatch that took it.
+	// Renew renews the lease of each message that the caller has received, until the message is settled
+	// or abandoned or its context ends. That is the context of the loop, or of the call of Next or
+	// NextBatch that returned the message.
 	Renew bool
 }
 
-// Priority places a client in one of a consumer's PriorityGroups. Under
-// PriorityPinnedClient the group is enough: the pin is kept and renewed by itself.
+// Priority places a client in one of a consumer's PriorityGroups. Under PriorityPinnedClient only Group
+// is needed: the client keeps and renews its pin automatically.
 type Priority struct {
 	Group string
-	// MinPending and MinAckPending, under PriorityOverflow, let the client have messages
-	// only while the consumer has at least so many undelivered, or so many unacked.
+	// MinPending and MinAckPending apply under PriorityOverflow. The client gets messages only while
+	// the consumer has at least MinPending undelivered messages, or at least MinAckPending unacked
+	// ones.
 	MinPending, MinAckPending int
 	// Level, under PriorityPrioritized, runs from 0 to 9. Lower levels are served first.
 	Level int
@@ -78,7 +85,8 @@ func (p *Priority) check(c *Consumer) error {
 	return nil
 }
 
-// checkPull refuses what no pull can do.
+// checkPull returns an error if the consumer cannot be pulled from with these options. negative says
+// that one of the options is negative.
 func (c *Consumer) checkPull(priority *Priority, negative bool) error {
 	switch {
 	case negative:

@@ -20,9 +20,9 @@ type PushOptions struct {
 // Heartbeats are watched, and flow control is answered as messages are taken. The
 // caller closes the receiver. To ack by a handler's result, see [AutoAck].
 //
-// A consumer with neither FlowControl nor a MaxAckPending can outrun its reader.
-// Messages beyond 64 MiB are then dropped, which the connection reports as an event.
-// So it does a second subscriber without a DeliverGroup; see [ErrAlreadySubscribed].
+// A consumer with neither FlowControl nor a MaxAckPending can outrun its reader. Once 64 MiB are
+// buffered, further messages are dropped, and the connection reports an event. It also reports a second
+// subscriber to a consumer without a DeliverGroup; see [ErrAlreadySubscribed].
 func (c *Consumer) Subscribe(o *PushOptions) (*Receiver, error) {
 	info := c.CachedInfo()
 	cfg := &info.Config

@@ -23,7 +23,8 @@ func (c *Consumer) Receiver(o *PullOptions) (*Receiver, error) {
 	return c.newReceiver(o, false)
 }
 
-// newReceiver with strict set ends with receive.ErrInterrupted wherever a delivery may have been missed.
+// newReceiver opens a receiver. A strict one ends with receive.ErrInterrupted whenever a delivery may
+// have been missed.
 func (c *Consumer) newReceiver(o *PullOptions, strict bool) (*Receiver, error) {
 	if o == nil {
 		o = &PullOptions{}
@@ -38,14 +39,14 @@ func (c *Consumer) newReceiver(o *PullOptions, strict bool) (*Receiver, error) {
 	return (*Receiver)(r), err
 }
 
-// SetPrefetch lets a receiver without MaxMessages keep n messages requested or
-// buffered while no call waits. Those that it buffers for a whole lease are handed
-// back, unless the consumer has a MaxDeliver.
+// SetPrefetch lets a receiver without MaxMessages keep n messages requested or buffered while no call
+// waits. Messages that stay buffered for a whole lease are handed back, unless the consumer has a
+// MaxDeliver.
 func (r *Receiver) SetPrefetch(n int) { r.flow().SetPrefetch(n) }
 
-// Next waits for a message. If ctx ends first, the receiver stays open. It fails for
-// good, once the buffer is empty, with ErrReceiverClosed after Close or a drain, and
-// with the cause when the consumer is gone or the connection closes.
+// Next waits for a message. If ctx ends first, the receiver stays open. Once the receiver has stopped
+// and its buffer is empty, every call fails: with ErrReceiverClosed after Close or a drain, and with
+// the cause if the consumer is gone or the connection has closed.
 func (r *Receiver) Next(ctx context.Context) (*Msg, error) {
 	var one [1]*Msg
 	_, err := r.NextBatch(ctx, one[:])
@@ -56,13 +57,13 @@ func (r *Receiver) Next(ctx context.Context) (*Msg, error) {
 // returns their count. It fails as Next does.
 func (r *Receiver) NextBatch(ctx context.Context, batch []*Msg) (int, error) {
 	if len(batch) == 0 {
-		return 0, fmt.Errorf("%w: the batch has no room", ErrInvalidConfig)
+		return 0, fmt.Errorf("%w: the batch slice is empty", ErrInvalidConfig)
 	}
 	return receive.NextBatch(ctx, r.flow(), batch, asMsg)
 }
 
-// Done returns a channel that is closed when the receiver pulls no more, for a caller
-// that is too busy to wait in Next. What is buffered can still be taken.
+// Done returns a channel that is closed when the receiver has stopped pulling. It lets a caller notice
+// that without calling Next. Buffered messages can still be taken.
 func (r *Receiver) Done() <-chan struct{} { return r.flow().Done() }
 
 // Err returns nil until Done is closed, and then the error with which Next fails.

@@ -11,17 +11,19 @@ import (
 	"github.com/reprise-go/reprise"
 )
 
-// Recount counts the undelivered messages afresh from the stream. It is exact while
-// nothing is published, delivered or deleted, whatever the running count says.
+// Recount returns the backlog with the undelivered messages counted afresh from the stream, in place of
+// the server's running count. The result is exact as long as nothing is published, delivered or deleted
+// during the call.
 //
-// It takes a few requests, and a temporary consumer that it deletes before it returns,
-// even if ctx ends. Without room for one, it takes a request for each message on the
-// shorter side of the consumer's position: on a stream at its limit of consumers, and
-// on a work queue if the consumer has a MaxDeliver or its count has drifted.
+// It usually takes a few requests and a temporary consumer, which it deletes before it returns, even if
+// ctx ends. In two cases it cannot add a consumer, and makes one request for each message before or
+// after the consumer's position, whichever side is shorter:
+//   - the stream is at its limit of consumers;
+//   - the stream is a work queue, and the consumer has a MaxDeliver or its count has drifted.
 //
-// Under [DeliverLastPerSubject] it reads the headers of the undelivered messages. A server
-// that restarts amid the initial ones goes on to deliver superseded ones too, which
-// Recount leaves out.
+// Under [DeliverLastPerSubject] it reads the headers of the undelivered messages. If the server
+// restarts while it delivers the initial messages, it goes on to deliver superseded ones too. Recount
+// does not count those.
 func (c *Consumer) Recount(ctx context.Context) (Backlog, error) {
 	stream, err := c.client.Stream(ctx, c.stream)
 	if err != nil {
@@ -59,15 +61,16 @@ func (c census) undelivered(ctx context.Context) (uint64, error) {
 	return n, err
 }
 
-// byProbe asks a new consumer that starts where this one stands, since a new
-// consumer counts from scratch.
+// byProbe creates a temporary consumer at this consumer's position and returns its pending count, which
+// the server works out from scratch for a new consumer.
 func (c census) byProbe(ctx context.Context) (uint64, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
 	client, name := c.stream.client, "recount-"+reprise.NewID()
 
-	// Neither request is abandoned: a delete could overtake the create that it undoes.
+	// Neither the create nor the delete is cancelled with ctx. If the create were, the delete could
+	// overtake it and leave the probe behind.
 	detached := context.WithoutCancel(ctx)
 	probe, err := client.CreateConsumer(detached, c.stream.name, ConsumerConfig{
 		Name:           name,
@@ -88,9 +91,9 @@ func (c census) byProbe(ctx context.Context) (uint64, error) {
 	return probe.CachedInfo().NumPending, nil
 }
 
-// bySubtraction takes the messages behind the consumer's position from all that
-// match. If onlyUnackedBehind, it expects that acked messages are gone and that the
-// consumer gives up on none.
+// bySubtraction counts all matching messages, and subtracts those up to the consumer's position.
+// onlyUnackedBehind says that acked messages are removed and that the consumer gives up on none. The
+// stream then holds exactly the backlog, so a running count that agrees with the total is right.
 func (c census) bySubtraction(ctx context.Context, onlyUnackedBehind bool) (uint64, error) {
 	total, err := c.matching(ctx)
 	if err != nil {
@@ -133,8 +136,8 @@ func (c census) matching(ctx context.Context) (uint64, error) {
 	return total, nil
 }
 
-// lastPerSubject counts one message for each subject from before the consumer's
-// creation, and every message since. The server's own count folds those too.
+// lastPerSubject counts one message for each subject from before the consumer's creation, and every
+// message since. The server's own count would take those later messages as one for each subject too.
 func (c census) lastPerSubject(ctx context.Context) (uint64, error) {
 	var since uint64
 	initial := map[string]bool{}
@@ -152,8 +155,8 @@ func (c census) lastPerSubject(ctx context.Context) (uint64, error) {
 	return uint64(len(initial)) + since, err
 }
 
-// scanAhead visits the matching messages after the consumer's position. It is walk
-// without a request for each, where the stream has room for another consumer.
+// scanAhead visits the matching messages after the consumer's position. Unlike walk it needs no request
+// for each message, but the stream must have room for another consumer.
 func (c census) scanAhead(ctx context.Context, visit func(subject string, stored time.Time)) error {
 	// The start is not abandoned, for the same reason as in byProbe.
 	reader, err := c.stream.client.OrderedConsumer(context.WithoutCancel(ctx), c.stream.name, &OrderedOptions{

@@ -8,14 +8,16 @@ import (
 	"github.com/reprise-go/reprise"
 )
 
-// Reset has the consumer forget its unacked messages and their delivery counts, and deliver from
-// the stream sequence from on. With 0 it goes back to its first unacked message, and so also
-// repeats the acked ones after that. Reset returns the sequence at which the consumer goes on.
-// It needs nats-server 2.14.
+// Reset moves the consumer to the stream sequence from, and makes it forget its unacked messages and
+// their delivery counts. If from is 0, the consumer goes back to its first unacked message, and so also
+// repeats the acked messages after that one. Reset returns the sequence at which the consumer
+// continues. It needs nats-server 2.14.
 //
-// A later sequence skips the messages before it, and a stream with InterestPolicy may then remove
-// them. Only a consumer that starts at the first message, at a sequence or at a time can be given a
-// sequence, and none before that start or past the stream's next. Otherwise Reset fails with [ErrInvalidReset].
+// Moving forward skips messages, which a stream with InterestPolicy may then remove.
+//
+// A sequence other than 0 is allowed only for a consumer with DeliverAll, DeliverByStartSeq or
+// DeliverByStartTime. It must be neither before the consumer's start nor after the stream's next
+// sequence. Otherwise Reset fails with [ErrInvalidReset].
 //
 // Loops, fetches and workers go on through a reset. Messages that they hold may be handled twice.
 func (c *Consumer) Reset(ctx context.Context, from uint64) (uint64, error) {
@@ -32,7 +34,7 @@ func (c *Consumer) Reset(ctx context.Context, from uint64) (uint64, error) {
 	endpoint := consumerEndpoint("RESET", c.stream, c.name)
 	switch err := c.client.call(ctx, endpoint, request, &result); {
 	case errors.Is(err, reprise.ErrNoResponders): // Only the consumer's leader listens.
-		return 0, fmt.Errorf("%w: %s on stream %s is not reset", ErrNoLeader, c.name, c.stream)
+		return 0, fmt.Errorf("%w: %s on stream %s was not reset", ErrNoLeader, c.name, c.stream)
 	case err != nil:
 		return 0, err
 	case result.ResetSeq == 0:
@@ -43,7 +45,8 @@ func (c *Consumer) Reset(ctx context.Context, from uint64) (uint64, error) {
 	return result.ResetSeq, nil
 }
 
-// admitReset reads the consumer's info, since neither an older server nor a deleted consumer answers a reset.
+// admitReset checks that the consumer can be reset to from. It reads the consumer's info first, since
+// an older server and a deleted consumer both leave a reset unanswered.
 func (c *Consumer) admitReset(ctx context.Context, from uint64) error {
 	info, err := c.Info(ctx)
 	if err != nil {

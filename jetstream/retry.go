@@ -35,10 +35,13 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 	return err
 }
 
-// IsTransient reports whether a call that failed with err may succeed unchanged, once a
-// server is back or a leader is elected. A deleted consumer, a refused permission and a closed
-// connection are not transient. A deadline is, so a loop must look at its own context as well.
-// So is a subject on which nobody answers, though the cause may be a wrong domain or a missing stream.
+// IsTransient reports whether a call that failed with err may succeed if it is repeated unchanged, once
+// a server is back or a leader is elected. A deleted consumer, a refused permission and a closed
+// connection are not transient.
+//
+// Two kinds of error count as transient though they may last:
+//   - An exceeded deadline. A retry loop must therefore check its own context as well.
+//   - A subject on which nobody answers, whose cause may be a wrong domain or a missing stream.
 func IsTransient(err error) bool {
 	if errors.Is(err, reprise.ErrClosed) {
 		return false // Its cause may be an outage, which the connection has given up on.

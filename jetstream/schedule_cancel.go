@@ -15,9 +15,10 @@ import (
 // CancelSchedule removes the schedule that the stream holds on a subject, and no other message.
 // It needs nats-server 2.12.
 //
-// If it returns nil for a schedule with At, the copy is never published. Of a repeating schedule,
-// a copy that is due at that moment may be. It fails with [ErrScheduleNotFound] if the subject's last
-// message is no schedule, and with [ErrScheduleDue] if the removal may have come too late.
+// If it returns nil for a schedule with At, the copy is never published. A repeating schedule may still
+// publish a copy that is due at that moment. CancelSchedule fails with [ErrScheduleNotFound] if the
+// subject's last message is no schedule, and with [ErrScheduleDue] if the removal may have come too
+// late.
 func (s *Stream) CancelSchedule(ctx context.Context, subject string) error {
 	c, err := s.beginCancellation(ctx, subject)
 	if err != nil {
@@ -42,8 +43,8 @@ func (s *Stream) CancelSchedule(ctx context.Context, subject string) error {
 // stream's subjects to record the cancellation. It needs nats-server 2.12.
 //
 // It fails as [Stream.CancelSchedule] does. With [ErrScheduleDue] m is stored, and the ack is valid. If
-// the stream has had m's ID, it fails with [ErrDuplicateID] and the schedule stays. The call
-// uses ExpectLastSubjectSeq itself, so m cannot have one.
+// the stream has already seen m's ID, the call fails with [ErrDuplicateID] and the schedule stays. The
+// call uses ExpectLastSubjectSeq itself, so m cannot have one.
 func (s *Stream) PublishAndCancelSchedule(ctx context.Context, m OutgoingMsg, subject string) (PubAck, error) {
 	o := m.options()
 	switch {
@@ -71,7 +72,8 @@ func (s *Stream) PublishAndCancelSchedule(ctx context.Context, m OutgoingMsg, su
 type cancellation struct {
 	stream  *Stream
 	subject string
-	// info was asked for at asked. It has the time on the clock by which the schedule fires.
+	// info has the time on the server's clock, by which the schedule fires. asked is the local time at
+	// which info was requested.
 	info  *StreamInfo
 	asked time.Time
 }
@@ -105,12 +107,13 @@ func (c *cancellation) find(ctx context.Context) (*StoredMsg, error) {
 	return m, nil
 }
 
-// remove goes by the schedule's sequence, and so spares whatever has been stored since.
+// remove deletes the schedule by its sequence, so that a message that was stored since is left alone.
 func (c *cancellation) remove(ctx context.Context, schedule *StoredMsg) error {
 	if !c.info.Config.DenyDelete {
 		return c.stream.DeleteMsg(ctx, schedule.Sequence)
 	}
-	// A stream with schedules always allows a purge, and a schedule has replaced all before it on its subject.
+	// Purge instead. A stream with schedules always allows that, and the schedule is the only message
+	// on its subject up to its sequence.
 	purged, err := c.stream.Purge(ctx, &PurgeOptions{Subject: c.subject, Before: schedule.Sequence + 1})
 	if err == nil && purged == 0 {
 		return ErrMsgNotFound
@@ -118,7 +121,8 @@ func (c *cancellation) remove(ctx context.Context, schedule *StoredMsg) error {
 	return err
 }
 
-// publish stores m on the condition that the schedule that it has found is still the last message of its subject.
+// publish looks the schedule up, and stores m on the condition that the schedule is still the last
+// message on its subject.
 func (c *cancellation) publish(ctx context.Context, m OutgoingMsg) (PubAck, error) {
 	client := c.stream.client
 	for retries := client.retriesFor(m.Options); ; retries-- {
@@ -146,8 +150,8 @@ func (c *cancellation) publish(ctx context.Context, m OutgoingMsg) (PubAck, erro
 	}
 }
 
-// checkInTime is for a schedule that has just been removed. Once the server has read
-// one that is due, it stores the copy whatever becomes of the schedule.
+// checkInTime returns ErrScheduleDue if a schedule that has just been removed was already due. Once the
+// server has read a due schedule, it stores the copy even if the schedule is removed.
 func (c *cancellation) checkInTime(schedule *StoredMsg) error {
 	latestServerTime := c.info.Timestamp.Add(time.Since(c.asked))
 	if isDue(schedule.Header.Get(scheduleHeader), latestServerTime) {

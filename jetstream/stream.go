@@ -90,7 +90,7 @@ type PurgeOptions struct {
 	Subject string `json:"filter,omitempty"`
 	// Before spares the message of this sequence and all later ones.
 	Before uint64 `json:"seq,omitempty"`
-	// Keep spares so many of the newest messages. It excludes Before.
+	// Keep spares so many of the newest messages. It cannot be set together with Before.
 	Keep uint64 `json:"keep,omitempty"`
 }
 

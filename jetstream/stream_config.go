@@ -14,11 +14,12 @@ type StreamConfig struct {
 	// Subjects are the filters whose messages the stream stores. None means the
 	// stream's name, unless it has a Mirror or Sources.
 	Subjects []string `json:"subjects,omitempty"`
-	// Metadata is free for the user, but for keys that start with "_nats.".
+	// Metadata holds the user's own keys and values. Keys that start with "_nats." are reserved.
 	Metadata map[string]string `json:"metadata,omitempty"`
 
 	Retention RetentionPolicy `json:"retention"`
-	// MaxConsumers of 0 or -1 leaves the limit to the account or the server. That of 2.15 is 1000.
+	// MaxConsumers of 0 or -1 leaves the limit to the account or the server. The server's limit in 2.15
+	// is 1000.
 	MaxConsumers      int   `json:"max_consumers"`
 	MaxMsgs           int64 `json:"max_msgs"`
 	MaxMsgsPerSubject int64 `json:"max_msgs_per_subject"`
@@ -63,9 +64,9 @@ type StreamConfig struct {
 
 	// Sealed forbids every further change. Only an update can set it, and nothing unsets it.
 	Sealed bool `json:"sealed"`
-	// DenyDelete forbids deleting single messages, for good.
+	// DenyDelete forbids deleting single messages. Once set, it cannot be unset.
 	DenyDelete bool `json:"deny_delete"`
-	// DenyPurge forbids purging, for good.
+	// DenyPurge forbids purging. Once set, it cannot be unset.
 	DenyPurge bool `json:"deny_purge"`
 	// AllowRollup lets a message with a Nats-Rollup header replace those before it.
 	AllowRollup bool `json:"allow_rollup_hdrs"`
@@ -79,7 +80,8 @@ type StreamConfig struct {
 	AllowMsgCounter bool `json:"allow_msg_counter,omitempty"`
 	// AllowAtomicPublish accepts batches that are stored whole or not at all. It needs server 2.12.
 	AllowAtomicPublish bool `json:"allow_atomic,omitempty"`
-	// AllowMsgSchedules accepts messages that are due later, for good. It needs server 2.12.
+	// AllowMsgSchedules accepts messages with a [Schedule]. Once set, it cannot be unset. It needs
+	// server 2.12.
 	AllowMsgSchedules bool `json:"allow_msg_schedules,omitempty"`
 	// AllowBatchPublish accepts fast batches with flow control. It needs server 2.14.
 	AllowBatchPublish bool `json:"allow_batched,omitempty"`
@@ -94,7 +96,7 @@ type ConsumerLimits struct {
 // Placement restricts the servers that hold a stream.
 type Placement struct {
 	Cluster string `json:"cluster,omitempty"`
-	// Tags must all be on a server.
+	// Tags are the tags that a server must all have to hold the stream.
 	Tags []string `json:"tags,omitempty"`
 	// Preferred names the server that should lead. Servers up to 2.15 refuse it in a stream's config.
 	Preferred string `json:"preferred,omitempty"`
@@ -106,7 +108,7 @@ type StreamSource struct {
 	OptStartSeq   uint64    `json:"opt_start_seq,omitempty"`
 	OptStartTime  time.Time `json:"opt_start_time,omitzero"`
 	FilterSubject string    `json:"filter_subject,omitempty"`
-	// SubjectTransforms select and rename messages. They exclude FilterSubject.
+	// SubjectTransforms select and rename messages. They cannot be set together with FilterSubject.
 	SubjectTransforms []SubjectTransform `json:"subject_transforms,omitempty"`
 	// External locates a stream of another account or domain.
 	External *ExternalStream `json:"external,omitempty"`

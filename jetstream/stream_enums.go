@@ -2,7 +2,7 @@ package jetstream
 
 import "cmp"
 
-// RetentionPolicy says when a stream lets go of a message, short of its limits.
+// RetentionPolicy says when a stream removes a message that its limits would let it keep.
 type RetentionPolicy string
 
 const (

@@ -49,8 +49,8 @@ func decodeObject(data []byte) (object jsonObject, err error) {
 	return object, err
 }
 
-// keepUnknown copies into next each field of old that the struct type t lacks, at
-// any depth. What is inside an object that next has dropped goes with it.
+// keepUnknown copies into next each field of old that the struct type t lacks, at any depth. If next
+// has dropped a whole object, the unknown fields inside that object are dropped too.
 func keepUnknown(t reflect.Type, next, old jsonObject) {
 	known := jsonFields(t)
 	for key, oldValue := range old {
@@ -109,7 +109,8 @@ func sameKnownFields(t reflect.Type, a, b jsonObject) bool {
 	return reflect.DeepEqual(asType(t, a), asType(t, b))
 }
 
-// sameName knows a source by its stream and where that is, and a transform by its filter.
+// sameName compares two sources by their stream's name and API prefix, and two transforms by their
+// source filter.
 func sameName(t reflect.Type, a, b jsonObject) bool {
 	name := func(object jsonObject) string {
 		switch entry := asType(t, object).(type) {
@@ -126,7 +127,7 @@ func sameName(t reflect.Type, a, b jsonObject) bool {
 	return name(a) == name(b)
 }
 
-// asType returns a pointer to what the type t sees of an object, or nil if they do not fit.
+// asType decodes object into a new value of type t and returns a pointer to it, or nil if that fails.
 func asType(t reflect.Type, object jsonObject) any {
 	value := reflect.New(t).Interface()
 	if data, err := json.Marshal(object); err != nil || json.Unmarshal(data, value) != nil {
