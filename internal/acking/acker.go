@@ -12,22 +12,25 @@ import (
 )
 
 const (
-	// RoomyAckPending is the MaxAckPending from which an ack that waits for a moment
-	// does not hold the next message up.
+	// RoomyAckPending is the MaxAckPending from which a short delay of an ack does not hold up the next
+	// delivery.
 	RoomyAckPending = 1000
-	// crowdedScan is the count of unacked messages above which a server gives up
-	// its search for due retries, for 100 ms, whenever an ack is queued.
+	// crowdedScan is a threshold in the server. While a consumer has more unacked messages than this,
+	// the server abandons its search for due retries whenever an ack is queued, and tries again 100 ms
+	// later.
 	crowdedScan = 1024
 	// With ownShare retries of our own waiting, we assume that the consumer has more
 	// than crowdedScan unacked messages.
 	ownShare = crowdedScan / 16
 )
 
-// Acker is the way back for the deliveries of one consumer's handle.
+// Acker sends the acks of all deliveries that came through one consumer handle. It corrects the delay
+// of a NAK for the consumer's BackOff, and either sends an ack at once or has the [Pacer] hold it. It
+// also records the events, such as a reset, that make a timed retry unsafe.
 type Acker struct {
 	clock   clock.Clock
 	pacer   *Pacer
-	timeout time.Duration // Of a confirmed ack whose context has no deadline.
+	timeout time.Duration // Bounds a confirmed ack whose context has no deadline.
 	// Either engine and consumer are set, or relay.
 	engine   *conn.Conn
 	consumer Consumer
@@ -35,41 +38,44 @@ type Acker struct {
 
 	limits  atomic.Pointer[Limits]
 	waiting waitingRetries
-	// timers counts those that the pacer runs for this consumer.
+	// timers is the number of timed retries that the pacer has queued for this consumer.
 	timers atomic.Int32
-	// These are the highest sequences, in the stream and of the consumer, that the timers have been for.
+	// These are the highest stream sequence and the highest consumer sequence among the timed retries.
 	lastTimedMsg, lastTimedDelivery highest[uint64]
-	// These are when the consumer was last found to be deleted, to have been reset, to have
-	// lost its leader, and to have shorter leases than before.
+	// These record when the consumer was last found to be deleted, to be reset, to have lost its
+	// leader, and to have shorter leases than before.
 	deletedAt, resetAt, leaderLostAt, shortenedAt highest[clock.Instant]
-	// serverTimedUntil is when the last retry falls due that is left to the server's timer.
+	// serverTimedUntil is the latest due time of the retries that are left to the server's timer.
 	serverTimedUntil highest[clock.Instant]
-	// Under AckAll, all that had arrived by ackFloorAt is settled up to the stream sequence ackFloor.
-	// What arrives later shows that the ack was lost.
+	// Under AckAll, an ack also settles the earlier messages. So every delivery that had arrived by
+	// ackFloorAt, and whose stream sequence is at most ackFloor, counts as settled. If such a message
+	// arrives later, the ack was lost.
 	ackFloor   highest[uint64]
 	ackFloorAt highest[clock.Instant]
 }
 
-// Consumer is what an acker must be able to ask about its consumer.
+// Consumer is what an Acker needs to ask about its consumer.
 type Consumer interface {
 	// ConfirmGone returns an error if the consumer is deleted, and nil if it is only between leaders.
 	ConfirmGone(ctx context.Context) error
-	// GoneError says that the consumer no longer exists.
+	// GoneError returns the error that says that the consumer no longer exists, wrapping cause.
 	GoneError(cause error) error
 }
 
-// NewAcker returns an acker that is ready after its first Update.
+// NewAcker returns an Acker for a consumer on our own connection. Call [Acker.Update] before using it.
 func NewAcker(engine *conn.Conn, c Consumer, timeout time.Duration) *Acker {
 	return &Acker{clock: engine.Clock(), pacer: pacerOf(engine), engine: engine, consumer: c, timeout: timeout}
 }
 
-// Issue makes t, which must be zero, the ticket of a delivery that has just arrived.
+// Issue initializes t, which must be zero, as the ticket of a delivery that has just arrived. It
+// cancels the message's timed retry, if there is one, since the message is back.
 func (s *Acker) Issue(t *Ticket, subject string, arrived clock.Instant) {
 	t.subject, t.acker, t.arrived = subject, s, arrived
 	if s.timers.Load() == 0 {
 		return
 	}
-	// After a reset, a message that has a timer comes again as a first delivery, and the consumer counts from 1.
+	// A message that has a timer normally comes back as a redelivery. After a reset of the consumer it
+	// comes as a first delivery, and the consumer sequence starts again from 1.
 	metadata := t.Metadata()
 	if metadata.NumDelivered > 1 || metadata.StreamSeq <= s.lastTimedMsg.load() {
 		s.pacer.cancelTimer(timerKey{s, metadata.StreamSeq})
@@ -80,7 +86,7 @@ func (s *Acker) Issue(t *Ticket, subject string, arrived clock.Instant) {
 	}
 }
 
-// countTimer takes a timer that has been started for a delivery.
+// countTimer records that a timer has been started for the delivery with this metadata.
 func (s *Acker) countTimer(m *msg.Metadata) {
 	if s.timers.Add(1) == 1 {
 		s.lastTimedMsg.clear()
@@ -90,22 +96,22 @@ func (s *Acker) countTimer(m *msg.Metadata) {
 	s.lastTimedDelivery.raise(m.ConsumerSeq)
 }
 
-// IssueNow is Issue for a delivery whose time of arrival is not known.
+// IssueNow is like Issue for a delivery whose time of arrival is unknown, and is taken to be now.
 func (s *Acker) IssueNow(t *Ticket, subject string) {
-	s.pacer.link.current() // A relay dates a link by when it first sees it.
+	s.pacer.link.current() // A relay dates a new link at this call, which must precede the arrival.
 	s.Issue(t, subject, s.clock.Now())
 }
 
 // Clock returns the clock of the tickets' instants.
 func (s *Acker) Clock() clock.Clock { return s.clock }
 
-// Engine returns nil if the acks go through another client.
+// Engine returns the connection that carries the acks, or nil if they go through another client.
 func (s *Acker) Engine() *conn.Conn { return s.engine }
 
-// Limits returns those of the last Update.
+// Limits returns the limits that were passed to the last Update.
 func (s *Acker) Limits() *Limits { return s.limits.Load() }
 
-// Update takes the limits of an info that has just been read.
+// Update sets the limits from a consumer info that has just been read.
 func (s *Acker) Update(l *Limits) {
 	if old := s.limits.Swap(l); old != nil && l.endsLeasesSoonerThan(old) {
 		s.shortenedAt.raise(s.clock.Now())
@@ -118,22 +124,25 @@ func (s *Acker) Invalidate() {
 	s.ackFloor.clear()
 }
 
-// NoteReset ends the timed retries so far. A reset has dropped their fallbacks, and their plain NAKs would cut new deliveries short.
+// NoteReset records that the consumer has been reset, which cancels the timed retries of all deliveries
+// so far. The reset has dropped their fallbacks, and their plain NAKs would cut new deliveries short.
 func (s *Acker) NoteReset() {
 	s.resetAt.raise(s.clock.Now())
 	s.lastTimedDelivery.clear()
 }
 
-// LeaderLost takes note that the consumer's leader has stepped down, or does not answer.
+// LeaderLost records that the consumer's leader has stepped down, or does not answer.
 func (s *Acker) LeaderLost() { s.leaderLostAt.raise(s.clock.Now()) }
 
 // Waiting returns how many messages have been NAKed with a delay that has not passed.
 func (s *Acker) Waiting() int { return s.waiting.count(s.clock.Now()) }
 
-// ServerTimedUntil returns when the last retry falls due that is left to the server's timer, or 0.
+// ServerTimedUntil returns the latest due time of the retries that are left to the server's timer, or
+// 0.
 func (s *Acker) ServerTimedUntil() clock.Instant { return s.serverTimedUntil.load() }
 
-// send queues an ack, at once or for the next burst. now must be set for a delayed NAK.
+// send queues an ack on the link, or has the pacer hold it for the next burst. now must be set for a
+// delayed NAK.
 func (s *Acker) send(t *Ticket, a *Ack, now clock.Instant) error {
 	l := s.Limits()
 	if l.AckAll && (a.kind == ack.Ack || a.kind == ack.Term) && !t.Stale() {
@@ -172,7 +181,8 @@ func (s *Acker) moveAckFloor(t *Ticket) {
 	}
 }
 
-// holdNak counts a delayed NAK, and reports whether the pacer has taken it.
+// holdNak corrects a delayed NAK for BackOff, counts it as a waiting retry, and offers it to the pacer.
+// It reports whether the pacer holds it. If not, the caller must send it.
 func (s *Acker) holdNak(t *Ticket, a *Ack, l *Limits, now clock.Instant) bool {
 	lease := l.compensate(t, a)
 	nak := heldAck{ticket: t, Ack: *a, latest: t.safeUntil(lease)}
@@ -185,17 +195,19 @@ func (s *Acker) holdNak(t *Ticket, a *Ack, l *Limits, now clock.Instant) bool {
 	return held
 }
 
-// compensate sets the offset of a delayed NAK, and returns the delivery's lease. The server
-// adds that lease to the delay, less the lease of a first delivery.
+// compensate sets the offset that corrects a delayed NAK for BackOff, and returns the delivery's lease.
+// The server adds to the delay the difference between this delivery's lease and the first delivery's,
+// so the offset subtracts that difference.
 func (l *Limits) compensate(t *Ticket, a *Ack) time.Duration {
 	lease := l.lease(t)
 	a.offset = l.Leases[0] - lease
 	return lease
 }
 
-// holdAck puts a plain ack into the bursts while many retries wait, and some of them on the
-// server's timer. Held acks keep their MaxAckPending slots, so they may take only half of
-// those that are left.
+// holdAck offers a plain ack to the pacer, and reports whether the pacer holds it. Acks are held for a
+// burst only while they would disturb the server's search for due retries: the consumer has many
+// unacked messages (see crowdedScan), and some of our retries are left to the server's timer. A held
+// ack keeps its MaxAckPending slot, so held acks may take only half of the free slots.
 func (s *Acker) holdAck(t *Ticket, a *Ack, l *Limits) bool {
 	if l.MaxAckPending <= crowdedScan || a.confirmID != 0 {
 		return false
@@ -213,7 +225,7 @@ func (s *Acker) holdAck(t *Ticket, a *Ack, l *Limits) bool {
 	return held
 }
 
-// highest is the highest of the values that it has been given, or 0.
+// highest is an atomic maximum: the highest value passed to raise since the last clear, or 0.
 type highest[T clock.Instant | uint64] struct{ value atomic.Uint64 }
 
 func (h *highest[T]) load() T { return T(h.value.Load()) }

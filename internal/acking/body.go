@@ -18,7 +18,8 @@ type Ack struct {
 	// offset is added to a NAK's delay, to make up for the consumer's BackOff.
 	offset time.Duration
 	reason string
-	// confirmID names the request that waits for the server's answer, or is 0.
+	// confirmID is the id of the request that waits for the server's confirmation, or 0 if nobody
+	// waits.
 	confirmID uint64
 }
 
@@ -28,15 +29,15 @@ func (a *Ack) Kind() ack.Kind { return a.kind }
 // Awaited reports whether someone waits for the server to confirm the ack.
 func (a *Ack) Awaited() bool { return a.confirmID != 0 }
 
-// frame is an ack with its address.
+// frame is an ack with the subject that it is published to.
 type frame struct {
 	subject string
 	Ack
 }
 
-// appendBody appends the body to send at the instant now. A delayed NAK carries what
-// remains of its delay, and is a plain one if nothing does. With its offset the delay
-// can be zero or less, since the server adds the consumer's BackOff to it.
+// appendBody appends the ack's body as of the instant now. A delayed NAK carries what remains of its
+// delay, and becomes a plain NAK if nothing remains. With the offset added, the delay that is sent can
+// be zero or negative, since the server adds the consumer's BackOff to it.
 func (a *Ack) appendBody(dst []byte, now clock.Instant) []byte {
 	dst = append(dst, a.kind.String()...)
 	switch {
@@ -53,7 +54,7 @@ func (a *Ack) appendBody(dst []byte, now clock.Instant) []byte {
 	return dst
 }
 
-// appendReason makes one line of valid UTF-8 of a TERM's reason, of at most 1024 bytes.
+// appendReason appends a TERM's reason as one line of valid UTF-8, cut to 1024 bytes.
 func appendReason(dst []byte, reason string) []byte {
 	const maxReason = 1024
 

@@ -13,31 +13,33 @@ import (
 type heldAck struct {
 	ticket *Ticket
 	Ack
-	// latest is the last safe moment of the message's lease.
+	// latest is the last instant at which the ack is sure to reach the server within the lease. See
+	// Ticket.safeUntil.
 	latest clock.Instant
 }
 
-// oursUntil is latest, but counts only the renewals that are known to have come in time.
+// oursUntil returns the instant until which no other client can have the message. It is latest, less
+// any extension of the lease by progress acks that may have come too late.
 func (h *heldAck) oursUntil() clock.Instant { return h.latest.Add(-h.ticket.doubtfulTime()) }
 
-// burstQueue has the acks that wait for the next burst.
+// burstQueue holds the acks that wait for the next burst.
 //
-// Each delayed NAK resets a consumer's one redelivery timer to 10 ms, so under a steady flow
-// of them the timer never fires. Bursts leave gaps for it. They fall on multiples of the wall
-// clock, so that the gaps of separate connections and hosts line up.
+// Each delayed NAK resets a consumer's one redelivery timer to 10 ms, so under a steady flow of them
+// the timer never fires. Sending them in bursts leaves gaps in which it can. Bursts fall on multiples
+// of the period on the wall clock, so that the gaps of separate connections and hosts line up.
 type burstQueue struct {
 	period time.Duration
 	wall   func() time.Time
 
-	tick    clock.Instant // When the next burst goes.
+	tick    clock.Instant // The time of the next burst.
 	acks    []heldAck
 	naks    []heldAck
 	early   []heldAck         // NAKs that fall due before the burst, soonest first.
 	crowded []*waitingRetries // The consumers for which the burst ends with a NAK.
 }
 
-// holdNak keeps a delayed NAK for the next burst, or until it falls due if that is sooner.
-// It declines one whose lease would end first.
+// holdNak holds a delayed NAK until the next burst, or until it falls due if that is sooner, and
+// returns that instant. It does not hold a NAK whose lease would end first.
 func (q *burstQueue) holdNak(h *heldAck, now clock.Instant) (until clock.Instant, held bool) {
 	until = min(q.nextTick(now), h.due)
 	switch {
@@ -52,7 +54,8 @@ func (q *burstQueue) holdNak(h *heldAck, now clock.Instant) (until clock.Instant
 	return until, true
 }
 
-// holdAck keeps a plain ack for the next burst, unless room acks are held already.
+// holdAck holds a plain ack for the next burst, and reports whether it has. It declines if the ack's
+// lease would end first, or if the number of held acks has reached room.
 func (q *burstQueue) holdAck(h *heldAck, now clock.Instant, room int) bool {
 	if len(q.acks) >= room || q.nextTick(now) > h.latest {
 		return false
@@ -61,7 +64,7 @@ func (q *burstQueue) holdAck(h *heldAck, now clock.Instant, room int) bool {
 	return true
 }
 
-// takeDue passes on the acks whose time has come.
+// takeDue removes the acks whose time has come, and passes each to send.
 func (q *burstQueue) takeDue(now clock.Instant, online bool, send func(*heldAck)) {
 	q.takeEarly(now, send)
 	switch {
@@ -74,7 +77,8 @@ func (q *burstQueue) takeDue(now clock.Instant, online bool, send func(*heldAck)
 		}
 		q.takeBurst(clock.Never, send)
 	default:
-		// A delay would not run down in the write buffer, so it goes on doing so here.
+		// The link is down. A NAK's delay would stop running down in the write buffer, so keep holding
+		// the NAKs that can wait for another period.
 		q.tick = q.tickAfter(now)
 		q.takeBurst(q.tick, send)
 	}
@@ -93,8 +97,9 @@ func (q *burstQueue) takeEarly(dueBy clock.Instant, send func(*heldAck)) {
 	q.early = slices.Delete(q.early, 0, n)
 }
 
-// takeBurst takes the acks that cannot wait until next. NAKs go last, so that
-// the timer that they set fires when the server has worked through the burst.
+// takeBurst passes to send the acks that cannot wait until the instant next, and keeps the others. NAKs
+// go last, so that the server's timer, which they reset, fires after the server has worked through the
+// burst.
 func (q *burstQueue) takeBurst(next clock.Instant, send func(*heldAck)) {
 	take := func(held []heldAck) []heldAck {
 		kept := held[:0]
@@ -118,7 +123,7 @@ func (q *burstQueue) size() int { return len(q.acks) + len(q.naks) }
 
 func (q *burstQueue) hasBurst() bool { return q.size() > 0 }
 
-// wake returns when takeDue has next something to do.
+// wake returns the next instant at which takeDue has something to do.
 func (q *burstQueue) wake() clock.Instant {
 	at := clock.Never
 	if q.hasBurst() {
@@ -130,7 +135,7 @@ func (q *burstQueue) wake() clock.Instant {
 	return at
 }
 
-// nextTick returns when an ack that is held now would go.
+// nextTick returns the time of the burst that an ack would join if it were held now.
 func (q *burstQueue) nextTick(now clock.Instant) clock.Instant {
 	if q.tick <= now && !q.hasBurst() {
 		q.tick = q.tickAfter(now)
@@ -138,8 +143,9 @@ func (q *burstQueue) nextTick(now clock.Instant) clock.Instant {
 	return q.tick
 }
 
-// tickAfter reads the wall clock for the phase alone. The wait is monotonic, so a
-// clock that jumps can shift a burst but cannot put it off by more than a period.
+// tickAfter returns the first burst time after now. It reads the wall clock only to find the position
+// within the period, and the wait itself is on the monotonic clock. So a jump of the wall clock can
+// shift a burst, but cannot put it off by more than a period.
 func (q *burstQueue) tickAfter(now clock.Instant) clock.Instant {
 	phase := time.Duration(q.wall().UnixNano()) % q.period
 	if phase < 0 {
@@ -154,7 +160,8 @@ func (q *burstQueue) shrink() {
 	}
 }
 
-// push doubles a full slice. Append grows a large one by a quarter, and would copy a burst over and over.
+// push appends *e to s, and doubles the capacity if s is full. The built-in append grows a large slice
+// by only a quarter, and would copy a burst many times.
 func push[S ~[]E, E heldAck | timer](s S, e *E) S {
 	if len(s) == cap(s) {
 		s = slices.Grow(s, len(s))

@@ -12,8 +12,8 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
-// ConfirmSilence is how long a confirmation may take before the ack is sent again.
-// A leader that steps down can swallow one.
+// ConfirmSilence is how long a confirmation may take before the ack is sent again. A leader that steps
+// down may never answer.
 const ConfirmSilence = 2 * time.Second
 
 // Confirm sends an ack and waits until the server has handled it.
@@ -21,7 +21,8 @@ func (t *Ticket) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, reas
 	return t.ConfirmInTurn(ctx, kind, delayMs, reason, nil)
 }
 
-// ConfirmInTurn is Confirm that calls queued, unless it is nil, before each wait for the server.
+// ConfirmInTurn is like Confirm, but calls queued, if it is not nil, each time that the ack has been
+// queued and the wait for the server begins.
 func (t *Ticket) ConfirmInTurn(ctx context.Context, kind ack.Kind, delayMs int64, reason string, queued func()) error {
 	if t.subject == "" {
 		return ErrNoAckSubject
@@ -62,7 +63,7 @@ type confirmation struct {
 	ticket  *Ticket
 	ack     Ack
 	asked   clock.Instant // From when a NAK's delay is counted.
-	claimed bool          // The guard is closed on our behalf, so later tries go around it.
+	claimed bool          // An earlier try has passed the guard, so later tries bypass it.
 	queued  func()
 }
 
@@ -91,8 +92,10 @@ func (c *confirmation) run(ctx context.Context) error {
 
 var errUndone = fmt.Errorf("%w: the consumer has been reset, and delivers the message again", ack.ErrLeaseLost)
 
-// explainSilence reads the consumer's info, and returns an error if another try is of no use.
-// A consumer that listens leaves an ack unanswered if it has been reset to before the message.
+// explainSilence looks for the reason why an ack was not confirmed, by reading the consumer's info. It
+// returns an error if another try is useless: the consumer is gone, or has been reset to before the
+// message. listens says that the ack had no answer, as opposed to "no responders". That is how a
+// consumer treats the ack of a message that it has forgotten in a reset.
 func (c *confirmation) explainSilence(ctx context.Context, listens bool) error {
 	t, before := c.ticket, c.ticket.acker.Limits()
 	if gone := t.acker.consumer.ConfirmGone(ctx); gone != nil {
@@ -135,13 +138,14 @@ func (c *confirmation) try(ctx context.Context) error {
 	return err
 }
 
-// repeatableFor reports whether an ack that may have arrived can be sent again for
-// some time yet. A second NAK is safe only until the first brings the message back.
+// repeatableFor reports whether it will still be safe, d from now, to repeat an ack that may already
+// have arrived. Only a NAK has such a limit: once the first NAK has brought the message back, a second
+// would cut the new delivery short.
 func (c *confirmation) repeatableFor(d time.Duration) bool {
 	return c.ack.kind != ack.Nak || c.ticket.acker.clock.Now().Add(d) < c.ack.due
 }
 
-// runRelayed tries once, and is not paced.
+// runRelayed confirms the ack through another client. It tries once, and is not paced.
 func (c *confirmation) runRelayed(ctx context.Context) error {
 	t, a, relay := c.ticket, &c.ack, c.ticket.acker.relay
 	switch {

@@ -10,13 +10,13 @@ import (
 // The bits of a guard's state. They are independent: a lease can be lost while a
 // final ack awaits its confirmation.
 const (
-	settled    uint32 = 1 << iota // A final ack has gone and stands.
-	noProgress                    // A final ack may have arrived.
-	revoked
-	tried    // A final ack has been tried, whatever came of it.
-	doubtful // The lease may have lapsed before a progress ack renewed it.
-	naked    // The final ack that stands is a NAK.
-	undone   // The consumer has gone back to before the message.
+	settled    uint32 = 1 << iota // A final ack has been sent and not retracted.
+	noProgress                    // A final ack may have arrived, so progress acks are refused.
+	revoked                       // The holder has given the delivery up.
+	tried                         // A final ack has been tried, whatever came of it.
+	doubtful                      // The lease may have lapsed before a progress ack renewed it.
+	naked                         // The final ack that was sent is a NAK.
+	undone                        // The consumer has been reset to before the message.
 )
 
 // guard lets one final ack through for a delivery, and no progress ack after it:
@@ -54,10 +54,10 @@ func (g *guard) do(kind ack.Kind, send func() error) error {
 	return err
 }
 
-// acked reports whether a final ack has gone.
+// acked reports whether a final ack has been sent and not retracted.
 func (g *guard) acked() bool { return g.state.Load()&settled != 0 }
 
-// finished reports whether a final ack has been tried, or none can go.
+// finished reports whether a final ack has been tried, or the guard has been revoked.
 func (g *guard) finished() bool { return g.state.Load()&(tried|revoked) != 0 }
 
 func (g *guard) undo() { g.state.Or(revoked | undone) }
@@ -76,8 +76,8 @@ func (g *guard) retract() {
 	g.state.And(^(settled | naked))
 }
 
-// revoke makes every later ack fail with ErrLeaseLost, unless a final one has
-// gone and is not retracted.
+// revoke makes every later ack fail with ErrLeaseLost. If a final ack has been sent and not retracted,
+// later acks keep failing with ErrAlreadyAcked.
 func (g *guard) revoke() {
 	g.mu.Lock()
 	defer g.mu.Unlock()

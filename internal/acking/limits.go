@@ -5,28 +5,30 @@ import (
 	"time"
 )
 
-// Limits are the parts of a consumer's info that acks depend on, in the form in which
-// they are read for each message. They never change: a new info brings new Limits.
+// Limits are the parts of a consumer's info that acks depend on, in a form that is cheap to read for
+// each message. A Limits value is immutable: a new info brings a new one.
 type Limits struct {
-	// Leases has the lease of each delivery, and the last entry repeats. It is
-	// empty if the consumer takes no acks.
+	// Leases has the lease of the first delivery, of the second, and so on. The last entry applies to
+	// all further deliveries. Leases is empty if the consumer takes no acks.
 	Leases []time.Duration
 	// MaxDeliver of 0 or less is no limit. MaxAckPending is always above 0.
 	MaxDeliver, MaxAckPending int
 	// AckPending is the count of unacked messages when the info was read.
 	AckPending int
-	// NextSeq is the stream sequence after the last that the consumer had delivered then, or 0 if that is not known.
+	// NextSeq is one more than the highest stream sequence that the consumer had delivered when the
+	// info was read, or 0 if that is unknown.
 	NextSeq uint64
 	// AckAll says that an ack settles every earlier message too.
 	AckAll bool
-	// ServerEpoch is what the server's wall clock read when ours read 0. It is zero if unknown.
+	// ServerEpoch is the server's wall time at our clock.Instant 0, which converts our instants to the
+	// server's time. It is zero if unknown.
 	ServerEpoch time.Time
 }
 
 // TakesAcks reports whether the consumer waits for acks, and redelivers without them.
 func (l *Limits) TakesAcks() bool { return len(l.Leases) > 0 }
 
-// ShortestLease returns 0 if the consumer takes no acks.
+// ShortestLease returns the shortest of the Leases, or 0 if the consumer takes no acks.
 func (l *Limits) ShortestLease() time.Duration {
 	if !l.TakesAcks() {
 		return 0

@@ -5,24 +5,26 @@ import (
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
-// A linkID names one link to a server by the instant at which it came up, so a delivery
-// with a later instant has arrived on it. 0 is no link.
+// A linkID identifies one link to a server by the instant at which the link came up. So a delivery that
+// arrived later than the current linkID came on the current link. 0 means that no link is up.
 type linkID = clock.Instant
 
-// link is where acks go.
+// link carries acks to the server, on our own connection (ownLink) or on another client's (Relay).
 type link interface {
-	// current returns the link that is up.
+	// current returns the id of the link that is up, or 0.
 	current() linkID
 	// send queues one ack.
 	send(f frame, now clock.Instant, handling conn.Handling) error
-	// release queues acks that were promised to be sent, and keeps no reference to the slice.
-	// Unless only is 0, they go out on that link or not at all.
+	// release queues acks that the pacer has held. It cannot fail, since their senders were told that
+	// they are queued, and it keeps no reference to the slice. If only is not 0, the acks go out on
+	// that link or not at all.
 	release(frames []frame, now clock.Instant, only linkID)
-	// ping calls done, which must not wait, when the server has answered or never will.
+	// ping sends a PING, and calls done when the server has answered or the ping has failed. done must
+	// not block.
 	ping(done func(answered bool))
 }
 
-// Attach gives a connection its pacer. It is a conn.Config's NewHolder.
+// Attach creates the pacer of a connection. It serves as conn.Config.NewHolder.
 func (s Settings) Attach(engine *conn.Conn) conn.Holder {
 	return newPacer(s, engine.Clock(), ownLink{engine})
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
-// defaultPeriod is the time between bursts. Half of it fails when the clocks of
-// hosts are 20 ms apart.
+// defaultPeriod is the time between bursts. Half this period would fail for hosts whose clocks are 20
+// ms apart.
 const defaultPeriod = 50 * time.Millisecond
 
 // Settings are the user's choices for delayed NAKs.
@@ -23,24 +23,26 @@ type Settings struct {
 	ServerTimed bool
 }
 
-// Pacer holds the delayed NAKs of a connection until their burst, and keeps the time of those
-// that it can. It runs no timer while it has nothing to do. It is a conn.Holder.
+// Pacer holds the delayed NAKs of a connection until their burst, and runs the timers of timed retries.
+// Its alarm is set only while it has something to do. It implements conn.Holder.
 type Pacer struct {
 	clock       clock.Clock
 	link        link
 	serverTimed bool
 
-	// releasing is held over the calls of the link. So frames go out in the order in which they were
-	// taken, and Flush also waits for a burst that is on its way. Holding an ack never takes it.
+	// releasing is held while frames are taken and passed to the link. So frames go out in the order in
+	// which they were taken, and Flush also waits for a burst that is being sent. holdNak and holdAck
+	// never take this lock.
 	releasing sync.Mutex
-	// lasting frames go out on any link, and perishable ones only on that of the timers.
+	// These collect the frames of one call of release. The lasting frames may go out on any link, and
+	// the perishable ones only on the link on which their timers ran.
 	lasting, perishable []frame
 
 	mu     sync.Mutex
 	alarm  clock.Alarm
 	held   burstQueue
 	timers timerSet
-	off    bool // It is closed, or has no period.
+	off    bool // The pacer is closed, or pacing is turned off.
 }
 
 func newPacer(s Settings, c clock.Clock, l link) *Pacer {
@@ -50,7 +52,7 @@ func newPacer(s Settings, c clock.Clock, l link) *Pacer {
 	return p
 }
 
-// holdNak reports false if the caller must send the NAK now.
+// holdNak holds a delayed NAK for its burst. It reports false if the caller must send the NAK now.
 func (p *Pacer) holdNak(h *heldAck, now clock.Instant) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -64,13 +66,14 @@ func (p *Pacer) holdNak(h *heldAck, now clock.Instant) bool {
 	return held
 }
 
-// mayTime reports whether a NAK is of the kind whose time the pacer keeps. Even if its fallback
-// is lost, the message stays ours until the lease ends. A confirmed NAK must have the exact delay.
+// mayTime reports whether a delayed NAK may become a timed retry. The NAK must fall due well within its
+// lease, so that no other client can have the message by then even if the fallback is lost. It must not
+// be a confirmed NAK, which has to carry the exact delay.
 func (p *Pacer) mayTime(h *heldAck) bool {
 	return !p.serverTimed && h.confirmID == 0 && h.due.Add(leaseRoom) <= h.oursUntil()
 }
 
-// holdAck reports false if the caller must send the ack now.
+// holdAck holds a plain ack for the next burst. It reports false if the caller must send the ack now.
 func (p *Pacer) holdAck(h *heldAck, now clock.Instant, room int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -81,9 +84,11 @@ func (p *Pacer) holdAck(h *heldAck, now clock.Instant, room int) bool {
 	return true
 }
 
-// endWithNak has the next burst end with a NAK for the consumer whose retries w counts.
-// Acks that meet the server's search for due retries put it off for 100 ms, and only a
-// delayed NAK brings it forward again. A burst without one repeats an earlier one.
+// endWithNak makes the next burst end with a delayed NAK for the consumer whose retries w counts. If
+// the burst has no such NAK, an earlier one is repeated.
+//
+// An ack that interrupts the server's search for due retries puts the search off for 100 ms. Only a
+// delayed NAK brings the search forward again.
 func (p *Pacer) endWithNak(w *waitingRetries) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -92,7 +97,7 @@ func (p *Pacer) endWithNak(w *waitingRetries) {
 	}
 }
 
-// cancelTimer is for a message that has come back.
+// cancelTimer cancels the timed retry of a message that has been delivered again.
 func (p *Pacer) cancelTimer(key timerKey) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -102,8 +107,9 @@ func (p *Pacer) cancelTimer(key timerKey) {
 // LinkUp implements conn.Holder.
 func (p *Pacer) LinkUp() { p.release(func(linkID, clock.Instant) {}) }
 
-// Flush sends what is held, and leaves the exact delay of each timed retry to the server. Such
-// a NAK must not arrive after its fallback has ended either, so the link has to answer first.
+// Flush sends all held acks, and turns each timed retry over to the server with a NAK that has the
+// exact remaining delay. Such a NAK must not arrive after the fallback has brought the message back, so
+// Flush first checks with a ping that the link is alive.
 func (p *Pacer) Flush(ctx context.Context) error {
 	var timing bool
 	p.release(func(_ linkID, now clock.Instant) {
@@ -139,11 +145,12 @@ func (p *Pacer) Close(ctx context.Context) {
 	p.off = true
 	p.mu.Unlock()
 	if p.Flush(ctx) != nil {
-		p.release(func(_ linkID, now clock.Instant) { p.timers.appendAll(nil, now) }) // The fallbacks stand.
+		p.release(func(_ linkID, now clock.Instant) { p.timers.appendAll(nil, now) }) // Drop the timers. The fallbacks remain.
 	}
 }
 
-// Holds reports whether an ack waits that the server has not had in any form.
+// Holds reports whether an ack is held for a burst. Timed retries do not count, since the server has
+// their fallbacks.
 func (p *Pacer) Holds() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -194,7 +201,8 @@ func (p *Pacer) sendAsAsked(h *heldAck, now clock.Instant) {
 	p.lasting = append(p.lasting, frame{h.ticket.subject, h.Ack})
 }
 
-// ping tests a link, and wakes the pacer if a retry waits for the answer.
+// ping tests a link. When the server answers, it records the round trip, and wakes the pacer if a due
+// retry was waiting for the answer.
 func (p *Pacer) ping(link linkID, done func(answered bool)) {
 	pingedAt := p.clock.Now()
 	p.link.ping(func(answered bool) {
@@ -209,7 +217,8 @@ func (p *Pacer) ping(link linkID, done func(answered bool)) {
 	})
 }
 
-// release lets take fill p.lasting and p.perishable, and passes those to the link.
+// release calls take, under p.mu, to fill p.lasting and p.perishable. It then sets the alarm anew, and
+// passes the frames to the link.
 func (p *Pacer) release(take func(link linkID, now clock.Instant)) {
 	p.releasing.Lock()
 	defer p.releasing.Unlock()

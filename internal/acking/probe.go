@@ -7,24 +7,27 @@ import (
 )
 
 const (
-	// An answer shows for answerLife that its link carries frames. Pings are half of that apart.
+	// After the answer to a ping, the link counts as alive for answerLife. Pings are at least pingGap
+	// apart.
 	answerLife = 20 * time.Millisecond
 	pingGap    = answerLife / 2
 	// remeasureAfter is the age from which a round-trip time is measured again.
 	remeasureAfter = time.Second
 )
 
-// linkProbe knows whether a link carries frames, and how quickly. A plain NAK that is
-// written to a stalled link could arrive after its fallback has brought the message back.
-// It does no I/O and reads no clock.
+// linkProbe tracks whether a link is alive, and its round-trip time. The plain NAK of a timed retry
+// needs a live link: on a stalled one, it could arrive after the fallback has brought the message back.
+// A linkProbe does no I/O and reads no clock.
 type linkProbe struct {
 	pingedAt, answeredAt clock.Instant
-	// lastTrip is the last round-trip time. usualTrip is the lower of the last two, which one stall does not raise.
+	// lastTrip is the last round-trip time. usualTrip is the lower of the last two, so that a single
+	// stall does not raise it.
 	lastTrip, usualTrip time.Duration
 	remeasure           bool
 }
 
-// isQuick reports whether a ping and then a NAK would get there in time.
+// isQuick reports whether the link is fast enough for a ping and then a NAK to arrive within lateLimit.
+// If the last ping is old, it also asks takePing for a new one.
 func (p *linkProbe) isQuick(now clock.Instant) bool {
 	p.remeasure = p.pingedAt == 0 || now.Sub(p.pingedAt) > remeasureAfter
 	return p.usualTrip <= lateLimit/2
@@ -42,7 +45,8 @@ func (p *linkProbe) nextPing(due clock.Instant) clock.Instant {
 	return max(due.Add(-p.usualTrip-pingGap), p.pingedAt.Add(pingGap))
 }
 
-// takePing reports whether to ping now.
+// takePing reports whether a ping must be sent now, and if so records it as sent. due is when the next
+// retry is due.
 func (p *linkProbe) takePing(due, now clock.Instant) bool {
 	if !p.remeasure && now < p.nextPing(due) {
 		return false

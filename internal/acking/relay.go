@@ -11,7 +11,7 @@ import (
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
-// relayPingTime is how long another client gets for a round trip.
+// relayPingTime is the timeout of a ping through another client.
 const relayPingTime = 2 * time.Second
 
 // Publisher is another client's connection.
@@ -19,7 +19,8 @@ type Publisher interface {
 	Publish(subject string, data []byte) error
 }
 
-// watchedPublisher can also say which link it is on, and test that. The *nats.Conn of nats.go is one.
+// watchedPublisher is a Publisher that can also identify its current link, and ping the server. The
+// *nats.Conn of nats.go implements it.
 type watchedPublisher interface {
 	ConnectedServerId() string
 	GetClientID() (uint64, error)
@@ -41,7 +42,7 @@ type Relay struct {
 	failure  error // The first held ack that the publisher refused, since the last Flush.
 	server   string
 	client   uint64
-	linkedAt linkID // From when a delivery is taken to have come on the link with these ids.
+	linkedAt linkID // Deliveries after this instant came on the link with these ids.
 }
 
 // NewRelay returns a relay through p. Without request, acks cannot be confirmed.
@@ -56,13 +57,13 @@ func NewRelay(p Publisher, request RequestFunc, timeout time.Duration, s Setting
 	return r
 }
 
-// Acker returns the way back through the relay.
+// Acker returns the Acker that sends through the relay.
 func (r *Relay) Acker() *Acker { return &r.acker }
 
 // Flush passes what is held or timed to the publisher. It returns the first error
 // that the publisher gave for such an ack since the last Flush.
 func (r *Relay) Flush() error {
-	_ = r.acker.pacer.Flush(context.Background()) // Without an answer, the fallbacks stand.
+	_ = r.acker.pacer.Flush(context.Background()) // If the ping fails, the fallbacks remain.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err := r.failure
@@ -89,7 +90,9 @@ func (r *Relay) current() linkID {
 		return 0
 	}
 	if server != r.server || client != r.client {
-		// The other client may still hold messages from the last link, and we see each only when it is wrapped.
+		// After a reconnect, the other client may still have messages of the old link buffered, and we
+		// see a message only when it is wrapped. So date the new link one lease ahead: no retry is
+		// timed until then.
 		var unsure time.Duration
 		if leases := r.acker.Limits().Leases; r.server != "" && len(leases) > 0 {
 			unsure = slices.Max(leases)

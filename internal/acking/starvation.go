@@ -13,11 +13,13 @@ import (
 )
 
 const (
-	// serverTimerReset is what each delayed NAK sets the consumer's redelivery timer to.
+	// serverTimerReset is the time to which each delayed NAK resets the consumer's redelivery timer.
 	serverTimerReset = 10 * time.Millisecond
-	// A run of NAKs that holds the timer off for starvedAfter is longer than any burst.
+	// starvedAfter is longer than any burst lasts. A run of NAKs that blocks the timer for so long must
+	// come from a client that does not pace.
 	starvedAfter = 150 * time.Millisecond
-	// A watch ends after longestWatch, or after shortestWatch if no run has been a quarter of starvedAfter.
+	// WatchNaks looks at the longest run after each shortestWatch. It stops if that run is shorter than
+	// a quarter of starvedAfter, and after longestWatch at the latest.
 	shortestWatch, longestWatch = 250 * time.Millisecond, 1500 * time.Millisecond
 )
 
@@ -42,8 +44,9 @@ func (r NakRun) add(at clock.Instant) NakRun {
 	return r
 }
 
-// WatchNaks listens to the acks that all clients send to a consumer, and returns the longest run.
-// The advisories would not do, since they do not tell a delayed NAK from a plain one.
+// WatchNaks listens to the acks that all clients send to a consumer, and returns the longest run of
+// delayed NAKs. It cannot use the NAK advisories, since they do not tell a delayed NAK from a plain
+// one.
 func WatchNaks(ctx context.Context, engine *conn.Conn, stream, consumer string) (NakRun, error) {
 	names := stream + "." + consumer
 	w := &nakWatch{subjects: [...]string{"$JS.ACK." + names + ".*.*.*.*.*", "$JS.ACK.*.*." + names + ".*.*.*.*.>"}}

@@ -28,20 +28,21 @@ type Ticket struct {
 	confirming atomic.Int32 // The calls that wait for a confirmation.
 }
 
-// Gate can hold the final ack of a delivery back. It reports whether it has taken the
-// ack, to pass it to [Ticket.Resume] later.
+// Gate can hold back the final ack of a delivery. It reports whether it has taken the ack, which it
+// must then pass to [Ticket.Resume] or drop.
 type Gate func(t *Ticket, a Ack) bool
 
-// SetGate must be called before the delivery is passed on.
+// SetGate sets the gate that sees the delivery's final ack. Call it before the delivery is shared with
+// another goroutine.
 func (t *Ticket) SetGate(g Gate) { t.gate = g }
 
 // Subject returns the subject of the acks.
 func (t *Ticket) Subject() string { return t.subject }
 
-// Acker returns nil for the zero Ticket.
+// Acker returns the Acker that issued the ticket, or nil for the zero Ticket.
 func (t *Ticket) Acker() *Acker { return t.acker }
 
-// Metadata is zero for a message that no consumer delivered.
+// Metadata parses the ack subject. The result is zero for a message that no consumer delivered.
 func (t *Ticket) Metadata() msg.Metadata {
 	metadata, _ := msg.ParseMetadata(t.subject)
 	return metadata
@@ -53,10 +54,12 @@ func (t *Ticket) Arrived() clock.Instant { return t.arrived }
 // Acked reports whether a final ack has been queued.
 func (t *Ticket) Acked() bool { return t.guard.acked() }
 
-// Naked reports whether that is a NAK.
+// Naked reports whether the final ack that has been queued is a NAK.
 func (t *Ticket) Naked() bool { return t.guard.state.Load()&naked != 0 }
 
-// Finished reports whether the holder has abandoned the delivery or tried to settle it, and waits for no confirmation.
+// Finished reports whether the delivery needs no more attention. That is so if it was abandoned or a
+// final ack was tried, and no call waits for a confirmation. Under AckAll it is also so once a later
+// message has been acked.
 func (t *Ticket) Finished() bool {
 	if t.guard.finished() {
 		return t.confirming.Load() == 0
@@ -67,14 +70,17 @@ func (t *Ticket) Finished() bool {
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
 func (t *Ticket) Abandon() { t.guard.revoke() }
 
-// Undo is Abandon for a delivery that its consumer has forgotten, as it does in a reset. The message
-// comes again as a first delivery. Undo also ends the lease, and the wait for a confirmation.
+// Undo marks a delivery that its consumer has forgotten, as it does in a reset. The server sends the
+// message again as a first delivery. Like Abandon, Undo makes later acks fail. It also ends the lease,
+// and any wait for a confirmation.
 func (t *Ticket) Undo() { t.guard.undo() }
 
-// Undone reports whether Undo has been called, or a confirmed ack has found that it should be.
+// Undone reports whether Undo has been called, by the holder or by a confirmed ack that found the
+// consumer reset.
 func (t *Ticket) Undone() bool { return t.guard.isUndone() }
 
-// Send is the one way out for the plain acks. Only a NAK has a delay, and only a TERM a reason.
+// Send queues an ack without waiting for the server. delayMs applies only to a NAK, and reason only to
+// a TERM.
 func (t *Ticket) Send(kind ack.Kind, delayMs int64, reason string) error {
 	a, now := t.newAck(kind, delayMs, reason)
 	if err := t.queue(&a, now); err != nil || kind != ack.Progress {
@@ -85,7 +91,8 @@ func (t *Ticket) Send(kind ack.Kind, delayMs int64, reason string) error {
 	return nil
 }
 
-// SendProgress sends a progress ack as the request of that id. The lease is left as it is.
+// SendProgress sends a progress ack whose confirmation goes to the request confirmID. It does not
+// extend the lease; [Ticket.ConfirmLease] does that when the confirmation arrives.
 func (t *Ticket) SendProgress(confirmID uint64) error {
 	return t.queue(&Ack{kind: ack.Progress, confirmID: confirmID}, 0)
 }
@@ -93,7 +100,8 @@ func (t *Ticket) SendProgress(confirmID uint64) error {
 // Resume sends an ack that the gate has held.
 func (t *Ticket) Resume(a *Ack) error { return t.acker.send(t, a, t.acker.clock.Now()) }
 
-// newAck reads the clock only for a delayed NAK. Otherwise now is 0.
+// newAck builds an ack. For a delayed NAK it also returns the current time, from which the delay
+// counts. For any other ack it saves reading the clock, and returns 0.
 func (t *Ticket) newAck(kind ack.Kind, delayMs int64, reason string) (a Ack, now clock.Instant) {
 	a = Ack{kind: kind, reason: reason}
 	if delay := ack.Clamp(delayMs); kind == ack.Nak && delay > 0 && t.acker != nil {
@@ -112,7 +120,7 @@ func (t *Ticket) queue(a *Ack, now clock.Instant) error {
 	return t.guard.do(a.kind, func() error { return t.forward(a, now) })
 }
 
-// forward takes an ack that the guard has let through.
+// forward passes an ack that the guard has let through to the gate, or else to the Acker.
 func (t *Ticket) forward(a *Ack, now clock.Instant) error {
 	if t.gate != nil && a.kind.Final() && !t.Stale() && t.gate(t, *a) {
 		return nil
@@ -127,8 +135,9 @@ func (t *Ticket) Lease() (start clock.Instant, length time.Duration) {
 
 func (t *Ticket) leasedAt() clock.Instant { return max(t.arrived, clock.Instant(t.renewed.Load())) }
 
-// ConfirmLease takes the server's confirmation of a progress ack that was sent at the given instant.
-// The server also confirms one that comes too late, and so renews another's delivery.
+// ConfirmLease extends the lease, now that the server has confirmed a progress ack that was sent at the
+// given instant. The server also confirms a progress ack that came after the lease had ended, and so
+// renewed another client's delivery. So a late confirmation marks the lease as doubtful.
 func (t *Ticket) ConfirmLease(sent clock.Instant) {
 	if t.acker.clock.Now() > t.safeUntil(t.acker.Limits().lease(t)) {
 		t.guard.doubt()
@@ -136,7 +145,8 @@ func (t *Ticket) ConfirmLease(sent clock.Instant) {
 	t.extendLease(sent)
 }
 
-// doubtfulTime returns how much of the lease rests on progress acks that may not have come in time.
+// doubtfulTime returns by how much progress acks have extended the lease, if any of them may have come
+// too late. Otherwise it returns 0.
 func (t *Ticket) doubtfulTime() time.Duration {
 	if leasedAt := t.leasedAt(); t.guard.inDoubt() {
 		return leasedAt.Sub(t.arrived)
@@ -144,20 +154,21 @@ func (t *Ticket) doubtfulTime() time.Duration {
 	return 0
 }
 
-// extendLease has the lease count from the given instant, unless it does from a later one.
+// extendLease moves the start of the lease forward to the given instant.
 func (t *Ticket) extendLease(from clock.Instant) {
 	if from > t.leasedAt() {
 		t.renewed.Store(int64(from))
 	}
 }
 
-// safeUntil leaves a margin before the end of a lease, for the ways there and back.
+// safeUntil returns the end of the lease, less a margin for the time that the delivery and its ack
+// spend on the network. The margin is a quarter of the lease, and at most a second.
 func (t *Ticket) safeUntil(lease time.Duration) clock.Instant {
 	return t.leasedAt().Add(lease - min(lease/4, time.Second))
 }
 
-// Stale reports whether the delivery came from a consumer that is no more. Its ack
-// would act on a message of that consumer's successor.
+// Stale reports whether the delivery came from a consumer that has since been deleted. If a new
+// consumer has the same name, the ack would act on one of its messages.
 func (t *Ticket) Stale() bool { return t.arrived <= t.acker.deletedAt.load() }
 
 // Lapsed reports whether the server may have given the message to another client.

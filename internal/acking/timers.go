@@ -9,12 +9,13 @@ import (
 )
 
 const (
-	// FallbackMargin is how much later than its retry a timed NAK's fallback ends.
+	// FallbackMargin is added to the delay of a timed retry's fallback.
 	FallbackMargin = 2 * time.Second
-	// lateLimit is how long after its time a plain NAK may reach the server. A restart of the
-	// consumer's server can take a second off the margin, and the rest is to spare.
+	// lateLimit is how long after its due time a plain NAK may reach the server. It is well below
+	// FallbackMargin, because a restart of the consumer's server can make the fallback a second early.
 	lateLimit = 750 * time.Millisecond
-	// leaseRoom is how long before the last safe moment of its lease a retry must fall due, to be timed.
+	// leaseRoom is the least time between a timed retry's due time and the last safe moment of its
+	// lease.
 	leaseRoom = 100 * time.Millisecond
 	// timerGrain is the least time between two writes of plain NAKs.
 	timerGrain = time.Millisecond
@@ -22,12 +23,12 @@ const (
 	clockDoubt = 2 * time.Second
 )
 
-// timer is a retry whose time we keep. The server has a delayed NAK for it, the fallback,
-// which ends FallbackMargin later. At the due time a plain NAK brings the message back,
-// for which the server needs no timer of its own.
+// timer is a timed retry. The server has a delayed NAK for the message, the fallback, which ends
+// FallbackMargin after the due time. At the due time we send a plain NAK, which brings the message back
+// without the server's timer.
 //
-// The server applies a NAK to whichever delivery of the message is the latest. So the plain NAK
-// is sent only while no later delivery can exist, even if the fallback has been lost.
+// The server applies a NAK to the latest delivery of the message, whichever client has it. So the plain
+// NAK is sent only while no later delivery can exist, even if the fallback has been lost.
 type timer struct {
 	key     timerKey
 	subject string
@@ -36,8 +37,9 @@ type timer struct {
 	due     clock.Instant
 	// deadline is when the NAK must have reached the server: within the lease, and well before the fallback ends.
 	deadline clock.Instant
-	// young says that the message was published less than a lease before the deadline. A new
-	// leader that has no NAK for a message counts its lease from the publish.
+	// young says that the message was published less than a lease before the deadline, so that a change
+	// of leader cannot have brought it back. A new leader that has lost the NAK of a message counts the
+	// lease from the time of the publish.
 	young bool
 }
 
@@ -46,7 +48,9 @@ type timerKey struct {
 	streamSeq uint64
 }
 
-// inDoubt reports whether something is known that may have brought the message back.
+// inDoubt reports whether the message may have been delivered again. That is so if, since its arrival,
+// the consumer was deleted or reset, its leases were shortened, or it lost its leader and the message
+// is not young.
 func (t *timer) inDoubt() bool {
 	s := t.key.acker
 	return t.arrived <= max(s.deletedAt.load(), s.resetAt.load(), s.shortenedAt.load()) || !t.young && t.arrived <= s.leaderLostAt.load()
@@ -64,11 +68,13 @@ type timerSet struct {
 	// running has the due time of each timer that has not been cancelled.
 	running map[timerKey]clock.Instant
 	firedAt clock.Instant
-	// subjects is the block that the next subject is copied to. The ticket's would pin the message.
+	// subjects is the block of memory into which the timers' ack subjects are copied. The ticket's own
+	// string would keep the whole message alive.
 	subjects strings.Builder
 }
 
-// start reports whether it has started a timer for a NAK that is about to go out on the set's link.
+// start starts a timer for a delayed NAK whose fallback is about to go out on the set's link. It
+// reports false if the retry cannot be timed safely.
 func (s *timerSet) start(nak *heldAck, now clock.Instant) bool {
 	ticket := nak.ticket
 	if nak.due <= now || ticket.arrived < s.link {
@@ -122,8 +128,9 @@ func (s *timerSet) pop(now clock.Instant) (t timer, safe bool) {
 	return t, now.Add(s.probe.lastTrip) <= t.deadline && !t.inDoubt()
 }
 
-// appendDue appends the plain NAKs of the retries that are due, if the link has just answered.
-// Those that it is too late for are left to their fallbacks.
+// appendDue appends the plain NAKs of the retries that are due, provided that the server has just
+// answered a ping. It drops the timers that have missed their deadline, whose fallbacks then bring the
+// messages back.
 func (s *timerSet) appendDue(to []frame, now clock.Instant) []frame {
 	for alive := s.probe.isAlive(now); len(s.queue) > 0 && s.queue[0].due <= now && (alive || s.queue[0].deadline < now); {
 		if t, safe := s.pop(now); safe {
@@ -143,9 +150,9 @@ func (s *timerSet) appendAll(to []frame, now clock.Instant) []frame {
 	return to
 }
 
-// follow moves the set to the link that is up, if that is a new one. The old link's timers end,
-// since their fallbacks may have gone down with it, and its server may have restarted. Where
-// even so the message cannot have come back, it appends a NAK with the exact delay.
+// follow moves the set to link, if that is a new one. All timers of the old link end, since their
+// fallbacks may have been lost with it, and its server may have restarted. For each young message that
+// is not due yet, and so cannot have come back, it appends a NAK with the exact remaining delay.
 func (s *timerSet) follow(to []frame, link linkID, now clock.Instant) []frame {
 	if link == s.link || link == 0 {
 		return to
@@ -166,7 +173,8 @@ func (s *timerSet) soonest() clock.Instant {
 	return s.queue[0].due
 }
 
-// wake returns when there is next something to do: a ping, a plain NAK or giving one up.
+// wake returns the next instant at which there is something to do: send a ping, send a plain NAK, or
+// give up on a timer.
 func (s *timerSet) wake(now clock.Instant) clock.Instant {
 	due := s.soonest()
 	if due <= now {

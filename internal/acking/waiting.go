@@ -18,14 +18,14 @@ type waitingRetries struct {
 	dueIn     map[int64]int64 // Retries by the second in which they fall due.
 	sweptUpTo int64
 	heldAt    clock.Instant // When a NAK was last held for a burst.
-	spare     heldAck       // The NAK that can be repeated for longest; latest says until when.
+	spare     heldAck       // The NAK that can be repeated for longest, until its field latest.
 }
 
-// earlyAfterRestart is more than a delay can lose when a server restarts.
+// earlyAfterRestart is an upper bound on how early a delay can end after a server restart.
 const earlyAfterRestart = 2 * time.Second
 
-// add counts a retry that is asked for now. held says that its NAK waits for a burst, and
-// forServer that it will carry the exact delay, for which no timer of ours runs.
+// add counts a new retry. held says that its NAK waits for a burst. forServer says that the NAK carries
+// the exact delay, so that the server times the retry.
 func (w *waitingRetries) add(nak *heldAck, held, forServer bool, now clock.Instant) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -39,8 +39,8 @@ func (w *waitingRetries) add(nak *heldAck, held, forServer bool, now clock.Insta
 		return
 	}
 	w.heldAt = now
-	// Until both its delay and its lease end, nobody else can have the message, even if
-	// the NAK is lost. So long it does no harm to say the same again.
+	// No other client can have the message until its delay or its lease ends, even if the NAK is lost.
+	// Until then the NAK can be repeated without harm.
 	until := min(nak.oursUntil(), nak.due.Add(-earlyAfterRestart))
 	if forServer && nak.confirmID == 0 && until > max(w.spare.latest, now) {
 		w.spare = *nak
@@ -48,7 +48,8 @@ func (w *waitingRetries) add(nak *heldAck, held, forServer bool, now clock.Insta
 	}
 }
 
-// repeat returns a NAK to send again, unless one has been held since the given instant.
+// repeat returns an earlier NAK that is safe to send again. It reports false if there is none, or if a
+// new NAK has been held since the given instant.
 func (w *waitingRetries) repeat(since, now clock.Instant) (heldAck, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -3,19 +3,22 @@ package pull
 import "sync"
 
 const (
-	// budgetBytes is what all pulls of a connection may have on its way. A server drops a client
-	// for which it buffers 64 MiB, and replies, core messages and framing take their share of that.
+	// budgetBytes is how many bytes all pulls of a connection together may have on their way. A server
+	// drops a client for which it has buffered 64 MiB, and replies, core messages and framing need a
+	// share of that.
 	budgetBytes = 40 << 20
-	// lastingBytes is the part that pulls may hold while they wait for messages.
+	// lastingBytes is the part of the budget that lasting pulls may hold.
 	lastingBytes = 28 << 20
 )
 
-// Budget shares the bytes that a server buffers for one connection among its pulls.
+// Budget divides among the pulls of a connection the bytes that the server may buffer for it.
 //
 // An open pull can bring all that it has asked for at any moment, but may also sit idle until it
-// expires. So a lasting pull gets only a share, which is the smaller the more there are, and never
-// waits. When a message does not fit that, the server says so. A brief pull then follows, which
-// waits its turn for room and gives it back within moments.
+// expires. So there are two kinds of pull:
+//   - A lasting pull, the usual kind, may stay open for long. It never waits for the budget, but gets
+//     only a share, which shrinks as more lasting pulls are open.
+//   - A brief pull follows when the server reports that a message does not fit that share. It waits its
+//     turn for a larger part of the budget, and returns it within moments.
 //
 // The zero value is ready to use, and it is safe for concurrent use.
 type Budget struct {
@@ -32,7 +35,8 @@ type Claim struct {
 
 	held      int
 	isLasting bool
-	// least is what it waits for in the budget's queue, or 0. turn says that it holds that now.
+	// least is the number of bytes that the claim waits for in the budget's queue, or 0. turn says that
+	// its turn has come, and that those bytes are reserved for it.
 	least int
 	turn  bool
 }
@@ -41,7 +45,8 @@ type Claim struct {
 // free, wake is called on a goroutine of its own, and must lead to a call of Hold.
 func (b *Budget) NewClaim(wake func()) *Claim { return &Claim{budget: b, wake: wake} }
 
-// Hold sets what the claim's open pulls can still bring, and frees the rest.
+// Hold sets the claim to the number of bytes that its open pulls can still bring, and returns the rest
+// to the budget.
 func (c *Claim) Hold(bytes int) {
 	b := c.budget
 	b.mu.Lock()
@@ -97,7 +102,8 @@ func (c *Claim) takeBrief(least, want int) int {
 	return c.held
 }
 
-// admits lets one brief pull through at a time even if it does not fit, so that any message passes.
+// admits reports whether a brief pull of this size may start. If no other brief pull is open, it may
+// even if it does not fit, so that no message is too large to be pulled.
 func (b *Budget) admits(bytes int) bool { return bytes <= budgetBytes-b.used || b.used == b.lasting }
 
 func (c *Claim) set(bytes int, lasting bool) {

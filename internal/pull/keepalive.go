@@ -6,11 +6,13 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
-// keepAliveID is above the id of every counted pull.
+// keepAliveID is the id of keepalive pulls. It is above the id of every other pull, so the machine
+// ignores their statuses.
 const keepAliveID = 1 << 62
 
-// KeepAliveInterval returns how often a client that is too busy to ask for messages must pull
-// even so, or the server takes its pin away or deletes its consumer. 0 is never.
+// KeepAliveInterval returns how often a client must send a pull while it is too busy to ask for
+// messages. Without such keepalive pulls, the server takes the client's pin away or deletes the
+// consumer as inactive. 0 means that none are needed.
 func (l *Limits) KeepAliveInterval(pinned bool) time.Duration {
 	if pinned && l.PinTTL > 0 {
 		return atMost(l.PinTTL, l.Inactive) / 3
@@ -18,7 +20,7 @@ func (l *Limits) KeepAliveInterval(pinned bool) time.Duration {
 	return l.Inactive / 3
 }
 
-// KeepAliveRequest returns a pull that no message fits in. Its status is ignored.
+// KeepAliveRequest returns a keepalive pull. Its byte limit is so small that it brings no message.
 func KeepAliveRequest(p Priority, pinID string) Request {
 	return Request{ID: keepAliveID, Batch: 1, MaxBytes: 1, Expiry: time.Millisecond, Priority: p, PinID: pinID}
 }
@@ -33,8 +35,9 @@ func (m *Machine) KeepAliveDeadline() clock.Instant {
 	return m.pulledAt.Add(interval)
 }
 
-// KeepAlive returns a KeepAliveRequest if it is time for one. That would skip a message
-// of a snapshot, so there it makes room for Next to ask for one message more instead.
+// KeepAlive reports whether a keepalive pull is due, and stores it in r. During a snapshot such a pull
+// would make the server skip a message (see [Machine.SetSnapshot]). KeepAlive then reports false, and
+// lets Next ask for one message beyond the limit instead.
 func (m *Machine) KeepAlive(now clock.Instant, r *Request) bool {
 	if now < m.KeepAliveDeadline() {
 		return false

@@ -1,6 +1,11 @@
-// Package pull is the one state machine behind every way to receive from a
-// consumer. It decides when to pull and for how much, and it alone interprets the
-// server's statuses. It does no I/O and reads no clock.
+// Package pull is the one state machine behind every way to receive from a consumer. It decides when to
+// pull and for how much, and it alone interprets the server's statuses. It does no I/O and reads no
+// clock.
+//
+// The driver is the code that owns a [Machine]: it sends the pulls, and tells the machine of
+// deliveries, statuses and the time. A run lasts from one [Machine.Start] to the next. A snapshot is
+// the initial messages of a consumer with DeliverLastPerSubject. [Budget] explains lasting and brief
+// pulls.
 package pull
 
 import (
@@ -16,12 +21,12 @@ const (
 	// Grace is how late the server's answer may be before a pull counts as lost.
 	Grace = 500 * time.Millisecond
 
-	// Without a byte limit from the user, bufferBytes keeps a run of large messages from
-	// filling the memory. It leaves room for smallBatch of any size.
+	// If the user has set no byte limit, bufferBytes keeps a run of large messages from filling the
+	// memory. It never lowers the message limit below smallBatch, whatever their size.
 	bufferBytes, smallBatch = 16 << 20, 8
 
-	// roomyWaiting is the MaxWaiting from which pulls overlap. A server drops one
-	// that does not fit without a word.
+	// roomyWaiting is the least MaxWaiting at which a machine has several pulls open at once. A server
+	// silently drops a pull that exceeds MaxWaiting.
 	roomyWaiting = 16
 )
 
@@ -63,8 +68,9 @@ type Config struct {
 	Limits            Limits
 	Priority          Priority
 
-	// Until ends a Once run. It may end sooner: with Eager, when the server has
-	// delivered something and has no more at hand; with NoWait, also when it has nothing.
+	// Until is when a Once run ends at the latest. With Eager it ends once the server has delivered a
+	// message and has no more at hand. With NoWait it ends once the server has no more at hand, even if
+	// it has delivered none.
 	Until         clock.Instant
 	Eager, NoWait bool
 }
@@ -77,18 +83,18 @@ type Machine struct {
 	pinID string
 
 	openPulls
-	firstID uint64 // Statuses for lower ids are of an inbox that is no more.
+	firstID uint64 // Pulls with lower ids were made on an earlier inbox.
 
 	buffered, bufferedBytes int
 	averageSize             int
-	// largestPossible bounds the size of a delivery. See SetSnapshot for the others.
+	// largestPossible bounds the size of a delivery. See SetSnapshot for largestSeen and snapshot.
 	largestPossible, largestSeen int
 	snapshot                     bool
 
 	heard     clock.Instant // The last sign of life, or when the wait for one began.
 	pulledAt  clock.Instant
 	notBefore clock.Instant
-	lag       time.Duration // How late the end of a brief pull came that brought nothing.
+	lag       time.Duration // How late the status came for the last brief pull that brought nothing.
 	failures  int
 	cramped   bool // A pull has run out of the bytes that the budget gave it, so the next is brief.
 	oversize  bool // The next message did not fit a pull that had all the bytes that it could get.
@@ -96,15 +102,15 @@ type Machine struct {
 	finished  bool
 }
 
-// Start begins a run. The ids carry over from the last one, as the inbox does.
+// Start begins a run. Pull ids continue from the last run, since the inbox is reused.
 func (m *Machine) Start(cfg *Config, now clock.Instant) {
 	*m = Machine{cfg: *cfg, openPulls: m.openPulls, pulledAt: now}
 	m.SetMaxPayload(0)
 	m.Reset(now)
 }
 
-// SetLimit sets how many messages may be requested and buffered together. Pulls
-// that are open stay so.
+// SetLimit sets how many messages may be requested and buffered together. Pulls that are already open
+// are not affected.
 func (m *Machine) SetLimit(n int) { m.limit = n }
 
 // Requested returns how many messages the server may still send.
@@ -119,13 +125,13 @@ func (m *Machine) BufferedBytes() int { return m.bufferedBytes }
 // Finished reports whether a Once run is over.
 func (m *Machine) Finished() bool { return m.finished }
 
-// Reset forgets the open pulls, when the inbox that they answer to is no more.
+// Reset forgets the open pulls. Call it when their inbox has been unsubscribed or lost.
 func (m *Machine) Reset(now clock.Instant) {
 	m.forget()
 	m.firstID, m.heard = m.lastID+1, now
 }
 
-// Arrived counts a delivery of the given size, as wire.Frame.Size has it, and with that header block.
+// Arrived counts a delivery. size is its wire.Frame.Size, and header is its header block.
 func (m *Machine) Arrived(size int, header string, now clock.Instant) {
 	m.buffered++
 	m.bufferedBytes += size
@@ -155,8 +161,8 @@ func (m *Machine) Taken(size int) {
 // Hungry reports whether there is room for a pull. It is cheap enough to ask after each message.
 func (m *Machine) Hungry() bool { return m.room() > 0 }
 
-// room returns the batch that is worth asking for, or 0. Waiting for half of the
-// limit keeps the pulls few, and the next is open before the last runs out.
+// room returns how many messages to ask for now, or 0 if it is not time for a pull. It waits until half
+// of the limit is free. That keeps the pulls few, and still opens the next before the last is used up.
 func (m *Machine) room() int {
 	limit := m.limit
 	if m.cfg.MaxBytes == 0 && m.cfg.Mode == Continuous && limit > smallBatch && int64(limit)*int64(m.averageSize) > bufferBytes {
@@ -178,7 +184,7 @@ func (m *Machine) room() int {
 	return free
 }
 
-// takesTurns reports whether a pull must wait for the last to end.
+// takesTurns reports whether only one pull may be open at a time.
 func (m *Machine) takesTurns() bool {
 	if m.cfg.Limits.Pinned && m.pinID == "" {
 		return true // Once one pull has won the pin, the others would idle to their expiry.
@@ -188,8 +194,9 @@ func (m *Machine) takesTurns() bool {
 	return m.cfg.Mode == Once || countsBytes || brief || m.failures > 0 || waiting > 0 && waiting < roomyWaiting
 }
 
-// Next returns the pull to send now, if there is one, and counts it as open. It takes
-// from the budget, so the driver must then call [Claim.Hold], whatever the result.
+// Next reports whether a pull must be sent now. If so, it stores the pull in r and counts it as open.
+// Next may take bytes from the budget even if it reports false, so the driver must always call
+// [Claim.Hold] afterwards.
 func (m *Machine) Next(now clock.Instant, r *Request) bool {
 	cfg, batch := &m.cfg, m.room()
 	if batch == 0 || now < m.notBefore {
@@ -205,10 +212,12 @@ func (m *Machine) Next(now clock.Instant, r *Request) bool {
 	}
 	heartbeat, patience := m.heartbeat(expiry), expiry
 	var briefEnd clock.Instant
-	// A pull that expires under a message of a snapshot would skip that too.
+	// A brief pull gets a short expiry, except during a snapshot: if it expired while the server was
+	// loading a message, the server would skip that message.
 	if size.brief && !m.snapshot {
 		if brief := m.nextBriefExpiry(); brief < expiry {
-			// Its answer may be queued behind the whole budget, and so gets two heartbeats more.
+			// The answer may be queued behind a whole budget of other deliveries, so wait two
+			// heartbeats longer for it.
 			patience = min(expiry, brief+2*cmp.Or(cfg.Heartbeat, defaultHeartbeat))
 			expiry, heartbeat, last, briefEnd = brief, 0, false, now.Add(brief)
 		}
@@ -226,8 +235,8 @@ func (m *Machine) Next(now clock.Instant, r *Request) bool {
 	return true
 }
 
-// heartbeat returns the interval to ask of a pull. A fetch that is over soon needs
-// none, and without one it is told when MaxWaiting is exceeded.
+// heartbeat returns the heartbeat interval for a pull with this expiry. A short fetch needs no
+// heartbeat, and only a pull without one is told when MaxWaiting is exceeded.
 func (m *Machine) heartbeat(expiry time.Duration) time.Duration {
 	if m.cfg.Mode == Once && m.cfg.Heartbeat == 0 && expiry <= 3*defaultHeartbeat {
 		return 0
@@ -248,7 +257,7 @@ func (m *Machine) backOff(now clock.Instant) {
 	m.failures++
 }
 
-// atMost applies a limit of which 0 is none.
+// atMost returns n, cut to limit. A limit of 0 is no limit.
 func atMost[T int | time.Duration](n, limit T) T {
 	if limit > 0 {
 		return min(n, limit)

@@ -25,9 +25,10 @@ type openPull struct {
 type openPulls struct {
 	open                      []openPull
 	requested, requestedBytes int
-	// bytesEach is above 0 while the pulls have no max_bytes, and requestedBytes while they have.
+	// Either the open pulls have no max_bytes, and bytesEach is the size assumed for each message, or
+	// they have, and requestedBytes is above 0.
 	bytesEach int
-	// lastID is that of the newest pull. Those up to forgottenID count for nothing any more.
+	// lastID is the id of the newest pull. Pulls with ids up to forgottenID are no longer counted.
 	lastID, forgottenID uint64
 }
 
@@ -45,7 +46,8 @@ func (o *openPulls) forget() {
 	*o = openPulls{open: o.open[:0], lastID: o.lastID, forgottenID: o.lastID}
 }
 
-// subtract counts what has arrived, or never will. A pull whose bytes run out exactly ends without a status.
+// subtract takes off the totals what has arrived, or never will. When either total reaches 0, all pulls
+// are over. The server sends no status for a pull whose bytes run out exactly.
 func (o *openPulls) subtract(messages, bytes int) {
 	byBytes := o.requestedBytes > 0
 	o.requested, o.requestedBytes = o.requested-messages, max(o.requestedBytes-bytes, 0)
@@ -54,7 +56,8 @@ func (o *openPulls) subtract(messages, bytes int) {
 	}
 }
 
-// close ends the pull at index i, which is below 0 for one that is no longer remembered.
+// close ends the pull at index i, and subtracts what it has not delivered. i is negative for a pull
+// that has dropped out of the list.
 func (o *openPulls) close(i, undelivered, unusedBytes int) {
 	if i >= 0 {
 		o.open = slices.Delete(o.open, i, i+1)
@@ -63,8 +66,9 @@ func (o *openPulls) close(i, undelivered, unusedBytes int) {
 	o.subtract(max(undelivered, o.requested-batches), max(unusedBytes, o.requestedBytes-bytes))
 }
 
-// closeAhead is close for a status that can overtake the pull's deliveries, since a
-// cluster holds those back until they are replicated.
+// closeAhead is like close, for a status that can arrive before the pull's last deliveries. A cluster
+// holds deliveries back until they are replicated, but not statuses. If deliveries are still due, the
+// pull stays in the list with just those.
 func (o *openPulls) closeAhead(i, undelivered, unusedBytes int) {
 	batches, _ := sum(o.open)
 	if i < 0 || o.requested-undelivered <= batches-o.open[i].batch {
@@ -76,7 +80,8 @@ func (o *openPulls) closeAhead(i, undelivered, unusedBytes int) {
 	o.subtract(undelivered, unusedBytes)
 }
 
-// full reports whether another pull would push one out of the record that is needed to explain the count.
+// full reports whether another pull would push the oldest out of the list while that pull may still
+// deliver.
 func (o *openPulls) full() bool {
 	if len(o.open) < maxRemembered {
 		return false

@@ -12,17 +12,17 @@ import (
 type Outcome struct {
 	// Fatal ends the run.
 	Fatal error
-	// Trouble is a fault from which the machine goes on to recover. The consumer
-	// may be gone, which only its info can tell.
+	// Trouble is a fault that the machine tries to recover from. The consumer may have been deleted,
+	// which the driver can find out only by reading its info.
 	Trouble error
 	// LeaderLost says that the consumer's leader has stepped down, or does not answer.
 	LeaderLost bool
-	// Served says that the consumer has answered as it should, which ends any trouble. The end
-	// of a pull that is used up does not count: a leader without a quorum sends that too, and
+	// Served says that the consumer has answered normally, which ends any trouble. The status for a
+	// pull that is used up does not count: a leader without a quorum sends that status too, while it
 	// holds back the messages.
 	Served bool
-	// Fence says that open pulls may or may not be alive. The driver ends the inbox,
-	// waits until nothing more can arrive on it, and calls Reset.
+	// Fence says that it is unknown which pulls are still open. The driver must unsubscribe from the
+	// inbox, wait until nothing more can arrive on it, and call Reset.
 	Fence bool
 	// FlowControl is a subject to publish to once the buffered messages are taken.
 	FlowControl string
@@ -30,7 +30,8 @@ type Outcome struct {
 	Delivered uint64
 }
 
-// Status takes a status, given the id that ends its subject, its reply subject and its header block.
+// Status handles a status message. id is the pull id at the end of its subject, reply its reply subject
+// and header its header block.
 func (m *Machine) Status(id uint64, reply, header string, now clock.Instant) Outcome {
 	s := parseStatus(header)
 	meaning := s.meaning()
@@ -49,8 +50,8 @@ func (m *Machine) Status(id uint64, reply, header string, now clock.Instant) Out
 		return Outcome{}
 	}
 
-	// Every other status ends its pull. One without a count ends a pull that was
-	// refused whole, or the only one that was open.
+	// Every other status ends its pull. A status without the counts of what is pending is for a pull
+	// that was refused outright, or for the only pull that was open.
 	var ended openPull
 	i := slices.IndexFunc(m.open, func(p openPull) bool { return p.id == id })
 	if i >= 0 {
@@ -144,12 +145,13 @@ func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {
 	return Outcome{}
 }
 
-// Tick takes the passing of time. It may be called at any moment.
+// Tick handles the deadlines that have passed by now. It may be called at any moment.
 func (m *Machine) Tick(now clock.Instant) Outcome {
 	if m.finished {
 		return Outcome{}
 	}
-	// An old pull whose end we never heard of must not hold its share for ever.
+	// Close old pulls whose final status never came, so that they do not count against the limit for
+	// ever.
 	for len(m.open) > 1 && m.open[0].deadline <= now {
 		m.close(0, 0, 0)
 	}
@@ -168,7 +170,8 @@ func (m *Machine) Tick(now clock.Instant) Outcome {
 	return Outcome{Trouble: ErrNoHeartbeat, LeaderLost: true, Fence: true}
 }
 
-// silenceEnd returns the instant by which the server must be heard from.
+// silenceEnd returns the instant by which the server must be heard from, or else the pulls count as
+// lost.
 func (m *Machine) silenceEnd() clock.Instant {
 	interval, end := m.cfg.Heartbeat, clock.Never
 	if m.cfg.Mode != Push {
@@ -176,7 +179,7 @@ func (m *Machine) silenceEnd() clock.Instant {
 			return clock.Never
 		}
 		newest := &m.open[len(m.open)-1]
-		// Deliveries that keep coming show that the pull's end is only queued behind them.
+		// As long as deliveries keep coming, the pull's final status may just be queued behind them.
 		interval, end = newest.heartbeat, max(newest.deadline, m.heard.Add(Grace))
 	}
 	if interval > 0 {

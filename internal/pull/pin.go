@@ -5,11 +5,11 @@ import "github.com/reprise-go/reprise/internal/wire"
 // Pin returns the id under which the consumer has pinned this client, or "".
 func (m *Machine) Pin() string { return m.pinID }
 
-// SetPin takes over the pin of another run.
+// SetPin sets the pin, which an earlier run has obtained.
 func (m *Machine) SetPin(id string) { m.pinID = id }
 
-// takePin reads the pin from a delivery's header block. It returns how many bytes the
-// server has added for that, which it does not count against the pull.
+// takePin saves the pin id from a delivery's header block. It returns how many bytes the server has
+// added to the message for that field. The server does not count those bytes against the pull.
 func (m *Machine) takePin(header string) (added int) {
 	const key = "Nats-Pin-Id"
 	id, _ := wire.Field(header, key)
@@ -17,7 +17,7 @@ func (m *Machine) takePin(header string) (added int) {
 		return 0
 	}
 	if id != m.pinID {
-		m.pinID = string([]byte(id)) // A copy, which pins no message.
+		m.pinID = string([]byte(id)) // A copy, so that it does not keep the message alive.
 	}
 	if added = len(key+": "+wire.CRLF) + len(id); len(header) == added+len(wire.HeaderStart+wire.CRLF) {
 		return len(header)

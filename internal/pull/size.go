@@ -8,9 +8,10 @@ import (
 const (
 	// pullBytes is the most that one pull asks for.
 	pullBytes = 16 << 20
-	// briefExpiry is that of a pull for messages that are known to be there.
+	// briefExpiry is the expiry of a brief pull, which asks for messages that are known to be there.
 	briefExpiry = 25 * time.Millisecond
-	// longestLag bounds what a brief pull allows for a slow server, since a pause of our own looks the same.
+	// longestLag bounds the lag that a brief pull's expiry allows for. A pause of our own process looks
+	// like a slow server, and must not make the expiry long.
 	longestLag = 4 * time.Second
 
 	defaultMaxPayload, highestMaxPayload = 1 << 20, 64 << 20
@@ -18,27 +19,29 @@ const (
 	subjectsRoom = 4 << 10
 )
 
-// pullSize says how a pull is limited, and so how much of the budget it holds. The pulls that
-// are open at one time are all limited by their bytes, or all by their count alone. Only then
-// do the totals stay exact, since a delivery does not say which pull it answers.
+// pullSize says how a pull is limited, and so how much of the budget it holds. Either all open pulls
+// have a byte limit, or none has. A delivery does not say which pull it answers, so the totals could
+// not be kept exact for a mix.
 type pullSize struct {
 	batch int
-	// bytes is the pull's max_bytes. If it is 0, each message is reckoned at bytesEach.
+	// bytes is the pull's max_bytes. If it is 0, the budget assumes bytesEach for each message.
 	bytes, bytesEach int
 	// brief says that the bytes are from Claim.takeBrief.
 	brief bool
-	// usersLimit says that bytes is what Config.MaxBytes has left, and not a choice of ours.
+	// usersLimit says that bytes is what remains of Config.MaxBytes, and not a limit that the budget
+	// has set.
 	usersLimit bool
 }
 
-// SetMaxPayload takes the server's limit on the size of a message, or 0 if that is unknown.
+// SetMaxPayload sets the server's limit on the size of a message. 0 means that it is unknown.
 func (m *Machine) SetMaxPayload(bytes int64) {
 	m.largestPossible = int(min(cmp.Or(max(bytes, 0), defaultMaxPayload), highestMaxPayload)) + subjectsRoom
 }
 
 // SetSnapshot says whether the consumer may still be delivering the initial messages of
-// DeliverLastPerSubject. The server skips one of those for good if it does not fit a pull's
-// max_bytes, so no pull has any. Counts are chosen by the largest message so far, or 0.
+// DeliverLastPerSubject. The server skips such a message for good if it does not fit a pull's
+// max_bytes. So during a snapshot pulls have no byte limit, and their counts are chosen by largestSeen:
+// the size of the largest message so far, or 0.
 func (m *Machine) SetSnapshot(active bool, largestSeen int) {
 	m.snapshot, m.largestSeen = active, largestSeen
 }
@@ -51,10 +54,11 @@ func (m *Machine) Reserved() int {
 	return min(m.requestedBytes, budgetBytes)
 }
 
-// nextBriefExpiry allows for the lag, and for less of it each time. A server checks a pull's
-// expiry after it has loaded the message, so a slow one would never fill a pull of briefExpiry.
+// nextBriefExpiry returns the expiry of the next brief pull: briefExpiry, plus an allowance for the
+// server's lag that halves with each new message. A server checks a pull's expiry after it has loaded
+// the message, so a slow server would never fill a pull of just briefExpiry.
 func (m *Machine) nextBriefExpiry() time.Duration {
-	if !m.oversize { // Else it is a second try at the same message.
+	if !m.oversize { // With oversize, this is another try at the same message.
 		m.lag /= 2
 	}
 	return briefExpiry + 4*m.lag
@@ -90,7 +94,7 @@ func (m *Machine) nextSize(batch int) (size pullSize, ready bool) {
 	case size.bytes == 0:
 		return size, false
 	case usersBytes == 0 && batch <= size.bytes/largest && m.requestedBytes == 0:
-		size.bytes, size.bytesEach = 0, largest // A byte limit would cost the pull a status.
+		size.bytes, size.bytesEach = 0, largest // With a byte limit, the server would send an extra status.
 		return size, true
 	}
 	size.bytes = atMost(size.bytes, cfg.Limits.Bytes)
@@ -98,8 +102,8 @@ func (m *Machine) nextSize(batch int) (size pullSize, ready bool) {
 	return size, m.requested == 0 || m.bytesEach == 0
 }
 
-// sizeByCount is nextSize for a snapshot. It holds to the limits only while no message is
-// more than twice as large as those before it.
+// sizeByCount is nextSize during a snapshot, when pulls can be limited only by their count. The byte
+// limits hold as long as no message is more than twice as large as the largest before it.
 func (m *Machine) sizeByCount(batch int) (size pullSize, ready bool) {
 	if m.requestedBytes > 0 {
 		return size, false

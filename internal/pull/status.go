@@ -28,14 +28,14 @@ type meaning uint8
 const (
 	rejected     meaning = iota // Asking again would not help.
 	alive                       // A heartbeat or a flow-control request.
-	expired                     // The pull has run its time.
+	expired                     // The pull has expired.
 	exhausted                   // A no-wait pull found no more.
 	completed                   // The batch was filled with bytes to spare.
 	outOfBytes                  // The next message does not fit.
 	overLimit                   // The pull asks for more than the consumer allows.
 	tooManyPulls                // MaxWaiting.
 	leaderless                  // Nobody serves the consumer, or it is gone.
-	leaderGone                  // Every open pull went with the leader.
+	leaderGone                  // The leader has stepped down, and its open pulls are lost.
 	unpinned
 	deleted
 	pushBased
@@ -53,8 +53,8 @@ func parseStatus(block string) status {
 	return status{block, code, description}
 }
 
-// IsStatus tells a status from a delivery. A stored message may have a status line
-// of its own, but it also has an ack subject, which only flow control shares.
+// IsStatus reports whether a frame is a status and not a delivery. A stored message may have a status
+// line of its own, but it always has an ack subject as its reply subject, which no status has.
 func IsStatus(f *wire.Frame) bool {
 	if f.HeaderSize == 0 || len(f.Data()) > 0 {
 		return false
@@ -120,7 +120,8 @@ func (s status) rejection() error {
 	return fmt.Errorf("%w: %d %q", ErrRejected, s.code, s.description)
 }
 
-// tighten lowers the limit that an "Exceeded MaxRequest... of N" names, and reports whether it could.
+// tighten lowers the limit in l that an "Exceeded MaxRequest... of N" status names to N. It reports
+// false if it cannot read the status.
 func (s status) tighten(l *Limits) bool {
 	_, value, _ := strings.Cut(s.description, " of ")
 	count, _ := strconv.Atoi(value)

@@ -8,7 +8,7 @@ import (
 
 type connKey struct{}
 
-// WithConn returns a context for work on deliveries that have come by a connection.
+// WithConn returns a context that carries the connection on which the deliveries being handled arrived.
 func WithConn(ctx context.Context, c *conn.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, c)
 }

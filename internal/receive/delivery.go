@@ -1,9 +1,19 @@
-// Package receive is a flow of deliveries from one consumer: the inbox, the buffer, the
-// renewal of leases, the hand-back of what is not wanted, and the size of the prefetch.
-// Fetch, the loops, push and ordered consumers and the worker all receive through it.
+// Package receive takes deliveries from a consumer. It subscribes to an inbox, sends pulls, buffers
+// what arrives, renews leases, and hands back the messages that are not wanted. Fetch, the loops, push
+// and ordered consumers and the worker all receive through it.
 //
-// jetstream.Msg is defined as [Delivery], and jetstream.Receiver as [Receiver], so the
-// packages that are built on jetstream reach this one by a pointer conversion.
+// Its main types are:
+//   - [Source], the state that everything that receives through one consumer handle shares;
+//   - session, one inbox with its buffer and its pull.Machine;
+//   - [Receiver] and [Flow], which wrap a session for a caller that waits for messages and for the
+//     worker;
+//   - [Delivery], one message with the right to ack it.
+//
+// To hand a message back is to NAK it unhandled. To fence an inbox is to unsubscribe and then wait for
+// a PONG, after which nothing more can arrive on it.
+//
+// jetstream.Msg is defined as [Delivery], and jetstream.Receiver as [Receiver], so the packages that
+// are built on jetstream reach this one by a pointer conversion.
 package receive
 
 import (
@@ -30,7 +40,8 @@ type Delivery struct {
 	renewal atomic.Pointer[renewal]
 }
 
-// view makes a Delivery stand for another.
+// view is set in a Delivery that was made by With or WithIntent. Such a Delivery has a content of its
+// own, and shares the ticket of the original.
 type view struct {
 	original *Delivery
 	header   msg.Header
@@ -55,7 +66,7 @@ func (d *Delivery) Header() msg.Header {
 	return msg.ParseHeader(d.header)
 }
 
-// Metadata is zero for a message that no consumer delivered.
+// Metadata returns the delivery's metadata, which is zero for a message that no consumer delivered.
 func (d *Delivery) Metadata() msg.Metadata {
 	if d.view != nil {
 		return d.view.metadata
@@ -71,7 +82,7 @@ func (d *Delivery) Size() int {
 // Arrived returns when the delivery was read from the link.
 func (d *Delivery) Arrived() clock.Instant { return d.ticket.Arrived() }
 
-// With returns the same delivery with another content and metadata.
+// With returns a view of the delivery that has another content and metadata, and shares its acks.
 func (d *Delivery) With(content *msg.Msg, metadata msg.Metadata) *Delivery {
 	return &Delivery{
 		subject: content.Subject, data: content.Data,
@@ -101,13 +112,14 @@ func (d *Delivery) Naked() bool { return d.original().ticket.Naked() }
 // Abandon makes every later ack fail with [ack.ErrLeaseLost].
 func (d *Delivery) Abandon() { d.original().ticket.Abandon() }
 
-// Undo is Abandon for a delivery that the consumer has forgotten in a reset. It also ends the lease.
+// Undo marks a delivery that the consumer has forgotten in a reset. Like Abandon it makes later acks
+// fail, and it also ends the lease.
 func (d *Delivery) Undo() { d.original().ticket.Undo() }
 
 // Undone reports whether the consumer is known to have forgotten the delivery.
 func (d *Delivery) Undone() bool { return d.original().ticket.Undone() }
 
-// Send queues a plain ack.
+// Send queues an ack without waiting for the server.
 func (d *Delivery) Send(kind ack.Kind, delayMs int64) error { return d.send(kind, delayMs, "") }
 
 // Term queues a TERM with a reason.
@@ -128,13 +140,15 @@ func (d *Delivery) Confirm(ctx context.Context, kind ack.Kind, delayMs int64, re
 	return d.original().ticket.Confirm(ctx, kind, delayMs, reason)
 }
 
-// ConfirmInTurn is Confirm for the owner's Ack or Term. It calls queued, unless that is nil, whenever
-// the ack has been queued. So acks can leave in order, and be waited for together.
+// ConfirmInTurn is like Confirm for an Ack or a Term of an original delivery, not of a view. It calls
+// queued, if that is not nil, each time that the ack has been queued. A caller can thus send acks in
+// order, and wait for their confirmations together.
 func (d *Delivery) ConfirmInTurn(ctx context.Context, kind ack.Kind, reason string, queued func()) error {
 	return d.ticket.ConfirmInTurn(ctx, kind, 0, reason, queued)
 }
 
-// Wrap returns a delivery whose lease counts from now. header is a whole block, or empty.
+// Wrap returns a Delivery for a message that another client has received. Its lease counts from now.
+// header is a whole header block, or empty.
 func Wrap(s *acking.Acker, subject, reply, header string, data []byte) *Delivery {
 	d := &Delivery{subject: subject, header: header, data: data}
 	s.IssueNow(&d.ticket, reply)

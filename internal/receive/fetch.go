@@ -14,23 +14,23 @@ import (
 )
 
 const (
-	// patience is how long fetches come back empty, not failed, from a consumer that
-	// does not answer. It outlasts the election of a leader.
+	// patience is how long a consumer may fail to answer before Fetch returns an error in place of an
+	// empty batch. It is longer than the election of a leader.
 	patience = 15 * time.Second
-	// idleInboxLife is how long the inbox of a finished Fetch waits for the next.
+	// idleInboxLife is how long the inbox of a finished Fetch is kept for the next Fetch.
 	idleInboxLife = time.Minute
 )
 
 // FetchConfig describes one Fetch.
 type FetchConfig struct {
 	pull.Config
-	// Wait is how long it lasts at most.
+	// Wait is the longest time that the Fetch lasts.
 	Wait time.Duration
-	// Renew has the leases of its messages renewed until its context ends.
+	// Renew renews the leases of the fetched messages until the context of the Fetch ends.
 	Renew bool
 }
 
-// Fetch makes one run of up to n messages, and returns them in the caller's type.
+// Fetch pulls up to n messages, and returns them converted to the caller's type.
 // jetstream.Consumer.Fetch describes the results.
 func Fetch[M any](ctx context.Context, c *Source, n int, cfg FetchConfig, convert func(*Delivery) M) ([]M, error) {
 	s, err := c.lockFetchSession()
@@ -40,7 +40,8 @@ func Fetch[M any](ctx context.Context, c *Source, n int, cfg FetchConfig, conver
 
 	now := s.clock.Now()
 	cfg.Mode, cfg.Until = pull.Once, now.Add(cfg.Wait)
-	// A pull that ends just before the context does leaves its inbox fit for the next.
+	// End the pull just before the context's deadline. No pull is then left open, so the next Fetch can
+	// reuse the inbox.
 	cutShort := false
 	if deadline, ok := ctx.Deadline(); ok {
 		if end := s.clock.At(deadline); end < cfg.Until {
@@ -87,8 +88,9 @@ func Fetch[M any](ctx context.Context, c *Source, n int, cfg FetchConfig, conver
 	return nil, ctx.Err()
 }
 
-// keepPin leaves the pin that a fetch ended with to the next, whichever inbox that has.
-// The loss of an old pin does not undo a new one.
+// keepPin saves the pin that a fetch ended with for the next fetch, which may use another inbox. before
+// is the pin that the fetch started with. If the fetch has lost that pin, keepPin does not clear a
+// newer one that a concurrent fetch has saved.
 func (c *Source) keepPin(before *string, after string) {
 	switch {
 	case after == "" && before != nil:
@@ -122,11 +124,13 @@ func (c *Source) lockFetchSession() (*session, error) {
 
 type fetchResult struct {
 	err, trouble error
-	// responsive says that the link has just answered; reusable, that no pull is open.
+	// responsive is false if the server did not answer the PING that ended the fetch. reusable says
+	// that no pull is open, so that the next Fetch can use the session.
 	responsive, reusable bool
 }
 
-// finishFetch calls collect when nothing more can arrive.
+// finishFetch ends a fetch. It waits until nothing more can arrive, and calls collect to take the
+// buffered messages. It then keeps the session for the next Fetch, or releases it.
 func (s *session) finishFetch(collect func()) fetchResult {
 	r := fetchResult{err: s.err, responsive: true}
 	if r.reusable = s.err == nil && !s.fencing && s.machine.Requested() == 0; !r.reusable {

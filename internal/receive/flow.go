@@ -10,9 +10,9 @@ import (
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
-// Flow is a session for an owner that keeps its own queue, as the worker does. The owner
-// says how many messages it wants, takes each as it arrives, and from then on calls
-// [Delivery.KeepLease] itself.
+// Flow is a session for an owner that keeps its own queue, as the worker does. The owner says how many
+// messages it wants and takes each as it arrives. From then on the owner must renew the message's
+// lease, by calling [Delivery.KeepLease].
 type Flow struct {
 	*Receiver
 	hold    acking.Gate // The session's gate. Made once, since a method value allocates.
@@ -20,8 +20,11 @@ type Flow struct {
 	taken   uint64 // The session's lock guards it.
 }
 
-// NewFlow takes over a receiver that has no limit of its own. If no pull has been open for
-// replaceTime, the acks of its deliveries wait until the consumer is known to be the same.
+// NewFlow takes over a receiver that has no MaxMessages.
+//
+// While no pull is open, the consumer could be deleted and created again unnoticed. If such a gap lasts
+// longer than replaceTime, the final acks of earlier deliveries are held until the consumer's info
+// shows that it is still the same consumer.
 func NewFlow(r *Receiver, replaceTime time.Duration) *Flow {
 	s := r.session
 	s.mu.Lock()
@@ -31,8 +34,9 @@ func NewFlow(r *Receiver, replaceTime time.Duration) *Flow {
 	return &Flow{Receiver: r, hold: s.gate.hold}
 }
 
-// Allow sets how many messages the flow may bring, counted from its start. As a total it
-// stays right however many are on their way to the owner. Pull must follow.
+// Allow sets how many messages the flow may deliver in total, counted from its start. Unlike an
+// increment, a total stays right however many messages are on their way to the owner. Call [Flow.Pull]
+// afterwards.
 func (f *Flow) Allow(total uint64) { f.allowed.Store(total) }
 
 // Pull asks the server for what is allowed and not yet requested.
@@ -75,27 +79,29 @@ func (f *Flow) Take(to []*Delivery) ([]*Delivery, error) {
 	return to, nil
 }
 
-// Stop ends pulling. Take goes on to return what was on its way, for a second at most.
+// Stop ends pulling. It waits up to a second for the messages that were on their way, which Take then
+// still returns.
 func (f *Flow) Stop() {
 	s := f.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stop(ErrClosed)
 	s.awaitFence()
-	s.fencing = false // What comes later still is handed back by Close.
+	s.fencing = false // Close hands back anything that arrives even later.
 	s.nudge()
 }
 
 // LookUp reads the consumer's info without waiting, and ends the flow if the consumer is gone.
 func (f *Flow) LookUp() { f.session.lookUpAgain() }
 
-// Limits returns those of the consumer, as last read.
+// Limits returns the consumer's limits as they were last read.
 func (f *Flow) Limits() *Limits { return f.session.limits() }
 
 // Waiting returns how many messages this client has NAKed with a delay that has not passed.
 func (f *Flow) Waiting() int { return f.session.source.acker.Waiting() }
 
-// ServerTimedUntil returns when the last of those falls due that is left to the server's timer, or 0.
+// ServerTimedUntil returns the latest due time of this client's retries that are left to the server's
+// timer, or 0.
 func (f *Flow) ServerTimedUntil() clock.Instant { return f.session.source.acker.ServerTimedUntil() }
 
 // Pin returns the id under which the consumer has pinned this flow, or "".

@@ -14,26 +14,29 @@ import (
 )
 
 const (
-	// sweepEvery bounds how long a settled message is kept. drainPoll takes its place during a drain.
+	// sweepEvery is the longest time between two sweeps, and so bounds how long a settled message is
+	// kept. During a drain, sweeps are drainPoll apart.
 	sweepEvery, drainPoll = time.Second, 5 * time.Millisecond
-	// drainQuiet is how long a drain waits for a message that its holder may never mean to
-	// settle. The time starts afresh whenever another is settled.
+	// drainQuiet is how long a drain waits for messages that the caller may never settle. The time
+	// starts afresh whenever a message is settled.
 	drainQuiet = 2 * time.Second
-	// sweepSlack is how many handouts may be added beyond twice those of the last sweep.
+	// add sweeps when the list has grown to twice its length after the last sweep, plus sweepSlack.
 	sweepSlack = 64
 )
 
-// handout is a delivery that a caller has, and has not been seen to settle.
+// handout is a delivery that has been given to the caller, and is not yet known to be settled.
 type handout struct {
 	delivery *Delivery
-	// renewal is the context until whose end the lease is renewed, or nil.
+	// renewal is nil if the lease is not renewed. Otherwise the lease is renewed until this context
+	// ends.
 	renewal context.Context
 	// inDrain says that it was handed out during a drain.
 	inDrain bool
 }
 
-// handouts looks after the batches of Fetch, and all that is handed out with Renew. It
-// renews leases, and keeps a drain waiting. It is a conn.Member while it has any.
+// handouts tracks the deliveries that the caller has and has not settled: every message of a Fetch, and
+// every message that was received with Renew. It renews leases where that was asked for, and makes a
+// drain wait for the messages. It is a member of the connection while it tracks any.
 type handouts struct {
 	source *Source
 
@@ -42,17 +45,20 @@ type handouts struct {
 	all     []handout
 	sweepAt int // The length at which add sweeps.
 	joined  bool
-	// quietEnd is when a drain stops waiting for messages that may be forgotten, or 0 before a drain.
+	// quietEnd is when a drain stops waiting for the messages that are not being renewed, or 0 before a
+	// drain.
 	quietEnd clock.Instant
 
-	// While a Fetch's batch is renewed, no pull is open. These are for the ones that keep the consumer and its pin.
+	// No pull is open while the caller works on the batch of a Fetch with Renew. These fields are for
+	// the keepalive pulls, which prevent the server from deleting the consumer or taking the pin away
+	// meanwhile.
 	fetched  bool
 	priority pull.Priority
 	pulledAt clock.Instant
 }
 
-// add takes over the first n deliveries of a session's buffer. The session's lock is held, and
-// it is still a member of the connection, so that a drain cannot end in between.
+// add starts to track the first n deliveries of a session's buffer. The caller holds the session's
+// lock. The session is still a member of the connection, so a drain cannot finish before h has joined.
 func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:revive // The context is kept, and bounds no call.
 	c, takesAcks := h.source, s.limits().TakesAcks()
 	if n == 0 || !takesAcks && (renewal == nil || s.mode != pull.Once) {
@@ -67,7 +73,8 @@ func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:re
 			return
 		}
 	}
-	// A drain that has begun may not have reached the session yet, and will not reach a new member.
+	// Check for a drain here. One that has begun may not have called the session's Drain yet, and does
+	// not call that of a member that joins later.
 	inDrain := (s.err != nil || joining) && c.engine.Status() == conn.Draining
 	if inDrain && h.quietEnd == 0 {
 		h.beginDrain(now)
@@ -78,7 +85,7 @@ func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:re
 	}
 	switch {
 	case !takesAcks:
-		clear(h.all) // Nobody need settle these, so a batch keeps the consumer until the next Fetch at most.
+		clear(h.all) // These messages are never settled, so the next Fetch ends the keepalive for the last batch.
 		h.all = h.all[:0]
 	case len(h.all) >= h.sweepAt || s.mode == pull.Once && len(h.all) <= 2*n:
 		h.dropFinished(now)
@@ -108,7 +115,8 @@ func (h *handouts) nextSweep(now clock.Instant) clock.Instant {
 	return min(at, h.keepAliveDeadline())
 }
 
-// sweep is the alarm's function.
+// sweep is called by the alarm. It drops the handouts that are settled or lost, renews the leases of
+// the others, and sends a keepalive pull if one is due.
 func (h *handouts) sweep() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -166,7 +174,7 @@ func (h *handouts) keepAlive(now clock.Instant) {
 	}
 	h.pulledAt = now
 	r := pull.KeepAliveRequest(h.priority, pin)
-	_ = h.source.sendPull(&r, h.source.engine.NewInbox()+".") // Without a link, nothing can be kept.
+	_ = h.source.sendPull(&r, h.source.engine.NewInbox()+".") // Without a link, no keepalive is possible.
 }
 
 func (h *handouts) leave() {
@@ -180,7 +188,8 @@ func (h *handouts) beginDrain(now clock.Instant) {
 	h.alarm.Set(now)
 }
 
-// restartQuiet leaves a short drain half of its time for the rest.
+// restartQuiet restarts the wait of drainQuiet. It takes at most half of the time that the drain has
+// left, so that a short drain still has time to flush.
 func (h *handouts) restartQuiet(now clock.Instant) {
 	h.quietEnd = now.Add(min(drainQuiet, h.source.engine.DrainEnd().Sub(now)/2))
 }

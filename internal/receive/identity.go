@@ -14,16 +14,17 @@ import (
 )
 
 const (
-	// While MaxAckPending is roomy, acks gather for up to confirmEvery, or until there are
-	// enoughHeld, so that a busy client asks for few infos.
+	// If MaxAckPending is large (acking.RoomyAckPending), held acks gather for up to confirmEvery, or
+	// until enoughHeld are held, before the info is read. So a busy client makes few info requests.
 	confirmEvery, enoughHeld = 500 * time.Millisecond, 32
-	// confirmPoll is the pause between two looks at whether it is time to ask.
+	// confirmPoll is how often the gate checks whether it is time to read the info.
 	confirmPoll = 10 * time.Millisecond
 )
 
-// identityGate holds final acks back while their consumer may have been deleted and made
-// anew unseen. The server applies an ack to whatever message has its sequence, so such
-// an ack could remove a message that nobody has handled.
+// identityGate holds final acks back while their consumer may have been deleted and created again
+// unnoticed. It releases them once the consumer's info has been read. The server applies an ack to
+// whatever message has the ack's sequence, so an ack that reached a new consumer could remove a message
+// that nobody has handled.
 type identityGate struct {
 	source *Source
 	watch  *deletionWatch
@@ -32,7 +33,7 @@ type identityGate struct {
 
 	mu   sync.Mutex
 	held []heldAck
-	// emptied is nil unless a goroutine works on held. It is closed when that ends.
+	// emptied is set while the confirm goroutine runs, and is closed when that goroutine ends.
 	emptied chan struct{}
 }
 
@@ -41,7 +42,8 @@ type heldAck struct {
 	ack    acking.Ack
 }
 
-// hold reports whether it has taken the ack, to send it once the consumer's info has been read.
+// hold is the acking.Gate of a Flow's deliveries. It takes the ack, and reports true, if the consumer
+// may have been replaced since the delivery arrived and since its info was last read.
 func (g *identityGate) hold(t *acking.Ticket, a acking.Ack) bool {
 	known := max(t.Arrived(), clock.Instant(g.source.confirmedAt.Load()))
 	if !g.watch.gapAfter(known, g.source.clock.Now()) || g.source.engine.Ended() != nil {
@@ -59,10 +61,12 @@ func (g *identityGate) hold(t *acking.Ticket, a acking.Ack) bool {
 	return true
 }
 
-// confirm lasts until every held ack is sent or dropped, through an outage too.
+// confirm reads the consumer's info and releases the held acks. It runs until every held ack is sent or
+// dropped, also through an outage.
 func (g *identityGate) confirm() {
 	c := g.source
-	// Only our own reads move this on, or others' could put off the acks for ever.
+	// readAt follows only this goroutine's reads. If it followed all reads of the info, frequent ones
+	// could put the acks off for ever.
 	readAt := clock.Instant(c.confirmedAt.Load())
 	for {
 		n := g.count()
@@ -93,8 +97,9 @@ func (g *identityGate) confirm() {
 	}
 }
 
-// identified reads the consumer's info, and reports whether the answer has settled the
-// matter. If the consumer is another or is gone, the held acks are stale from then on.
+// identified reads the consumer's info, and reports whether it is now known if the consumer is the
+// same. If the consumer was replaced or is gone, the held acks have become stale, and are refused when
+// they are released.
 func (g *identityGate) identified() bool {
 	c, asked := g.source, time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), max(min(c.timeout, 2*acking.ConfirmSilence), acking.ConfirmSilence))
@@ -110,14 +115,16 @@ func (g *identityGate) identified() bool {
 func (g *identityGate) release(acks []heldAck) {
 	for i := range acks {
 		t, a := acks[i].ticket, &acks[i].ack
-		// After the lease, only an ack still says something true.
+		// Once the lease has lapsed, another client may have the message. An ack is still right, since
+		// the work is done, but a NAK or a TERM would act on that client's delivery.
 		if a.Kind() == ack.Ack || !t.Lapsed() {
 			_ = t.Resume(a) // If this fails, the lease brings the message back.
 		}
 	}
 }
 
-// count returns the number of held acks. With none, the goroutine that calls must end.
+// count returns the number of held acks. If there are none, it marks the confirm goroutine as ended,
+// and the caller must return.
 func (g *identityGate) count() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -8,11 +8,11 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// Intent takes the acks of a message in place of its consumer, for an owner that must carry
-// them out itself. The zero value has none yet. It is safe for many goroutines.
+// Intent records the final ack of a message in place of sending it, for an owner that must carry the
+// ack out itself. The zero value has recorded no ack. It is safe for many goroutines.
 type Intent struct{ final atomic.Pointer[FinalAck] }
 
-// FinalAck is what the holder of a message has asked for.
+// FinalAck is the final ack that an Intent has recorded.
 type FinalAck struct {
 	Kind   ack.Kind
 	Delay  time.Duration
@@ -21,7 +21,7 @@ type FinalAck struct {
 
 var sealed = new(FinalAck)
 
-// Seal refuses all later acks. It returns the final one, or nil if there has been none.
+// Seal makes all later acks fail. It returns the final ack that was recorded, or nil if there is none.
 func (i *Intent) Seal() *FinalAck {
 	if i.final.CompareAndSwap(nil, sealed) || i.final.Load() == sealed {
 		return nil
@@ -29,7 +29,8 @@ func (i *Intent) Seal() *FinalAck {
 	return i.final.Load()
 }
 
-// take accepts a progress ack and does nothing, since the owner keeps the lease.
+// take records the first final ack. Until then it accepts a progress ack and does nothing, since the
+// owner renews the lease.
 func (i *Intent) take(kind ack.Kind, delayMs int64, reason string) error {
 	if kind.Final() && i.final.CompareAndSwap(nil, &FinalAck{kind, ack.Clamp(delayMs), reason}) || i.final.Load() == nil {
 		return nil
@@ -37,7 +38,8 @@ func (i *Intent) take(kind ack.Kind, delayMs int64, reason string) error {
 	return ack.ErrAlreadyAcked
 }
 
-// WithIntent is With for a message whose acks go to the intent that it returns.
+// WithIntent is like With, but the acks of the returned delivery are recorded in the returned Intent
+// and not sent.
 func (d *Delivery) WithIntent(content *msg.Msg, metadata msg.Metadata) (*Delivery, *Intent) {
 	all := new(struct { // One allocation.
 		Delivery
@@ -49,7 +51,7 @@ func (d *Delivery) WithIntent(content *msg.Msg, metadata msg.Metadata) (*Deliver
 	return &all.Delivery, &all.intent
 }
 
-// intent returns nil if the acks go to the consumer.
+// intent returns the Intent that records the delivery's acks, or nil if they are sent to the consumer.
 func (d *Delivery) intent() *Intent {
 	if d.view == nil {
 		return nil

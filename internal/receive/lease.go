@@ -26,8 +26,8 @@ func (d *Delivery) Lapsed() bool { return d.ticket.Lapsed() }
 // ComesBack reports whether the server would deliver the message again.
 func (d *Delivery) ComesBack() bool { return d.original().ticket.ComesBack() }
 
-// HandBack asks for the message again after a delay, which may be 0. Once the lease has
-// lapsed it fails with [ack.ErrLeaseLost], since a NAK would act on another's delivery.
+// HandBack asks for the message again after a delay, which may be 0. Once the lease has lapsed it fails
+// with [ack.ErrLeaseLost], since a NAK could act on another client's delivery.
 func (d *Delivery) HandBack(delay time.Duration) error {
 	if d.Lapsed() {
 		return ack.ErrLeaseLost
@@ -38,8 +38,8 @@ func (d *Delivery) HandBack(delay time.Duration) error {
 // KeepLease renews the lease once a quarter of it has passed. Whoever holds the delivery
 // calls it again by the instant that it returns. It reports false when the lease is lost.
 //
-// Only a renewal that the server has confirmed counts: on a stalled link, a lease would
-// otherwise seem to last for ever.
+// Only a renewal that the server has confirmed counts. Otherwise a lease would seem to last for ever on
+// a stalled link.
 func (d *Delivery) KeepLease(now clock.Instant) (next clock.Instant, held bool) {
 	if d.Acked() || d.ticket.Acker().Engine() == nil {
 		return clock.Never, true
@@ -61,7 +61,8 @@ func (d *Delivery) KeepLease(now clock.Instant) (next clock.Instant, held bool) 
 	return min(now.Add(checkInterval(lease)), end), true
 }
 
-// checkInterval is short enough that a healthy link always leaves more than half of a lease.
+// checkInterval returns the time between two calls of KeepLease. It is short enough that on a healthy
+// link more than half of the lease always remains.
 func checkInterval(lease time.Duration) time.Duration { return max(lease/8, time.Millisecond) }
 
 // renewal is a progress ack that awaits its confirmation. It is a conn.Waiter.

@@ -7,8 +7,8 @@ import (
 	"github.com/reprise-go/reprise/internal/pull"
 )
 
-// Limits are the parts of a consumer's info that acks and pulls depend on. They never
-// change: a new info brings new Limits.
+// Limits are the parts of a consumer's info that acks and pulls depend on. A Limits value is immutable:
+// a new info brings a new one.
 type Limits struct {
 	acking.Limits
 	Push bool

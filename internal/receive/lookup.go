@@ -12,14 +12,16 @@ import (
 )
 
 const (
-	// refreshEvery is how old the config may grow while a handle receives.
+	// refreshEvery is how often the consumer's info is read while a handle receives.
 	refreshEvery = 30 * time.Second
-	// LookupTimeout bounds a look at the consumer that is made on behalf of another call.
+	// LookupTimeout bounds a request that is made as a side step of another call, such as a read of the
+	// consumer's info.
 	LookupTimeout = time.Second
 )
 
-// ConfirmGone tells a deleted consumer, for which it returns an error, from one
-// that is between leaders. Neither answers a pull or an ack.
+// ConfirmGone returns an error if the consumer is deleted, and nil if it exists or that cannot be told.
+// A deleted consumer and one that has no leader both leave pulls and acks unanswered, so it reads the
+// info.
 func (c *Source) ConfirmGone(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, LookupTimeout)
 	defer cancel()
@@ -38,7 +40,8 @@ func (c *Source) ConfirmGone(ctx context.Context) error {
 	}
 }
 
-// noteDenial reports whether the consumer is now gone beyond doubt.
+// noteDenial records a "not found" for an info that was requested at asked. It reports whether the
+// consumer is now gone beyond doubt; see package denial.
 func (c *Source) noteDenial(asked time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -49,7 +52,8 @@ func (c *Source) nextRefresh() clock.Instant {
 	return clock.Instant(c.readAt.Load()).Add(refreshEvery)
 }
 
-// claimRefresh reports whether the config is old, to one caller for each period.
+// claimRefresh reports whether the info is due to be read again. It reports true to only one caller in
+// each period.
 func (c *Source) claimRefresh(now clock.Instant) bool {
 	last := c.readAt.Load()
 	return now.Sub(clock.Instant(last)) >= refreshEvery && c.readAt.CompareAndSwap(last, int64(now))
@@ -97,5 +101,5 @@ func (s *session) lookUpAgain() {
 	}
 }
 
-// Fail leaves the config as it was. The trouble that asked for the lookup asks again if it lasts.
+// Fail does nothing. If the trouble that caused the lookup lasts, it causes another.
 func (*lookup) Fail(error) {}

@@ -31,7 +31,8 @@ func (r *Receiver) Loop(ctx context.Context, body func(*Delivery) bool) error {
 	}
 }
 
-// finish hands back what can come back, and passes the rest to body, since it would be lost.
+// finish stops pulling and empties the buffer. It hands back the messages that the server would deliver
+// again, and passes the others to body, since they would be lost.
 func (r *Receiver) finish(body func(*Delivery) bool) {
 	var lastChance []*Delivery
 	for _, d := range StopPulling(r, itself) {
@@ -48,8 +49,8 @@ func (r *Receiver) finish(body func(*Delivery) bool) {
 	}
 }
 
-// loopTimer measures how fast a loop's body works. It reads the clock only when a
-// pull is due or the loop runs dry.
+// loopTimer measures how fast a loop's body works. It reads the clock only when a pull is due or the
+// buffer is empty.
 type loopTimer struct {
 	prefetch Prefetch
 	since    clock.Instant
@@ -82,7 +83,8 @@ func (r *Receiver) take(ctx context.Context, timer *loopTimer) (*Delivery, error
 	return d, nil
 }
 
-// adapt sets the prefetch by the messages handled since the last call, and returns the time.
+// adapt resizes the prefetch by how fast messages were handled since the last call. It returns the
+// current time.
 func (r *Receiver) adapt(timer *loopTimer) clock.Instant {
 	s := r.session
 	now := s.clock.Now()

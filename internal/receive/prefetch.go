@@ -3,20 +3,21 @@ package receive
 import "time"
 
 const (
-	// horizon is how much work a prefetch holds. It covers a round trip to a far
-	// server, and keeps little from the other clients of the consumer.
+	// horizon is how much work, in handling time, is prefetched. It covers a round trip to a distant
+	// server, and withholds few messages from the consumer's other clients.
 	horizon = 250 * time.Millisecond
-	// maxPrefetch is where a larger window stops paying.
+	// maxPrefetch is the size above which a larger window gains nothing.
 	maxPrefetch = 8192
 
-	// fastHandler is the time below which a round trip for each message would be most of
-	// the work. So many of those as fastStreak, in a row, start a cautious prefetch.
+	// A Cautious prefetch starts only after fastStreak messages in a row that each took less than
+	// fastHandler. Below that time, a round trip for each message would be most of the work.
 	fastHandler = time.Millisecond
 	fastStreak  = 64
 )
 
-// Prefetch sizes a window by the pace at which messages are handled. It starts at
-// nothing, at most doubles with each window that is handled, and falls at once.
+// Prefetch chooses how many messages to keep requested or buffered (the window), by how fast messages
+// are handled. The window starts at 0. It at most doubles with each window of messages that is handled,
+// and shrinks at once when handling slows down.
 type Prefetch struct {
 	// Cautious keeps the size at 0 unless messages take less than a millisecond each.
 	Cautious bool
@@ -29,8 +30,8 @@ type Prefetch struct {
 // Size returns how many messages to keep requested or buffered.
 func (p *Prefetch) Size() int { return p.size }
 
-// Observe takes note that n messages were handled in the given time, waits left
-// out. A lease above zero bounds the window to a tenth of it.
+// Observe records that handling n messages took the time busy, which excludes waiting for messages. If
+// lease is above zero, the window holds at most a tenth of the lease in work.
 func (p *Prefetch) Observe(n int, busy, lease time.Duration) {
 	if n <= 0 {
 		return

@@ -11,7 +11,7 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// maxPushBytes bounds the buffer of a push consumer that nothing else holds back.
+// maxPushBytes bounds the buffer of a push consumer that neither flow control nor MaxAckPending limits.
 const maxPushBytes = 64 << 20
 
 // Push describes the deliveries of a push consumer.
@@ -51,11 +51,13 @@ var ErrAlreadySubscribed = errors.New("jetstream: a push consumer without a Deli
 type pushSubscribers struct {
 	mu     sync.Mutex
 	counts map[string]int
-	leftAt clock.Instant // When one last left.
+	leftAt clock.Instant // When a subscriber last left.
 }
 
-// joinPush reports a second subscriber. For one on another connection it has only the info's
-// word, which counts while that is recent and cannot be about a subscriber of ours.
+// joinPush counts the session as a subscriber of a push consumer without a group, and reports
+// ErrAlreadySubscribed if there is another. A subscriber on another connection shows only in the
+// consumer's info. That is believed only if the info is recent, and if no subscriber of ours has left
+// shortly before it was read.
 func (s *session) joinPush(p *Push, now clock.Instant) {
 	const recent = time.Second
 	if p.Group != "" {
@@ -89,9 +91,10 @@ func (s *session) leavePush() {
 	all.leftAt = s.clock.Now()
 }
 
-// flowControl is the state with which a session holds a push consumer back.
+// flowControl is a session's state for a push consumer.
 type flowControl struct {
-	// subject awaits an empty message once so many more messages have been taken.
+	// subject is the reply subject of a flow-control request, or "". It is answered with an empty
+	// message when after, which counts down as messages are taken from the buffer, reaches 0.
 	subject string
 	after   int
 
@@ -109,7 +112,8 @@ func (s *session) answerFlowControl() {
 	}
 }
 
-// overflows reports whether d must be dropped, and tells of the first in each run.
+// overflows reports whether the buffer is full, so that d must be dropped. It emits an event for the
+// first message of each run of drops.
 func (s *session) overflows(d *Delivery) bool {
 	full := s.flow.unbounded && s.buffer.Len() > 0 && s.machine.BufferedBytes()+d.Size() > maxPushBytes
 	if full {

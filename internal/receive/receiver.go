@@ -12,19 +12,20 @@ type Receiver struct {
 	renews  bool
 
 	// The session's lock guards these.
-	ahead  int // What may be requested or buffered while nobody waits.
+	ahead  int // How many messages may be requested or buffered while no call waits.
 	fixed  bool
-	demand int // What the callers who wait have room for.
+	demand int // How many messages the waiting calls have room for.
 }
 
 // ReceiverConfig describes a receiver of a pull consumer.
 type ReceiverConfig struct {
 	pull.Config
-	// MaxMessages of 0 asks only for what is waited for.
+	// MaxMessages limits what is requested or buffered. With 0, the receiver asks only for the messages
+	// that callers wait for.
 	MaxMessages int
 	// Strict ends the receiver with ErrInterrupted wherever a delivery may have been missed.
 	Strict bool
-	// Renew has the lease of each message renewed until the context ends of the call that took it.
+	// Renew renews the lease of each message that a call returns, until the context of that call ends.
 	Renew bool
 }
 
@@ -88,7 +89,8 @@ func NextBatch[M any](ctx context.Context, r *Receiver, batch []M, convert func(
 	return n, nil
 }
 
-// await gives up the session's lock until a message is buffered, asking for so many meanwhile.
+// await waits until a message is buffered. Meanwhile it adds room to the demand, so that so many
+// messages are pulled. The caller holds the session's lock, which is released during the wait.
 func (r *Receiver) await(ctx context.Context, room int) error {
 	s := r.session
 	if err := ctx.Err(); err != nil || s.buffer.Len() > 0 {

@@ -14,15 +14,15 @@ import (
 // ErrInterrupted ends a strict session that may have missed a delivery.
 var ErrInterrupted = errors.New("jetstream: delivery was interrupted")
 
-// session drives a pull.Machine over an inbox, and buffers what arrives. It has no
-// goroutine: the connection's reader, its alarm and its callers move it under its lock.
+// session drives a pull.Machine over an inbox, and buffers what arrives. It has no goroutine of its
+// own: the connection's reader, the session's alarm and its callers all advance it under its lock.
 type session struct {
 	source *Source
 	engine *conn.Conn
 	clock  clock.Clock
 	ready  chan struct{} // Nudges a caller who waits.
 
-	// The reader's own.
+	// Only the connection's reader uses these.
 	slab     slab.Slab[Delivery]
 	incoming []*Delivery
 
@@ -33,26 +33,27 @@ type session struct {
 	priority pull.Priority
 	alarm    clock.Alarm
 
-	inbox   string // For pulls, up to and with the dot before their id.
+	inbox   string // The prefix of the pulls' reply subjects, with its final dot.
 	subject string // What is subscribed to.
 	route   *conn.Sub
-	fencing bool // The last route may still deliver.
+	fencing bool // The old inbox is unsubscribed, but messages may still arrive on it.
 
 	buffer queue.Queue[*Delivery]
 	leases bufferedLeases
 	flow   flowControl
-	// gate is nil unless the session is that of a Flow. afterAcks says that pulls wait for the acks that it holds.
+	// gate is nil unless the session belongs to a Flow. afterAcks says that pulling waits until the
+	// gate has released the acks that it holds.
 	gate      *identityGate
 	afterAcks bool
 	watch     deletionWatch
 
-	// strict ends the session wherever a delivery may have been missed. It is for a
-	// consumer that nobody else has read from, and that takes no acks.
+	// strict ends the session whenever a delivery may have been missed. It is for ordered consumers,
+	// which take no acks and have no other reader.
 	strict  bool
 	arrived uint64
 
 	lookupID uint64
-	trouble  error // Why the server is not heard from, until it is.
+	trouble  error // Why the consumer does not answer. It is nil once it does.
 	waiters  int
 	idleEnd  clock.Instant // When a session that waits for the next Fetch gives up, or 0.
 	err      error         // Why it pulls no more. What is buffered can still be taken.
@@ -60,8 +61,8 @@ type session struct {
 	released bool          // Nobody takes messages any more.
 }
 
-// newLockedSession returns a session with its lock held, so that the connection
-// tells it nothing before the caller has started it.
+// newLockedSession returns a session that has joined the connection, with its lock held. The lock keeps
+// the connection's callbacks out until the caller has started the session.
 func newLockedSession(c *Source) (*session, error) {
 	if err := c.engine.NeedHeaders(); err != nil {
 		return nil, err // A status would look like an empty message.
@@ -86,7 +87,8 @@ func (s *session) start(cfg *pull.Config, now clock.Instant) {
 
 func (s *session) active() bool { return s.err == nil && s.idleEnd == 0 }
 
-// ring is the alarm's function.
+// ring is called by the alarm. It does the work that depends on time: leases, keepalive pulls and the
+// machine's deadlines.
 func (s *session) ring() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,7 +135,8 @@ func (s *session) act(o pull.Outcome) {
 	}
 }
 
-// recover looks into why the consumer is not heard from, and tells the user once.
+// recover handles a consumer that does not answer. It reports the trouble once, has the link tested if
+// heartbeats are missing, and reads the info to see whether the consumer is gone.
 func (s *session) recover(trouble error) {
 	if s.flow.shared {
 		s.lookUp() // Each heartbeat goes to one member of a group, so silence proves nothing.
@@ -150,7 +153,8 @@ func (s *session) recover(trouble error) {
 	s.lookUp()
 }
 
-// fence ends the inbox. Pulling resumes on a new one when the old can deliver no more.
+// fence unsubscribes from the inbox and forgets its open pulls. Pulling resumes on a new inbox once a
+// PONG shows that nothing more can arrive on the old one.
 func (s *session) fence() {
 	if s.route == nil {
 		return
@@ -169,7 +173,7 @@ func (s *session) fence() {
 	s.holdBudget()
 }
 
-// stop ends pulling for good. The first reason stands.
+// stop ends pulling for good. Only the first call's reason is kept.
 func (s *session) stop(reason error) {
 	if s.err == nil {
 		s.err = reason
@@ -191,7 +195,8 @@ func (s *session) stopGone(cause error) {
 	s.stop(s.source.handle.GoneError(cause))
 }
 
-// release hands back what is buffered and what may yet arrive, and leaves the connection.
+// release ends the session and leaves the connection. It hands back the buffered messages, and any that
+// arrive later are handed back as they come.
 func (s *session) release() {
 	if s.released {
 		return

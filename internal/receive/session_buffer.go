@@ -60,7 +60,8 @@ func (s *session) admitIncoming() {
 	s.incoming = s.incoming[:0]
 }
 
-// handBack asks for a message again. If that fails, the lease brings it back, or nothing does.
+// handBack NAKs a message that nobody will handle. An error is ignored: the message then comes back
+// when its lease ends, if the server redelivers it at all.
 func handBack(d *Delivery) { _ = d.HandBack(0) }
 
 func (s *session) pop() *Delivery {

@@ -2,11 +2,11 @@ package receive
 
 import "github.com/reprise-go/reprise/internal/clock"
 
-// bufferedLeases is the state with which a session looks after its buffered messages.
+// bufferedLeases is a session's state for renewing the leases of its buffered messages.
 type bufferedLeases struct {
 	nextCheck clock.Instant
-	// guessed says that the prefetch was our own choice. When that turns out too
-	// large, the excess goes back to the consumer's other clients.
+	// guessed says that we chose the prefetch, and not the user. If it turns out too large, the excess
+	// is handed back for the consumer's other clients.
 	guessed bool
 }
 
@@ -29,7 +29,8 @@ func (s *session) keepLeases(now clock.Instant) {
 		s.alarm.Set(s.leases.nextCheck)
 		return
 	}
-	// A hand-back counts as a delivery, so it is not done where those are limited.
+	// A message that is handed back uses up one of its deliveries, so that is not done if the consumer
+	// has a MaxDeliver.
 	surplus := s.leases.guessed && l.MaxDeliver <= 0 && now.Sub((*s.buffer.At(0)).Arrived()) >= l.ShortestLease()
 	if surplus {
 		s.machine.SetLimit(0)

@@ -26,7 +26,8 @@ func (s *session) LinkUp() {
 	}
 }
 
-// pullAfterAcks lets the acks of an outage go first, or a pull would bring back what is done.
+// pullAfterAcks resumes pulling after a reconnect, once the acks that were held during the outage have
+// reached the server. A pull that came first could bring back messages that are already handled.
 func (s *session) pullAfterAcks() {
 	ctx, cancel := context.WithTimeout(context.Background(), LookupTimeout)
 	defer cancel()
@@ -67,7 +68,8 @@ func (s *session) Refused(err *conn.PermissionError) {
 	}
 }
 
-// Reject implements conn.Sink. A loop that pulls goes on: after a silence, it tries a new inbox.
+// Reject implements conn.Sink. A Fetch or a push subscription stops. A session that pulls continuously
+// goes on: its pulls get no answer, and after that timeout it tries a new inbox.
 func (s *session) Reject(route *conn.Sub, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -35,7 +35,8 @@ func (s *session) informMachine() {
 	s.machine.SetSnapshot(s.source.snapshot.Load(), int(s.source.largestSeen.Load()))
 }
 
-// holdBudget frees what the open pulls can no longer bring. An inbox that is being ended keeps its part until then.
+// holdBudget returns to the connection's budget the bytes that the open pulls can no longer bring.
+// While an inbox is being fenced, messages may still arrive on it, so the session keeps its part.
 func (s *session) holdBudget() {
 	if !s.fencing {
 		s.claim.Hold(s.machine.Reserved())
@@ -49,7 +50,8 @@ func (s *session) takeTurn() {
 	s.pump(s.clock.Now())
 }
 
-// keepAlive goes on after a stop, until the release: messages are still being handled.
+// keepAlive sends a keepalive pull if one is due. It also does so between stop and release, while
+// messages are still being handled.
 func (s *session) keepAlive(now clock.Instant) {
 	if s.released {
 		return
@@ -57,13 +59,14 @@ func (s *session) keepAlive(now clock.Instant) {
 	s.informMachine()
 	var r pull.Request
 	if s.machine.KeepAlive(now, &r) && s.inbox != "" {
-		_ = s.source.sendPull(&r, s.inbox) // Without a link, nothing can be kept.
+		_ = s.source.sendPull(&r, s.inbox) // Without a link, no keepalive is possible.
 	}
 	s.alarm.Set(s.machine.KeepAliveDeadline())
 }
 
-// subscribe makes sure of an inbox. Each link gets a new one, so that pulls that
-// the server still holds from the last link cannot add to those of this one.
+// subscribe subscribes to a new inbox if the session has none, and reports whether it now has one. Each
+// link gets a new inbox, so that pulls that the server still holds from the last link cannot add to the
+// new ones.
 func (s *session) subscribe() bool {
 	if s.route == nil {
 		s.inbox = s.engine.NewInbox() + "."

@@ -10,7 +10,8 @@ import (
 // later are handed back as they arrive.
 const fenceWait = time.Second
 
-// wait gives up s.mu until the session is nudged or done is closed.
+// wait waits until the session is nudged or done is closed. The caller holds s.mu, which is released
+// during the wait.
 func (s *session) wait(done <-chan struct{}) {
 	s.waiters++
 	s.mu.Unlock()
@@ -26,8 +27,9 @@ func (s *session) wait(done <-chan struct{}) {
 	s.waiters--
 }
 
-// awaitFence gives up s.mu until the last inbox can deliver no more, and reports
-// whether that came to pass in time.
+// awaitFence waits, for at most fenceWait, until nothing more can arrive on a fenced inbox. It reports
+// false if that timed out or there is no link. The caller holds s.mu, which is released during the
+// wait.
 func (s *session) awaitFence() bool {
 	if !s.fencing {
 		return true
@@ -46,7 +48,7 @@ func (s *session) awaitFence() bool {
 	}
 }
 
-// nudge wakes a caller if there is something for it.
+// nudge wakes one waiting caller, if a message is buffered for it or the session is over.
 func (s *session) nudge() {
 	if s.waiters > 0 && (s.over() || s.mode != pull.Once && s.buffer.Len() > 0) {
 		select {

@@ -17,12 +17,13 @@ import (
 
 // Handle is the consumer's handle in package jetstream, which knows the API and its errors.
 type Handle interface {
-	// ReadInfo reads the consumer's info, and passes it on to [Source.Update]. denied says
-	// that the error is the server's word that the consumer does not exist.
+	// ReadInfo reads the consumer's info, and passes it on to [Source.Update]. denied says that err is
+	// the server's answer that the consumer or its stream does not exist.
 	ReadInfo(ctx context.Context) (denied bool, err error)
-	// TakeInfo does the same with the answer to a request on InfoSubject, and returns only a denial.
+	// TakeInfo is like ReadInfo for an answer that has already arrived, from a request on InfoSubject.
+	// It returns an error only if the answer is such a denial.
 	TakeInfo(answer []byte) (denied error)
-	// GoneError says that the consumer no longer exists.
+	// GoneError returns the error that says that the consumer no longer exists, wrapping cause.
 	GoneError(cause error) error
 }
 
@@ -32,7 +33,8 @@ type Address struct {
 	PullSubject, InfoSubject string
 }
 
-// Source is a consumer, with the state that all flows from one handle share.
+// Source is a consumer to receive from. It holds the state that all sessions of one consumer handle
+// share.
 type Source struct {
 	engine  *conn.Conn
 	clock   clock.Clock
@@ -40,7 +42,7 @@ type Source struct {
 	budget  *pull.Budget
 	address Address
 	handle  Handle
-	timeout time.Duration // Of a request.
+	timeout time.Duration // The timeout of an API request.
 
 	limits      atomic.Pointer[Limits]
 	readAt      atomic.Int64 // The clock.Instant at which the info was last read or asked for.
@@ -57,7 +59,7 @@ type Source struct {
 	denials     denial.Run
 }
 
-// NewSource returns a source that is ready after its first Update.
+// NewSource returns a Source. Call [Source.Update] before using it.
 func NewSource(engine *conn.Conn, a Address, h Handle, timeout time.Duration) *Source {
 	c := &Source{engine: engine, clock: engine.Clock(), address: a, handle: h, timeout: timeout}
 	c.acker, c.budget = acking.NewAcker(engine, c, timeout), conn.Shared[pull.Budget](engine)
@@ -65,7 +67,8 @@ func NewSource(engine *conn.Conn, a Address, h Handle, timeout time.Duration) *S
 	return c
 }
 
-// Update takes the limits of an info that has just been read, and the server's time in it, which may be zero.
+// Update sets the limits from a consumer info that has just been read. serverTime is the info's
+// timestamp, and may be zero.
 func (c *Source) Update(l *Limits, serverTime time.Time) {
 	now := c.clock.Now()
 	if !serverTime.IsZero() {
@@ -81,10 +84,10 @@ func (c *Source) Update(l *Limits, serverTime time.Time) {
 	c.denials = denial.Run{}
 }
 
-// Limits returns those of the last Update.
+// Limits returns the limits that were passed to the last Update.
 func (c *Source) Limits() *Limits { return c.limits.Load() }
 
-// Acker returns the way back for the source's deliveries.
+// Acker returns the Acker that sends the acks of the source's deliveries.
 func (c *Source) Acker() *acking.Acker { return c.acker }
 
 // GoneError implements acking.Consumer.
@@ -94,14 +97,16 @@ func (c *Source) GoneError(cause error) error { return c.handle.GoneError(cause)
 func (c *Source) Invalidate() { c.acker.Invalidate() }
 
 // SetSnapshot says whether the consumer has yet to deliver initial messages of DeliverLastPerSubject.
-// If it takes the place of another consumer, earlier is that one's source, and otherwise nil.
+// If the consumer replaces another, earlier is the other's Source, from which the size of the largest
+// message is carried over. Otherwise earlier is nil.
 func (c *Source) SetSnapshot(pending bool, earlier *Source) {
 	if c.snapshot.Store(pending); earlier != nil {
 		c.largestSeen.Store(earlier.largestSeen.Load())
 	}
 }
 
-// followSnapshot takes a delivery that has arrived during the snapshot.
+// followSnapshot records the size of a delivery that arrives during the snapshot, and ends the snapshot
+// when nothing more is pending.
 func (c *Source) followSnapshot(d *Delivery) {
 	if size := int64(d.Size()); size > c.largestSeen.Load() {
 		c.largestSeen.Store(size)
@@ -111,7 +116,7 @@ func (c *Source) followSnapshot(d *Delivery) {
 	}
 }
 
-// sendPull sends a pull whose reply subject is its id after inbox.
+// sendPull sends a pull. Its reply subject is inbox followed by the pull's id.
 func (c *Source) sendPull(r *pull.Request, inbox string) error {
 	var scratch [192]byte
 	p := wire.Pub{Subject: c.address.PullSubject, Reply: inbox, ReplyID: r.ID, Data: r.AppendJSON(scratch[:0])}

@@ -7,8 +7,8 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
-// deletionWatch records the gaps in which a session had no pull open. A server tells only
-// open pulls that their consumer is deleted, so in a gap it can be replaced unseen.
+// deletionWatch records the gaps in which a session had no pull open. A server reports the deletion of
+// a consumer only to its open pulls, so during a gap the consumer can be replaced unnoticed.
 type deletionWatch struct {
 	tolerance time.Duration // Shorter gaps do not count. With 0, nothing is recorded.
 
@@ -36,7 +36,8 @@ func (w *deletionWatch) note(open bool, now clock.Instant) {
 	w.open = open
 }
 
-// interrupt starts a gap of unknown length: the pulls that seemed open were not.
+// interrupt starts a gap whose beginning is unknown, because the pulls that seemed open may have been
+// dead for some time.
 func (w *deletionWatch) interrupt() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
