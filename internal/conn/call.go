@@ -20,7 +20,7 @@ type outcome struct {
 	err   error
 }
 
-// NewCall returns a Call for one request. Each connection has its own idle ones,
+// NewCall returns a Call for one request. Idle Calls are pooled for each connection and not globally,
 // since a channel must not leave the testing/synctest bubble that made it.
 func (c *Conn) NewCall() *Call {
 	if call, ok := c.idleCalls.Get().(*Call); ok {
@@ -29,7 +29,8 @@ func (c *Conn) NewCall() *Call {
 	return &Call{outcome: make(chan outcome, 1)}
 }
 
-// Answer implements Waiter. A reply shares no memory, since callers often keep it.
+// Answer implements Waiter. The reply shares no memory with other messages, since callers often keep
+// it.
 func (w *Call) Answer(f *wire.Frame) {
 	text, data := slab.Alone(f)
 	w.outcome <- outcome{reply: fillMsg(new(msg.Msg), f, text, data)}

@@ -30,8 +30,9 @@ func (c *Conn) Close() error {
 	return c.closeErr
 }
 
-// inDial reports whether the caller is a dialer or a credentials callback, which
-// cannot wait for an end that waits for it.
+// inDial reports whether the caller runs on the supervisor's goroutine, as a dialer or a credentials
+// callback does. Such a caller must not wait for the connection to end, since that waits for the
+// supervisor.
 func (c *Conn) inDial() bool { return goroutineID() == c.supervisorID.Load() }
 
 func (c *Conn) awaitEnd() {
@@ -56,7 +57,8 @@ func (c *Conn) Cause() error {
 	return c.cause
 }
 
-// advance raises the phase. It returns the members, and false if the phase was reached before.
+// advance raises the phase to the given one, and returns the members. It reports false if the
+// connection had reached that phase already.
 func (c *Conn) advance(to phase, cause error) ([]Member, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -87,8 +89,8 @@ func (c *Conn) shutdown(cause error) (first bool) {
 	defer cancel()
 	c.holder.Close(ctx)
 
-	// The first round trip brings in the last deliveries, which are handed back.
-	// The second sees those NAKs to the server.
+	// After the first round trip the last deliveries have arrived, and have been handed back. The
+	// second confirms that the server has those NAKs.
 	err := c.roundTrip(ctx)
 	c.advance(phaseClosed, nil)
 	if err == nil {
@@ -109,8 +111,8 @@ func (c *Conn) shutdown(cause error) (first bool) {
 	return true
 }
 
-// Drain lets every member finish, flushes and closes. If ctx ends first it closes
-// at once. From inside a member's callback it starts all that and returns.
+// Drain lets every member finish, flushes and closes. If ctx ends first it closes at once. When it is
+// called from a member's callback, it starts the drain and returns without waiting.
 func (c *Conn) Drain(ctx context.Context) error {
 	if c.Ended() != nil {
 		if !c.inDial() {

@@ -1,9 +1,16 @@
-// Package conn is the engine of a connection: it dials, shakes hands, reads,
-// writes, keeps the link alive and replaces it when it breaks.
+// Package conn is the engine of a connection: it dials, shakes hands, reads, writes, keeps the link
+// alive and replaces it when it breaks. A link is one socket to one server, and the outbox is the
+// buffer of frames that wait to be written to it.
 //
-// Three goroutines run while a link is up. The supervisor owns the link's life,
-// the reader parses and routes, and the writer empties the outbox. None of them
-// waits on a subscriber, and no lock is held over socket I/O or a user's callback.
+// Three goroutines run while a link is up. The supervisor dials, pings and reconnects, the reader
+// parses and routes, and the writer empties the outbox. None of them waits on a subscriber, and no lock
+// is held over socket I/O or a user's callback.
+//
+// The layers above plug in through four interfaces:
+//   - A [Sink] takes the messages of a subscription.
+//   - A [Waiter] takes the outcome of a request.
+//   - A [Member] is told when the link changes, and when the connection drains or closes.
+//   - The [Holder] keeps frames back until it is flushed.
 package conn
 
 import (
@@ -26,8 +33,8 @@ import (
 type Config struct {
 	// Hello is the CONNECT frame, less its credentials.
 	Hello wire.Connect
-	// Credentials answers a server's nonce. The first login is that server's own,
-	// the second is the first that any URL gave.
+	// Credentials returns the credentials for one handshake, given the server's nonce. own is the login
+	// in that server's URL, and first is the first login in any URL.
 	Credentials func(ctx context.Context, nonce string, own, first Login) (wire.Credentials, error)
 	// TLS returns the settings for one handshake.
 	TLS  func() (*tls.Config, error)
@@ -41,8 +48,8 @@ type Config struct {
 	RetryFirstConnect      bool
 	RetryAuthErrors        bool
 
-	// MaxReconnects is the failures after which a server leaves the pool. With
-	// 0 there is no limit, and below 0 no reconnect.
+	// MaxReconnects is the number of failures in a row after which a server leaves the pool. 0 means no
+	// limit, and a negative value turns reconnecting off.
 	MaxReconnects  int
 	ReconnectDelay func(round int) time.Duration
 
@@ -54,8 +61,8 @@ type Config struct {
 	// ReconnectBuffer is below 0 if publishes are refused while there is no link.
 	WriteBuffer, ReconnectBuffer int
 	InboxPrefix                  string
-	// RepliesKeepSubject reports whether a request to subject is answered by a message
-	// that keeps a subject of its own, and so does not say which request it answers.
+	// RepliesKeepSubject reports whether the reply to a request on subject arrives under a subject of
+	// its own, as the answer to a pull does. Such a reply does not say which request it answers.
 	RepliesKeepSubject func(subject string) bool
 	// NewHolder makes the connection's Holder, before the first dial.
 	NewHolder func(*Conn) Holder
@@ -76,14 +83,14 @@ const (
 	Closed
 )
 
-// phase is how far a connection is on its way to the end. It only ever rises.
+// phase is how far a connection has got with shutting down. It only ever rises.
 type phase uint8
 
 const (
 	phaseOpen     phase = iota
 	phaseDraining       // No new members.
 	phaseFlushing       // The drain refuses publishes too.
-	phaseClosing        // Acks alone, so that messages can be handed back.
+	phaseClosing        // Only acks can be sent, so that messages can be handed back.
 	phaseClosed
 )
 
@@ -99,7 +106,7 @@ type Conn struct {
 	pool   *pool
 	holder Holder
 	events events
-	outage outage // The supervisor's own.
+	outage outage // Only the supervisor uses it.
 
 	stop    context.CancelFunc // Ends the supervisor.
 	stopped chan struct{}      // The supervisor has joined its last link.
@@ -114,7 +121,7 @@ type Conn struct {
 
 	subs     subTable
 	requests requestTable
-	slab     slab.Slab[msg.Msg] // The reader's own.
+	slab     slab.Slab[msg.Msg] // Only the reader uses it.
 
 	idleCalls sync.Pool // Of *Call.
 	shared    sync.Map  // From a type to a pointer to its one value.
@@ -130,7 +137,7 @@ type Conn struct {
 	writing      bool // The writer, or a caller in its place, is at the socket.
 	linger       clock.Alarm
 	barriers     barrierQueue
-	subSincePing *Sub // The one that has begun since the link's last PING, if any.
+	subSincePing *Sub // The subscription whose SUB was queued after the last PING, if any.
 	members      map[Member]struct{}
 	loops        map[uint64]int // Goroutines inside a receive loop.
 	room         wait.Signal    // The outbox has been emptied.
@@ -142,7 +149,7 @@ type Conn struct {
 	closeErr     error // What Close could not send.
 }
 
-// Connect dials until one server accepts. The context bounds that and nothing later.
+// Connect tries each server once, until one accepts. The context bounds only this call.
 func Connect(ctx context.Context, urls string, cfg *Config) (*Conn, error) {
 	servers, err := parseURLs(urls)
 	if err != nil {
@@ -191,10 +198,11 @@ func Shared[T any](c *Conn) *T {
 	return typed
 }
 
-// Info returns what the current or last server said of itself. It is not to be changed.
+// Info returns the INFO of the current or last server. The caller must not change it.
 func (c *Conn) Info() *wire.Info { return c.info.Load() }
 
-// NeedHeaders fails if the server cannot carry headers, nor the statuses that travel in them.
+// NeedHeaders returns an error if the server does not support headers, and so cannot send statuses
+// either.
 func (c *Conn) NeedHeaders() error { return checkFits(c.Info(), 0, true) }
 
 // Servers returns the URLs in the pool, without credentials.
@@ -277,7 +285,8 @@ func (c *Conn) Stats() Stats {
 	}
 }
 
-// refusal returns the error for a call that is allowed only before the given phase.
+// refusal returns nil while the connection has not reached the phase from. Afterwards it returns the
+// error for a call that is no longer allowed. The caller holds c.mu.
 func (c *Conn) refusal(from phase) error {
 	switch {
 	case c.phase < from:

@@ -37,7 +37,8 @@ func (c *Conn) dialRound(ctx context.Context, countFailures bool) (*link, error)
 	return nil, fmt.Errorf("%w: %w", ErrNoServers, errors.Join(failures...))
 }
 
-// refusedForGood reports whether err means that the credentials will never do.
+// refusedForGood records err as the server's last error, and reports whether to stop reconnecting
+// because the server has refused the credentials twice in a row.
 func (c *Conn) refusedForGood(s *server, err error) bool {
 	return !c.cfg.RetryAuthErrors && c.pool.refusedAgain(s, err)
 }
@@ -63,7 +64,8 @@ func (c *Conn) dial(ctx context.Context, s *server) (*link, error) {
 	return nil, errors.Join(failures...)
 }
 
-// route returns the proxy to s, if there is one, and the addresses at which the way to s begins.
+// route returns the proxy for s, or nil, and the addresses to dial: the proxy's if there is one, and
+// otherwise the server's.
 func (c *Conn) route(ctx context.Context, s *server) (proxy *ws.Proxy, addresses []string, err error) {
 	if proxy, err = c.proxyFor(s); err != nil {
 		return nil, nil, err
@@ -101,8 +103,9 @@ func (c *Conn) dialAddress(ctx context.Context, s *server, proxy *ws.Proxy, addr
 	return l, nil
 }
 
-// openSocket waits less long while a name has other addresses to try, since an
-// address that never answers is common: IPv6 without a route, for one.
+// openSocket dials one address. untried counts the addresses of the host that are left, including this
+// one, and they share the connect timeout. An address that never answers is common, such as IPv6
+// without a route.
 func (c *Conn) openSocket(ctx context.Context, address string, untried int) (net.Conn, error) {
 	if untried > 1 {
 		var cancel context.CancelFunc
@@ -112,7 +115,8 @@ func (c *Conn) openSocket(ctx context.Context, address string, untried int) (net
 	return c.cfg.Dial(ctx, "tcp", address)
 }
 
-// adviseOnSilence names the kinds of server that wait for the client to speak first.
+// adviseOnSilence adds a hint to err if the server sent no INFO. Servers that use WebSocket or
+// TLS-first wait for the client to speak first.
 func (c *Conn) adviseOnSilence(l *link, err error) error {
 	timedOut := errors.Is(err, context.DeadlineExceeded)
 	switch {

@@ -26,7 +26,8 @@ func newDirectWriter(c net.Conn) *directWriter {
 	return w
 }
 
-// write returns how many bytes the socket took. The writer meets any error again with the rest.
+// write returns how many bytes the socket took. It ignores errors, since the writer goroutine meets the
+// same error when it writes the rest.
 func (w *directWriter) write(b []byte) int {
 	w.bytes, w.taken = b, 0
 	_ = w.socket.Control(w.attempt)

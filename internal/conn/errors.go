@@ -110,8 +110,8 @@ func (e *PermissionError) Unwrap() error { return ErrPermission }
 var permissionText = regexp.MustCompile(
 	`^Permissions Violation for (Publish|Subscription)(?: with Reply of| to) ("(?:[^"\\]|\\.)*")(?: using queue ("(?:[^"\\]|\\.)*"))?(?: \(sid "(\d+)"\))?`)
 
-// permission returns what the error refuses, or nil if it is of another kind. The sid is
-// that of a subscription which the server has withdrawn, or 0.
+// permission parses a permissions violation, and returns nil for any other error. If the server has
+// withdrawn an existing subscription, sid is that subscription's id, and otherwise 0.
 func (e *ServerError) permission() (_ *PermissionError, sid uint64) {
 	match := permissionText.FindStringSubmatch(e.Text)
 	if match == nil {

@@ -68,7 +68,8 @@ func (e *events) run() {
 	}
 }
 
-// next takes an event for the goroutine with that id, which must return if there is none.
+// next returns the next event to the delivering goroutine, whose id it records. If more is false, that
+// goroutine must return.
 func (e *events) next(id uint64) (event Event, more bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -81,7 +82,8 @@ func (e *events) next(id uint64) (event Event, more bool) {
 	return Event{}, false
 }
 
-// wait gives the queued events some time to be delivered, unless the callback itself calls.
+// wait waits up to limit for the queued events to be delivered. It does not wait if it is called from
+// the event callback.
 func (e *events) wait(limit time.Duration) {
 	id := goroutineID()
 	e.mu.Lock()

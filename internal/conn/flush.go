@@ -13,8 +13,8 @@ import (
 // barrier is a PING that awaits its PONG.
 type barrier struct {
 	passed  func(ponged bool) // May be nil.
-	follows *Sub              // The subscription that began between the PING before and this one, if any.
-	alone   bool              // Nothing else was sent between the two.
+	follows *Sub              // The subscription whose SUB was sent between the previous PING and this one, if any.
+	alone   bool              // That SUB was the only frame between the two PINGs.
 }
 
 func (b barrier) pass(ponged bool) {
@@ -26,9 +26,9 @@ func (b barrier) pass(ponged bool) {
 // barrierQueue holds the barriers of the current link, oldest first.
 type barrierQueue = queue.Queue[barrier]
 
-// Barrier sends a PING, and calls passed once the server has handled all that was
-// queued before it, or the link has broken. Either way nothing more arrives for a
-// subscription that was ended before the call. The function must not wait.
+// Barrier sends a PING. It calls passed with true once the server has handled all that was queued
+// before the PING, or with false if the link breaks first. Either way nothing more arrives for a
+// subscription that was ended before the call. passed must not block.
 //
 // Without a link Barrier reports false and never calls passed.
 func (c *Conn) Barrier(passed func(ponged bool)) bool {
@@ -43,7 +43,8 @@ func (c *Conn) Barrier(passed func(ponged bool)) bool {
 	return true
 }
 
-// appendPing is the one way by which a PING follows the handshake. The caller holds c.mu.
+// appendPing appends a PING and queues its barrier. Every PING after the handshake must come from here,
+// so that PONGs and barriers stay in step. The caller holds c.mu.
 func (c *Conn) appendPing(dst []byte, passed func(ponged bool)) []byte {
 	c.barriers.Push(barrier{passed: passed, follows: c.subSincePing})
 	c.subSincePing = nil
@@ -60,7 +61,7 @@ func (c *Conn) ponged() {
 	oldest.pass(true)
 }
 
-// ping empties the holder and makes one round trip on the current link.
+// ping flushes the holder and makes one round trip on the current link.
 func (c *Conn) ping(ctx context.Context) error {
 	if !c.Online() {
 		return ErrDisconnected
@@ -91,10 +92,11 @@ func (c *Conn) roundTrip(ctx context.Context) error {
 // queued or held. It waits out a reconnect.
 func (c *Conn) Flush(ctx context.Context) error { return c.onAnyLink(ctx, c.ping) }
 
-// Sync is Flush that leaves the holder alone.
+// Sync is like Flush, but does not flush the holder.
 func (c *Conn) Sync(ctx context.Context) error { return c.onAnyLink(ctx, c.roundTrip) }
 
-// onAnyLink repeats a call until its link lasts to the end of it.
+// onAnyLink waits for a link and runs call. If the link breaks during the call, it does so again on the
+// next link.
 func (c *Conn) onAnyLink(ctx context.Context, call func(context.Context) error) error {
 	for {
 		if err := c.awaitLink(ctx, nil); err != nil {
@@ -118,7 +120,8 @@ func (c *Conn) RTT(ctx context.Context) (time.Duration, error) {
 	return c.clock.Now().Sub(began), nil
 }
 
-// HoldsFor reports whether the holder has a frame, or a publish under a subject prefix may wait for the writer.
+// HoldsFor reports whether anything for a subject prefix may be unsent: the holder has any frame, or
+// the outbox seems to have a publish under the prefix. It can report true wrongly.
 func (c *Conn) HoldsFor(prefix string) bool {
 	if c.holder.Holds() {
 		return true

@@ -14,7 +14,7 @@ import (
 	"github.com/reprise-go/reprise/internal/ws"
 )
 
-// handshake takes a new socket to the point at which the server has accepted us.
+// handshake sets up TLS or WebSocket on a new socket, reads the server's INFO and logs in.
 func (c *Conn) handshake(ctx context.Context, l *link, proxy *ws.Proxy) (err error) {
 	switch {
 	case l.server.websocket:
@@ -47,9 +47,12 @@ func (c *Conn) logIn(ctx context.Context, l *link) (err error) {
 		return setupError{err}
 	}
 	l.heed(l.info)
-	// An account's payload limit comes in an INFO after the first PONG, so a second PONG makes sure of it.
-	// A client without a login can have an account too, by no_auth_user. It waits for a second PONG only
-	// if it is about to send, or must size compressed messages by the limit.
+	// An account's payload limit comes in a second INFO, after the first PONG. Waiting for a second
+	// PONG makes sure that this INFO has been read.
+	//
+	// A client without a login can have an account too, through no_auth_user. Such a client waits for
+	// the second PONG only if it has messages queued, or needs the limit to size compressed WebSocket
+	// messages.
 	pings := 1
 	if l.info.AuthRequired || c.Buffered() > 0 || l.websocket != nil && c.cfg.WebSocket.Compress {
 		pings++
@@ -83,7 +86,7 @@ func (c *Conn) startTLS(ctx context.Context, l *link) error {
 	if err := stream.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("TLS handshake: %w", err)
 	}
-	// A new parser forgets whatever came in plain text.
+	// Start a new parser, so that no bytes that came in plain text are trusted.
 	l.stream, l.secure, l.parser = stream, true, wire.Parser{}
 	return nil
 }
@@ -103,7 +106,7 @@ func (l *link) readInfo() error {
 	return err
 }
 
-// readWelcome reads up to the PONG that says that the server took our CONNECT.
+// readWelcome reads up to the next PONG, which shows that the server has accepted our CONNECT.
 func (l *link) readWelcome() error {
 	var f wire.Frame
 	for {
@@ -130,7 +133,8 @@ func (l *link) readWelcome() error {
 	}
 }
 
-// explain looks for the reason why a server hung up before it read our CONNECT.
+// explain is called when writing CONNECT has failed. It returns the reason that the server sent before
+// it hung up, or else writeErr.
 func (l *link) explain(writeErr error) error {
 	if err := l.readWelcome(); err != nil && !errors.Is(err, errServerHungUp) && !errors.Is(err, net.ErrClosed) {
 		return err

@@ -10,30 +10,31 @@ import (
 // Holder keeps frames back from the outbox, as the pacer of delayed NAKs does. Its methods
 // are called with no lock held.
 type Holder interface {
-	// LinkUp says that there is a new link. It must not wait.
+	// LinkUp says that there is a new link. It must not block.
 	LinkUp()
 	// Flush queues all that is held. It fails with ErrDisconnected if the link breaks first.
 	Flush(ctx context.Context) error
-	// Close is Flush for the last time.
+	// Close is the last Flush. The holder keeps nothing back afterwards.
 	Close(ctx context.Context)
 	// Holds reports whether a frame would be lost without a Flush.
 	Holds() bool
-	// Shrink gives back the memory that a burst took.
+	// Shrink frees the memory that a burst has left allocated.
 	Shrink()
 }
 
 // Holder returns what Config.NewHolder has made.
 func (c *Conn) Holder() Holder { return c.holder }
 
-// Burst queues the frames that a holder lets go, under one lock. It ignores the outbox's
-// limits, since these frames were promised to be sent.
+// Burst queues the frames that the holder releases, all under one lock. It ignores the outbox's limits,
+// since the senders of these frames were already told that they are queued.
 type Burst struct {
 	conn       *Conn
 	perishable bool
 }
 
-// OpenBurst starts a burst, which must be closed. Unless onlyLink is 0, its frames go out on the
-// link that came up at that instant or not at all, and it reports false if that link is gone.
+// OpenBurst starts a burst, and holds the connection's lock until [Burst.Close]. If onlyLink is not 0,
+// the frames go out only on the link that came up at that instant. If that link is gone, open is false
+// and the burst must not be used.
 func (c *Conn) OpenBurst(onlyLink clock.Instant) (b Burst, open bool) {
 	c.mu.Lock()
 	if onlyLink != 0 && (c.link == nil || c.link.upAt != onlyLink) {
@@ -46,7 +47,7 @@ func (c *Conn) OpenBurst(onlyLink clock.Instant) (b Burst, open bool) {
 // Grow makes room for size more bytes at once, so that a large burst is not copied as it grows.
 func (b Burst) Grow(size int) { b.conn.out.makeRoom(size) }
 
-// Add is SendTo within a burst.
+// Add queues one frame of the burst, as SendTo would.
 func (b Burst) Add(subject string, requestID uint64, body []byte) {
 	c, p := b.conn, wire.Pub{Subject: subject, Data: body}
 	if b.perishable {
@@ -56,10 +57,10 @@ func (b Burst) Add(subject string, requestID uint64, body []byte) {
 	c.enqueue(&p)
 }
 
-// Close has the burst written.
+// Close ends the burst and wakes the writer.
 func (b Burst) Close() {
 	if b.perishable {
-		b.conn.hurryReader() // As after a pull, a delivery is awaited.
+		b.conn.hurryReader() // These are NAKs of timed retries, so deliveries may be about to arrive.
 	}
 	b.conn.wakeWriter()
 	b.conn.mu.Unlock()

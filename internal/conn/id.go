@@ -12,8 +12,8 @@ import (
 // NewID returns 22 letters and digits that no other call returns, here or elsewhere.
 func NewID() string { return nuid.Next() }
 
-// goroutineID lets Close and Drain see that they were called from inside a
-// callback that they would wait for. It is slow, so no message pays for it.
+// goroutineID returns the id of the calling goroutine. Close and Drain use it to see that they were
+// called from a callback that they would wait for. It is slow, so it is never called for each message.
 func goroutineID() uint64 {
 	var stack [64]byte
 	line := bytes.TrimPrefix(stack[:runtime.Stack(stack[:], false)], []byte("goroutine "))

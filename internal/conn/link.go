@@ -19,7 +19,7 @@ type link struct {
 	url       string
 	socket    net.Conn
 	quiet     *quietSocket  // Wraps the socket.
-	stream    net.Conn      // That, or the top layer of a tunnel, TLS and WebSocket over it.
+	stream    net.Conn      // What is read and written: quiet, or the tunnel, TLS or WebSocket on top of it.
 	websocket *ws.Conn      // Nil without WebSocket.
 	direct    *directWriter // Nil if the stream allows no direct write.
 	secure    bool
@@ -41,7 +41,7 @@ func newLink(s *server, socket net.Conn) *link {
 	return &link{server: s, socket: socket, quiet: quiet, stream: quiet, probe: make(chan struct{}, 1), broken: make(chan struct{})}
 }
 
-// fail ends the link. The first cause stands.
+// fail marks the link as broken. Only the first call's cause is kept.
 func (l *link) fail(cause error) {
 	l.once.Do(func() {
 		l.cause = cause
@@ -49,8 +49,8 @@ func (l *link) fail(cause error) {
 	})
 }
 
-// fill reads once. Bytes that come with an error are parsed first, and the error
-// comes again with the next read.
+// fill reads from the link once, into the parser. If the read returns both bytes and an error, fill
+// keeps the bytes and returns nil. The next read returns the error again.
 func (l *link) fill() error {
 	space := l.parser.Space()
 	n, err := l.stream.Read(space)
@@ -60,7 +60,8 @@ func (l *link) fill() error {
 			n = l.records.readArrived(l.stream, space, n)
 		}
 		l.parser.Filled(n)
-		// A read of a WebSocket ends with a message, whatever has arrived behind it.
+		// A WebSocket read stops at the end of a message even if more has arrived, so a short read
+		// proves nothing there.
 		l.caughtUp = n < len(space) && l.websocket == nil && (l.records == nil || !l.records.crowded())
 		return nil
 	case errors.Is(err, io.EOF):
@@ -69,14 +70,14 @@ func (l *link) fill() error {
 	return err
 }
 
-// heed applies to the link what a server says of itself.
+// heed applies the server's max_payload to a WebSocket link.
 func (l *link) heed(info *wire.Info) {
 	if l.websocket != nil {
 		l.websocket.SetMaxPayload(info.MaxPayload)
 	}
 }
 
-// close frees a link that nobody reads or writes.
+// close frees a link whose reader and writer have ended, or never started.
 func (l *link) close() {
 	_ = l.socket.Close()
 	if l.websocket != nil {

@@ -5,14 +5,16 @@ import (
 	"slices"
 )
 
-// Member is something that receives on a connection and must hear of its fate: a
-// subscription or a pull. Its methods are called with no lock held, and must not wait.
+// Member is something that receives on a connection, such as a subscription or a pull. The connection
+// tells its members when the link changes and when it drains or closes, and a drain waits for them. The
+// methods are called with no lock held, and must not block.
 type Member interface {
-	// LinkUp follows the restoring of the lasting subscriptions on a new link.
+	// LinkUp is called on a new link, once the lasting subscriptions are queued to be restored.
 	LinkUp()
-	// LinkDown follows the last message of a broken link.
+	// LinkDown is called after the last message of a broken link has been delivered.
 	LinkDown()
-	// Refused reports a permissions violation, which may be another member's.
+	// Refused reports a permissions violation. Every member gets it, and must check whether it is
+	// concerned.
 	Refused(err *PermissionError)
 	// Drain asks the member to finish what it has, and then to Leave.
 	Drain()
@@ -23,8 +25,9 @@ type Member interface {
 // Join adds a member. A drain waits until every member has left.
 func (c *Conn) Join(m Member) error { return c.join(m, phaseDraining) }
 
-// Adopt is Join for a member that takes over work from another, which it may do during a
-// drain. Its Drain is then not called. Adopt reports false if the connection is closing.
+// Adopt is like Join, but is also allowed during a drain. It is for a member that takes over work from
+// another. A drain that has already begun does not call the new member's Drain. Adopt reports false if
+// the connection is closing.
 func (c *Conn) Adopt(m Member) bool { return c.join(m, phaseClosing) == nil }
 
 func (c *Conn) join(m Member, before phase) error {
@@ -45,7 +48,8 @@ func (c *Conn) Leave(m Member) {
 	c.changed.Broadcast()
 }
 
-// listMembers lets the caller, which holds c.mu, call the members once it does not.
+// listMembers returns a copy of the set of members, so that they can be called after c.mu is released.
+// The caller holds c.mu.
 func (c *Conn) listMembers() []Member { return slices.Collect(maps.Keys(c.members)) }
 
 func (c *Conn) refused(err *PermissionError) {
@@ -58,8 +62,9 @@ func (c *Conn) refused(err *PermissionError) {
 	}
 }
 
-// EnterLoop marks the calling goroutine as one that runs a user's callbacks for a
-// member, until leave is called. A drain that such a callback starts cannot wait.
+// EnterLoop marks the calling goroutine as one that runs a user's callbacks for a member, until leave
+// is called. A drain that is started from such a callback would wait for itself, so it runs in the
+// background.
 func (c *Conn) EnterLoop() (leave func()) {
 	id := goroutineID()
 	c.mu.Lock()

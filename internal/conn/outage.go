@@ -9,11 +9,12 @@ import (
 	"github.com/reprise-go/reprise/internal/ws"
 )
 
-// maxFailureKinds bounds the kinds of one outage, some of which are a server's own words.
+// maxFailureKinds bounds the kinds of failure that one outage remembers. Some kinds are texts from a
+// server, so their number has no other limit.
 const maxFailureKinds = 32
 
-// outage remembers the kinds of failure since the last link, so that each is reported once.
-// Comparing messages would not do: they hold local ports, times and request ids.
+// outage remembers the kinds of failure since the last link, so that each is reported once. The errors'
+// texts cannot be compared instead, since they hold local ports, times and request ids.
 type outage struct {
 	kinds   map[string]bool
 	hasNews bool
@@ -30,7 +31,8 @@ func (o *outage) note(failure error) {
 	o.kinds[kind], o.hasNews = true, true
 }
 
-// reportOutage passes on why a round of dials failed, if that includes a new kind of failure.
+// reportOutage emits the error of a failed round of dials as an event, if the round had a new kind of
+// failure.
 func (c *Conn) reportOutage(err error) {
 	if c.outage.hasNews {
 		c.outage.hasNews = false
@@ -43,7 +45,7 @@ type setupError struct{ error }
 
 func (e setupError) Unwrap() error { return e.error }
 
-// kindOf tells apart the failures that need different remedies.
+// kindOf classifies a failure to connect, so that failures with different remedies get different kinds.
 func kindOf(failure error) string {
 	if errors.As(failure, new(setupError)) {
 		return "setup"

@@ -9,8 +9,8 @@ import (
 // batch is a run of whole frames.
 type batch struct {
 	frames []byte
-	// perishable lists, in order, the offsets of publishes that mean nothing on a
-	// later link: pulls and progress acks.
+	// perishable lists, in order, the offsets of the publishes that must not be sent on a later link,
+	// such as pulls and progress acks.
 	perishable []int
 	// written is how many bytes a socket has taken.
 	written int
@@ -23,8 +23,8 @@ type outbox struct {
 	spare batch // The buffers of the last write, for the next swap.
 }
 
-// makeRoom doubles the buffer when a frame with so large a body may not fit. Append
-// grows a large slice by a quarter, and would copy a burst over and over.
+// makeRoom doubles the buffer if a frame with a body of this size may not fit. The built-in append
+// grows a large slice by only a quarter, and would copy a burst many times.
 func (o *outbox) makeRoom(bodySize int) {
 	const line = 256
 	if need := len(o.frames) + bodySize + line; need > cap(o.frames) {
@@ -47,14 +47,14 @@ func (o *outbox) recycle(b *batch) {
 	o.spare = batch{frames: b.frames[:0], perishable: b.perishable[:0]}
 }
 
-// shrink gives back the memory that a burst took.
+// shrink frees the buffers that a burst has left allocated.
 func (o *outbox) shrink() {
 	if o.spare = (batch{}); len(o.frames) == 0 {
 		o.batch = batch{}
 	}
 }
 
-// prepend puts frames that do not perish before those that are queued.
+// prepend puts front, which must have no perishable frames, before the queued frames.
 func (o *outbox) prepend(front *batch) {
 	for i := range o.perishable {
 		o.perishable[i] += len(front.frames)
@@ -62,8 +62,8 @@ func (o *outbox) prepend(front *batch) {
 	o.frames = append(front.frames, o.frames...)
 }
 
-// salvage keeps what is worth sending on the next link, from the write that the
-// broken link left unfinished and from the queue.
+// salvage rebuilds the queue after a link has broken. It keeps the frames that can be sent on the next
+// link: first those of the unfinished writes, then those that were queued.
 func (o *outbox) salvage(unfinished *batch) {
 	kept := o.begun.appendUnsent(unfinished.appendUnsent(nil))
 	o.batch, o.begun = batch{frames: o.appendUnsent(kept)}, batch{}

@@ -16,9 +16,9 @@ type page struct {
 	requests [pageSize]pendingRequest
 }
 
-// pendingRequests maps rising ids to the requests that await a reply. Replies come
-// roughly in order, so pages keep them close in memory where a plain map would
-// miss the cache on each. The zero value is empty.
+// pendingRequests maps request ids, which only rise, to the requests that await a reply. It stores them
+// in pages of consecutive ids. Replies come roughly in order, so pages avoid the cache miss that a
+// plain map would have for each. The zero value is empty.
 type pendingRequests struct {
 	pages                  map[uint64]*page
 	newest, lastUsed, free *page
@@ -71,7 +71,7 @@ func (p *pendingRequests) take(id uint64) (r pendingRequest, found bool) {
 	return r, true
 }
 
-// all yields every request. The loop may take the one that it is given.
+// all yields every request. The loop's body may call take for the request that it is given.
 func (p *pendingRequests) all() iter.Seq2[uint64, pendingRequest] {
 	return func(yield func(uint64, pendingRequest) bool) {
 		for number, pg := range p.pages {

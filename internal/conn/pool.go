@@ -25,7 +25,7 @@ type server struct {
 	tlsName string
 
 	failures int
-	authErr  string // The server's last word, if that was a refusal of our credentials.
+	authErr  string // The text of the server's last error, if that refused our credentials.
 }
 
 func (s *server) address() string { return net.JoinHostPort(s.host, s.port) }
@@ -103,7 +103,8 @@ func (p *pool) connected(s *server, secure bool) {
 	}
 }
 
-// failed counts a failed reconnect, and drops a server that has had its share.
+// failed counts a failed reconnect, and removes the server from the pool once it has failed maxFailures
+// times in a row.
 func (p *pool) failed(s *server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -126,8 +127,8 @@ func (p *pool) refusedAgain(s *server, err error) bool {
 	return again
 }
 
-// discover makes the discovered part of the pool match what the server from
-// advertises, and reports whether any address is new.
+// discover replaces the pool's discovered servers with the addresses that the server from has
+// advertised. It reports whether any address is new.
 func (p *pool) discover(from *server, advertised []string) bool {
 	if len(advertised) == 0 {
 		return false
@@ -135,7 +136,7 @@ func (p *pool) discover(from *server, advertised []string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if from.websocket != p.websocket {
-		return false // SetServers has changed the pool's kind, and the addresses are of the link's.
+		return false // SetServers has switched the pool to or from WebSocket since this link came up.
 	}
 
 	known := make(map[string]bool, len(p.servers))
@@ -184,7 +185,8 @@ func (p *pool) urls() []string {
 	return urls
 }
 
-// url leaves out the credentials, and the query, which often holds a token. So it is safe to show.
+// url returns the server's URL in a form that is safe to show. It leaves out the credentials, and also
+// the query, which often holds a token.
 func (s *server) url(secure bool) string {
 	switch {
 	case s.websocket && secure:

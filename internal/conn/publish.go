@@ -53,7 +53,8 @@ func (c *Conn) publishLimit() int {
 	return c.cfg.WriteBuffer
 }
 
-// enqueue is the one way by which a publish enters the outbox.
+// enqueue appends a publish to the outbox and counts it. Every publish goes through here. The caller
+// holds c.mu.
 func (c *Conn) enqueue(p *wire.Pub) {
 	c.out.makeRoom(p.BodySize())
 	c.out.frames = wire.AppendPub(c.out.frames, p)
@@ -65,9 +66,9 @@ func (c *Conn) enqueue(p *wire.Pub) {
 type Handling uint8
 
 const (
-	// Lasting frames go out on the next link.
+	// Lasting frames are sent on the next link if theirs breaks before they are written.
 	Lasting Handling = iota
-	// Perishable frames are dropped, and are refused while there is no link.
+	// Perishable frames are dropped if their link breaks, and are refused while there is no link.
 	Perishable
 	// Lingering frames are Lasting, and may wait a millisecond to share a write with others.
 	Lingering
@@ -85,8 +86,8 @@ func (c *Conn) Send(p *wire.Pub, handling Handling) error {
 	return err
 }
 
-// SendTo is Send for a bare body, such as an ack or a lookup. With a requestID from
-// Expect, it asks for a reply.
+// SendTo is like Send for a message without a header, such as an ack or an info request. If requestID
+// is not 0, it must come from Expect, and the message gets that request's reply subject.
 func (c *Conn) SendTo(subject string, requestID uint64, body []byte, handling Handling) error {
 	p := wire.Pub{Subject: subject, Data: body}
 	c.requests.address(&p, requestID)
@@ -108,7 +109,8 @@ func (c *Conn) reserve(handling Handling) error {
 	return nil
 }
 
-// reserveSpent allows for the one message that may overshoot the publishers' limit.
+// reserveSpent reports whether the outbox has used up reservedRoom too. It allows for one publish of
+// the largest size beyond the publishers' limit, which admit lets through.
 func (c *Conn) reserveSpent() bool {
 	if len(c.out.frames) < reservedRoom {
 		return false

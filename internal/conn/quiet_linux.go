@@ -7,18 +7,20 @@ import (
 	"syscall"
 )
 
-// mutedBytes is how much must gather in a muted socket before it wakes the process after all.
+// mutedBytes is the low-water mark of a muted socket: how much must arrive before the kernel wakes the
+// process.
 const mutedBytes = 512 << 10
 
-// quietSocket can be muted while the reader pauses. Otherwise the kernel tells the
-// runtime's poller of each segment, which wakes a thread although nobody waits to read.
-// It stays muted for as long as reads find bytes, and never waits while it is.
+// quietSocket is a socket that can be muted while the reader pauses, by raising SO_RCVLOWAT. Otherwise
+// the kernel tells the runtime's poller of each segment, which wakes a thread although nobody waits to
+// read. The socket stays muted for as long as reads find bytes. It is unmuted before any read that
+// would block.
 type quietSocket struct {
 	net.Conn
 	raw   syscall.RawConn // Nil unless Conn is TCP.
 	muted bool
 
-	// A read while muted allocates nothing.
+	// These fields let a read of the muted socket run without allocating.
 	attempt func(fd uintptr) bool
 	space   []byte
 	filled  int
@@ -27,7 +29,7 @@ type quietSocket struct {
 func newQuietSocket(socket net.Conn) *quietSocket {
 	s := &quietSocket{Conn: socket, raw: rawTCP(socket)}
 	s.attempt = func(fd uintptr) bool {
-		s.filled, _ = syscall.Read(int(fd), s.space) // The read that may wait finds out what is wrong.
+		s.filled, _ = syscall.Read(int(fd), s.space) // After an error, the blocking read that follows reports it.
 		return true
 	}
 	return s

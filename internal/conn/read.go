@@ -11,10 +11,12 @@ import (
 )
 
 const (
-	// A read is a thin slice of a flow if it has several messages, but few bytes.
+	// The reader may pause after a read that has at least thinReadMsgs messages but less than
+	// thinReadBytes. Such a read is a small slice of a steady flow.
 	thinReadMsgs, thinReadBytes = 4, 64 << 10
 	longestPause                = 3 * time.Millisecond
-	// busyMillisecond is as many messages as keep a server busy for a millisecond.
+	// busyMillisecond is about how many messages a server delivers in a millisecond. The reader pauses
+	// for a millisecond for each such number that is still expected.
 	busyMillisecond = 1000
 )
 
@@ -75,8 +77,9 @@ func (r *reader) route(f *wire.Frame, now clock.Instant) {
 	sub.sink.Deliver(f, now)
 }
 
-// commit tells subscribers of their messages once for each read, not once for each message.
-// It returns a pause if the read was a thin slice of a bulk flow and of nothing else.
+// commit calls Commit on each sink that this read has delivered to. It returns how long the reader
+// should pause. That is 0 unless the read was small (see thinReadMsgs) and every one of those sinks
+// expects many more messages.
 func (r *reader) commit() (pause time.Duration) {
 	if r.msgs == 0 {
 		return 0
@@ -173,7 +176,8 @@ func (c *Conn) pong() {
 	}
 }
 
-// learn takes in what a server says of itself and of its cluster.
+// learn handles an INFO: it stores the info, updates the pool, and emits the events for new servers and
+// for lame duck mode.
 func (c *Conn) learn(l *link, info *wire.Info) {
 	previous := c.info.Swap(info)
 	l.heed(info)

@@ -5,15 +5,17 @@ import (
 	"os"
 )
 
-// recordSource is the socket under TLS. A TLS read gives one record, of which a server
-// writes many small ones. This lets the reader take all that have arrived, and no more.
+// recordSource is the buffered socket under a TLS stream. A TLS read returns only one record, and a
+// server writes many small ones. A recordSource lets the reader take all records that have arrived,
+// without blocking for another.
 type recordSource struct {
 	net.Conn
 	buffer []byte
 	unread []byte
 	// lastRead is the size of the last read of the socket.
 	lastRead int
-	// noWait fails a read that would go to the socket, in the way that TLS survives.
+	// noWait makes a read fail if it would have to go to the socket. It fails with a timeout, which is
+	// the one error that leaves a tls.Conn usable.
 	noWait bool
 }
 
@@ -40,8 +42,8 @@ func (s *recordSource) Read(p []byte) (int, error) {
 // crowded reports whether the last read of the socket may have left bytes there.
 func (s *recordSource) crowded() bool { return s.lastRead == len(s.buffer) }
 
-// readArrived goes on to fill p, of which one record has filled n bytes, from stream,
-// the TLS over s, for as long as that takes no wait. It returns the new count.
+// readArrived reads further records from stream, the TLS connection over s, into p, for as long as that
+// does not block. The first n bytes of p are filled already. It returns the new count.
 func (s *recordSource) readArrived(stream net.Conn, p []byte, n int) int {
 	const recordOverhead = 32
 	s.noWait = true

@@ -2,8 +2,9 @@ package conn
 
 import "errors"
 
-// A server that refuses a subscription for one of its limits does not say which that is. So a link
-// has a PING after each SUB, at the latest before the next, and the PONGs so far tell which one is meant.
+// When a server refuses a subscription because of one of its limits, the -ERR does not name the
+// subscription. So each SUB is followed by a PING, at the latest just before the next SUB. The server
+// answers in order, so the refused subscription is the one before the oldest unanswered PING.
 
 // appendSub appends the frames that begin s on the current link. The caller holds c.mu.
 func (c *Conn) appendSub(dst []byte, s *Sub) []byte {
@@ -14,9 +15,9 @@ func (c *Conn) appendSub(dst []byte, s *Sub) []byte {
 	return s.appendFrames(dst)
 }
 
-// takeBatch hands the queued frames to whoever writes them. A SUB among them gets its PING now, so that
-// it is soon known to be accepted: on a reload, the server refuses in the same words and means no SUB.
-// The caller holds c.mu.
+// takeBatch takes the queued frames out of the outbox, to be written. If the last SUB has no PING yet,
+// it adds one, so that the SUB is soon known to be accepted. Otherwise the SUB could be blamed for the
+// identical -ERR that a server sends after a config reload. The caller holds c.mu.
 func (c *Conn) takeBatch() batch {
 	if c.subSincePing != nil {
 		c.out.frames = c.appendPing(c.out.frames, nil)
@@ -34,7 +35,8 @@ func (c *Conn) restoreSubs() (frames []byte) {
 	return frames
 }
 
-// endRefusedSub ends and returns the subscription that an -ERR is about, if there is one.
+// endRefusedSub ends and returns the subscription that an -ERR is about, or nil. wasLive is false if
+// the subscription had ended already.
 func (c *Conn) endRefusedSub(err *ServerError) (s *Sub, wasLive bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -42,8 +44,9 @@ func (c *Conn) endRefusedSub(err *ServerError) (s *Sub, wasLive bool) {
 		return nil, false
 	}
 	next := c.barriers.At(0)
-	// A line that is too long may also be a publish, so it is blamed on a SUB only if nothing else
-	// was sent with that. The server hangs up, and the next link restores each SUB alone.
+	// A control line that is too long may also be that of a publish, so it is blamed on a SUB only if
+	// nothing else was sent with the SUB. The server hangs up after this error, and the next link
+	// restores each SUB alone, which finds the culprit.
 	aboutSub := errors.Is(err, ErrMaxSubscriptions) || errors.Is(err, errLineTooLong) && next.alone
 	if s = next.follows; s == nil || !aboutSub {
 		return nil, false

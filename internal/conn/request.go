@@ -19,10 +19,10 @@ const (
 	maxIDDigits = 20
 )
 
-// Waiter takes the outcome of a request: one call of one method, unless the
-// request is forgotten first. Neither may wait.
+// Waiter takes the outcome of a request. Exactly one of its methods is called, once, unless
+// [Conn.Forget] comes first. Neither method may block.
 type Waiter interface {
-	// Answer takes the reply. The frame is borrowed.
+	// Answer takes the reply. The frame is valid only during the call.
 	Answer(f *wire.Frame)
 	// Fail says that no reply will come.
 	Fail(err error)
@@ -31,18 +31,19 @@ type Waiter interface {
 // requestTable matches replies on the shared inbox to their requests.
 type requestTable struct {
 	conn               *Conn
-	prefix             string // The inbox, up to and with its last dot.
+	prefix             string // The prefix of the reply subjects, with its final dot.
 	repliesKeepSubject func(subject string) bool
 
 	// The connection's lock guards these.
 	sub    *Sub // Nil until the first request.
 	lastID uint64
-	// refusal is why the server has refused the inbox, until it accepts one.
+	// refusal is the error with which the server refused the subscription to the inbox. It is cleared
+	// when the server accepts a new one.
 	refusal error
 
 	mu      sync.Mutex // Taken after the connection's lock.
 	pending pendingRequests
-	inBulk  bool // The latest request could linger, so nobody waits for one reply.
+	inBulk  bool // The latest request was Lingering, so no caller waits for a single reply.
 }
 
 // address gives p the reply subject of a request, unless the id is 0.
@@ -73,7 +74,8 @@ func (t *requestTable) takeFor(subject string) (taken orphans) {
 	return taken
 }
 
-// shrink frees the room that many requests at once have left, which a map keeps.
+// shrink frees the table's map if no request is open. A map keeps the size that many concurrent
+// requests have given it.
 func (t *requestTable) shrink() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -94,7 +96,8 @@ func (t *requestTable) Deliver(f *wire.Frame, _ clock.Instant) {
 	}
 }
 
-// idIn returns the id in a request's reply subject, or 0 for any other subject.
+// idIn returns the request id at the end of a reply subject. For a subject that is not under the inbox,
+// it returns 0 and false.
 func (t *requestTable) idIn(subject []byte) (id uint64, underInbox bool) {
 	if n := len(t.prefix); len(subject) > n && string(subject[:n]) == t.prefix {
 		id, _ = wire.ParseUint(subject[n:])
@@ -108,7 +111,8 @@ func (t *requestTable) answered(subject []byte) (id uint64) {
 	if id, underInbox := t.idIn(subject); underInbox {
 		return id
 	}
-	// A reply under another subject can be matched only while one request that may get such a reply is open.
+	// The reply has a subject of its own (see Config.RepliesKeepSubject). It can be matched only if
+	// exactly one open request may get such a reply.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for candidate, r := range t.pending.all() {
@@ -132,7 +136,8 @@ func (t *requestTable) Commit() int {
 	return t.pending.count
 }
 
-// IsNoResponders reports whether a header block is the server's word that nobody listens.
+// IsNoResponders reports whether a header block has the status 503, by which the server says that
+// nobody listens.
 func IsNoResponders(header string) bool {
 	code, _ := wire.Status(header)
 	return code == statusNoResponders
@@ -159,12 +164,14 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, handling Handling, w Waiter
 	if err := c.admit(ctx, p); err != nil {
 		return 0, err
 	}
-	// Encoding comes first: from the moment that w is known, it may be failed and p reused.
+	// Encode p before w is added to the table. From then on w may be failed at any moment, and its
+	// owner may reuse p.
 	t := c.inbox(handling)
 	t.lastID++
 	id, large := t.lastID, len(p.Data) >= directSize
 	c.enqueue(&wire.Pub{Subject: p.Subject, Reply: t.prefix, ReplyID: id, Header: p.Header, Data: p.Data})
-	// Small requests that overlap do better to share the writer's writes.
+	// A lone or large request writes itself. Small concurrent requests leave that to the writer, and so
+	// share a write.
 	if alone := t.add(id, pendingRequest{w, p.Subject}, handling); alone || large {
 		c.writeNow()
 	} else {
@@ -199,7 +206,7 @@ func (c *Conn) inbox(handling Handling) *requestTable {
 	return t
 }
 
-// add reports whether the request is the only one that is open.
+// add registers a request, and reports whether it is the only one that is open.
 func (t *requestTable) add(id uint64, r pendingRequest, handling Handling) (alone bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -208,13 +215,14 @@ func (t *requestTable) add(id uint64, r pendingRequest, handling Handling) (alon
 	return t.pending.count == 1
 }
 
-// Forget gives a request up. False means that its waiter has been or is being called.
+// Forget removes a request, so that its waiter is not called. It reports false if the waiter has been
+// or is being called.
 func (c *Conn) Forget(id uint64) bool {
 	_, found := c.requests.take(id)
 	return found
 }
 
-// refuseRequests fails the requests that a refusal leaves without a reply.
+// refuseRequests fails the requests that can get no reply because of a permissions violation.
 func (c *Conn) refuseRequests(err *PermissionError) {
 	t := &c.requests
 	switch {
@@ -239,11 +247,12 @@ func (t *requestTable) Reject(_ *Sub, err error) {
 	unanswered.fail(err)
 }
 
-// retryInbox asks for an inbox again after a refusal, and waits for the verdict, so that a caller who
-// retries does not have its request carried out each time. The caller holds c.mu, which is given up meanwhile.
+// retryInbox subscribes to the inbox again after the server has refused it, and waits to see whether
+// the server accepts. Without the wait, each retry of a request would be sent and carried out, though
+// its reply cannot arrive. The caller holds c.mu, which is released during the wait.
 func (c *Conn) retryInbox(ctx context.Context) error {
 	if c.link == nil || c.phase >= phaseFlushing {
-		return nil // What becomes of the request is for admit to say.
+		return nil // admit decides what becomes of the request.
 	}
 	t := c.inbox(Lasting)
 	asked := t.sub
@@ -270,15 +279,16 @@ func (c *Conn) Request(ctx context.Context, p *wire.Pub, timeout time.Duration) 
 
 type queuedKey struct{}
 
-// NoteQueued calls the function that [OnQueued] has put into ctx, if any. It follows a successful Ask.
+// NoteQueued calls the function that [OnQueued] has put into ctx, if any. Call it after a successful
+// Ask.
 func NoteQueued(ctx context.Context) {
 	if queued, _ := ctx.Value(queuedKey{}).(func()); queued != nil {
 		queued()
 	}
 }
 
-// OnQueued returns a context under which Request calls queued once the request has its place
-// in the outbox. So several goroutines can send in a set order, and wait side by side.
+// OnQueued returns a context that makes Request call queued once the request is in the outbox. Several
+// goroutines can thus send their requests in a set order, and wait for the replies concurrently.
 func OnQueued(ctx context.Context, queued func()) context.Context {
 	if queued == nil {
 		return ctx

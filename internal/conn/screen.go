@@ -6,7 +6,8 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// CheckSize refuses a header and payload that together exceed maxPayload. A limit of 0 is not known.
+// CheckSize refuses a header and payload that together exceed maxPayload. A maxPayload of 0 means that
+// the limit is unknown.
 func CheckSize(bodySize int, maxPayload int64) error {
 	if int64(bodySize) > maxPayload && maxPayload > 0 {
 		return fmt.Errorf("%w: %d bytes with its header, and the server takes %d", ErrMaxPayload, bodySize, maxPayload)
@@ -32,8 +33,9 @@ type unfit struct {
 	err            error
 }
 
-// screen takes the unfit publishes out of the outbox, since the server would hang up and drop
-// all that follows them. Between links the outbox holds lasting publishes alone. The caller holds c.mu.
+// screen removes from the outbox the publishes that this server would refuse, and returns them. The
+// server would hang up on such a publish, and drop all that follows it. screen runs between links, when
+// the outbox holds only lasting publishes. The caller holds c.mu.
 func (c *Conn) screen(server *wire.Info) (dropped []unfit) {
 	queued, kept := c.out.frames, c.out.frames[:0]
 	for len(queued) > 0 {

@@ -9,16 +9,18 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// Sink takes the messages of a subscription. The reader calls it, so it must
-// never wait. It may be called once more after the subscription is forgotten.
+// Sink takes the messages of a subscription. The reader calls it, so it must never block. It may be
+// called once more after the subscription has been removed.
 type Sink interface {
-	// Deliver takes one message, which arrived at the given instant. The frame is borrowed.
+	// Deliver takes one message, which arrived at the given instant. The frame is valid only during the
+	// call.
 	Deliver(f *wire.Frame, arrived clock.Instant)
-	// Commit follows the Deliver calls of one read. A sink that collects messages
-	// until then takes its lock, and wakes its user, once for all of them. It
-	// returns how many more it expects in bulk, for which the reader may pause.
+	// Commit is called after the Deliver calls of one read. A sink can collect messages until then, to
+	// take its lock and wake its user once for all of them. Commit returns how many more messages the
+	// sink expects in bulk, for which the reader may pause.
 	Commit() (expected int)
-	// Reject says that nothing will arrive on s, because of a limit of the server's.
+	// Reject says that nothing will arrive on s: the server has refused it because of a limit, or the
+	// publish whose replies it awaits was dropped.
 	Reject(s *Sub, err error)
 }
 
@@ -36,7 +38,7 @@ type Sub struct {
 	limit   uint64 // The messages to take in all, or 0.
 	earlier uint64 // The messages that came on earlier links.
 
-	// The reader's own.
+	// Only the reader uses these.
 	received uint64
 	touched  bool
 }
@@ -95,7 +97,7 @@ func (t *subTable) lasting() (subs []*Sub) {
 	return subs
 }
 
-// awaitingReplies returns the subscription from SubscribeToReplies that has a subject, or nil.
+// awaitingReplies returns the subscription that SubscribeToReplies made for subject, or nil.
 func (t *subTable) awaitingReplies(subject string) *Sub {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -163,9 +165,9 @@ func (c *Conn) Unsubscribe(s *Sub) {
 	c.subs.remove(s)
 }
 
-// Fence ends s but delivers what is on its way, and calls passed after the last
-// message. As with Barrier, false means that nothing is on its way and that
-// passed is not called.
+// Fence unsubscribes s, but still delivers the messages that are on their way, and calls passed after
+// the last of them. If there is no link, nothing is on its way: Fence then reports false and never
+// calls passed.
 func (c *Conn) Fence(s *Sub, passed func()) bool {
 	c.end(s)
 	waiting := c.Barrier(func(bool) {

@@ -11,8 +11,8 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
-// steadyAfter is how long a link must last to earn a reconnect without delay. A
-// server that accepts and hangs up is otherwise dialled in a tight loop.
+// steadyAfter is how long a link must last for the next reconnect to start without a delay. A server
+// that accepts and then hangs up would otherwise be dialled in a tight loop.
 const steadyAfter = time.Second
 
 var errForcedReconnect = errors.New("a reconnect was asked for")
@@ -40,7 +40,7 @@ func (c *Conn) supervise(ctx context.Context, l *link) {
 	c.shutdown(err)
 }
 
-// serve runs a link until it breaks. It returns an error if no other is to follow.
+// serve runs a link until it breaks. It returns an error if the connection must not reconnect.
 func (c *Conn) serve(ctx context.Context, l *link) error {
 	var pumps sync.WaitGroup
 	var unsent batch
@@ -48,7 +48,7 @@ func (c *Conn) serve(ctx context.Context, l *link) error {
 	pumps.Go(func() { unsent = c.writeLoop(l) })
 	c.keepAlive(ctx, l)
 
-	_ = l.socket.Close() // Not the TLS stream, whose goodbye could wait on a dead peer.
+	_ = l.socket.Close() // Not the TLS stream, whose close alert could block on a dead peer.
 	c.mu.Lock()
 	c.link = nil
 	c.writable.Signal()
@@ -71,8 +71,8 @@ func (c *Conn) serve(ctx context.Context, l *link) error {
 	return nil
 }
 
-// keepAlive returns once the link has failed, which it makes so when the server
-// stops answering or ctx ends.
+// keepAlive pings the server, and returns once the link has failed. It fails the link itself if the
+// server stops answering or ctx ends.
 func (c *Conn) keepAlive(ctx context.Context, l *link) {
 	var ticks, probeEnd <-chan time.Time
 	if c.cfg.PingInterval > 0 {
@@ -121,7 +121,7 @@ func (c *Conn) shrinkBuffers() {
 	c.barriers.Shrink()
 }
 
-// redial tries the pool, round after round, and attaches the first link.
+// redial tries the pool, round after round, until a server accepts, and attaches that link.
 func (c *Conn) redial(ctx context.Context, round *int) (*link, error) {
 	for {
 		if *round > 0 {

@@ -53,8 +53,8 @@ func parseURLs(list string) ([]*server, error) {
 	return servers, nil
 }
 
-// splitsLogin reports whether the comma between two URLs may be part of a secret,
-// whose first half would then be dialled and reported as a host.
+// splitsLogin reports whether the comma between two URLs may really be part of a password. The
+// password's first half would then be dialled as a host, and shown in errors.
 func splitsLogin(before, after string) bool {
 	return strings.Contains(before, "://") && !strings.Contains(before, "@") &&
 		strings.Contains(after, "@") && !strings.Contains(after, "://")
@@ -102,7 +102,7 @@ func cutResource(text string) (address string, resource url.URL, err error) {
 	if at < 0 {
 		return text, url.URL{}, nil
 	}
-	// A host is put first, or a path that begins with two slashes would be taken for one.
+	// Prefix a host, or else a path that begins with two slashes would be parsed as one.
 	parsed, err := url.Parse("//host" + text[at:])
 	if err != nil || strings.Contains(parsed.RawQuery, " ") || strings.Contains(text, "#") {
 		return "", url.URL{}, errors.New("the path or the query holds a character that needs a percent escape")
@@ -110,8 +110,9 @@ func cutResource(text string) (address string, resource url.URL, err error) {
 	return text[:at], url.URL{Path: parsed.Path, RawPath: parsed.RawPath, RawQuery: parsed.RawQuery}, nil
 }
 
-// parseAdvertised reads an address from a server's INFO. An operator can have put a scheme and
-// credentials before it. Those are not ours, so they are neither sent nor shown.
+// parseAdvertised reads an address from a server's INFO. An operator may have configured it with a
+// scheme and credentials. Those credentials are not ours, so they are dropped, and neither sent nor
+// shown.
 func parseAdvertised(text string) (host, port string, err error) {
 	if _, rest, found := strings.Cut(text, "://"); found {
 		text = rest

@@ -58,7 +58,8 @@ func (c *Conn) startWebSocket(ctx context.Context, l *link, proxy *ws.Proxy) err
 	return nil
 }
 
-// adviseOnUpgrade names the common mistakes in a URL or in a gateway's settings.
+// adviseOnUpgrade adds a hint to a failed upgrade's error, for the common mistakes in a URL or in a
+// gateway's settings.
 func adviseOnUpgrade(err error, secure bool) error {
 	if status, ok := errors.AsType[*ws.StatusError](err); ok && status.Code == http.StatusBadRequest {
 		advice := "a gateway may not pass on the Upgrade and Connection headers"

@@ -8,15 +8,16 @@ import (
 )
 
 const (
-	// writeChunk is the most that must pass within one write timeout, so a slow
-	// link lives as long as it moves.
+	// writeChunk is the most that is written under one write timeout. So a slow link does not time out
+	// as long as it makes progress.
 	writeChunk = 256 << 10
-	// lastWords is how long the reader gets, after a write has failed, to find the
-	// -ERR that says why.
+	// lastWords is how long the writer waits after a failed write, so that the reader can find an -ERR
+	// that gives the reason.
 	lastWords = 100 * time.Millisecond
-	// directSize is the size from which a payload is worth a write of its own, while it is in the cache.
+	// directSize is the payload size from which the publisher writes to the socket itself, while the
+	// payload is still in the CPU's cache.
 	directSize = 64 << 10
-	// A lingering frame is written after this time, or with this many bytes.
+	// A lingering frame is written after lingerTime, or as soon as lingerBytes are queued.
 	lingerTime, lingerBytes = time.Millisecond, 64 << 10
 )
 
@@ -28,8 +29,8 @@ func (c *Conn) wakeWriter() {
 	}
 }
 
-// wakeWriterFor is wakeWriter that lets a Lingering frame wait for company. A write, with
-// the waking of the writer, costs as much as the handling of dozens of messages.
+// wakeWriterFor is like wakeWriter, but lets a Lingering frame wait for others to share its write. A
+// write, with the waking of the writer, costs as much as handling dozens of messages.
 func (c *Conn) wakeWriterFor(handling Handling) {
 	switch {
 	case handling != Lingering || len(c.out.frames) >= lingerBytes:
@@ -39,7 +40,8 @@ func (c *Conn) wakeWriterFor(handling Handling) {
 	}
 }
 
-// EndLinger has the lingering frames written now, for a caller who knows that no company will come.
+// EndLinger has the lingering frames written now. It is for a caller who knows that no more frames will
+// follow soon.
 func (c *Conn) EndLinger() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -48,8 +50,9 @@ func (c *Conn) EndLinger() {
 	}
 }
 
-// writeNow is wakeWriter for a caller that is better off doing the write itself, if the
-// writer is idle and the socket takes it without waiting. It gives up c.mu meanwhile.
+// writeNow writes the queued frames on the caller's goroutine, as far as the socket takes them without
+// blocking. If the link allows no direct write or the writer is busy, it wakes the writer instead. The
+// caller holds c.mu, which is released during the write.
 func (c *Conn) writeNow() {
 	l := c.link
 	if l == nil || l.direct == nil || c.writing || c.writeDue {
@@ -93,7 +96,7 @@ func (c *Conn) writeLoop(l *link) batch {
 		err := c.write(l, &b, &deadline)
 		c.mu.Lock()
 		if c.writing = false; err != nil {
-			c.writeDue = true // No caller may write behind half a frame.
+			c.writeDue = true // This keeps writeNow from writing after a half-written frame.
 			c.mu.Unlock()
 			select {
 			case <-l.broken:
@@ -109,7 +112,8 @@ func (c *Conn) writeLoop(l *link) batch {
 func (c *Conn) write(l *link, b *batch, deadline *time.Time) error {
 	timeout := c.cfg.WriteTimeout
 	for b.written < len(b.frames) {
-		// Moving the deadline costs a timer operation, so it is done with slack.
+		// Moving the deadline costs a timer operation, so set it an eighth further than needed and
+		// leave it until that is used up.
 		if time.Until(*deadline) < timeout {
 			*deadline = time.Now().Add(timeout + timeout/8)
 			if err := l.stream.SetWriteDeadline(*deadline); err != nil {

@@ -1,5 +1,5 @@
-// Package plain words text for a person, on a terminal or a page. Stored text passes
-// through it as text: it cannot steer what shows it.
+// Package plain formats text for a person, on a terminal or a page. It escapes the control characters
+// in stored text, so that the text cannot manipulate the display.
 package plain
 
 import (
@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// Steers reports a character that moves the cursor, begins an escape sequence, breaks
-// the line or changes the order in which the line is shown.
+// Steers reports whether r moves the cursor, begins an escape sequence, breaks the line or changes the
+// direction in which the line is shown.
 func Steers(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsControl(r)
@@ -19,8 +19,8 @@ func Steers(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// Line returns s as one harmless line. Controls, and bytes that are not UTF-8, are
-// written as in a Go string.
+// Line returns s as one line that is safe to show. Control characters, and bytes that are not UTF-8,
+// are escaped as in a Go string.
 func Line(s string) string { return escape(s, "") }
 
 // Block is Line for text that may keep its line feeds and tabs.

@@ -28,8 +28,8 @@ type Profile struct {
 	InboxPrefix string `json:"inbox_prefix"`
 
 	NSC string `json:"nsc"`
-	// SocksProxy and CertStore are read only to be refused: a connection without
-	// them is not the one that was asked for.
+	// SocksProxy and CertStore are not supported. They are read so that a profile that sets one fails,
+	// and does not silently connect without it.
 	SocksProxy string `json:"socks_proxy"`
 	CertStore  string `json:"windows_cert_store"`
 
@@ -50,7 +50,8 @@ type Identity struct {
 	CredsText string `json:"-"`
 }
 
-// Load returns a saved context alone: the one that name or NATS_CONTEXT gives, or else the selected one.
+// Load returns a saved context, without flags or environment settings laid over it. The context is the
+// one given by name, or else by NATS_CONTEXT, or else the selected one.
 func Load(ctx context.Context, name string, getenv func(string) string) (Profile, error) {
 	p, err := Profile{Context: cmp.Or(name, getenv("NATS_CONTEXT"))}.overSaved(ctx, getenv)
 	switch {
@@ -83,13 +84,13 @@ func Resolve(ctx context.Context, flags Profile, noContext bool, getenv func(str
 	case err == nil:
 		return p, nil
 	case errors.Is(err, ErrNoContext):
-		err = fmt.Errorf("%w; choose with --context, or do without by --no-context", err)
+		err = fmt.Errorf("%w; choose one with --context, or use --no-context", err)
 	case errors.Is(err, errSOCKS):
 		err = fmt.Errorf("%w: unset NATS_SOCKS_PROXY, forward a local port to the server, and give it with --no-context --server", err)
 	case errors.Is(err, errCertStore):
 		err = fmt.Errorf("%w: give the certificate as files, with --tlscert and --tlskey", err)
 	default:
-		err = fmt.Errorf("%w; mend the file, or leave it out with --no-context", err)
+		err = fmt.Errorf("%w; fix the file, or ignore it with --no-context", err)
 	}
 	return Profile{}, err
 }
@@ -105,7 +106,7 @@ func fromEnvironment(getenv func(string) string) Profile {
 	}
 }
 
-// over fills what p leaves open from below.
+// over returns p with its empty fields filled in from below.
 func (p Profile) over(below Profile) Profile {
 	p.URL = cmp.Or(p.URL, below.URL)
 	p.Identity = p.Identity.over(below.Identity)
@@ -120,7 +121,8 @@ func (p Profile) over(below Profile) Profile {
 	return p
 }
 
-// over takes the other half of a pair from below, but never mixes two ways to log in.
+// over returns id, or below if id is empty. If id has only half of a pair, such as a user without a
+// password, the other half comes from below. Two ways to log in are never mixed.
 func (id Identity) over(below Identity) Identity {
 	if id == (Identity{}) {
 		return below

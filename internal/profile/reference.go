@@ -13,10 +13,11 @@ import (
 	"github.com/reprise-go/reprise/internal/secretfile"
 )
 
-// follow replaces the references of a saved context with what they refer to. It leaves alone the
-// fields that given sets: a flag or a variable holds the value itself.
+// follow replaces each reference, such as env://NAME, in the fields from a saved context with the value
+// that it refers to. It skips the fields that are set in given, since a flag or an environment variable
+// holds the value itself.
 func (p *Profile) follow(given Profile, getenv func(string) string) error {
-	// What an earlier way to log in has left behind is ignored, as the nats command does.
+	// Ignore leftovers of an earlier way to log in, as the nats command does.
 	if p.Creds != "" {
 		p.NKey = ""
 	}
@@ -55,7 +56,8 @@ func (p *Profile) follow(given Profile, getenv func(string) string) error {
 // knows. A scheme has two letters or more, since one letter is a Windows drive.
 var referencePattern = regexp.MustCompile(`(?is)^(?:([a-z][a-z0-9+.-]{1,31})://|(data|env|file|nsc|op):)(.*)`)
 
-// cutScheme returns "" as the scheme of a value that is no reference.
+// cutScheme splits a reference into its scheme and the rest. The scheme is "" if value is not a
+// reference.
 func cutScheme(value string) (scheme, rest string) {
 	match := referencePattern.FindStringSubmatch(value)
 	if match == nil {
@@ -64,13 +66,13 @@ func cutScheme(value string) (scheme, rest string) {
 	return strings.ToLower(match[1] + match[2]), match[3]
 }
 
-// follower has a method for each kind of field.
+// follower resolves references. It has a method for each kind of field.
 type follower struct {
 	getenv    func(string) string
 	credsText *string
 }
 
-// secret is for a field that holds a secret, or a reference to one.
+// secret resolves a field that holds a secret, or a reference to one.
 func (f follower) secret(value string) (string, error) {
 	scheme, rest := cutScheme(value)
 	if scheme == "" {
@@ -83,8 +85,9 @@ func (f follower) secret(value string) (string, error) {
 	return text, err
 }
 
-// keyFile is for a field that holds the path of a file with a seed, or a reference to the text of
-// one. A file stays a path, so that it is read again for each link. A text goes to credsText.
+// keyFile resolves a field that holds the path of a credentials file, or a reference to its content. A
+// path is returned as a path, so that the file is read again for each link. Content is stored in
+// credsText.
 func (f follower) keyFile(value string) (path string, err error) {
 	if scheme, _ := cutScheme(value); scheme == "" || scheme == "file" {
 		return f.path(value)
@@ -93,7 +96,8 @@ func (f follower) keyFile(value string) (path string, err error) {
 	return "", err
 }
 
-// path does for a path what a shell does for those of a command line.
+// path resolves a field that holds a path. It expands environment variables and a leading "~", as a
+// shell would.
 func (f follower) path(value string) (string, error) {
 	scheme, path := cutScheme(value)
 	if scheme != "" && scheme != "file" {

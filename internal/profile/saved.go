@@ -58,8 +58,8 @@ func selected(dir string) (string, error) {
 // ErrNoContext is documented in package natscontext.
 var ErrNoContext = errors.New("there is no such context")
 
-// overSaved fills what p leaves open from the context that it names, by a name or an absolute
-// path, or else from the selected one. If there is neither, p stays as it is.
+// overSaved fills in p's empty fields from a saved context: the one that p.Context gives by name or
+// absolute path, or else the selected one. If there is neither, p is returned unchanged.
 func (p Profile) overSaved(ctx context.Context, getenv func(string) string) (_ Profile, err error) {
 	name, dir := p.Context, folder(getenv)
 	if name == "" {
@@ -106,7 +106,8 @@ func listSaved(getenv func(string) string) string {
 	return "none is saved"
 }
 
-// decode words its own errors, since those of encoding/json can quote a piece of a secret.
+// decode parses a saved context. It does not pass on the errors of encoding/json, which can quote a
+// piece of a secret.
 func decode(text []byte, p *Profile) error {
 	err := json.Unmarshal(text, p)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

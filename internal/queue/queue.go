@@ -4,8 +4,8 @@ package queue
 
 const (
 	minSize = 8
-	// keptSize is the largest ring that an empty queue keeps. It takes what one
-	// read of the socket brings, so steady traffic allocates nothing.
+	// keptSize is the largest ring that Shrink leaves to an empty queue. It holds the messages of one
+	// read of the socket, so steady traffic allocates nothing.
 	keptSize = 4096
 )
 

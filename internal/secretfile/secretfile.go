@@ -34,8 +34,8 @@ func Text(content []byte) []byte {
 	return text
 }
 
-// looksLikeContents catches a secret that was given in place of its path, and
-// that an error must therefore not repeat.
+// looksLikeContents reports whether path seems to be a secret that was given in place of its file's
+// path. An error must not quote such a value.
 func looksLikeContents(path string) bool {
 	path = strings.TrimSpace(path)
 	return strings.Contains(path, "-----") || strings.ContainsAny(path, "\r\n") || strings.HasPrefix(path, "eyJ") ||

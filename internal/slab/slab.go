@@ -20,9 +20,9 @@ const (
 	typeHeader = 8
 )
 
-// Text holds the subject, the reply subject and the header block of a message, end
-// to end. The payload that comes with it has no spare capacity, so nothing can reach
-// the bytes behind the string.
+// Text holds the subject, the reply subject and the header block of a message, end to end. The string
+// shares memory with the payload. The payload's slice starts after it and has no spare capacity, so no
+// write to the payload can change the string.
 type Text string
 
 // Split takes apart the text of the frame f.
@@ -31,16 +31,18 @@ func (t Text) Split(f *wire.Frame) (subject, reply, header string) {
 	return string(t[:replyAt]), string(t[replyAt:headerAt]), string(t[headerAt:])
 }
 
-// Slab cuts messages whose struct type is T. The zero value is ready to use. It
-// is not safe for concurrent use.
+// Slab allocates messages whose struct type is T from shared blocks of memory. The zero value is ready
+// to use. It is not safe for concurrent use.
 type Slab[T any] struct {
 	bytes   []byte
 	structs []T
-	// Moving an index, not the slices, spares the collector two pointer writes a message.
+	// Advancing indexes, in place of reslicing, saves two pointer writes for each message, which are
+	// work for the garbage collector.
 	nextByte, nextStruct int
 }
 
-// Cut copies f. It returns a zero T, and the text and payload to fill that from.
+// Cut copies f into the slab. It returns a zero T, and the copied text and payload, from which the
+// caller fills the T.
 func (s *Slab[T]) Cut(f *wire.Frame) (*T, Text, []byte) {
 	size := f.Size()
 	if size > MaxShared {
@@ -73,8 +75,8 @@ func Alone(f *wire.Frame) (Text, []byte) {
 	if len(f.Data()) <= MaxShared {
 		return fill(make([]byte, f.Size()), f)
 	}
-	// A large payload goes apart from the text: a clone spares it the zeroing, and
-	// one that is a power of two stays in its size class.
+	// Allocate a large payload apart from the text. Cloning it avoids zeroing the memory first, and a
+	// payload whose size is a power of two stays in that size class.
 	data := f.Data()
 	if !f.Owned {
 		data = slices.Clone(data)

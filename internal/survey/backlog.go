@@ -15,7 +15,7 @@ type Backlogs struct {
 	Time      time.Time `json:"time"`
 	Exact     bool      `json:"exact"`
 	Consumers []Backlog `json:"consumers"`
-	// Dead counts all the stream's letters, also those of consumers that are gone.
+	// Dead counts all the stream's dead letters, including those of consumers that are gone.
 	Dead int `json:"dead"`
 }
 
@@ -29,7 +29,7 @@ type Backlog struct {
 	Dead        int    `json:"dead"`
 }
 
-// Count reads the backlog of one consumer, or for "" of each.
+// Count reads the backlog of one consumer, or of every consumer of the stream if consumer is "".
 func Count(ctx context.Context, js *jetstream.Client, stream, consumer string, exact bool) (*Backlogs, error) {
 	queue, err := Queue(ctx, js, stream)
 	if err != nil {

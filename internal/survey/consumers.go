@@ -41,7 +41,7 @@ func ofConsumer(stream, name string, err error) error {
 	return fmt.Errorf("%q on %q: %w", name, stream, err)
 }
 
-// eachConsumer calls do for the consumer of a name, or for "" for all of the stream's.
+// eachConsumer calls do for the named consumer, or for every consumer of the stream if name is "".
 func eachConsumer(ctx context.Context, js *jetstream.Client, stream, name string, do func(*jetstream.Consumer) error) error {
 	if name != "" {
 		c, err := namedConsumer(ctx, js, stream, name)

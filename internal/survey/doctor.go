@@ -20,22 +20,22 @@ const (
 	KindDrift = "drift"
 )
 
-// The kinds that worker.Diagnose leaves out for want of a permission.
+// The kinds of problem that worker.Diagnose skips if it lacks a permission.
 const (
 	kindOverdue = string(worker.ProblemOverdue)
 	kindUnpaced = string(worker.ProblemUnpaced)
 )
 
-// recounts is how often a recount is tried in the hope of a quiet moment.
+// recounts is how often a recount is tried, to find a moment in which the stream does not change.
 const recounts = 3
 
 // Checkup is what is wrong with a stream's consumers.
 type Checkup struct {
 	Stream    string      `json:"stream"`
 	Consumers []Diagnosis `json:"consumers"`
-	// Unchecked concerns the stream as a whole.
+	// Unchecked lists the checks of the stream as a whole that could not be made.
 	Unchecked []Unchecked `json:"unchecked"`
-	// Dead counts all the stream's letters, also those of consumers that are gone.
+	// Dead counts all the stream's dead letters, including those of consumers that are gone.
 	Dead int `json:"dead"`
 }
 
@@ -65,9 +65,9 @@ type Unchecked struct {
 	Reason string `json:"reason"`
 }
 
-// Examine looks for the problems of one consumer, or for "" of each that could have
-// retries, but for the kinds to ignore. A stream or a consumer that does not exist is
-// an error, unless it has left a retry stream.
+// Examine looks for the problems of one consumer or, if consumer is "", of every consumer that could
+// have retries. It skips the kinds of problem in ignore. A stream or a consumer that does not exist is
+// an error, unless it has left a retry stream behind.
 func Examine(ctx context.Context, js *jetstream.Client, stream, consumer string, ignore map[string]bool) (*Checkup, error) {
 	checkup := &Checkup{Stream: stream, Consumers: []Diagnosis{}, Unchecked: []Unchecked{}}
 	inUse := make(map[string]bool)
@@ -101,8 +101,8 @@ func Examine(ctx context.Context, js *jetstream.Client, stream, consumer string,
 	return checkup, checkup.countLetters(ctx, queue)
 }
 
-// Diagnose looks for the problems of one consumer, but for the kinds to ignore. queue is
-// that of its stream, or nil. It does not count letters.
+// Diagnose looks for the problems of one consumer, and skips the kinds in ignore. queue is the
+// dead-letter queue of the consumer's stream, or nil. Diagnose does not count dead letters.
 func Diagnose(ctx context.Context, c *jetstream.Consumer, queue *deadletter.Queue, ignore map[string]bool) (Diagnosis, error) {
 	d := newDiagnosis(c.Name())
 	err := d.checkSettings(ctx, c, queue, ignore)
@@ -128,12 +128,14 @@ func (c *Checkup) countLetters(ctx context.Context, queue *deadletter.Queue) (er
 	return nil
 }
 
-// refused reports a request that the user may not make, or that the account does not import.
+// refused reports whether err means that the user may not make the request, or that the account does
+// not import it.
 func refused(err error) bool {
 	return errors.Is(err, reprise.ErrPermission) || errors.Is(err, jetstream.ErrNotEnabled)
 }
 
-// OnlyReads reports the consumer of a mirror, a watcher or the like.
+// OnlyReads reports whether a consumer just reads its stream and so has no retries, as that of a mirror
+// or a watcher does.
 func OnlyReads(c *jetstream.ConsumerConfig) bool {
 	return c.Direct || c.Sourcing || c.AckPolicy == jetstream.AckFlowControl || c.Durable == "" && c.AckPolicy == jetstream.AckNone
 }
@@ -168,8 +170,8 @@ func (d *Diagnosis) checkSettings(ctx context.Context, c *jetstream.Consumer, qu
 	return nil
 }
 
-// hidesItsRetries reports a retry stream, which may be nil, that may hold parked retries
-// and whose messages the user may not get.
+// hidesItsRetries reports whether a retry stream may hold parked retries that the user has no
+// permission to get. retries may be nil.
 func hidesItsRetries(ctx context.Context, retries *jetstream.Stream) bool {
 	if retries == nil {
 		return false
@@ -182,7 +184,8 @@ func hidesItsRetries(ctx context.Context, retries *jetstream.Stream) bool {
 	return refused(err)
 }
 
-// hidesItsAcks reports a consumer with unacked messages to whose acks the user may not subscribe.
+// hidesItsAcks reports whether the consumer has unacked messages, and the user has no permission to
+// subscribe to its acks.
 func hidesItsAcks(ctx context.Context, c *jetstream.Consumer, acks string) bool {
 	if c.CachedInfo().NumAckPending == 0 {
 		return false
@@ -201,8 +204,9 @@ func hidesItsAcks(ctx context.Context, c *jetstream.Consumer, acks string) bool 
 	return errors.Is(err, reprise.ErrPermission)
 }
 
-// likelyConfig infers a worker's config from the streams that it has made, either of which
-// may be nil. Where these do not tell, it assumes the best.
+// likelyConfig infers a worker's config from the retry stream and the dead-letter queue that it has
+// made, either of which may be nil. For a setting that they do not reveal, it assumes the value that
+// causes no problem.
 func likelyConfig(retries *jetstream.Stream, queue *deadletter.Queue) *worker.Config {
 	cfg := new(worker.Config)
 	if retries == nil {
@@ -220,7 +224,7 @@ func likelyConfig(retries *jetstream.Stream, queue *deadletter.Queue) *worker.Co
 // checkCount compares the running count with a recount. Only if nothing has moved
 // meanwhile does a difference mean drift.
 func (d *Diagnosis) checkCount(ctx context.Context, c *jetstream.Consumer) error {
-	reason := "the stream never stood still for a recount"
+	reason := "the stream or the consumer changed during every recount"
 	for range recounts {
 		before, err := readPosition(ctx, c)
 		if err != nil {

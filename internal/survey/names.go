@@ -18,8 +18,8 @@ const mostNames = 20
 // UnknownConsumerError reports a name that none of a stream's consumers has.
 type UnknownConsumerError struct {
 	Stream, Name string
-	// Listed says that the stream's consumers could be listed. Total then counts them, and
-	// Nearest has all their names, or if there are many, those around Name in the alphabet.
+	// Listed says that the stream's consumers could be listed. Total is then their number. Nearest has
+	// all their names or, if there are many, those closest to Name in alphabetical order.
 	Listed  bool
 	Total   int
 	Nearest []string
@@ -35,7 +35,7 @@ func (*UnknownConsumerError) Unwrap() error { return jetstream.ErrConsumerNotFou
 func namedConsumer(ctx context.Context, js *jetstream.Client, stream, name string) (*jetstream.Consumer, error) {
 	c, err := js.Consumer(ctx, stream, name)
 	missing := errors.Is(err, jetstream.ErrConsumerNotFound)
-	// A user who may read only certain consumers is refused a mistyped one.
+	// A user who may read only certain consumers gets a permission error for a mistyped name.
 	if missing || refused(err) {
 		names, listErr := Names(js.ConsumerNames(ctx, stream))
 		if listed := listErr == nil; missing || listed && !slices.Contains(names, name) {
@@ -45,7 +45,8 @@ func namedConsumer(ctx context.Context, js *jetstream.Client, stream, name strin
 	return c, ofConsumer(stream, name, err)
 }
 
-// nearest sorts names, and returns at most mostNames from around the place of one.
+// nearest sorts names, and returns at most mostNames of them from around the position where name would
+// be.
 func nearest(names []string, name string) []string {
 	inAnyCase := func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) }
 	slices.SortStableFunc(names, inAnyCase)
@@ -54,8 +55,9 @@ func nearest(names []string, name string) []string {
 	return names[max(end-mostNames, 0):end]
 }
 
-// CheckConsumer fails for a name that has neither a consumer nor letters in the queue, which may be nil.
-// Letters outlive their consumer. A user who may read only letters cannot tell, and so passes.
+// CheckConsumer returns an error if no consumer has the name, and queue has no dead letters of such a
+// consumer either. Dead letters outlive their consumer. queue may be nil. If the user may not look the
+// consumer up, the check passes.
 func CheckConsumer(ctx context.Context, js *jetstream.Client, queue *deadletter.Queue, stream, name string) error {
 	if queue != nil {
 		for range queue.List(ctx, &deadletter.Filter{Consumer: name}) { //nolint:errcheck // The command's own read meets the error too.
@@ -69,7 +71,7 @@ func CheckConsumer(ctx context.Context, js *jetstream.Client, queue *deadletter.
 	return nil
 }
 
-// isGone reports a consumer that does not exist, with or without its stream.
+// isGone reports whether err says that a consumer or its stream does not exist.
 func isGone(err error) bool {
 	return errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// Orphans is a checkup of only those of a stream's consumers that are gone and have left their retry streams.
-// living names consumers that need no look.
+// Orphans returns a checkup of just the stream's orphans: consumers that are gone and have left their
+// retry streams behind. living names consumers that are known to exist, and need no check.
 func Orphans(ctx context.Context, js *jetstream.Client, stream string, living []string) (*Checkup, error) {
 	inUse := make(map[string]bool)
 	for _, consumer := range living {
@@ -22,8 +22,8 @@ func Orphans(ctx context.Context, js *jetstream.Client, stream string, living []
 	return c, c.findOrphans(ctx, js, "", inUse)
 }
 
-// findOrphans adds each of the stream's consumers that is gone and has left its retry stream,
-// or looks for that of one consumer. It passes over the retry streams that are in use.
+// findOrphans adds a diagnosis for each consumer of the stream that is gone and has left its retry
+// stream behind. If consumer is not "", it checks only that one. It skips the retry streams in inUse.
 func (c *Checkup) findOrphans(ctx context.Context, js *jetstream.Client, consumer string, inUse map[string]bool) error {
 	if consumer != "" {
 		return c.checkOrphan(ctx, js, worker.RetryStreamName(c.Stream, consumer))
@@ -72,8 +72,9 @@ func (c *Checkup) checkOrphan(ctx context.Context, js *jetstream.Client, name st
 	return nil
 }
 
-// ownerOf returns the consumer of source whose retry stream this is, if it is one. The name
-// alone does not tell, since it cuts long names and may hold any number of underscores.
+// ownerOf returns the consumer of the stream source that a retry stream belongs to, if any. It reads
+// that from the subjects, since the retry stream's name shortens long names and may hold any number of
+// underscores.
 func ownerOf(retries *jetstream.StreamConfig, source string) (consumer string, ok bool) {
 	for _, subject := range retries.Subjects {
 		rest, ours := strings.CutPrefix(subject, retrySubjects+source+".")
@@ -84,7 +85,8 @@ func ownerOf(retries *jetstream.StreamConfig, source string) (consumer string, o
 	return "", false
 }
 
-// excuse notes a request that the server has turned down, and returns any other error.
+// excuse records a request that the server has refused as a check that could not be made, and returns
+// nil. It returns any other error.
 func (c *Checkup) excuse(err error, request string) error {
 	switch answer, answered := errors.AsType[*jetstream.APIError](err); {
 	case refused(err):

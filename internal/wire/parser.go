@@ -13,8 +13,8 @@ const (
 	// largeBody is the size from which a body that has not arrived whole is read
 	// straight into an allocation of its own.
 	largeBody = 32 << 10
-	// trustedBody is as much as is allocated on the peer's word. The rest of a
-	// larger body is allocated as it arrives.
+	// trustedBody is the most that is allocated for a body before it arrives, on the strength of the
+	// size that the peer states. The rest of a larger body is allocated as it arrives.
 	trustedBody = 4 << 20
 	// quietReads is how many small reads in a row shrink the buffer.
 	quietReads = 64

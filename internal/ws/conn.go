@@ -25,8 +25,8 @@ type Conn struct {
 	compress bool
 	limit    atomic.Int64
 
-	deadline time.Time // The writer's own.
-	message  io.Reader // The reader's own, as is readErr.
+	deadline time.Time // Only the writer uses it.
+	message  io.Reader // Only the reader uses message and readErr.
 	readErr  error
 }
 
@@ -71,8 +71,9 @@ func (c *Conn) SetWriteDeadline(t time.Time) error {
 	return nil
 }
 
-// Write sends p. A server acts on a WebSocket message before it has all of it. So after an error,
-// the count includes every byte that may have arrived, and only the rest is safe to send again.
+// Write sends p. A server starts to act on a WebSocket message before it has all of it. So after an
+// error, the returned count includes every byte that may have arrived, and only the rest is safe to
+// send again.
 func (c *Conn) Write(p []byte) (int, error) {
 	size := max(len(p), 1)
 	if limit := c.limit.Load(); c.compress && limit > 0 {

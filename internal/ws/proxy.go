@@ -39,7 +39,8 @@ func ChooseProxy(choose func(*http.Request) (*url.URL, error), address string, s
 	return &Proxy{Address: net.JoinHostPort(chosen.Hostname(), cmp.Or(chosen.Port(), defaultPort)), url: chosen}, nil
 }
 
-// errProxyURL does not quote the URL: without a scheme, its user is taken for one.
+// errProxyURL does not quote the URL, or its scheme: in a URL without a scheme, the user name is parsed
+// as the scheme.
 var errProxyURL = errors.New("the proxy's URL must begin with http:// or https://; another kind of proxy needs a Dialer")
 
 // Tunnel asks the proxy at the other end of socket for a tunnel to address, as RFC 6455
@@ -56,7 +57,8 @@ func (p *Proxy) Tunnel(socket net.Conn, address string) (net.Conn, error) {
 	if err := request.Write(socket); err != nil {
 		return nil, fmt.Errorf("proxy %s: %w", p.Address, err)
 	}
-	// The client speaks first in the tunnel, so the reader cannot take too much.
+	// The client speaks first in the tunnel, so the buffered reader cannot consume bytes that follow
+	// the answer.
 	answer, err := http.ReadResponse(bufio.NewReader(io.LimitReader(socket, maxAnswer)), request) //nolint:bodyclose // The body is the tunnel.
 	if err != nil {
 		return nil, fmt.Errorf("proxy %s: %w", p.Address, err)

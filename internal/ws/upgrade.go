@@ -13,9 +13,9 @@ import (
 	"github.com/coder/websocket"
 )
 
-// Upgrade asks the server at the other end of stream to go on with WebSocket. Any TLS is
-// the stream's business, so the scheme of target is "ws". Errors do not show the target,
-// whose query may hold a secret.
+// Upgrade asks the server at the other end of stream to switch to WebSocket. If TLS is used, stream
+// provides it, so the scheme of target is always "ws". Errors do not show the target, whose query may
+// hold a secret.
 func Upgrade(ctx context.Context, stream net.Conn, target *url.URL, header http.Header, compress bool) (*Conn, error) {
 	c := &Conn{Conn: stream, out: gatherer{Conn: stream}, compress: compress}
 	unasked, ask := context.WithCancel(ctx)
@@ -50,8 +50,9 @@ func Upgrade(ctx context.Context, stream net.Conn, target *url.URL, header http.
 	return c, nil
 }
 
-// withoutRedirects hides where a redirect leads. Following it would take the credentials to a server
-// that the user has not named, and a client that cannot parse it would quote it, with our query in it.
+// withoutRedirects removes the Location header from answers, so that no redirect is followed. Following
+// one would send the credentials to a server that the user has not named. And if the location cannot be
+// parsed, package http quotes it in an error, along with our query.
 type withoutRedirects struct{ http.RoundTripper }
 
 func (t withoutRedirects) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -62,8 +63,9 @@ func (t withoutRedirects) RoundTrip(request *http.Request) (*http.Response, erro
 	return answer, err
 }
 
-// askFirst reads nothing before the first write. Package http reads from the start, and
-// would fail without a cause on the greeting of a server that does not speak HTTP.
+// askFirst is a connection whose reads block until the first write. Package http starts to read before
+// it has sent the request. If a server that does not speak HTTP greets first, package http would fail
+// with an error that does not name the cause.
 type askFirst struct {
 	net.Conn
 
