@@ -25,9 +25,9 @@ func (q *Queue) Delete(ctx context.Context, id uint64) error {
 	return q.remove(ctx, e)
 }
 
-// Purge removes the letters that match f, and returns how many. With no filter it empties
-// the queue in one step. With one, letters that cannot be read are kept, and reported in an
-// error that comes with the count.
+// Purge removes the letters that match f, and returns how many it removed. With an empty filter it
+// empties the queue in one step. With any other filter it keeps the letters that cannot be read,
+// and then returns both the count and an error.
 func (q *Queue) Purge(ctx context.Context, f *Filter) (int, error) {
 	if f == nil || *f == (Filter{}) {
 		return q.purgeAll(ctx)
@@ -35,8 +35,9 @@ func (q *Queue) Purge(ctx context.Context, f *Filter) (int, error) {
 	return q.PurgeEach(ctx, f, nil)
 }
 
-// PurgeEach is Purge that calls onPurged, unless that is nil, with the ID of each letter that it has
-// removed. It reads the letters even with no filter, and so keeps those that cannot be read.
+// PurgeEach is like [Queue.Purge], but also calls onPurged with the ID of each letter that it has
+// removed. onPurged may be nil. PurgeEach reads the letters even with an empty filter, so it always
+// keeps those that cannot be read.
 func (q *Queue) PurgeEach(ctx context.Context, f *Filter, onPurged func(id uint64)) (int, error) {
 	run := bulk.Run{OnDone: onPurged}
 	purged, err := q.each(ctx, f, true, &run, func(e *entry) {
@@ -45,7 +46,7 @@ func (q *Queue) PurgeEach(ctx context.Context, f *Filter, onPurged func(id uint6
 	if err != nil {
 		return purged, err
 	}
-	return purged, q.sweep(ctx)
+	return purged, q.removeOrphans(ctx)
 }
 
 func (q *Queue) purgeAll(ctx context.Context) (int, error) {
@@ -56,7 +57,8 @@ func (q *Queue) purgeAll(ctx context.Context) (int, error) {
 	return purged, nil
 }
 
-// remove outlasts ctx once it has begun, so that no parts are left behind.
+// remove deletes a letter and its parts. Once it has begun, it ignores the end of ctx, so that no
+// parts are left behind.
 func (q *Queue) remove(ctx context.Context, e *entry) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -70,7 +72,8 @@ func (q *Queue) remove(ctx context.Context, e *entry) error {
 	return nil
 }
 
-// unlessGone keeps a letter that someone else has removed from counting as a fault.
+// unlessGone turns ErrLetterNotFound into bulk.ErrNothingToDo: it is no failure that someone else
+// has removed a letter first.
 func unlessGone(err error) error {
 	if errors.Is(err, ErrLetterNotFound) {
 		return bulk.ErrNothingToDo
@@ -78,8 +81,8 @@ func unlessGone(err error) error {
 	return err
 }
 
-// sweep removes the parts that a crash has left without a letter.
-func (q *Queue) sweep(ctx context.Context) error {
+// removeOrphans removes the parts that a crash has left without a letter.
+func (q *Queue) removeOrphans(ctx context.Context) error {
 	if err := q.store.RemoveOrphans(ctx, recordstream.OrphanAge); err != nil {
 		return fmt.Errorf("deadletter: remove stray parts from %q: %w", q.Name(), err)
 	}

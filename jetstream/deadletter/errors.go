@@ -10,15 +10,16 @@ import (
 var (
 	// ErrQueueNotFound reports that a source stream has no dead-letter queue.
 	ErrQueueNotFound = errors.New("deadletter: queue not found")
-	// ErrLetterNotFound reports that the queue holds no letter with an ID.
+	// ErrLetterNotFound reports that the queue holds no letter with the given ID.
 	ErrLetterNotFound = errors.New("deadletter: letter not found")
-	// ErrNoRetryStream reports a replay to a consumer that has no retry stream, because no
-	// worker with a dead-letter queue has run on it. Its letters are kept.
+	// ErrNoRetryStream reports a replay to a consumer that has no retry stream, because no worker
+	// with a dead-letter queue has run on it. That consumer's letters stay in the queue.
 	ErrNoRetryStream = errors.New("deadletter: the consumer has no retry stream")
-	// ErrUnknownVersion reports a letter in a format of a later release. It is kept.
+	// ErrUnknownVersion reports a letter that a later release stored in a format which this release
+	// cannot read. The letter stays stored.
 	ErrUnknownVersion = envelope.ErrUnknownVersion
-	// ErrDamaged reports a stored message that is no letter, or a large letter with a part
-	// missing. It is kept.
+	// ErrDamaged reports a stored message that is not a valid letter, or a large letter with a part
+	// missing. The message stays stored.
 	ErrDamaged = envelope.ErrDamaged
 )
 

@@ -38,7 +38,8 @@ func receiveOrder(ctx context.Context) (js *jetstream.Client, m *jetstream.Msg, 
 	return js, batch[0], func() { check(errors.Join(nc.Close(), server.Close())) }
 }
 
-// A worker stores its dead letters by itself. A loop of your own does so before the TERM.
+// A worker stores its dead letters itself. In your own receive loop, store the letter first and
+// send the TERM afterwards.
 func Example() {
 	ctx := context.Background()
 	js, m, stop := receiveOrder(ctx)

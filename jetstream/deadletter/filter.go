@@ -15,22 +15,24 @@ import (
 type Filter struct {
 	// Consumer is the consumer that failed.
 	Consumer string
-	// Subject matches the original's subject, and may hold wildcards.
+	// Subject matches the original message's subject, and may contain wildcards.
 	Subject string
-	// ErrorContains is a piece of the error's text, in the same case.
+	// ErrorContains matches a substring of [Letter.Error]. It is case-sensitive.
 	ErrorContains string
-	// Since and Until bound Letter.Stored, which may equal Since but not Until.
+	// Since and Until select the letters with Since <= Stored < Until.
 	Since, Until time.Time
-	// MinID and MaxID bound Letter.ID, which may equal either. With the last ID of a list
-	// as MaxID, a purge spares the letters that came after it.
+	// MinID and MaxID select the letters with MinID <= ID <= MaxID. To purge only what a list has
+	// shown, set MaxID to the list's last ID.
 	MinID, MaxID uint64
-	// Cause is that of a [Group]. An error's whole text selects its cause too.
+	// Cause selects the letters of one [Group]. Give the group's Cause, or the whole text of an
+	// error with that cause.
 	Cause string
-	// StreamSeq is the original's sequence in its stream. Each consumer may have a letter of it.
+	// StreamSeq matches the original message's sequence in its stream. Several consumers may each
+	// have a letter for that message.
 	StreamSeq uint64
 }
 
-// checked returns a copy of a filter that may be nil.
+// checked validates a filter, which may be nil, and returns a copy.
 func (f *Filter) checked() (Filter, error) {
 	if f == nil {
 		return Filter{}, nil
@@ -46,7 +48,8 @@ func (f *Filter) checked() (Filter, error) {
 	return *f, nil
 }
 
-// query has the fields that the stream is searched by, and matcher those that are in a letter's record.
+// query returns the conditions that bound the scan of the stream. matcher tests those that need the
+// decoded record.
 func (f *Filter) query() recordstream.Query {
 	return recordstream.Query{MinSeq: f.MinID, MaxSeq: f.MaxID, Since: f.Since, Until: f.Until}
 }

@@ -9,17 +9,18 @@ import (
 
 // Letter is a message that a consumer gave up on.
 type Letter struct {
-	// ID names the letter in its queue. Later letters have higher ones.
+	// ID identifies the letter in its queue. Later letters have higher IDs.
 	ID uint64
 	// Stored is when the queue stored the letter.
 	Stored time.Time
 
-	// Subject, Header and Data are those of the original, byte for byte.
+	// Subject, Header and Data are those of the original message, byte for byte.
 	Subject string
 	Header  msg.Header
 	Data    []byte
 
-	// Stream, Domain and StreamSeq are the original's place, and Published is when it got there.
+	// Stream, Domain and StreamSeq identify the original message. Published is when its stream
+	// stored it.
 	Stream, Domain string
 	StreamSeq      uint64
 	Published      time.Time
@@ -28,12 +29,13 @@ type Letter struct {
 
 	// Attempts counts the attempts since the last replay, and Replays the replays.
 	Attempts, Replays int
-	// FirstFailed, which is zero if it was not known, and LastFailed span those attempts.
+	// FirstFailed and LastFailed are when the first and the last of those attempts failed.
+	// FirstFailed is zero if it was not known.
 	FirstFailed, LastFailed time.Time
 	// Error is the start of the last error's text. It may hold line breaks and control characters.
 	Error string
-	// History has the last failures, oldest first, the final one included. How many is
-	// up to the worker's Config.History.
+	// History has the most recent failures, oldest first, including the final one. The worker's
+	// Config.History sets how many are kept.
 	History []Attempt
 }
 

@@ -12,22 +12,24 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/letterstore"
 )
 
-// Config configures [Open]. Its limits apply when the queue is created, and leave one
-// that exists as it is.
+// Config configures [Open]. Its limits and storage settings apply only when Open creates the queue.
+// They do not change an existing queue.
 type Config struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
 	// MustExist makes Open fail with ErrQueueNotFound instead of creating the queue.
 	MustExist bool
 
-	// MaxAge discards letters that are older. 0 keeps them for ever.
+	// MaxAge is the age at which letters are discarded. 0 keeps them for ever.
 	MaxAge time.Duration
-	// MaxBytes bounds the queue, which refuses new letters when it is full. 0 means no limit,
-	// or where the account requires one, 256 MiB or a quarter of what the account has left.
+	// MaxBytes limits the queue's size. A full queue refuses new letters. 0 means no limit. If the
+	// account requires a limit, 0 means 256 MiB, or a quarter of the account's remaining storage if
+	// that is less.
 	MaxBytes int64
-	// Replicas of 0 means those of the source stream.
+	// Replicas is the number of replicas of the queue's stream. 0 means as many as the source
+	// stream has.
 	Replicas int
-	// Storage of nil means that of the source stream.
+	// Storage is the storage type of the queue's stream. nil means that of the source stream.
 	Storage *jetstream.StorageType
 }
 
@@ -63,12 +65,12 @@ func Open(ctx context.Context, js *jetstream.Client, sourceStream string, cfg *C
 // Name returns the name of the stream that holds the letters.
 func (q *Queue) Name() string { return q.store.Name() }
 
-// Put stores a delivery as a dead letter, and returns nil only when the server has confirmed
-// it. It does not settle m: send the TERM after nil, and a NAK after an error.
+// Put stores a delivery as a dead letter. It returns nil only once the server has confirmed the
+// letter. It does not settle m: send a TERM if Put succeeds, and a NAK if it fails.
 //
-// There is one letter for each message and consumer, however much time passes between two
-// calls. A later Put replaces the letter, which then has a new ID. If the queue's stream
-// has been deleted, Put makes it anew, unless the queue was opened with MustExist.
+// The queue holds one letter for each message and consumer. A second Put, however much later,
+// replaces the letter and gives it a new ID. If the queue's stream has been deleted, Put creates it
+// again, unless the queue was opened with MustExist.
 func (q *Queue) Put(ctx context.Context, m *jetstream.Msg, f Failure) error {
 	metadata := m.Metadata()
 	if metadata.Stream != q.store.Source() {

@@ -11,11 +11,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// List yields the letters that match f and were there when it began, oldest first. The loop
-// may delete them. It reads ahead, so it can yield one that was removed a moment ago.
+// List yields the letters that match f, oldest first. It covers the letters that were stored when
+// it began, and the loop may delete them. It reads ahead, so it can yield a letter that was removed
+// a moment ago.
 //
-// A letter that cannot be read yields [ErrUnknownVersion] or [ErrDamaged], with its ID in the
-// text, and the list goes on if the loop does. Any other error is the last item.
+// For a letter that cannot be read, List yields [ErrUnknownVersion] or [ErrDamaged] with the ID in
+// the error's text, and goes on unless the loop breaks. Any other error ends the list.
 func (q *Queue) List(ctx context.Context, f *Filter) iter.Seq2[*Letter, error] {
 	return func(yield func(*Letter, error) bool) {
 		for e, err := range q.scan(ctx, f, true) {
@@ -46,9 +47,9 @@ func (q *Queue) Get(ctx context.Context, id uint64) (*Letter, error) {
 	return e.letter(), nil
 }
 
-// Count returns the number of letters that match f. With no filter, or one on Consumer alone,
-// it reads no letter. Otherwise those that cannot be read are left out, and reported in an
-// error that comes with the count.
+// Count returns the number of letters that match f. If f is empty or sets only Consumer, it reads
+// no letter. With any other filter it reads them, and leaves out those that are unreadable. It then
+// returns both the count and an error.
 func (q *Queue) Count(ctx context.Context, f *Filter) (int, error) {
 	filter, err := f.checked()
 	switch {
@@ -62,7 +63,7 @@ func (q *Queue) Count(ctx context.Context, f *Filter) (int, error) {
 	return q.each(ctx, f, false, &run, func(e *entry) { run.Note(e.id, nil) })
 }
 
-// each calls do for the letters that match f, until the run fails. do tells the run of each result.
+// each calls do for the letters that match f, until run fails. do must record each result in run.
 func (q *Queue) each(ctx context.Context, f *Filter, withContent bool, run *bulk.Run, do func(*entry)) (int, error) {
 	for e, err := range q.scan(ctx, f, withContent) {
 		if err != nil {
@@ -77,8 +78,8 @@ func (q *Queue) each(ctx context.Context, f *Filter, withContent bool, run *bulk
 	return run.Wait()
 }
 
-// scan stops at the sequence where the stream ended when it began, so that a replay does not
-// meet the letters that it causes.
+// scan yields the letters that match f. It stops at the sequence that was last when it began, so
+// that a replay does not meet the letters of replayed messages that fail again.
 func (q *Queue) scan(ctx context.Context, f *Filter, withContent bool) iter.Seq2[*entry, error] {
 	return func(yield func(*entry, error) bool) {
 		filter, err := f.checked()
@@ -127,7 +128,7 @@ func (q *Queue) load(ctx context.Context, e *entry) error {
 	if err == nil {
 		return nil
 	}
-	// Parts are missing, with no damage done, if the letter was deleted since it was read.
+	// Parts are also missing if the letter has been deleted since it was read, which is not damage.
 	if errors.Is(err, ErrDamaged) {
 		if _, err := q.find(ctx, e.id); err != nil {
 			return err
@@ -136,7 +137,7 @@ func (q *Queue) load(ctx context.Context, e *entry) error {
 	return letterError(e.id, err)
 }
 
-// readError passes nil through.
+// readError adds context to a read's error. It returns nil for nil.
 func (q *Queue) readError(err error) error {
 	if err == nil {
 		return nil

@@ -28,27 +28,31 @@ type ReplayOptions struct {
 	Republish bool
 	// DryRun reads and reports what would be replayed, at full speed, and changes nothing.
 	DryRun bool
-	// Progress is called with each letter that has been replayed, before the next is read.
-	// So the letters go one at a time, which is much slower over a long link.
+	// Progress is called with each letter that has been replayed, before the next one is sent.
+	// Setting it makes letters go one at a time, which is much slower over a link with a long round
+	// trip.
 	Progress func(*Letter)
-	// OnReplayed is called with the ID of each letter that has been replayed, while later
-	// ones are on their way.
+	// OnReplayed is called with the ID of each letter that has been replayed. Unlike Progress, it
+	// does not keep later letters from being sent meanwhile.
 	OnReplayed func(id uint64)
 }
 
-// Replay sends the letters that match f back to the consumer that failed on each, and to no
-// other, with their attempts afresh. That consumer's worker receives them. A letter is removed
-// once the server has confirmed its copy, and Replay returns how many it sent, with an error
-// too. f and o may be nil.
+// Replay sends each letter that matches f back to the consumer that failed on it, and to no other.
+// The message reaches that consumer's worker through its retry stream, with its attempts reset to
+// zero. A letter is removed once the server has confirmed the copy. Replay returns how many letters
+// it sent, and the count is valid even with an error. f and o may be nil.
 //
-// It takes only the letters that were there when it began, oldest first: one that fails again is
-// a new letter. When ctx ends it finishes the letters in hand and returns the context's error. To
-// resume, call it again.
+// It takes only the letters that were stored when it began, oldest first. A message that fails
+// again becomes a new letter. When ctx ends, Replay finishes the letters that it has started on,
+// and returns the context's error. To resume, call it again.
 //
-// A letter is kept and passed over if it cannot be read, if its consumer has no retry stream
-// ([ErrNoRetryStream]) or has been deleted ([jetstream.ErrConsumerNotFound]), or if the stream
-// would not store a republished copy under the letter's subject ([jetstream.ErrWrongStream]).
-// The error at the end is that of the first.
+// In these cases Replay keeps a letter, goes on with the next, and returns the first such error at
+// the end:
+//   - The letter cannot be read.
+//   - Its consumer has no retry stream ([ErrNoRetryStream]), or has been deleted
+//     ([jetstream.ErrConsumerNotFound]).
+//   - With Republish, the source stream would not store the copy under the letter's subject
+//     ([jetstream.ErrWrongStream]).
 func (q *Queue) Replay(ctx context.Context, f *Filter, o *ReplayOptions) (int, error) {
 	r := replay{queue: q, consumers: make(map[string]*destination)}
 	if o != nil {
@@ -59,16 +63,17 @@ func (q *Queue) Replay(ctx context.Context, f *Filter, o *ReplayOptions) (int, e
 	}
 	r.limiter, r.run.OnDone = newLimiter(cmp.Or(r.Rate, defaultRate)), r.OnReplayed
 
-	sent, err := q.each(ctx, f, true, &r.run, func(e *entry) { r.one(ctx, e) })
+	sent, err := q.each(ctx, f, true, &r.run, func(e *entry) { r.replayLetter(ctx, e) })
 	if err != nil || r.DryRun {
 		return sent, err
 	}
-	return sent, q.sweep(ctx)
+	return sent, q.removeOrphans(ctx)
 }
 
 // newLimiter returns a limiter for a rate per second, or one that never waits if that is negative.
 func newLimiter(perSecond float64) *rate.Limiter {
-	// Timers fire late, by up to slack, which a small burst makes up for. The first letters have none.
+	// Timers fire up to slack late, and a small burst makes up for that. The burst starts used up,
+	// so that the first letters do not exceed the rate.
 	const slack, fastest = 5 * time.Millisecond, 1e9
 	if perSecond < 0 || perSecond > fastest {
 		return rate.NewLimiter(rate.Inf, 0)
@@ -97,7 +102,7 @@ type replay struct {
 	consumersHidden bool
 }
 
-func (r *replay) one(ctx context.Context, e *entry) {
+func (r *replay) replayLetter(ctx context.Context, e *entry) {
 	send, err := r.route(ctx, e)
 	if err == nil && r.Progress != nil && !r.DryRun {
 		_, err = r.queue.find(ctx, e.id) // The last call of Progress may have deleted it.
@@ -115,7 +120,8 @@ func (r *replay) one(ctx context.Context, e *entry) {
 	}
 }
 
-// start returns once the letter's copy is on its way, so that the copies arrive in order.
+// start begins to replay a letter. It returns once the copy is queued on the connection, so that
+// the copies arrive in order.
 func (r *replay) start(ctx context.Context, e *entry, send sender) {
 	r.run.Sleep(ctx, r.limiter.Reserve().Delay())
 	onItsWay := make(chan struct{})
@@ -125,7 +131,8 @@ func (r *replay) start(ctx context.Context, e *entry, send sender) {
 		if err := send(ctx, e, queued); err != nil {
 			return fmt.Errorf("deadletter: replay letter %d: %w", e.id, err)
 		}
-		// The letter is gone if the message has failed again already, and replaced it.
+		// The letter is already gone if the message has failed again, and its new letter has
+		// replaced this one.
 		if err := r.queue.remove(ctx, e); !errors.Is(err, ErrLetterNotFound) {
 			return err
 		}
@@ -136,10 +143,10 @@ func (r *replay) start(ctx context.Context, e *entry, send sender) {
 	}
 }
 
-// sender stores a letter's copy. It calls queued when that is on its way.
+// sender stores a letter's copy. It calls queued once the copy is queued on the connection.
 type sender func(ctx context.Context, e *entry, queued func()) error
 
-// route returns the way to send a letter, if there is one.
+// route returns the function that sends a letter, or the reason why the letter cannot be sent.
 func (r *replay) route(ctx context.Context, e *entry) (sender, error) {
 	if r.Republish {
 		return r.republish, r.checkRepublish(ctx, e)
@@ -164,7 +171,8 @@ func (r *replay) route(ctx context.Context, e *entry) (sender, error) {
 
 // destination is what a replay knows of one consumer.
 type destination struct {
-	// gone is false if the user may not read the consumer's info.
+	// gone is true if the consumer has been deleted. It stays false if we may not read the
+	// consumer's info.
 	gone    bool
 	retries *retrystore.Store // nil if it has none, or for a republish.
 	readAt  time.Time
@@ -193,6 +201,7 @@ func (r *replay) destination(ctx context.Context, consumer string) (*destination
 	return to, nil
 }
 
-// replayID makes a stream drop the second copy of a letter whose first replay was cut short.
-// It names the letter and not the message, whose next letter must get through.
+// replayID returns the Nats-Msg-Id of a letter's copy. If a replay is interrupted and repeated, the
+// stream drops the second copy. The id names the letter and not the original message, because a
+// later letter of the same message must not be dropped.
 func (e *entry) replayID() string { return fmt.Sprintf("replay-%d-%d", e.id, e.stored.UnixNano()) }

@@ -96,7 +96,7 @@ func (r *replay) republish(ctx context.Context, e *entry, queued func()) error {
 			return err
 		}
 	}
-	// The original leaves no room for our fields, so it goes without them.
+	// The original is too large for our header fields to be added, so it is sent without them.
 	if r.source.stream == nil {
 		if name, err := js.StreamNameBySubject(ctx, record.Subject); err != nil {
 			return err

@@ -9,11 +9,13 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Settle is [jetstream.Msg.Settle] that keeps what it gives up, for a loop of your own. If the result
-// is an [ack.Permanent] error, or a failure at the consumer's MaxDeliver, it stores a letter and
-// only then sends the TERM. If the letter is not confirmed, it NAKs with the policy's delay
-// instead, and returns the reason. The letter of a message that would not come back is
-// tried even if ctx has ended.
+// Settle is like [jetstream.Msg.Settle], but stores a dead letter before it gives up on a message.
+// Use it in your own receive loop.
+//
+// If result is an [ack.Permanent] error, or any failure at the consumer's MaxDeliver, Settle stores
+// a letter and only then sends the TERM. If the server does not confirm the letter, Settle sends a
+// NAK with the policy's delay instead, and returns the error. For a message that would not be
+// redelivered, it tries to store the letter even if ctx has ended.
 func (q *Queue) Settle(ctx context.Context, m *jetstream.Msg, policy ack.Policy, result error) error {
 	kind, _ := ack.Decide(ack.Schedule{}, ack.Attempt{Err: result})
 	if kind == ack.Ack || m.Acked() {

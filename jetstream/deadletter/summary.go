@@ -8,15 +8,16 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/cause"
 )
 
-// Group is the letters whose errors have one cause.
+// Group describes the letters whose last errors have the same cause.
 type Group struct {
-	// Cause is their error on one line, with a * for each part that varies: numbers, ids, addresses,
-	// times, durations and quoted values. Status and error codes stay. [Filter.Cause] selects the group.
+	// Cause is the error text on one line, with a * for each part that varies: numbers, ids,
+	// addresses, times, durations and quoted values. Status and error codes are kept. Use it as
+	// [Filter.Cause] to select the group.
 	Cause string
 	Count int
 	// First and Last are when the oldest and the newest letter were stored.
 	First, Last time.Time
-	// Consumers are those that failed, sorted.
+	// Consumers has the names of the consumers that failed, sorted.
 	Consumers []string
 	// SampleID is the ID of the newest letter, and SampleError the start of its error.
 	SampleID    uint64
@@ -24,10 +25,10 @@ type Group struct {
 }
 
 // Summarize groups the letters that match f by the cause of their last error, largest group first.
-// Letters that cannot be read are left out, and reported in an error that comes with the groups.
+// It leaves out letters that cannot be read, and then returns both the groups and an error.
 //
-// Beyond 10,000 causes the rarest are put together in a last group, "(other causes)", which no
-// filter selects. The count of another group may then be too low.
+// If there are more than 10,000 causes, the rarest are merged into a last group, "(other causes)",
+// which no filter selects. The counts of the other groups may then be too low.
 func (q *Queue) Summarize(ctx context.Context, f *Filter) ([]Group, error) {
 	var run bulk.Run
 	var tally cause.Tally

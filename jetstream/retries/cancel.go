@@ -9,43 +9,50 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// Cancel removes the retries that match f, and returns how many, with an error too. A message that
-// it counts does not run again, and becomes no dead letter. The next message of an ordered key goes on.
+// Cancel removes the retries that match f, and returns how many it cancelled. The count is valid
+// even with an error. A cancelled message does not run again, and does not become a dead letter. If
+// its key is ordered, the key's next message may then run.
 //
-// A retry that a worker has taken up, or that falls due within half a second, is not counted. Cancel
-// goes on past it, and fails with [ErrTooLate] at the end. That one may run, and fail and come back.
+// It is too late to cancel a retry that a worker has received, or that falls due within half a
+// second. Cancel does not count such a retry, goes on with the others, and returns [ErrTooLate] at
+// the end. The retry may still run, and if it fails it may come back.
 //
-// When ctx ends it finishes the retries in hand, and returns the context's error.
+// When ctx ends, Cancel finishes the retries that it has started on, and returns the context's
+// error.
 func (q *Queue) Cancel(ctx context.Context, f *Filter) (int, error) { return q.CancelEach(ctx, f, nil) }
 
-// CancelEach is Cancel that calls onCancelled, unless that is nil, with the ID of each retry that it counts.
+// CancelEach is like [Queue.Cancel], but also calls onCancelled with the ID of each retry that it
+// counts. onCancelled may be nil.
 func (q *Queue) CancelEach(ctx context.Context, f *Filter, onCancelled func(id uint64)) (int, error) {
-	c := &cancellation{run: bulk.Run{OnDone: onCancelled}, silent: make(map[string]bool)}
-	q.each(ctx, f, &c.run, func(r found) { c.take(ctx, r) })
+	c := &cancellation{run: bulk.Run{OnDone: onCancelled}, unresponsive: make(map[string]bool)}
+	q.each(ctx, f, &c.run, func(r scanned) { c.take(ctx, r) })
 	c.cancelQueued(ctx)
 	c.cancelShelved(ctx)
 	n, err := c.run.Wait()
-	return n, errors.Join(err, c.news.send(context.WithoutCancel(ctx), 1))
+	return n, errors.Join(err, c.changes.send(context.WithoutCancel(ctx), 1))
 }
 
 // cancellation is the state of one call of Cancel.
 type cancellation struct {
 	run   bulk.Run
 	store *retrystore.Store
-	// Whether a worker has taken up one of these is found out for many at once.
+	// queued and shelved collect due retries, so that we can find out for many at once whether a
+	// worker has received them.
 	queued, shelved []*retrystore.Waiting
-	// news goes out last, or an ordered key that has lost its first message would run what is still to be cancelled.
-	news shelfNews
-	// silent has the workers that have left a notice unanswered, and are not waited for again.
-	silent map[string]bool
+	// changes is sent last. Otherwise an ordered key whose first message was cancelled would go on
+	// to run messages that are about to be cancelled too.
+	changes shelfChanges
+	// unresponsive has the workers that have failed to answer a notice. We do not wait for them
+	// again.
+	unresponsive map[string]bool
 }
 
-func (c *cancellation) take(ctx context.Context, r found) {
+func (c *cancellation) take(ctx context.Context, r scanned) {
 	c.store, r.Data = r.store, nil
 	switch {
 	case r.store.HasTimeLeft(r.Waiting), r.store.IsStranded(r.Waiting):
 		c.run.Go(ctx, r.Sequence, 0, func(ctx context.Context) error {
-			c.news.add(r)
+			c.changes.add(r)
 			return cancelBeforeItsTime(ctx, r)
 		})
 	case r.Holder == retrystore.InSchedule:
@@ -61,8 +68,9 @@ func (c *cancellation) take(ctx context.Context, r found) {
 	}
 }
 
-// cancelBeforeItsTime removes a retry. If it turns out to be due, the server or a worker may have taken it up.
-func cancelBeforeItsTime(ctx context.Context, r found) error {
+// cancelBeforeItsTime removes a retry that is not yet due. If the due time has passed once the
+// removal is done, the server or a worker may have got to it first, so it is not counted.
+func cancelBeforeItsTime(ctx context.Context, r scanned) error {
 	if err := r.store.Remove(ctx, r.Waiting); err != nil {
 		return removalError(r.Waiting, err)
 	}
@@ -73,8 +81,8 @@ func cancelBeforeItsTime(ctx context.Context, r found) error {
 	return nil
 }
 
-// cancelQueued removes the due retries that it has gathered. One that has been delivered goes
-// too, which is the only way to end one that is NAKed again and again.
+// cancelQueued removes the retries in c.queued. It also removes those that have been delivered,
+// since that is the only way to end a retry that is NAKed again and again.
 func (c *cancellation) cancelQueued(ctx context.Context) {
 	retries := c.queued
 	if c.queued = nil; len(retries) == 0 || c.run.Failed() {
@@ -95,12 +103,13 @@ func (c *cancellation) cancelQueued(ctx context.Context) {
 		case w.Sequence <= delivered:
 			c.run.Note(w.Sequence, tooLate(w, "is removed, but a worker has had it and may be running it"))
 		default:
-			c.count(ctx, w)
+			c.countCancelled(ctx, w)
 		}
 	}
 }
 
-// removeAll returns those that it has removed. It tells the run of the others.
+// removeAll removes retries and returns those for which that succeeded. It records the failures in
+// c.run.
 func (c *cancellation) removeAll(ctx context.Context, retries []*retrystore.Waiting) (removed []*retrystore.Waiting) {
 	results := make([]error, len(retries))
 	var removing bulk.Run
@@ -130,8 +139,9 @@ func (c *cancellation) removeAll(ctx context.Context, retries []*retrystore.Wait
 	return removed
 }
 
-// count concludes for a retry that is removed, and that no worker has.
-func (c *cancellation) count(ctx context.Context, w *retrystore.Waiting) {
+// countCancelled removes the parts of a retry that is removed and that no worker has, and counts
+// the retry.
+func (c *cancellation) countCancelled(ctx context.Context, w *retrystore.Waiting) {
 	c.store.RemoveContent(ctx, w)
 	c.run.Note(w.Sequence, nil)
 }

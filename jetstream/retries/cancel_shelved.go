@@ -10,19 +10,20 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// The owner of a shelf reads a due message ahead of its start, and tells nobody when it starts.
-// So a message is removed first. A notice then has the owner drop its copy, and say if it has started it.
+// The owner of a shelf reads a due message into memory before it starts it, and does not record the
+// start. So a cancel first removes the message. It then sends a notice, on which the owner drops
+// its copy and answers whether it had already started the message.
 
 // answerTime is how long the owners have to answer a notice.
 const answerTime = 3 * time.Second
 
-// cancelShelved removes the due messages on shelves that it has gathered.
+// cancelShelved removes the retries in c.shelved.
 func (c *cancellation) cancelShelved(ctx context.Context) {
 	retries := c.shelved
 	if c.shelved = nil; len(retries) == 0 || c.run.Failed() {
 		return
 	}
-	// A shelf can change hands meanwhile, so its owners from before and after are asked.
+	// A shelf can change owners during the removal, so we ask the owners from before and after it.
 	owners := make(shelfOwners)
 	if err := owners.read(ctx, c.store, retries); err != nil {
 		c.run.Note(0, fmt.Errorf("retries: cancel those that are set aside: %w", err))
@@ -50,14 +51,15 @@ func (c *cancellation) cancelShelved(ctx context.Context) {
 func (c *cancellation) awaitAnswers(ctx context.Context, notice *retrystore.Notice) (started []uint64) {
 	deadline := time.Now().Add(answerTime)
 	for _, worker := range notice.AskedOf {
-		if c.silent[worker] {
+		if c.unresponsive[worker] {
 			continue
 		}
-		// One that has answered is heard even if another has used up the time.
+		// Each worker gets some time, so that its answer is read even if an earlier worker has used
+		// up the deadline.
 		ctx, cancel := context.WithTimeout(ctx, max(time.Until(deadline), answerTime/6))
 		some, err := c.store.AwaitAnswer(ctx, notice, worker)
 		cancel()
-		started, c.silent[worker] = append(started, some...), err != nil
+		started, c.unresponsive[worker] = append(started, some...), err != nil
 	}
 	return started
 }
@@ -67,10 +69,10 @@ func (c *cancellation) concludeShelved(ctx context.Context, retries []*retrystor
 		switch {
 		case slices.Contains(started, w.Sequence):
 			c.run.Note(w.Sequence, tooLate(w, "has been started"))
-		case slices.ContainsFunc(owners.of(w), func(worker string) bool { return c.silent[worker] }):
+		case slices.ContainsFunc(owners.of(w), func(worker string) bool { return c.unresponsive[worker] }):
 			c.run.Note(w.Sequence, tooLate(w, "is removed, but its worker does not answer and may have started it"))
 		default:
-			c.count(ctx, w)
+			c.countCancelled(ctx, w)
 		}
 	}
 }

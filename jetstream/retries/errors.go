@@ -7,14 +7,17 @@ import (
 )
 
 var (
-	// ErrRetryNotFound reports that the queue holds no retry with an ID.
+	// ErrRetryNotFound reports that the queue holds no retry with the given ID.
 	ErrRetryNotFound = errors.New("retries: retry not found")
-	// ErrTooLate reports a retry that a worker has taken up, or is about to, so that it is not counted as cancelled.
+	// ErrTooLate reports a retry that [Queue.Cancel] could not stop for certain, because a worker
+	// has received it or is about to.
 	ErrTooLate = errors.New("retries: too late to cancel")
 	// ErrNoKeys reports a consumer on which no worker has run with a Key, or with shared or ordered limits.
 	ErrNoKeys = errors.New("retries: no worker with keys has run on the consumer")
-	// ErrUnknownVersion reports a retry in a format of a later release. It is kept.
+	// ErrUnknownVersion reports a retry that a later release stored in a format which this release
+	// cannot read. The retry stays stored.
 	ErrUnknownVersion = envelope.ErrUnknownVersion
-	// ErrDamaged reports a stored message that is no retry, or a large retry with a part missing. It is kept.
+	// ErrDamaged reports a stored message that is not a valid retry, or a large retry with a part
+	// missing. The message stays stored.
 	ErrDamaged = envelope.ErrDamaged
 )

@@ -15,27 +15,29 @@ import (
 // Filter selects the retries that match all of its fields. A zero field, like a nil
 // Filter, matches every retry.
 type Filter struct {
-	// Subject matches the original's subject, and may hold wildcards.
+	// Subject matches the original message's subject, and may contain wildcards.
 	Subject string
-	// Key is a key, or its name in [Retry.Key]. That of the empty key is "~".
+	// Key matches the message's key. Give the key itself, or its name as [Retry.Key] shows it. The
+	// name of the empty key is "~".
 	Key string
-	// ErrorContains is a piece of the error's text, in the same case.
+	// ErrorContains matches a substring of [Retry.Error]. It is case-sensitive.
 	ErrorContains string
-	// Cause is that of a [Group]. An error's whole text selects its cause too.
+	// Cause selects the retries of one [Group]. Give the group's Cause, or the whole text of an
+	// error with that cause.
 	Cause string
 	State State
-	// StreamSeq is the original's sequence in its stream.
+	// StreamSeq matches the original message's sequence in its stream.
 	StreamSeq uint64
-	// DueFrom and DueBefore bound Retry.Due, which may equal DueFrom but not DueBefore.
+	// DueFrom and DueBefore select the retries with DueFrom <= Due < DueBefore.
 	DueFrom, DueBefore time.Time
-	// MinID and MaxID bound Retry.ID, which may equal either. With the last ID of a list
-	// as MaxID, a cancel spares the retries that came after it.
+	// MinID and MaxID select the retries with MinID <= ID <= MaxID. To cancel only what a list has
+	// shown, set MaxID to the list's last ID.
 	MinID, MaxID uint64
 }
 
 var states = []State{Parked, Snoozed, Delayed, SetAside, Ready}
 
-// checked returns a copy of a filter that may be nil.
+// checked validates a filter, which may be nil, and returns a copy.
 func (f *Filter) checked() (Filter, error) {
 	switch {
 	case f == nil:
@@ -48,16 +50,16 @@ func (f *Filter) checked() (Filter, error) {
 	return *f, nil
 }
 
-// matcher tests all fields but the IDs, which bound the scan.
-func (f *Filter) matcher() func(found) bool {
+// matcher returns a test of all fields except MinID and MaxID, which bound the scan instead.
+func (f *Filter) matcher() func(scanned) bool {
 	hasCause, token := cause.Matcher(f.Cause), envelope.TokenOfLabel(f.Key)
-	hasKey := func(r found) bool {
+	hasKey := func(r scanned) bool {
 		if r.Place.Key != "" {
 			return r.Place.Key == token || r.Place.Key == f.Key
 		}
 		return r.Key != "" && envelope.TokenOfLabel(r.Key) == token
 	}
-	return func(r found) bool {
+	return func(r scanned) bool {
 		return (f.StreamSeq == 0 || f.StreamSeq == r.Origin.Sequence) &&
 			(f.Subject == "" || wire.Covers(f.Subject, r.Subject)) &&
 			(f.Key == "" || hasKey(r)) &&

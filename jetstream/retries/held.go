@@ -14,40 +14,47 @@ import (
 // Reason says why a key is held up.
 type Reason string
 
-// The reasons. Where several hold, the later one in this list is given.
+// The reasons for which a key is held up. If several apply, the last of them in this list is
+// reported.
 const (
-	// HeldByLimit is a key at its concurrency or its rate.
+	// HeldByLimit means that the key has reached its concurrency limit or its rate limit.
 	HeldByLimit Reason = retrystore.HeldByLimit
-	// HeldByOrder is an ordered key whose first message runs, or waits for its time.
+	// HeldByOrder means that the key is ordered, and its first message is running or not yet due.
 	HeldByOrder Reason = retrystore.HeldByOrder
-	// HeldByBreaker is a key whose breaker is open.
+	// HeldByBreaker means that the key's circuit breaker is open.
 	HeldByBreaker Reason = retrystore.HeldByBreaker
-	// HeldByPause is a key that [Queue.PauseKey] has paused.
+	// HeldByPause means that [Queue.PauseKey] has paused the key.
 	HeldByPause Reason = retrystore.HeldByPause
 )
 
 var reasons = []Reason{HeldByLimit, HeldByOrder, HeldByBreaker, HeldByPause}
 
-// HeldKey is a key whose messages wait.
+// HeldKey describes a key whose messages have to wait.
 type HeldKey struct {
-	// Key is the key itself, or "~" for the empty one. For one that is longer than 256 bytes or not
-	// UTF-8, it is "~" and a digest. Every method that takes a key takes this name too.
+	// Key is the key's name, which is usually the key itself. The empty key is named "~". A key
+	// that is longer than 256 bytes or not UTF-8 is named "~" followed by a digest. Every method
+	// that takes a key also accepts its name.
 	Key    string
 	Reason Reason
-	// Waiting counts its messages that are set aside or in a worker's memory. Those that are
-	// parked, NAKed or not yet delivered are not among them.
+	// Waiting counts the key's messages that are set aside or in a worker's memory. It leaves out
+	// those that are parked, NAKed or not yet delivered.
 	Waiting int
-	// Oldest is when the oldest of those was published or replayed, or zero if there is none.
+	// Oldest is when the oldest waiting message was published or replayed, or zero if there is
+	// none.
 	Oldest time.Time
-	// Until is the time of the breaker's next probe, or at which an ordered key's first message is due, or else zero.
+	// Until is when an open breaker next lets a message through as a probe, or when an ordered
+	// key's first message is due. Otherwise it is zero.
 	Until time.Time
-	// Error is empty unless its breaker is open. It is then the start of an error that has opened it.
+	// Error is the start of an error that opened the key's breaker. It is empty unless the breaker
+	// is open.
 	Error string
 }
 
-// HeldKeys returns the keys that are paused, and those that running workers hold up, most messages
-// first. A key shows up about a second after it has begun to wait. A worker tells of some hundreds at
-// most, those with the largest backlogs. unlisted counts the others, once for each worker.
+// HeldKeys returns the keys that are paused or that running workers are holding up, those with the
+// most waiting messages first. A key appears about a second after it has begun to wait.
+//
+// Each worker reports at most some hundreds of keys, those with the largest backlogs. unlisted
+// counts the keys that workers have left out, once for each worker.
 func (q *Queue) HeldKeys(ctx context.Context) (keys []HeldKey, unlisted int, _ error) {
 	store, err := q.refresh(ctx)
 	if store == nil || !store.MayHaveShelves() {
@@ -77,7 +84,7 @@ type heldKeys map[string]*heldKey
 
 type heldKey struct {
 	HeldKey
-	// sample is the place of one of its messages on a shelf, or zero.
+	// sample is the place of one of the key's messages on a shelf, or zero.
 	sample envelope.Place
 }
 
@@ -115,7 +122,8 @@ func (h heldKeys) addReported(r *retrystore.HeldKey) {
 	}
 	k.Key, k.Error = cmp.Or(k.Key, r.Label), cmp.Or(k.Error, r.Error)
 	k.addWaiting(r.InHand, r.Oldest)
-	// A pause is known from the stream, since a report may be from before its end.
+	// Pauses are taken from the stream and not from reports, because a report may be older than the
+	// end of a pause.
 	if reason := Reason(r.Reason); reason != HeldByPause && slices.Index(reasons, reason) > slices.Index(reasons, k.Reason) {
 		if k.Reason, k.Until = reason, (time.Time{}); r.Until != 0 {
 			k.Until = time.Unix(0, r.Until)

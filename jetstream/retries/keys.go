@@ -10,11 +10,13 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// PauseKey has all workers start no message of a key until [Queue.ResumeKey]. Calls that are under way
-// go on. The key's messages are set aside, and lose no attempt. The pause outlasts restarts and deploys.
+// PauseKey stops all workers from starting messages of a key, until [Queue.ResumeKey] is called.
+// Handler calls that are already running go on. The key's messages are set aside in the retry
+// stream, and use up no attempt. The pause survives restarts and deploys.
 //
-// It returns after half a second, in which workers that can reach the server learn of it. At most 1000 keys
-// can be paused. It fails with [ErrNoKeys] if the consumer has had no worker with keys.
+// PauseKey waits half a second before it returns, so that the workers which can reach the server
+// have seen the pause. At most 1000 keys can be paused. It fails with [ErrNoKeys] if no worker with
+// keys has run on the consumer.
 func (q *Queue) PauseKey(ctx context.Context, key string) error {
 	store, err := q.keyedStore(ctx)
 	if err != nil {
@@ -40,9 +42,9 @@ func (q *Queue) ResumeKey(ctx context.Context, key string) (wasPaused bool, _ er
 	return wasPaused, nil
 }
 
-// CloseBreaker closes the breaker of a key in all workers, so that its backlog runs without waiting for
-// a probe. The breaker opens again after as many failures as it first took. A retry of the key
-// still waits for its own time, unless [Queue.RunNow] brings that forward.
+// CloseBreaker closes the circuit breaker of a key in all workers, so that the key's backlog runs
+// without waiting for a successful probe. It takes the full number of failures to open the breaker
+// again. The key's retries still wait for their due times, unless you also call [Queue.RunNow].
 func (q *Queue) CloseBreaker(ctx context.Context, key string) error {
 	store, err := q.keyedStore(ctx)
 	if err != nil {

@@ -1,10 +1,12 @@
-// Package retries lets an operator see and steer the messages that wait in a consumer's retry
+// Package retries lets an operator inspect and change the messages that wait in a consumer's retry
 // stream: list them, run them now or cancel them, and pause or resume a key.
 //
-// [Open] returns the [Queue] of a consumer. It works whether or not a worker runs.
+// [Open] returns the [Queue] of a consumer. It works whether or not a worker is running.
 //
-// A retry that was NAKed waits in the consumer itself, where the server neither lists nor changes it.
-// [Queue.InConsumer] counts those. A worker's ParkAfter says which retries go to the retry stream.
+// A worker delays a retry in one of two ways, depending on its ParkAfter setting. It either parks
+// the message, which stores a copy in the retry stream, or NAKs it with a delay. A NAKed message
+// waits in the consumer itself, where the server can neither list nor change it. Only
+// [Queue.InConsumer] counts those messages.
 package retries
 
 import (
@@ -20,7 +22,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// Queue is the retries of one consumer. It is safe for many goroutines, and needs no closing.
+// Queue gives access to the retries of one consumer. It is safe for concurrent use, and needs no
+// closing.
 type Queue struct {
 	consumer *jetstream.Consumer
 	names    envelope.Retries
@@ -44,8 +47,9 @@ func Open(ctx context.Context, c *jetstream.Consumer) (*Queue, error) {
 // Name returns the name of the retry stream, which need not exist.
 func (q *Queue) Name() string { return q.names.Name() }
 
-// InConsumer returns how many of the consumer's own messages are delivered and not acked: those that
-// are being handled, and those that wait after a NAK. No other method sees them.
+// InConsumer returns how many of the source consumer's messages are delivered but not acked: those
+// that are being handled, and those that wait after a NAK. They are not in the retry stream, so no
+// other method of Queue sees them.
 func (q *Queue) InConsumer(ctx context.Context) (int, error) {
 	info, err := q.consumer.Info(ctx)
 	if err != nil {
@@ -75,7 +79,7 @@ func (q *Queue) refresh(ctx context.Context) (*retrystore.Store, error) {
 	return store, nil
 }
 
-// readError passes nil through.
+// readError adds context to a read's error. It returns nil for nil.
 func (q *Queue) readError(err error) error {
 	if err == nil {
 		return nil

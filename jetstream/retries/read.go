@@ -11,11 +11,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// List yields the retries that match f and were there when it began, in the order of their IDs. It
-// reads ahead, so it can yield one that has run a moment ago. It misses one that gets a new ID meanwhile.
+// List yields the retries that match f, in the order of their IDs. It covers the retries that were
+// stored when it began, so it misses one that gets a new ID meanwhile. It reads ahead, so it can
+// yield a retry that ran a moment ago.
 //
-// A retry that cannot be read yields [ErrUnknownVersion] or [ErrDamaged], with its ID in the
-// text, and the list goes on if the loop does. Any other error is the last item.
+// For a retry that cannot be read, List yields [ErrUnknownVersion] or [ErrDamaged] with the ID in
+// the error's text, and goes on unless the loop breaks. Any other error ends the list.
 func (q *Queue) List(ctx context.Context, f *Filter) iter.Seq2[*Retry, error] {
 	return func(yield func(*Retry, error) bool) {
 		for r, err := range q.scan(ctx, f) {
@@ -45,12 +46,13 @@ func (q *Queue) Get(ctx context.Context, id uint64) (*Retry, error) {
 	return nil, fmt.Errorf("%w: %d", ErrRetryNotFound, id)
 }
 
-// Count returns the number of retries that match f. With no filter it reads none. Otherwise those
-// that cannot be read are left out, and reported in an error that comes with the count.
+// Count returns the number of retries that match f. With an empty filter it reads no retry. With
+// any other filter it reads them, and leaves out those that are unreadable. It then returns both
+// the count and an error.
 func (q *Queue) Count(ctx context.Context, f *Filter) (int, error) {
 	if f != nil && *f != (Filter{}) {
 		var run bulk.Run
-		q.each(ctx, f, &run, func(r found) { run.Note(r.Sequence, nil) })
+		q.each(ctx, f, &run, func(r scanned) { run.Note(r.Sequence, nil) })
 		return run.Wait()
 	}
 	store, err := q.refresh(ctx)
@@ -61,8 +63,8 @@ func (q *Queue) Count(ctx context.Context, f *Filter) (int, error) {
 	return int(n), q.readError(err)
 }
 
-// each calls do for the retries that match f, until the run fails. do tells the run of each result.
-func (q *Queue) each(ctx context.Context, f *Filter, run *bulk.Run, do func(found)) {
+// each calls do for the retries that match f, until run fails. do must record each result in run.
+func (q *Queue) each(ctx context.Context, f *Filter, run *bulk.Run, do func(scanned)) {
 	for r, err := range q.scan(ctx, f) {
 		if err != nil {
 			run.Note(0, err)
@@ -75,24 +77,25 @@ func (q *Queue) each(ctx context.Context, f *Filter, run *bulk.Run, do func(foun
 	}
 }
 
-// scan stops where the stream ended when it began, so it never meets a retry that it has had stored anew.
-func (q *Queue) scan(ctx context.Context, f *Filter) iter.Seq2[found, error] {
-	return func(yield func(found, error) bool) {
+// scan yields the retries that match f. It stops at the sequence that was last when it began, so it
+// never meets a retry that its caller has stored again.
+func (q *Queue) scan(ctx context.Context, f *Filter) iter.Seq2[scanned, error] {
+	return func(yield func(scanned, error) bool) {
 		filter, err := f.checked()
 		if err != nil {
-			yield(found{}, err)
+			yield(scanned{}, err)
 			return
 		}
 		store, err := q.refresh(ctx)
 		if err != nil {
-			yield(found{}, err)
+			yield(scanned{}, err)
 		}
 		if store == nil {
 			return
 		}
 		matches := filter.matcher()
 		for w, err := range store.Scan(ctx, filter.MinID, filter.MaxID) {
-			if r := (found{w, store}); (err != nil || matches(r)) && !yield(r, q.readError(err)) {
+			if r := (scanned{w, store}); (err != nil || matches(r)) && !yield(r, q.readError(err)) {
 				return
 			}
 		}

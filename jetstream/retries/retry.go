@@ -13,15 +13,18 @@ import (
 type State string
 
 const (
-	// Parked has failed, and waits for its delay.
+	// Parked is a message that has failed and waits for its retry delay to pass.
 	Parked State = "parked"
-	// Snoozed waits for the time that its handler has asked for, or for a worker with a route for it.
+	// Snoozed is a message that waits for the time that its handler asked for, or for a worker that
+	// has a route for it.
 	Snoozed State = "snoozed"
-	// Delayed has not run yet, and waits for its NotBefore.
+	// Delayed is a message that has not run yet and waits for its NotBefore time.
 	Delayed State = "delayed"
-	// SetAside is due, and waits for its key. It stays so while it is handled.
+	// SetAside is a message that is due, but whose key is held up. It keeps this state while it is
+	// being handled.
 	SetAside State = "set-aside"
-	// Ready is due, and waits for a worker. It stays so while it is handled, and if it is then NAKed.
+	// Ready is a message that is due and waits for a worker. It keeps this state while it is being
+	// handled, and also if the worker then NAKs it.
 	Ready State = "ready"
 )
 
@@ -30,45 +33,51 @@ type Attempt = deadletter.Attempt
 
 // Retry is a message that waits in the retry stream.
 type Retry struct {
-	// ID names the retry in its queue. It gets a higher one whenever it is stored anew: when it
-	// falls due, is brought forward or fails again. StreamSeq stays the same.
+	// ID identifies the retry in its queue. The retry gets a new, higher ID whenever it is stored
+	// again: when it falls due, is brought forward or fails again. StreamSeq stays the same.
 	ID    uint64
 	State State
-	// Stored is when the queue stored it. Due is the time before which it does not run, or Stored if it has none.
+	// Stored is when the retry was stored under this ID. Due is the earliest time at which it runs,
+	// and equals Stored if it has no due time.
 	Stored, Due time.Time
 
-	// Subject, Header and Data are those of the original, byte for byte.
+	// Subject, Header and Data are those of the original message, byte for byte.
 	Subject string
 	Header  msg.Header
 	Data    []byte
 
-	// Stream, Domain and StreamSeq are the original's place, and Published is when it got there.
+	// Stream, Domain and StreamSeq identify the original message. Published is when its stream
+	// stored it.
 	Stream, Domain string
 	StreamSeq      uint64
 	Published      time.Time
 	Consumer       string
-	// Key names its key as [HeldKey.Key] does. It is empty if a worker without a Key has
-	// stored the retry, and for a replay that has not run yet.
+	// Key is the name of the message's key, as in [HeldKey.Key]. It is empty if the worker that
+	// stored the retry has no Key function, and for a replay that has not run yet.
 	Key string
 
-	// Attempts counts those that have failed since the last replay, and Snoozes the other calls.
+	// Attempts counts the failed attempts since the last replay. Snoozes counts the handler calls
+	// that ended in a snooze or found no route. Replays counts the replays from the dead-letter
+	// queue.
 	Attempts, Snoozes, Replays int
-	// FirstFailed and LastFailed span those attempts. They are zero where they are not known.
+	// FirstFailed and LastFailed are when the first and the last of those attempts failed, or zero
+	// if that is not known.
 	FirstFailed, LastFailed time.Time
 	// Error is the start of the last error's text, which may be a snooze's reason. It may
 	// hold line breaks and control characters.
 	Error string
-	// History has the last failures, oldest first. How many is up to the worker's Config.History.
+	// History has the most recent failures, oldest first. The worker's Config.History sets how many
+	// are kept.
 	History []Attempt
 }
 
-// found is a retry as a scan has met it.
-type found struct {
+// scanned is a retry that a scan has found, with the store that holds it.
+type scanned struct {
 	*retrystore.Waiting
 	store *retrystore.Store
 }
 
-func (f found) state() State {
+func (f scanned) state() State {
 	switch {
 	case f.Holder == retrystore.InQueue:
 		return Ready
@@ -82,11 +91,11 @@ func (f found) state() State {
 	return Parked
 }
 
-func (f found) errorText() string { return cmp.Or(f.SnoozeReason, f.Error) }
+func (f scanned) errorText() string { return cmp.Or(f.SnoozeReason, f.Error) }
 
-func (f found) key() string { return cmp.Or(f.Key, f.Place.Key) }
+func (f scanned) key() string { return cmp.Or(f.Key, f.Place.Key) }
 
-func (f found) retry() *Retry {
+func (f scanned) retry() *Retry {
 	o := &f.Origin
 	var history []Attempt
 	for _, a := range f.Failures() {

@@ -10,17 +10,21 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// RunNow makes the retries that match f due, and returns how many, with an error too. Those that
-// are due already, or will be within half a second, are left alone and not counted. Each runs once,
-// with the attempts that it has had. It still waits for a pause, and for its key's limits and order.
+// RunNow makes the retries that match f due at once, and returns how many it changed. The count is
+// valid even with an error. It skips retries that are already due, or will be within half a second.
 //
-// When ctx ends it finishes the retries in hand, and returns the context's error.
+// Each retry runs once, and keeps its count of attempts. It still waits if the consumer or its key
+// is paused, and for its key's limits and order.
+//
+// When ctx ends, RunNow finishes the retries that it has started on, and returns the context's
+// error.
 func (q *Queue) RunNow(ctx context.Context, f *Filter) (int, error) { return q.RunNowEach(ctx, f, nil) }
 
-// RunNowEach is RunNow that calls onDue, unless that is nil, with the former ID of each retry that it has made due.
+// RunNowEach is like [Queue.RunNow], but also calls onDue with the former ID of each retry that it
+// has made due. onDue may be nil.
 func (q *Queue) RunNowEach(ctx context.Context, f *Filter, onDue func(id uint64)) (int, error) {
-	run, news := bulk.Run{OnDone: onDue}, new(shelfNews)
-	q.each(ctx, f, &run, func(r found) {
+	run, changes := bulk.Run{OnDone: onDue}, new(shelfChanges)
+	q.each(ctx, f, &run, func(r scanned) {
 		if !r.store.HasTimeLeft(r.Waiting) {
 			return
 		}
@@ -32,11 +36,11 @@ func (q *Queue) RunNowEach(ctx context.Context, f *Filter, onDue func(id uint64)
 				err = fmt.Errorf("retries: run retry %d now: %w", r.Sequence, err)
 			}
 			if !retrystore.LacksRoom(err) { // A write that has got no answer may have been stored.
-				news.add(r)
+				changes.add(r)
 			}
-			return cmp.Or(err, news.send(ctx, retrystore.MaxNoticed))
+			return cmp.Or(err, changes.send(ctx, retrystore.MaxNoticed))
 		})
 	})
 	n, err := run.Wait()
-	return n, errors.Join(err, news.send(context.WithoutCancel(ctx), 1))
+	return n, errors.Join(err, changes.send(context.WithoutCancel(ctx), 1))
 }

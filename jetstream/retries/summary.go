@@ -8,10 +8,10 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/cause"
 )
 
-// Group is the retries whose errors have one cause.
+// Group describes the retries whose last errors have the same cause.
 type Group struct {
-	// Cause is their error with its variable parts masked, as for dead letters, or "(no error)"
-	// for those that have had none. [Filter.Cause] selects the group.
+	// Cause is the error text with its variable parts masked, as in [deadletter.Group], or "(no
+	// error)" for retries that have none. Use it as [Filter.Cause] to select the group.
 	Cause string
 	Count int
 	// First and Last are when the oldest and the newest retry were stored.
@@ -22,14 +22,14 @@ type Group struct {
 }
 
 // Summarize groups the retries that match f by the cause of their last error, largest group first.
-// Retries that cannot be read are left out, and reported in an error that comes with the groups.
+// It leaves out retries that cannot be read, and then returns both the groups and an error.
 //
-// Beyond 10,000 causes the rarest are put together in a last group, "(other causes)", which no
-// filter selects. The count of another group may then be too low.
+// If there are more than 10,000 causes, the rarest are merged into a last group, "(other causes)",
+// which no filter selects. The counts of the other groups may then be too low.
 func (q *Queue) Summarize(ctx context.Context, f *Filter) ([]Group, error) {
 	var run bulk.Run
 	var tally cause.Tally
-	q.each(ctx, f, &run, func(r found) { tally.Add(r.Sequence, r.errorText(), r.Origin.Consumer, r.Stored) })
+	q.each(ctx, f, &run, func(r scanned) { tally.Add(r.Sequence, r.errorText(), r.Origin.Consumer, r.Stored) })
 	_, err := run.Wait()
 	if run.Failed() {
 		return nil, err

@@ -1,5 +1,5 @@
-// Package bulk carries out one action on many stored records: several at a time, in bounded
-// memory, and past the records that have a fault of their own.
+// Package bulk carries out one action on many stored records. It works on several records at a
+// time, in bounded memory, and goes on after an error that concerns only one record.
 package bulk
 
 import (
@@ -13,8 +13,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// So many tasks, with records of so many bytes, are under way at most. That is enough for
-// thousands a second over a slow link, and far below what a server queues for its API.
+// At most maxTasks actions run at once, on records of at most maxBytes in all. That is enough for
+// thousands of records a second over a slow link, and far below what a server queues for its API.
 const maxTasks, maxBytes = 128, 8 << 20
 
 // ErrNothingToDo is the result for a record that is gone, or that needs no action. It is not counted.
@@ -24,11 +24,12 @@ type passedOverError struct{ error }
 
 func (e *passedOverError) Unwrap() error { return e.error }
 
-// PassOver marks the fault of one record, which must not hold up those behind it. A record
-// that cannot be read needs no mark.
+// PassOver marks an error that concerns only one record, so that the run goes on with the next. An
+// error for which envelope.IsUnreadable is true needs no mark.
 func PassOver(err error) error { return &passedOverError{err} }
 
-// Run counts the results of an action. The zero value is ready. It is for one goroutine.
+// Run runs actions and counts their results. The zero value is ready to use. It is not safe for
+// concurrent use.
 type Run struct {
 	// OnDone, unless it is nil, is called for each success, on the goroutine that uses the Run.
 	OnDone func(id uint64)
@@ -37,7 +38,8 @@ type Run struct {
 	bytes int
 
 	done, passed int
-	// firstPassed has the first fault that is marked with PassOver, and firstUnreadable that of the first record that cannot be read.
+	// firstPassed is the first error marked with PassOver, and firstUnreadable the first error for
+	// an unreadable record. fatal is the first error of any other kind, which ends the run.
 	firstPassed, firstUnreadable, fatal error
 }
 
@@ -48,7 +50,7 @@ type task struct {
 	ended chan struct{}
 }
 
-// Note takes the result for one record.
+// Note records the result for one record.
 func (r *Run) Note(id uint64, err error) {
 	_, passed := errors.AsType[*passedOverError](err)
 	switch {
@@ -69,13 +71,15 @@ func (r *Run) Note(id uint64, err error) {
 // Done returns the number of successes so far.
 func (r *Run) Done() int { return r.done }
 
-// Failed reports whether a result has been a fault that ends the run.
+// Failed reports whether an error has ended the run.
 func (r *Run) Failed() bool { return r.fatal != nil }
 
-// Go starts the action on a record once there is room, unless the run has failed or ctx has ended.
-// An action that has begun outlasts ctx, so that it is never left half done.
+// Go waits until there is room, and then starts action in a goroutine, unless the run has failed or
+// ctx has ended. The end of ctx does not cancel an action that has started, so none is left half
+// done.
 //
-// The room begins at one task and grows with each success, so a fault that all would meet is met once.
+// At first only one action runs at a time, and each success allows one more. So an error that every
+// record would meet occurs only once.
 func (r *Run) Go(ctx context.Context, id uint64, size int, action func(context.Context) error) (started bool) {
 	for r.tasks.Len() > min(r.done, maxTasks-1) || r.tasks.Len() > 0 && r.bytes+size > maxBytes {
 		r.endOldest()
@@ -103,7 +107,8 @@ func (r *Run) endOldest() {
 	r.Note(t.id, t.err)
 }
 
-// Sleep takes results for a time, or until ctx ends or the run fails.
+// Sleep waits for d, or until ctx ends or the run fails. Meanwhile it records the results of
+// actions that finish.
 func (r *Run) Sleep(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
@@ -125,8 +130,9 @@ func (r *Run) Sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// Wait waits for the tasks that are under way. It returns the number of successes so far,
-// with the fault that has ended the run, and the first of each kind that was passed over.
+// Wait waits for the running actions, and returns the number of successes so far. The error joins
+// the one that ended the run, the first that was marked with PassOver, and the first for an
+// unreadable record.
 func (r *Run) Wait() (int, error) {
 	for r.tasks.Len() > 0 {
 		r.endOldest()

@@ -23,27 +23,29 @@ const (
 const version = 1
 
 var (
-	// ErrUnknownVersion reports a record that a later release wrote. It must be kept.
+	// ErrUnknownVersion reports a record that was written by a later release. The caller must leave
+	// the record stored.
 	ErrUnknownVersion = errors.New("reprise: unknown version of a stored format")
-	// ErrDamaged reports a stored message that is no record, or whose parts are missing.
+	// ErrDamaged reports a stored message that is not a valid record, or a record whose parts are
+	// missing.
 	ErrDamaged = errors.New("reprise: damaged stored message")
 )
 
-// IsUnreadable reports the error of one record, after which the others can still be read.
+// IsUnreadable reports whether err concerns only one record, so that a scan can go on to the next.
 func IsUnreadable(err error) bool {
 	return errors.Is(err, ErrUnknownVersion) || errors.Is(err, ErrDamaged)
 }
 
-// label is all that every version of a head has in common.
-type label struct {
+// versionTag holds the two fields that the head has in every version of the format.
+type versionTag struct {
 	Format  Format `json:"format"`
 	Version int64  `json:"version"`
 }
 
-// head is the line of JSON that starts a record. The subject, header and data follow
-// it as they are, since they need not be UTF-8.
+// head is the line of JSON that starts a record. The subject, header and data follow it as raw
+// bytes, because they need not be UTF-8.
 type head struct {
-	label
+	versionTag
 	Stream       string          `json:"stream"`
 	Consumer     string          `json:"consumer"`
 	Domain       string          `json:"domain,omitempty"`
@@ -71,7 +73,8 @@ func Encode(f Format, r *Record) []byte {
 	return slices.Concat(encodeHead(f, r, nil, MaxErrorText), []byte(r.Header.String()), r.Data)
 }
 
-// Reencode returns the payload of a record from Decode whose history has changed. One that is in parts keeps them.
+// Reencode encodes a record that came from [Decode] and whose history or due time has changed. A
+// record that is in parts goes on referring to the same parts.
 func Reencode(f Format, r *Record) []byte {
 	if r.Parts == nil {
 		return Encode(f, r)
@@ -79,8 +82,9 @@ func Reencode(f Format, r *Record) []byte {
 	return encodeHead(f, r, r.Parts, MaxErrorText)
 }
 
-// EncodeHead returns the payload of a record that is in parts. It gives up as much of the
-// error's text and the history as it must to stay within size, which a long subject may exceed all the same.
+// EncodeHead returns the payload of a record whose header and data are in the parts p. It shortens
+// the error text and the history until the payload fits in size bytes. With a very long subject the
+// payload can still be larger.
 func EncodeHead(f Format, r *Record, p *Parts, size int) []byte {
 	for text := MaxErrorText; ; text /= 2 {
 		if payload := encodeHead(f, r, p, text); len(payload) <= size || text == 0 {
@@ -99,8 +103,8 @@ func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
 	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(&head{ // Strings and integers always encode.
-		label:  label{f, version},
-		Stream: r.Origin.Stream, Consumer: r.Origin.Consumer, Domain: r.Origin.Domain,
+		versionTag: versionTag{f, version},
+		Stream:     r.Origin.Stream, Consumer: r.Origin.Consumer, Domain: r.Origin.Domain,
 		Sequence: r.Origin.Sequence, Stored: unixNano(r.Origin.Time),
 		Attempts: max(r.Attempts, 0), Replays: max(r.Replays, 0), Replayed: unixNano(r.Replayed),
 		FirstFailed: unixNano(r.FirstFailed), LastFailed: unixNano(r.LastFailed),
@@ -114,18 +118,19 @@ func encodeHead(f Format, r *Record, p *Parts, errorText int) []byte {
 	return line.Bytes()
 }
 
-// Decode reads the payload of a record's own message, with which the result shares its
-// Data. If the record is in parts, its Header and Data are empty until they are loaded.
+// Decode parses the payload of a record's main message. The record's Data points into payload. If
+// the record is in parts, its Header and Data stay empty until [Record.Join] is called.
 func Decode(f Format, payload []byte) (*Record, error) {
 	line, rest, found := bytes.Cut(payload, []byte("\n"))
 	var h head
 	var err error
 	if !h.readQuickly(line) {
-		// A field of another type is skipped, so the label of any version is read.
+		// Unmarshal skips a field of an unexpected type and goes on, so it finds the format and
+		// version even in the head of a later version.
 		h = head{}
 		err = json.Unmarshal(line, &h)
 	}
-	if !found || h.Format != f || err != nil && json.Unmarshal(line, &h.label) != nil {
+	if !found || h.Format != f || err != nil && json.Unmarshal(line, &h.versionTag) != nil {
 		return nil, fmt.Errorf("%w: it does not start with a line of JSON of the format %s", ErrDamaged, f)
 	}
 	if h.Version != version {
@@ -151,7 +156,8 @@ func Decode(f Format, payload []byte) (*Record, error) {
 	return r, nil
 }
 
-// check vouches for the sizes, and for each field that becomes a token of a subject.
+// check validates the sizes, the counts, and each field that becomes a token of a subject.
+// following is the number of bytes after the line of JSON.
 func (h *head) check(following int) error {
 	size := uint64(h.SubjectSize)
 	if h.Parts == nil {

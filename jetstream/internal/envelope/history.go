@@ -8,7 +8,8 @@ import (
 const (
 	// MaxHistory is the most bytes that a record's history takes.
 	MaxHistory = 8 << 10
-	// To fit in that, errors are cut from the longest length down to the shortest. Only then are the oldest attempts dropped.
+	// To fit a history in MaxHistory, its error texts are first shortened, from longestPastError
+	// down to shortestPastError. Only if that is not enough are the oldest attempts dropped.
 	longestPastError, shortestPastError = 1024, 128
 	longestWorkerName                   = 128
 )
@@ -26,12 +27,13 @@ type storedAttempt struct {
 	N           int           `json:"attempt"`
 	Failed      int64         `json:"failed_ns"`
 	HandlerTime time.Duration `json:"handler_ns,omitempty"`
-	// Error is nil if it is the record's own.
+	// Error is nil if it equals the record's Error.
 	Error  *string `json:"error,omitempty"`
 	Worker string  `json:"worker,omitempty"`
 }
 
-// Failures returns the history, oldest first. A record that was written without one has its last failure.
+// Failures returns the history, oldest first. For a record that was written without a history, it
+// returns the last failure alone.
 func (r *Record) Failures() []Attempt {
 	if len(r.History) > 0 || r.Attempts == 0 || r.LastFailed.IsZero() {
 		return r.History
@@ -39,7 +41,8 @@ func (r *Record) Failures() []Attempt {
 	return []Attempt{{N: r.Attempts, Failed: r.LastFailed, Error: r.Error}}
 }
 
-// TakeFailures gives the record what a later one of the same message knows of its failures, except their count.
+// TakeFailures copies the failure times, the error and the history from a later record of the same
+// message. It clears SnoozeReason, and leaves Attempts unchanged.
 func (r *Record) TakeFailures(later *Record) {
 	r.FirstFailed, r.LastFailed, r.Error, r.History, r.SnoozeReason = later.FirstFailed, later.LastFailed, later.Error, later.History, ""
 }
@@ -53,7 +56,7 @@ func (r *Record) HistorySize() (size int) {
 	return min(size, MaxHistory) + min(len(r.Error), MaxErrorText)
 }
 
-// encodeHistory returns as much of the end of a record's history as fits in size bytes.
+// encodeHistory returns the newest attempts of a record's history, as many as fit in size bytes.
 func encodeHistory(r *Record, size int) []storedAttempt {
 	for text := longestPastError; ; text /= 2 {
 		stored, first, left := make([]storedAttempt, len(r.History)), len(r.History), size

@@ -16,7 +16,8 @@ const DueConsumer = "due"
 // Retries names the retry stream of one consumer, and its subjects.
 type Retries struct{ Stream, Consumer string }
 
-// Name returns the retry stream's name. The digest tells "A_B" and "C" from "A" and "B_C".
+// Name returns the retry stream's name. It ends in a digest, because the stream "A_B" with the
+// consumer "C" would otherwise get the same name as "A" with "B_C".
 func (r Retries) Name() string {
 	const most = 100
 	return "REPRISE_RETRY_" + cut(r.Stream, most) + "_" + cut(r.Consumer, most) + "_" + digest(r.Stream+"."+r.Consumer)
@@ -28,7 +29,7 @@ func (r Retries) Subjects() string { return r.Prefix() + ">" }
 // Due returns the subject of the retries that are due, which DueConsumer reads.
 func (r Retries) Due() string { return r.Prefix() + "due" }
 
-// Schedule returns the subject on which one original waits.
+// Schedule returns the subject of the parked retry of an original message.
 func (r Retries) Schedule(o Origin) string { return r.Prefix() + "wait." + o.key() }
 
 // IsSchedule reports whether a subject is one that Schedule returns.
@@ -36,14 +37,17 @@ func (r Retries) IsSchedule(subject string) bool {
 	return strings.HasPrefix(subject, r.Prefix()+"wait.")
 }
 
-// Parts returns the filter of the parts of large records that were due at once.
+// Parts returns the filter that matches the parts of large records which were stored directly on
+// the due subject.
 func (r Retries) Parts() string { return r.Prefix() + "part.>" }
 
-// WaitingParts returns the filter of the parts of large parked retries. They stand apart since
-// a worker may remove whatever is under Parts, ten minutes old, and older than every due message.
+// WaitingParts returns the filter that matches the parts of large parked retries.
+//
+// They cannot share the subjects of Parts: a worker may remove anything there that is ten minutes
+// old and older than every due message, and a parked retry can wait for longer.
 func (r Retries) WaitingParts() string { return r.Prefix() + "body.>" }
 
-// Set returns the subject under which the parts of one record are.
+// Set returns the subject prefix of the parts of one record.
 func (r Retries) Set(o Origin, p *Parts) string {
 	if p.Waits {
 		return r.Prefix() + "body." + o.key() + "." + p.Set
@@ -51,27 +55,28 @@ func (r Retries) Set(o Origin, p *Parts) string {
 	return r.Prefix() + "part." + o.key() + "." + p.Set
 }
 
-// OwnerOf returns the subject of the parked retry that a set under WaitingParts was written for.
+// OwnerOf returns the subject of the parked retry that a set of parts under WaitingParts belongs
+// to.
 func (r Retries) OwnerOf(set string) string { return ownerOf(set, r.Prefix(), "body", "wait") }
 
-// Markers returns the filter of all that is kept about the work and is no message: crash
-// markers, turns, claims, shared limits, notes, and what operators and workers tell each other.
+// Markers returns the filter that matches all bookkeeping messages: crash markers, turns, claims on
+// shelves, shared limits, notes, pauses, notices, answers and reports.
 func (r Retries) Markers() string { return r.Prefix() + "trial.>" }
 
 // Marker returns the subject of an original's crash markers.
 func (r Retries) Marker(o Origin) string { return r.Prefix() + "trial." + o.key() }
 
-// Turn returns the subject that names the worker of a pinned group whose turn it is.
+// Turn returns the subject that stores which worker of a pinned group may run due retries.
 func (r Retries) Turn() string { return r.Prefix() + "trial.turn" }
 
-// Prefix starts each of the stream's subjects.
+// Prefix returns the prefix that all the stream's subjects share.
 func (r Retries) Prefix() string { return root + "RETRY." + r.Stream + "." + r.Consumer + "." }
 
 // Letters names the dead-letter stream of one source stream, and its subjects.
 type Letters struct{ Stream string }
 
-// Name returns the dead-letter stream's name. One that had to be cut is longer than
-// any that was not, so the two kinds cannot meet.
+// Name returns the dead-letter stream's name. A source name that is too long is cut and gets a
+// digest. The result is longer than any uncut name, so the two kinds cannot collide.
 func (l Letters) Name() string {
 	const prefix, most = "REPRISE_DEAD_", 200
 	if len(l.Stream) <= most {
@@ -83,10 +88,11 @@ func (l Letters) Name() string {
 // Subjects returns the filter of all the stream's subjects.
 func (l Letters) Subjects() string { return l.Prefix() + ">" }
 
-// Letter returns the subject of the one letter of an original and its consumer.
+// Letter returns the subject of the letter for an original message and the consumer that failed on
+// it.
 func (l Letters) Letter(o Origin) string { return l.Prefix() + "letter." + o.Consumer + "." + o.key() }
 
-// Of returns the filter of a consumer's letters, or of all letters for "".
+// Of returns the filter that matches a consumer's letters, or all letters if consumer is empty.
 func (l Letters) Of(consumer string) string {
 	if consumer == "" {
 		return l.Prefix() + "letter.>"
@@ -97,18 +103,19 @@ func (l Letters) Of(consumer string) string {
 // Parts returns the filter of the parts of large letters.
 func (l Letters) Parts() string { return l.Prefix() + "part.>" }
 
-// Set returns the subject under which the parts of one letter are.
+// Set returns the subject prefix of the parts of one letter.
 func (l Letters) Set(o Origin, p *Parts) string {
 	return l.Prefix() + "part." + o.Consumer + "." + o.key() + "." + p.Set
 }
 
-// OwnerOf returns the subject of the letter that a set was written for.
+// OwnerOf returns the subject of the letter that a set of parts belongs to.
 func (l Letters) OwnerOf(set string) string { return ownerOf(set, l.Prefix(), "part", "letter") }
 
-// Prefix starts each of the stream's subjects.
+// Prefix returns the prefix that all the stream's subjects share.
 func (l Letters) Prefix() string { return root + "DEAD." + l.Stream + "." }
 
-// InDomain returns the form of a prefix that only the stream in one JetStream domain listens on.
+// InDomain adds the name of a JetStream domain to a subject prefix. Only the stream in that domain
+// listens on the result.
 func InDomain(prefix, domain string) string {
 	return root + "DOMAIN." + domain + "." + strings.TrimPrefix(prefix, root)
 }
@@ -117,7 +124,8 @@ func ownerOf(set, prefix, partToken, ownerToken string) string {
 	return prefix + ownerToken + strings.TrimPrefix(set[:strings.LastIndexByte(set, '.')], prefix+partToken)
 }
 
-// key holds the stored time because a stream that is made anew repeats its sequences.
+// key returns the subject tokens that identify an original message. It includes the stored time,
+// because a stream that is deleted and created again repeats its sequences.
 func (o Origin) key() string {
 	return strconv.FormatUint(o.Sequence, 10) + "." + strconv.FormatInt(unixNano(o.Time), 10)
 }

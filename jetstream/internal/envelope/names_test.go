@@ -39,7 +39,7 @@ func TestNamesAreThoseOfTheSpecification(t *testing.T) {
 
 func TestStreamNamesAreValidAndDistinct(t *testing.T) {
 	t.Parallel()
-	// Names with a long start in common, and underscores, are the ones that could meet.
+	// Names with underscores or a long common prefix are the most likely to collide.
 	name := rapid.Custom(func(t *rapid.T) string {
 		start := strings.Repeat(rapid.SampledFrom([]string{"a", "é", "語"}).Draw(t, "rune"), 255)
 		length := rapid.SampledFrom([]int{0, 0, 99, 100, 197, 200, 252}).Draw(t, "length")

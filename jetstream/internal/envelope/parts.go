@@ -13,7 +13,7 @@ type Parts struct {
 	Set    string `json:"set"`
 	Count  int    `json:"count"`
 	SHA256 string `json:"sha256"`
-	// Waits marks the parts of a parked retry, which have subjects of their own: see [Retries.Set].
+	// Waits is true for the parts of a parked retry, which are stored under [Retries.WaitingParts].
 	Waits bool `json:"waits,omitempty"`
 
 	headerSize, dataSize uint32
@@ -29,7 +29,8 @@ func Split(r *Record, set string, size int) (*Parts, [][]byte) {
 	}, pieces
 }
 
-// Join fills in the Header and Data of a decoded record from its pieces, end to end.
+// Join fills in the Header and Data of a decoded record. content is the payloads of its parts,
+// concatenated in order.
 func (r *Record) Join(content []byte) error {
 	p := r.Parts
 	if uint64(len(content)) != uint64(p.headerSize)+uint64(p.dataSize) || checksum(content) != p.SHA256 {

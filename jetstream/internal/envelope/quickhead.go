@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// readQuickly reads a head in the form that this package writes, several times as fast as
-// encoding/json, which would take half the time of a list. For any other line, valid or not,
-// it reports false and leaves h half filled.
+// readQuickly is a fast path that parses a head in the exact form that this package writes. It is
+// several times as fast as encoding/json, which would take half the time of listing records. For
+// any other line, valid or not, it returns false and leaves h partly filled.
 func (h *head) readQuickly(line []byte) bool {
 	r := headReader{rest: line}
 	for more := r.skip('{'); more; more = r.next('}') {
@@ -88,13 +88,13 @@ func (r *headReader) history() (history []storedAttempt) {
 	return history
 }
 
-// headReader reads JSON that has no white space. Once it has failed, its results mean nothing.
+// headReader reads JSON that has no white space. Once failed is set, its methods return garbage.
 type headReader struct {
 	rest   []byte
 	failed bool
 }
 
-// skip passes over a byte that must come next, and reports whether all is well so far.
+// skip consumes the byte c, which must come next. It reports whether the reader has not failed.
 func (r *headReader) skip(c byte) bool {
 	if r.failed = r.failed || len(r.rest) == 0 || r.rest[0] != c; !r.failed {
 		r.rest = r.rest[1:]
@@ -102,7 +102,7 @@ func (r *headReader) skip(c byte) bool {
 	return !r.failed
 }
 
-// next passes over a comma and reports true, or over the closing bracket.
+// next consumes a comma or the closing bracket, and reports whether another element follows.
 func (r *headReader) next(closing byte) bool {
 	if len(r.rest) > 0 && r.rest[0] == closing {
 		r.skip(closing)
@@ -131,7 +131,8 @@ func (r *headReader) number(most uint64) int64 {
 	return int64(value)
 }
 
-// text reads a string. It leaves one to encoding/json if it has anything but printable ASCII.
+// text reads a string. One that has escapes, or anything but printable ASCII, is decoded by
+// encoding/json.
 func (r *headReader) text() string {
 	quoted, plain := r.rest, true
 	for i := 1; i < len(quoted) && quoted[0] == '"'; i++ {

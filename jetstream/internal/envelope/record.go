@@ -1,9 +1,9 @@
-// Package envelope is the codec of a parked retry and of a dead letter, and
-// the names of the streams that keep them. It does no I/O.
-// docs/stored-formats.md is the specification:
-// what is released there never changes.
+// Package envelope encodes and decodes records, the stored form of retries and dead letters. It
+// also builds the names and subjects of the streams that hold them. It does no I/O.
+// docs/stored-formats.md is the specification, and a format that has been released never changes.
 //
-// The original's header travels in the payload, where no server acts on it or strips it.
+// The "original" is the message that a record was made from. Its header is stored inside the
+// record's payload, so that no server acts on the header or strips it.
 package envelope
 
 import (
@@ -17,7 +17,7 @@ import (
 // MaxErrorText is the most bytes of an error that are stored.
 const MaxErrorText = 4096
 
-// Origin is the place of an original message, and the consumer that failed on it.
+// Origin identifies an original message and the consumer that failed on it.
 type Origin struct {
 	Stream, Consumer, Domain string
 	Sequence                 uint64
@@ -46,9 +46,9 @@ type Record struct {
 	FirstFailed, LastFailed time.Time
 	// Error is the text of the last failure. Encoding bounds it.
 	Error string
-	// Snoozes counts the calls that have ended in a snooze, which are no attempts.
+	// Snoozes counts the handler calls that ended in a snooze. They do not count as attempts.
 	Snoozes int
-	// SnoozeReason is empty unless the last call was such a one.
+	// SnoozeReason is empty unless the last handler call ended in a snooze.
 	SnoozeReason string
 	// History has the last failures, oldest first. Encoding bounds it.
 	History []Attempt
@@ -66,8 +66,9 @@ func (r *Record) Content() *msg.Msg {
 	return &msg.Msg{Subject: r.Subject, Header: r.Header, Data: r.Data}
 }
 
-// Metadata returns the metadata that a handler sees for a due message's delivery: the
-// origin's, with the deliveries counted on from the attempts that have failed.
+// Metadata returns the metadata that a handler sees for a retry, given that of the due message
+// which carried it. The result names the original message, and its delivery count includes the
+// attempts that have already failed.
 func (r *Record) Metadata(due msg.Metadata) msg.Metadata {
 	o := r.Origin
 	due.Stream, due.Consumer, due.Domain, due.StreamSeq, due.Timestamp = o.Stream, o.Consumer, o.Domain, o.Sequence, o.Time
@@ -78,12 +79,14 @@ func (r *Record) Metadata(due msg.Metadata) msg.Metadata {
 // Size returns the size of the original's header and data.
 func (r *Record) Size() int { return len(r.Header.String()) + len(r.Data) }
 
-// Follows reports whether r has more history than an earlier record, which is nil for the original.
+// Follows reports whether r is a later state of the message than earlier, going by the counts of
+// replays, attempts and snoozes. A nil earlier stands for the original message.
 func (r *Record) Follows(earlier *Record) bool {
 	return earlier == nil || cmp.Or(r.Replays-earlier.Replays, r.Attempts-earlier.Attempts, r.Snoozes-earlier.Snoozes) > 0
 }
 
-// Born returns when the message's age began: at its last replay, or else when it was first stored.
+// Born returns the time from which the message's age counts: its last replay, or else the time when
+// the original was stored.
 func (r *Record) Born() time.Time {
 	if r.Replayed.IsZero() {
 		return r.Origin.Time

@@ -5,7 +5,7 @@ import "strconv"
 // Notices returns the subject on which operators tell workers of a change.
 func (r Retries) Notices() string { return r.Prefix() + "trial.notice" }
 
-// Answer returns the subject of a worker's answer to the notice with a sequence.
+// Answer returns the subject of a worker's answer to a notice, given the notice's stream sequence.
 func (r Retries) Answer(notice uint64, worker string) string {
 	return r.Prefix() + "trial.answer." + strconv.FormatUint(notice, 10) + "." + worker
 }
@@ -16,8 +16,8 @@ func (r Retries) Pause(key string) string { return r.Prefix() + "trial.pause." +
 // Report returns the subject on which a worker says which keys it holds up.
 func (r Retries) Report(worker string) string { return r.Prefix() + "trial.report." + worker }
 
-// Notes starts the subjects of the histories of the messages that wait in the source
-// consumer, or with due in the retry stream's own.
+// Notes returns the subject prefix of notes, which hold the failure history of NAKed messages. due
+// selects the notes for the retry stream's consumer instead of those for the source consumer.
 func (r Retries) Notes(due bool) string {
 	if due {
 		return r.Prefix() + "trial.history.due."
@@ -25,5 +25,5 @@ func (r Retries) Notes(due bool) string {
 	return r.Prefix() + "trial.history.source."
 }
 
-// Note returns the subject of the history of one delivery's message.
+// Note returns the subject of the note for one delivered message.
 func (r Retries) Note(due bool, delivered Origin) string { return r.Notes(due) + delivered.key() }

@@ -12,15 +12,17 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// mostTries bounds the races for one subject that a letter may lose.
+// mostTries is how often a letter's write may lose its compare-and-set to another writer.
 const mostTries = 100
 
-// Put stores a letter of any size, in place of any of the same original and consumer. It has
-// a new sequence, and so survives a replay that is about to delete the old one. A stream
-// that has been deleted is made anew.
+// Put stores a letter of any size. It replaces any letter of the same original and consumer. The
+// new letter has a new sequence, so a replay that is about to delete the old letter leaves it
+// alone. If the stream has been deleted, Put creates it again, unless the store was opened with
+// MustExist.
 func (s *Store) Put(ctx context.Context, r *envelope.Record) error {
 	err := s.put(ctx, r)
-	// If anyone else listens on the subject, a missing stream shows as silence.
+	// If another client subscribes to the subject, a missing stream shows as a timeout instead of
+	// "no responders".
 	silent := errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && s.Client().Conn().Status() == reprise.Connected
 	if !s.mayCreate || !silent && !errors.Is(err, jetstream.ErrNoStreamResponse) {
 		return err
@@ -32,8 +34,8 @@ func (s *Store) Put(ctx context.Context, r *envelope.Record) error {
 }
 
 func (s *Store) put(ctx context.Context, r *envelope.Record) error {
-	// Most letters are the first of their original. Any other must learn which letter
-	// it replaces, since that one may have parts.
+	// Most letters are the first for their original, so the first try expects an empty subject. If
+	// that fails, we read the letter that we replace, because it may have parts to remove.
 	var old *envelope.Record
 	var expected uint64
 	w := recordstream.Write{
@@ -52,7 +54,7 @@ func (s *Store) put(ctx context.Context, r *envelope.Record) error {
 		if old, expected, err = s.current(ctx, w.Subject); err != nil {
 			return err
 		}
-		if expected == tried { // A rival's letter is on its way to the replicas.
+		if expected == tried { // Another writer's letter is still being replicated.
 			if err := wait.Sleep(ctx, 20*time.Millisecond); err != nil {
 				return err
 			}

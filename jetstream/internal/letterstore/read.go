@@ -10,8 +10,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// Scan yields the messages of the letters that are there when it begins, oldest first: those of a
-// consumer, or for "" of all, that match a query without a subject. An error is the last item.
+// Scan yields the stored messages of the letters that match q, oldest first. It reads the letters
+// of one consumer, or of all if consumer is empty, and ignores q.Subject. Letters stored after the
+// call are left out. An error ends the scan.
 func (s *Store) Scan(ctx context.Context, consumer string, q recordstream.Query) iter.Seq2[*jetstream.StoredMsg, error] {
 	info, err := s.stream.LeaderInfo(ctx)
 	if err != nil {
@@ -38,13 +39,15 @@ func (s *Store) Load(ctx context.Context, r *envelope.Record) error {
 	return s.stream.Load(ctx, r, s.names.Set(r.Origin, r.Parts))
 }
 
-// Count returns the number of a consumer's letters, or for "" of all. It reads none.
+// Count returns the number of a consumer's letters, or of all letters if consumer is empty. It
+// reads no letter.
 func (s *Store) Count(ctx context.Context, consumer string) (int, error) {
 	if consumer != "" {
 		letters, _, err := s.stream.CountSubjects(ctx, s.names.Of(consumer))
 		return letters, err
 	}
-	// It is far cheaper for the server to count the parts, which are few.
+	// Subtract the parts from the total: they are few, so the server counts them far faster than
+	// the letters.
 	parts, info, err := s.stream.CountSubjects(ctx, s.names.Parts())
 	return max(int(info.State.Msgs)-parts, 0), err
 }

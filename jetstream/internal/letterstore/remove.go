@@ -7,8 +7,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// Delete removes a letter by its sequence, which spares a newer letter of the same message,
-// and then the parts of its record.
+// Delete removes the letter at a sequence, and then the parts of its record. A newer letter of the
+// same message stays.
 func (s *Store) Delete(ctx context.Context, sequence uint64, r *envelope.Record) error {
 	defer s.stream.NoteRemoval()
 	if err := s.stream.DeleteMsg(ctx, sequence); err != nil {
@@ -24,8 +24,8 @@ func (s *Store) removeParts(ctx context.Context, r *envelope.Record) error {
 	return s.stream.RemoveSet(ctx, s.names.Set(r.Origin, r.Parts))
 }
 
-// Purge removes all letters and returns how many. It takes their parts in the same step,
-// which cannot leave a letter without them.
+// Purge removes all letters and returns how many there were. One purge removes letters and parts
+// together, so it cannot leave a letter without its parts.
 func (s *Store) Purge(ctx context.Context) (int, error) {
 	parts, _, err := s.stream.CountSubjects(ctx, s.names.Parts())
 	if err != nil {
@@ -35,7 +35,7 @@ func (s *Store) Purge(ctx context.Context) (int, error) {
 	return max(int(purged)-parts, 0), err
 }
 
-// RemoveOrphans removes the parts of at least an age that belong to no letter.
+// RemoveOrphans removes the parts that are at least age old and belong to no letter.
 func (s *Store) RemoveOrphans(ctx context.Context, age time.Duration) error {
 	return s.stream.RemoveOrphans(ctx, s.names.Parts(), age, func(set string, _ time.Time) (bool, error) {
 		r, sequence, err := s.current(ctx, s.names.OwnerOf(set))

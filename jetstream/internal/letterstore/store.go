@@ -1,5 +1,5 @@
-// Package letterstore is the one owner of a dead-letter stream: it creates it, and
-// writes, reads, counts and removes its letters.
+// Package letterstore is the only code that reads and writes a dead-letter stream. It creates the
+// stream, and stores, reads, counts and removes letters.
 package letterstore
 
 import (
@@ -55,7 +55,8 @@ func Open(ctx context.Context, js *jetstream.Client, source string, o *Options) 
 	return &Store{stream: recordstream.New(stream, names.Prefix(), false), names: names, mayCreate: !o.MustExist}, nil
 }
 
-// upgrade gives a stream direct gets and its domain's subjects. Without the permission, it works as it is.
+// upgrade enables direct gets on a stream and adds its domain's subjects. If the update fails, as
+// for lack of permission, it returns the stream unchanged, which still works.
 func upgrade(ctx context.Context, stream *jetstream.Stream, names envelope.Letters) *jetstream.Stream {
 	cfg := stream.CachedInfo().Config
 	if inDomain := recordstream.AddDomain(&cfg, names.Prefix(), stream.CachedInfo()); !inDomain && cfg.AllowDirect {

@@ -13,17 +13,19 @@ import (
 )
 
 const (
-	// A Headroom leaves a headroomShare of the account's limit free. Between two reads of the account it
-	// spends a spendShare of the room above that, since other writers do too, and a cluster's count lags.
+	// A Headroom keeps 1/headroomShare of the account's limit free. Between two reads of the
+	// account's usage it spends at most 1/spendShare of the remaining room, because other writers
+	// spend too, and a cluster reports its usage late.
 	headroomShare, spendShare = 8, 4
-	// The account is read no more often than once in readAgain, and at least once in readAnyway.
-	readAgain, readAnyway = 500 * time.Millisecond, 10 * time.Second
+	// These bound the time between two reads of the account's usage.
+	minReadInterval, maxReadInterval = 500 * time.Millisecond, 10 * time.Second
 )
 
 // ErrAccountFull reports a write that would leave too little of the account's storage. Nothing was stored.
 var ErrAccountFull = errors.New("reprise: the account's storage is nearly full, or is filling too quickly")
 
-// accountRoom is an account's storage of one kind, in bytes of a stream with the given config. A limit of 0 or less is none.
+// accountRoom is an account's limits and usage for one storage type, in bytes of a single replica.
+// A limit of 0 or less means no limit.
 type accountRoom struct{ limit, perStream, used, reserved int64 }
 
 func roomOf(account *jetstream.AccountInfo, cfg *jetstream.StreamConfig) accountRoom {
@@ -42,8 +44,9 @@ func roomOf(account *jetstream.AccountInfo, cfg *jetstream.StreamConfig) account
 	return room
 }
 
-// Headroom keeps a stream's writers from filling the account, where no lease could be written
-// any more. The zero value is ready. It is safe for many goroutines.
+// Headroom stops a stream's writers before they fill the account's storage, since workers could
+// then no longer write the leases on shelves and shared limits. The zero value is ready to use, and
+// it is safe for concurrent use.
 type Headroom struct {
 	mu        sync.Mutex
 	readAt    time.Time
@@ -56,7 +59,7 @@ func (h *Headroom) Spend(ctx context.Context, s *Stream, size int) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	cost := int64(size)
-	if since := time.Since(h.readAt); since >= readAnyway || since >= readAgain && cost > h.allowance {
+	if since := time.Since(h.readAt); since >= maxReadInterval || since >= minReadInterval && cost > h.allowance {
 		h.read(ctx, s)
 	}
 	if cost > h.allowance {
@@ -67,12 +70,12 @@ func (h *Headroom) Spend(ctx context.Context, s *Stream, size int) error {
 }
 
 func (h *Headroom) read(ctx context.Context, s *Stream) {
-	const patience = 2 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const timeout = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	account, err := s.Client().AccountInfo(ctx)
 	if h.readAt, h.allowance = time.Now(), math.MaxInt64; startup.IsForbidden(err) {
-		h.readAt = h.readAt.AddDate(100, 0, 0) // Each refusal is an error in the connection's log.
+		h.readAt = h.readAt.AddDate(100, 0, 0) // Never ask again: each refusal is logged as an error.
 	} else if err == nil {
 		if room := roomOf(account, &s.CachedInfo().Config); room.limit > 0 {
 			h.allowance = (room.limit - room.limit/headroomShare - room.used) / spendShare

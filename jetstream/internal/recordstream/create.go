@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// Where an account requires MaxBytes, a stream gets defaultMaxBytes, or one
-	// defaultShare of what the account has left if that is less.
+	// If the account requires MaxBytes, a new stream gets defaultMaxBytes, or 1/defaultShare of the
+	// account's unreserved storage if that is less.
 	defaultMaxBytes = 256 << 20
 	defaultShare    = 4
-	// smallestMaxBytes ends the search for a size that the account allows.
+	// smallestMaxBytes is the size at which Create stops trying smaller ones.
 	smallestMaxBytes = 64 << 10
 )
 
@@ -38,10 +38,11 @@ func Create(ctx context.Context, js *jetstream.Client, cfg jetstream.StreamConfi
 	if err != nil {
 		return nil, err
 	}
-	return startup.Need(ctx, js, startup.Stream(js, cfg.Name)) // Only this info names the domain.
+	return startup.Need(ctx, js, startup.Stream(js, cfg.Name)) // The reply to a create does not name the domain.
 }
 
-// defaultSize goes without the account's limits if it may not read them.
+// defaultSize returns the MaxBytes to try first. If the account's info cannot be read, that is
+// defaultMaxBytes.
 func defaultSize(ctx context.Context, js *jetstream.Client, cfg *jetstream.StreamConfig) int64 {
 	account, err := js.AccountInfo(ctx)
 	if err != nil {

@@ -18,8 +18,9 @@ import (
 // both store every record. A stream in a domain therefore also listens on subjects that
 // name the domain, and a transform stores what arrives there under the plain ones.
 
-// probeAgain is how long a route that nobody has answered on stays out of use.
-const probeAgain = time.Minute
+// probeInterval is how long the plain subjects are used after a probe of the domain's subjects has got
+// no answer.
+const probeInterval = time.Minute
 
 // route is the prefix under which records are published.
 type route struct {
@@ -27,17 +28,18 @@ type route struct {
 	until  time.Time // Zero for ever.
 }
 
-// AddDomain gives a config the subjects of the domain of a stream that the same JetStream holds,
-// and reports whether that has changed it. prefix starts the config's plain subjects.
-func AddDomain(cfg *jetstream.StreamConfig, prefix string, beside *jetstream.StreamInfo) bool {
+// AddDomain adds the subjects of a JetStream domain to cfg, with their transform, and reports
+// whether it has changed cfg. prefix is the prefix of cfg's plain subjects. The domain and the
+// server's version are taken from sibling, the info of any stream in the same JetStream.
+func AddDomain(cfg *jetstream.StreamConfig, prefix string, sibling *jetstream.StreamInfo) bool {
 	// Before 2.12, a cluster may check a publish's expectations before it applies the transform.
 	const server212 = 2
-	level, _ := strconv.Atoi(beside.Config.Metadata["_nats.level"])
+	level, _ := strconv.Atoi(sibling.Config.Metadata["_nats.level"])
 	looksLikeMapping := strings.Contains(prefix, ".$") || strings.Contains(prefix, "{{")
-	if beside.Domain == "" || level < server212 || cfg.SubjectTransform != nil || looksLikeMapping {
+	if sibling.Domain == "" || level < server212 || cfg.SubjectTransform != nil || looksLikeMapping {
 		return false
 	}
-	scoped := envelope.InDomain(prefix, beside.Domain) + ">"
+	scoped := envelope.InDomain(prefix, sibling.Domain) + ">"
 	cfg.Subjects = append(slices.Clone(cfg.Subjects), scoped)
 	cfg.SubjectTransform = &jetstream.SubjectTransform{Source: scoped, Destination: prefix + ">"}
 	return true
@@ -61,8 +63,8 @@ func (s *Stream) routeTo(ctx context.Context, subject string) (string, error) {
 	return r.prefix + subject[len(s.prefix):], nil
 }
 
-// probe finds out whether permissions and imports let a publish reach the stream under the
-// domain's prefix. It expects another stream, so that nothing is stored.
+// probe finds out whether permissions and imports let a publish on the domain's subjects reach the
+// stream. The test message expects a stream of another name, so it is refused and not stored.
 func (s *Stream) probe(ctx context.Context, scoped string) (*route, error) {
 	_, err := s.Client().Publish(ctx, scoped+"probe", nil, &jetstream.PublishOptions{ExpectStream: "none"})
 	switch {
@@ -75,7 +77,7 @@ func (s *Stream) probe(ctx context.Context, scoped string) (*route, error) {
 		if _, err := s.Info(ctx, nil); err != nil {
 			return nil, errors.Join(jetstream.ErrNoStreamResponse, err)
 		}
-		return &route{prefix: s.prefix, until: time.Now().Add(probeAgain)}, nil
+		return &route{prefix: s.prefix, until: time.Now().Add(probeInterval)}, nil
 	}
 	return nil, cmp.Or(err, jetstream.ErrInvalidReply)
 }

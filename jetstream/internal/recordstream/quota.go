@@ -10,27 +10,30 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// A stream with schedules cannot refuse new messages at its limits: it discards the oldest.
-// So its writers stop short of them. The room that they leave, in sixteenths of a limit, is
-// for the copy that the scheduler makes of a retry before it removes it, and for each
-// other's allowances.
+// A stream with schedules cannot be set to refuse new messages at its limits: it discards the
+// oldest. So writers enforce a quota themselves, and stop at ceiling/sixteenths of each limit, or
+// at urgentCeiling/sixteenths for an urgent write. The rest is needed for two things:
+//   - The server's scheduler copies a retry before it removes the schedule.
+//   - Each writer may spend an allowance before it sees what the others have written.
 const (
 	ceiling, urgentCeiling, sixteenths = 12, 14, 16
-	// One message takes at most a largestShare of MaxBytes, so that its copy fits too.
+	// One message takes at most 1/largestShare of MaxBytes, so that the scheduler's copy fits too.
 	largestShare = 16
-	// A writer may store an allowanceShare of a limit before it reads the stream's state
-	// again. The room above the ceiling holds the allowances of 48 writers at once.
+	// A writer's allowance is 1/allowanceShare of each limit. It may store that much before it
+	// reads the stream's state again. The room above the ceiling holds the allowances of 48
+	// writers.
 	allowanceShare = 256
-	// refuseFor is how long a stream that is full or silent is not asked about again.
+	// refuseFor is how long writes fail without a request, after the stream was found full or its
+	// info could not be read.
 	refuseFor = 100 * time.Millisecond
-	// mostRaces bounds the races with other writers that a message may lose.
-	mostRaces = 20
+	// maxRaces is how often a write may lose its compare-and-set to another writer.
+	maxRaces = 20
 )
 
 // ErrFull reports a write that would take a stream too near its limits. Nothing was stored.
 var ErrFull = errors.New("reprise: the stream is nearly full")
 
-// usage is an amount of both things that a stream can limit.
+// usage is an amount of the two things that a stream can limit: bytes and messages.
 type usage struct{ bytes, msgs int64 }
 
 func (u usage) plus(v usage) usage  { return usage{u.bytes + v.bytes, u.msgs + v.msgs} }
@@ -65,20 +68,21 @@ func NearlyFull(info *jetstream.StreamInfo) bool {
 // quota keeps a stream below its limits.
 type quota struct {
 	stream *jetstream.Stream
-	// writing is read-locked for a write within the allowance. Reading the state takes it
-	// whole, so that the state has every earlier write of ours.
+	// writing is read-locked for a write within the allowance. It is write-locked to read the
+	// stream's state, so that the state includes all our earlier writes.
 	writing sync.RWMutex
-	// refusal is the answer until refuseUntil, for a stream that is full or silent.
+	// refusal is the error that writes get until refuseUntil.
 	refusal     error
 	refuseUntil time.Time
 
 	mu     sync.Mutex
-	limits usage // Those that the allowance is a share of.
+	limits usage // The stream's limits when the allowance was granted.
 	spent  usage
 }
 
-// admit calls publish if the stream has room for a message. A message that is larger than the
-// allowance is stored only if nothing else has been since the state was read.
+// admit calls publish if the stream has room for a message. A message that no allowance covers is
+// published with the stream's expected last sequence, so it is stored only if nothing else has been
+// stored since the state was read.
 func (q *quota) admit(ctx context.Context, size int64, urgent bool, publish func(lastSeq *uint64) (jetstream.PubAck, error)) (jetstream.PubAck, error) {
 	if !discardsOld(&q.stream.CachedInfo().Config) {
 		return publish(nil)
@@ -97,7 +101,8 @@ func (q *quota) admit(ctx context.Context, size int64, urgent bool, publish func
 	}
 }
 
-// renewOrPublish reports false if there is an allowance to try again.
+// renewOrPublish reads the stream's state. If there is room for a new allowance, it grants one and
+// returns done == false, and the caller tries again. Otherwise it publishes or refuses the message.
 func (q *quota) renewOrPublish(ctx context.Context, cost usage, urgent bool, publish func(*uint64) (jetstream.PubAck, error)) (_ jetstream.PubAck, done bool, _ error) {
 	q.writing.Lock()
 	defer q.writing.Unlock()
@@ -124,7 +129,7 @@ func (q *quota) renewOrPublish(ctx context.Context, cost usage, urgent bool, pub
 			return jetstream.PubAck{}, true, q.refuse(ErrFull)
 		}
 		stored, err := publish(&info.State.LastSeq)
-		if !errors.Is(err, jetstream.ErrWrongLastSeq) || race == mostRaces {
+		if !errors.Is(err, jetstream.ErrWrongLastSeq) || race == maxRaces {
 			return stored, true, err
 		}
 	}
@@ -145,7 +150,8 @@ func (q *quota) spend(cost usage) bool {
 	return covered
 }
 
-// covers needs mu, or the whole of writing.
+// covers reports whether the rest of the allowance covers cost. The caller holds mu, or the write
+// lock of writing.
 func (q *quota) covers(cost usage) bool {
 	return q.limits == limitsOf(&q.stream.CachedInfo().Config) && q.spent.plus(cost).within(q.limits.share(1, allowanceShare))
 }

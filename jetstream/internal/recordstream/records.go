@@ -15,27 +15,28 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// Each write of a large record has a set of parts of its own, stored before the record
-// and removed after it. So nobody removes parts that another record needs, and a crash
-// leaves only parts without a record.
+// A record that is too large for one message is stored in parts. Each write has its own set of
+// parts, which is stored before the record and removed after it. So nobody removes parts that
+// another record needs, and a crash can only leave orphans: parts without a record.
 const (
-	// writeLimit bounds the time from a record's first part to the record itself.
-	writeLimit = 5 * time.Minute
-	// OrphanAge is the age from which no record can still come for a part.
-	OrphanAge = 2 * writeLimit
+	// maxWriteTime bounds the time from a record's first part to the record itself.
+	maxWriteTime = 5 * time.Minute
+	// OrphanAge is the age at which a part without a record is certain never to get one.
+	OrphanAge = 2 * maxWriteTime
 )
 
 // Write says how a record is stored.
 type Write struct {
 	Format  envelope.Format
 	Subject string
-	// Set returns the subject that the pieces of a large record go under.
+	// Set returns the subject prefix for the parts of a large record.
 	Set func(envelope.Origin, *envelope.Parts) string
-	// ConfirmParts checks that no purge of the stream has come between the parts and the record.
+	// ConfirmParts checks after the write that the parts are still there. A purge of the stream
+	// between the parts and the record would have removed them.
 	ConfirmParts bool
 	// Options are those of the record's own message.
 	Options jetstream.PublishOptions
-	// Queued, unless it is nil, is called each time that message is on its way.
+	// Queued, if not nil, is called each time the record's own message is queued on the connection.
 	Queued func()
 
 	replaces bool
@@ -55,8 +56,9 @@ func (s *Stream) Put(ctx context.Context, r *envelope.Record, w *Write) (jetstre
 func (s *Stream) putInParts(ctx context.Context, r *envelope.Record, w *Write, size int) (jetstream.PubAck, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// A deadline would replace the client's timeout for each request.
-	defer time.AfterFunc(writeLimit, cancel).Stop()
+	// This is a timer and not a deadline, because a deadline on ctx would replace the client's
+	// timeout for each request.
+	defer time.AfterFunc(maxWriteTime, cancel).Stop()
 
 	errNoRoom := fmt.Errorf("%w: the limits of the stream and of max_payload leave no room even for its subject and origin", jetstream.ErrMsgTooLarge)
 	if size <= 0 {
@@ -75,7 +77,8 @@ func (s *Stream) putInParts(ctx context.Context, r *envelope.Record, w *Write, s
 		}
 	}
 	stored, err := s.publish(ctx, head, w, false)
-	// After any other error the record may be stored, so its parts must stay.
+	// The parts are removed only if the record is certainly not stored. After any other error, such
+	// as a timeout, it may be.
 	if _, refused := errors.AsType[*jetstream.APIError](err); refused || errors.Is(err, ErrFull) || stored.Duplicate {
 		return stored, errors.Join(err, s.RemoveSet(context.WithoutCancel(ctx), set))
 	}
@@ -93,7 +96,8 @@ func (s *Stream) putInParts(ctx context.Context, r *envelope.Record, w *Write, s
 	return stored, err
 }
 
-// maxLoading keeps the answers, of up to 1 MiB each, far below what a server buffers for a connection.
+// maxLoading is how many records have their parts read at once. It keeps the replies, of up to 1
+// MiB each, far below what a server buffers for a connection.
 const maxLoading = 8
 
 // Load fills in the Header and Data of a decoded record whose parts are under set.
@@ -123,8 +127,8 @@ func (s *Stream) RemoveSet(ctx context.Context, set string) error {
 	return err
 }
 
-// RemoveOrphans removes the sets under a filter that are at least of an age, and that no
-// record needs. Of very many sets it looks at the last thousand or so.
+// RemoveOrphans removes each set of parts under filter that is at least age old and for which
+// needed returns false. If there are very many parts, it looks only at the last thousand or so.
 func (s *Stream) RemoveOrphans(ctx context.Context, filter string, age time.Duration, needed func(set string, stored time.Time) (bool, error)) error {
 	subjects, _, err := s.SomeSubjects(ctx, filter)
 	if len(subjects) == 0 {

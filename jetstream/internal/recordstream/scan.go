@@ -11,9 +11,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// everything is the filter for which the server finds the next message at once. For any
-// other wildcard it may walk all of the stream's subjects, so a scan filters by itself.
-const everything = ">"
+// allSubjects is the only wildcard filter for which the server finds the next message at once. For
+// any other it may walk all the stream's subjects, so a scan usually filters on the client.
+const allSubjects = ">"
 
 const (
 	// A scan reads a page at a time. Pages grow while the caller keeps up.
@@ -22,15 +22,17 @@ const (
 	readAheadFrom = 1024
 	// pageBytes is about the most that is asked for at once, well below what a server buffers for a connection.
 	pageBytes = 2 << 20
-	// pageLife is how long a page serves. A slower caller gets the rest of it read anew.
+	// pageLife is how long a page counts as fresh. If the caller takes longer, the rest of the page
+	// is read again.
 	pageLife = 250 * time.Millisecond
-	// The server does the filtering if at most one in sparse of the messages match.
-	sparse = 64
+	// The server does the filtering if at most one message in sparseRatio matches.
+	sparseRatio = 64
 )
 
 // Query selects messages. A zero field selects all.
 type Query struct {
-	// Subject is a filter. If it is Selective, the scan first asks how many subjects match.
+	// Subject is a subject filter. Selective says that it may match few messages. The scan then
+	// counts the matching subjects first, to decide whether the server should do the filtering.
 	Subject   string
 	Selective bool
 	// MinSeq and MaxSeq are included.
@@ -43,8 +45,8 @@ func (q *Query) matches(m *jetstream.StoredMsg) bool {
 	return (q.Subject == "" || wire.Covers(q.Subject, m.Subject)) && !m.Time.Before(q.Since) && (q.Until.IsZero() || m.Time.Before(q.Until))
 }
 
-// Scan yields the messages that match a query, in order, up to the end of the stream by info.
-// That must be recent. It outlasts a change of leader. An error is the last item.
+// Scan yields the messages that match a query, in stream order. It stops at the last sequence in
+// info, which must be recent. It carries on across a change of leader. An error ends the scan.
 func (s *Stream) Scan(ctx context.Context, info *jetstream.StreamInfo, q *Query) iter.Seq2[*jetstream.StoredMsg, error] {
 	return func(yield func(*jetstream.StoredMsg, error) bool) {
 		r, err := s.newPageReader(ctx, info, q)
@@ -60,7 +62,7 @@ func (s *Stream) Scan(ctx context.Context, info *jetstream.StreamInfo, q *Query)
 // serve calls take with each message, until that returns false.
 func (r *pageReader) serve(ctx context.Context, take func(*jetstream.StoredMsg) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
-	// While ahead is not nil, another goroutine is reading the next page, and r is that one's.
+	// While ahead is not nil, another goroutine is reading the next page and owns r.
 	var ahead chan page
 	awaitAhead := func() (p page) {
 		if ahead != nil {
@@ -104,8 +106,9 @@ func (r *pageReader) serve(ctx context.Context, take func(*jetstream.StoredMsg) 
 	return nil
 }
 
-// nextPageSize goes by the time in which the caller has taken so many messages of the last page.
-// A page is to last a third of its life, since it may wait as long for its turn.
+// nextPageSize returns the size of the next page, given that the caller needed the time took for
+// taken messages of the last one. It aims for a third of pageLife, because a page that is read
+// ahead waits as long again before the caller gets to it.
 func nextPageSize(last, taken int, took time.Duration) int {
 	size := min(last*pageGrowth, largestPage)
 	if taken > 0 && took > 0 {
@@ -129,7 +132,7 @@ func (s *Stream) LeaderInfo(ctx context.Context) (*jetstream.StreamInfo, error) 
 func (s *Stream) newPageReader(ctx context.Context, info *jetstream.StreamInfo, q *Query) (r *pageReader, err error) {
 	state := &info.State
 	r = &pageReader{
-		stream: s, filter: everything, stride: 1, directFrom: s.directFrom(info),
+		stream: s, filter: allSubjects, stride: 1, directFrom: s.directFrom(info),
 		next: max(state.FirstSeq, q.MinSeq, 1), last: min(state.LastSeq, cmp.Or(q.MaxSeq, state.LastSeq)),
 	}
 	if state.Msgs == 0 {
@@ -149,18 +152,18 @@ func (s *Stream) newPageReader(ctx context.Context, info *jetstream.StreamInfo, 
 		return r, err
 	}
 	matching, _, err := s.CountSubjects(ctx, q.Subject)
-	if uint64(matching)*sparse <= min(state.Msgs, r.last-r.next) {
+	if uint64(matching)*sparseRatio <= min(state.Msgs, r.last-r.next) {
 		r.filter = q.Subject
 	}
 	return r, err
 }
 
-// firstSince returns the sequence, from first to one past last, where the messages that were
-// stored at or after a time begin. It bisects, since older servers cannot get by time.
+// firstSince returns the sequence at which the messages stored at or after since begin. The result
+// is between first and last+1. It uses a binary search, because older servers cannot get by time.
 func (s *Stream) firstSince(ctx context.Context, since time.Time, first, last uint64) (uint64, error) {
 	for end := last + 1; first < end; {
 		middle := first + (end-first)/2
-		switch m, err := s.nextFromLeader(ctx, everything, middle); {
+		switch m, err := s.nextFromLeader(ctx, allSubjects, middle); {
 		case err != nil:
 			return 0, err
 		case m != nil && m.Time.Before(since):

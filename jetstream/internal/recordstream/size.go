@@ -7,15 +7,15 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/leaf"
 )
 
-// leastMaxPayload is what we take for granted of a server beyond a leaf node.
-const leastMaxPayload = 16 << 10
+// assumedMaxPayload is the max_payload that we assume of a server on the far side of a leaf node.
+const assumedMaxPayload = 16 << 10
 
-// maxPayload is the most that is stored in one message even where more is allowed,
-// since it may be read through a server that has the default.
+// maxPayload returns the largest message to store. It can be less than our server allows, because
+// the message may be read through a server that has the default max_payload.
 func (s *Stream) maxPayload() int { return leaf.MaxPayload(s.Client()) }
 
-// overhead bounds what comes on top of a payload: the header fields that we and the
-// scheduler add, and the JSON around the answer to a get.
+// overhead returns an upper bound on the bytes that are added to a payload: the header fields that
+// we and the scheduler set, and the JSON around the reply to a get.
 func (s *Stream) overhead(subject string) int { return 448 + 3*len(subject) + 2*len(s.Name()) }
 
 // pieceSize returns the most to store in one message, for an original of the given size.
@@ -32,21 +32,23 @@ func (s *Stream) pieceSize(subject string, original int) int {
 	return size
 }
 
-// LargestPayload returns the most to store on a subject in a message that holds no original.
+// LargestPayload returns the largest payload for a bookkeeping message on a subject, such as a note
+// or a report.
 func (s *Stream) LargestPayload(subject string) int { return s.pieceSize(subject, 0) }
 
-// CanGet reports whether a get is safe for a record whose original has the given size,
-// whichever release wrote it.
+// CanGet reports whether the reply to a get is certain to fit through a leaf node, for a record
+// whose original has the given size. It holds whichever release wrote the record.
 func (s *Stream) CanGet(subject string, original int) bool {
 	const longestHead = 8 << 10
 	return original+longestHead <= (s.maxPayload()-s.overhead(subject))/4*3 || leaf.IsLocal(s.Stream)
 }
 
-// SafeSize returns the size of the largest message that is known to reach a stream. All that
-// is known of a server beyond a leaf node is that it has taken an original of the given size.
+// SafeSize returns the size of the largest message that is known to reach a stream. For a stream
+// beyond a leaf node, we cannot see its server's max_payload. We know only that the server has
+// accepted an original of the given size.
 func SafeSize(s *jetstream.Stream, original int) int {
 	if leaf.IsLocal(s) {
 		return math.MaxInt32
 	}
-	return max(original, leastMaxPayload)
+	return max(original, assumedMaxPayload)
 }

@@ -1,5 +1,6 @@
-// Package recordstream is what the retry store and the letter store share: a stream that
-// holds records of any size, and whose requests and replies cross a leaf node unharmed.
+// Package recordstream is the layer that the retry store and the letter store share. It stores
+// records of any size in a stream, scans them, and keeps within the limits of the stream and the
+// account. Its requests and their replies are kept small enough to cross a leaf node.
 package recordstream
 
 import (
@@ -16,7 +17,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// FromLeader makes a get see the latest writes.
+// FromLeader sends a get to the stream's leader, so that it sees the latest writes.
 var FromLeader = &jetstream.GetOptions{Leader: true}
 
 // Stream is a stream of records. It is safe for many goroutines.
@@ -27,13 +28,15 @@ type Stream struct {
 	route  atomic.Pointer[route]
 	// quota is nil unless the stream must never reach its limits.
 	quota *quota
-	// loading has a token for each record whose parts are being read.
+	// loading is a semaphore that limits how many records have their parts read at once.
 	loading chan struct{}
 
-	// mayExceedGet says that the first release may have stored messages that are too large for the leader's gets.
-	mayExceedGet bool
-	// directRestsUntil is when scans may try direct gets again, and removedAt the last NoteRemoval. Either may be nil.
-	directRestsUntil, removedAt atomic.Pointer[time.Time]
+	// mayHoldOversized is true if the stream may hold messages, written by the first release, that are
+	// too large to cross a leaf node in the leader's base64 reply to a get.
+	mayHoldOversized bool
+	// directOffUntil is when scans may try direct gets again. removedAt is the time of the last
+	// call of NoteRemoval. Either may be nil.
+	directOffUntil, removedAt atomic.Pointer[time.Time]
 }
 
 // New wraps a stream whose subjects start with prefix. With keepBelowLimits, no write
@@ -41,7 +44,7 @@ type Stream struct {
 func New(s *jetstream.Stream, prefix string, keepBelowLimits bool) *Stream {
 	rs := &Stream{Stream: s, prefix: prefix, loading: make(chan struct{}, maxLoading)}
 	if keepBelowLimits {
-		rs.quota, rs.mayExceedGet = &quota{stream: s}, s.CachedInfo().Config.AllowMsgSchedules
+		rs.quota, rs.mayHoldOversized = &quota{stream: s}, s.CachedInfo().Config.AllowMsgSchedules
 	}
 	return rs
 }
@@ -52,9 +55,10 @@ func (s *Stream) Publish(ctx context.Context, subject string, payload []byte, o 
 	return s.publish(ctx, payload, &Write{Subject: subject, Options: *o}, urgent)
 }
 
-// Replace stores a message in place of the one with a sequence, which must be the last on its subject and
-// about as large. The stream does not grow by that, so it takes no part of a quota. It fails with
-// [ErrFull] if the stream, as last read, cannot hold both for a moment.
+// Replace stores a message in place of the one at sequence, which must be the last on its subject
+// and of about the same size. The stream does not grow, so the write does not count against the
+// quota. It fails with [ErrFull] if the stream, as last read, cannot hold both messages for a
+// moment.
 func (s *Stream) Replace(ctx context.Context, sequence uint64, subject string, payload []byte, o *jetstream.PublishOptions) error {
 	info, cost := s.CachedInfo(), usage{int64(len(payload) + s.overhead(subject)), 1}
 	if discardsOld(&info.Config) && !usageOf(&info.State).plus(cost).within(limitsOf(&info.Config)) {
@@ -86,8 +90,8 @@ func (s *Stream) publish(ctx context.Context, payload []byte, w *Write, urgent b
 	return s.quota.admit(ctx, int64(len(payload)+s.overhead(subject)), urgent, publish)
 }
 
-// CountSubjects returns how many subjects match a filter. It has none of them sent,
-// since a long list would exceed max_payload.
+// CountSubjects returns how many subjects match a filter. It does not ask for the list, which could
+// exceed max_payload.
 func (s *Stream) CountSubjects(ctx context.Context, filter string) (int, *jetstream.StreamInfo, error) {
 	page, err := s.subjectsFrom(ctx, filter, math.MaxInt32)
 	return page.Total, &page.StreamInfo, err
@@ -100,7 +104,9 @@ func (s *Stream) SomeSubjects(ctx context.Context, filter string) (some map[stri
 	return page.State.Subjects, page.Total, err
 }
 
-// CountOthers returns how many messages do not match a filter, by one reply. Of very many subjects it takes most to have one message.
+// CountOthers returns how many messages do not match a filter, from a single snapshot of the
+// stream. If too many subjects match to list them all, each unlisted subject is taken to hold one
+// message.
 func (s *Stream) CountOthers(ctx context.Context, filter string) (uint64, error) {
 	page, err := s.lastSubjects(ctx, filter)
 	matching := uint64(page.Total)
@@ -111,7 +117,7 @@ func (s *Stream) CountOthers(ctx context.Context, filter string) (uint64, error)
 }
 
 func (s *Stream) lastSubjects(ctx context.Context, filter string) (subjectsPage, error) {
-	// Beyond the filter, a subject has a consumer's name, a key and a set at most.
+	// After the filter's prefix, a subject has at most a consumer's name, an origin and a set.
 	const longestRest = 255 + 80
 	page, err := s.subjectsFrom(ctx, filter, math.MaxInt32)
 	if page.Total == 0 || err != nil {
@@ -120,9 +126,10 @@ func (s *Stream) lastSubjects(ctx context.Context, filter string) (subjectsPage,
 	return s.subjectsFrom(ctx, filter, max(page.Total-s.SubjectsInReply(filter, longestRest), 0))
 }
 
-// SubjectsInReply returns how many of a filter's subjects fit in a reply, if each is longer than the filter by rest at most.
+// SubjectsInReply returns how many subjects fit in one reply, if each is at most rest bytes longer
+// than filter.
 func (s *Stream) SubjectsInReply(filter string, rest int) int {
-	return max(s.maxPayload()/2/(len(filter)+rest), 1) // The other half is for those that come meanwhile.
+	return max(s.maxPayload()/2/(len(filter)+rest), 1) // Half is left for subjects that are added meanwhile.
 }
 
 // Subjects returns how many subjects match a filter, and lists them unless onlyCount is set. It fails
@@ -139,7 +146,8 @@ func (s *Stream) Subjects(ctx context.Context, filter string, onlyCount bool) (i
 	return page.Total, maps.Keys(page.State.Subjects), err
 }
 
-// CheckLeader fails for the info of a replica that has no leader, which may lag.
+// CheckLeader fails if info came from a replica of a stream that has no leader. Such a replica may
+// be behind.
 func CheckLeader(info *jetstream.StreamInfo) error {
 	if info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
 		return fmt.Errorf("the stream %s has no leader: %w", info.Config.Name, jetstream.ErrUnavailable)

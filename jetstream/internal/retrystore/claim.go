@@ -13,9 +13,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// ClaimDelay is how long a worker waits between its claim of a shelf and its first use of
-// it. For so long after a read that shows its own claim, an owner therefore knows that nobody
-// else uses the shelf. That keeps it at work while the storage has no room for a renewal.
+// ClaimDelay is how long a worker waits between claiming a shelf and first using it. So an owner
+// that reads its own claim knows that nobody else will use the shelf for the next ClaimDelay. This
+// lets the owner keep working while the storage is too full to store a renewal.
 const ClaimDelay = 400 * time.Millisecond
 
 // ErrClaimed reports a shelf that another worker owns.
@@ -28,44 +28,49 @@ type claim struct {
 	// Lease counts from when the stream stored the claim.
 	Lease time.Duration `json:"lease_ns"`
 	Offer
-	// AskedBy is a worker that would like to have the shelf. Once it is released, no other can claim it for Lease.
+	// AskedBy is a worker that has asked for the shelf. If it is set in a released claim, only that
+	// worker can claim the shelf until Lease has passed.
 	AskedBy string `json:"asked_by,omitempty"`
 }
 
-// Offer says that the owner would hand a shelf over. The zero value says that it would not.
+// Offer is an owner's offer to hand a shelf to another worker. The zero value is no offer.
 type Offer struct {
-	// Messages is about how many the shelf holds, and Backlog how many all the owner's shelves do.
+	// Messages is about how many messages the shelf holds. Backlog is the same for all the owner's
+	// shelves together.
 	Messages int `json:"messages,omitempty"`
 	Backlog  int `json:"backlog,omitempty"`
 }
 
-// Evens reports whether a worker with this backlog would still have no more than the owner if it took the shelf.
+// Evens reports whether moving the shelf would even out the load: a worker with the given backlog
+// would still have no more messages than the owner afterwards.
 func (o Offer) Evens(backlog int) bool {
 	return o.Messages > 0 && backlog+o.Messages <= o.Backlog-o.Messages
 }
 
-// Claim is one worker's lease on a shelf. It is for one goroutine.
+// Claim is one worker's lease on a shelf. It is not safe for concurrent use.
 type Claim struct {
 	store *Store
 	shelf string
 	claim claim
-	// sequence is that of the stored claim, or 0 if there is none.
+	// sequence is the stream sequence of the stored claim, or 0 if there is none.
 	sequence uint64
 	unstored bool
 
 	// Until is the local time up to which no other worker uses the shelf.
 	Until time.Time
-	// AfterCrash says that the last owner has not released the shelf.
+	// AfterCrash is true if the previous owner did not release the shelf.
 	AfterCrash bool
-	// Offer goes with each renewal. AskedBy is who has asked for the shelf, as far as the last renewal has seen.
+	// Offer is stored with each renewal. AskedBy is the worker that had asked for the shelf at the
+	// last renewal, if any.
 	Offer   Offer
 	AskedBy string
-	// last is another worker's claim, which has kept this one from being made.
-	last claim
+	// rival is the other worker's claim, if Store.Claim failed with ErrClaimed.
+	rival claim
 }
 
-// Claim takes a shelf that is new, released or whose lease has ended. Unless the shelf is new, it must
-// not be used until ClaimDelay has passed. If it fails with [ErrClaimed], the result is good only for Ask.
+// Claim takes a shelf that is new or released, or whose lease has ended. Unless the shelf is new,
+// the caller must not use it until ClaimDelay has passed. With the error [ErrClaimed] it still
+// returns a Claim, on which only [Claim.Ask] may be called.
 func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Duration) (*Claim, error) {
 	c := &Claim{store: s, shelf: shelf, claim: claim{Owner: owner, Lease: lease}}
 	asked := time.Now()
@@ -77,11 +82,12 @@ func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Durat
 		c.sequence, c.AfterCrash = stored.Sequence, last.Owner != ""
 		last.Lease -= s.Now().Sub(stored.Time)
 		if entitled := cmp.Or(last.Owner, last.AskedBy, owner); entitled != owner && last.Lease > 0 {
-			c.last = last
+			c.rival = last
 			return c, ErrClaimed
 		}
 	}
-	// A worker that stops must still hear that the claim is its own, or nobody would release it.
+	// The write goes on for a moment after ctx has ended. A stopping worker must learn that its
+	// claim was stored, or nobody would release it.
 	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(ClaimDelay, cancel) })()
@@ -90,8 +96,8 @@ func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Durat
 	case last.Owner == owner: // Nobody else has had it since.
 		c.Until, err = asked.Add(ClaimDelay), nil
 	case last.Owner == "" && stored != nil:
-		// A released claim makes room for the new one. One that has only expired may be that of
-		// a live owner, who could not renew it either.
+		// Removing a released claim makes room for the new one. An expired claim must stay: its
+		// owner may be alive, and unable to renew it for the same lack of room.
 		if err = c.Remove(ctx); err == nil {
 			err = c.write(ctx, c.claim)
 		}
@@ -99,21 +105,23 @@ func (s *Store) Claim(ctx context.Context, shelf, owner string, lease time.Durat
 	return c, err
 }
 
-// DoWithout lets a worker use a shelf whose claim has found no room, since only finishing its
-// messages may make any. Other workers can do the same, and the messages then run twice. Renew
-// stores the claim as soon as there is room, or fails because another worker has stored its own.
+// DoWithout lets a worker use a shelf although there was no room to store the claim, because
+// finishing the shelf's messages may be the only way to free room. Other workers can do the same,
+// and the messages then run twice. Renew stores the claim as soon as there is room, or fails if
+// another worker has stored its claim first.
 func (c *Claim) DoWithout() { c.unstored, c.Until = true, time.Now().Add(c.claim.Lease) }
 
-// Ask asks the owner for a shelf whose claim has just been refused, if it offers the shelf and
-// that would even out their backlogs. It reports whether it has asked.
+// Ask asks the owner to hand over the shelf, after [Store.Claim] has failed with [ErrClaimed]. It
+// asks only if the owner offers the shelf, nobody else has asked, and the move would even out their
+// backlogs. It reports whether the request was stored.
 func (c *Claim) Ask(ctx context.Context, backlog int) bool {
-	asking := c.last // Its lease is what is left of the owner's.
+	asking := c.rival // Its lease is what is left of the owner's.
 	asking.AskedBy = c.claim.Owner
-	return c.last.AskedBy == "" && c.last.Evens(backlog) && c.write(ctx, asking) == nil
+	return c.rival.AskedBy == "" && c.rival.Evens(backlog) && c.write(ctx, asking) == nil
 }
 
-// Renew extends Until, or fails with [ErrClaimed] if the shelf is lost. If it fails for lack
-// of room, it has extended Until by a little all the same.
+// Renew extends Until, or fails with [ErrClaimed] if the shelf is lost. If it fails for lack of
+// room, it still extends Until by a little: see [ClaimDelay].
 func (c *Claim) Renew(ctx context.Context) error {
 	c.claim.Offer, c.AskedBy = c.Offer, ""
 	err := c.write(ctx, c.claim)
@@ -144,7 +152,8 @@ func (c *Claim) Renew(ctx context.Context) error {
 	return err
 }
 
-// Release lets another worker have the shelf at once. For a few seconds, only one that has asked for it may.
+// Release gives up the shelf at once. If a worker has asked for the shelf, it is reserved for that
+// worker for a few seconds.
 func (c *Claim) Release(ctx context.Context) error {
 	const reserved = 3 * time.Second
 	err := c.write(ctx, claim{AskedBy: c.AskedBy, Lease: reserved})
@@ -161,7 +170,8 @@ func (c *Claim) Release(ctx context.Context) error {
 	return c.write(ctx, claim{})
 }
 
-// Remove ends the claim on a shelf that is empty. It spares a later claim of another worker.
+// Remove deletes the stored claim, as for a shelf that is empty. It does not delete a later claim
+// by another worker.
 func (c *Claim) Remove(ctx context.Context) error {
 	_, err := c.store.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: c.store.names.Claim(c.shelf), Before: c.sequence + 1})
 	if err == nil {
@@ -170,7 +180,7 @@ func (c *Claim) Remove(ctx context.Context) error {
 	return err
 }
 
-// read returns a nil message if the shelf has no claim.
+// read returns the shelf's current claim and its message. The message is nil if there is no claim.
 func (c *Claim) read(ctx context.Context) (last claim, stored *jetstream.StoredMsg, err error) {
 	stored, err = c.store.stream.GetLastMsg(ctx, c.store.names.Claim(c.shelf), recordstream.FromLeader)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {

@@ -5,45 +5,49 @@ import (
 	"time"
 )
 
-// ServerClock converts between local times and a server's. It errs by a round trip at most, and
-// always so that nothing is early. The zero value takes the clocks to agree.
+// ServerClock converts between local time and a server's time. Its error is at most one round trip,
+// and always in the direction that makes a retry late rather than early. The zero value assumes
+// that the two clocks agree.
 type ServerClock struct {
-	// The server's clock showed no more than anchor says, and no less than floor.
-	anchor, floor atomic.Pointer[anchor]
+	// upper and lower bound the server's clock from above and below.
+	upper, lower atomic.Pointer[clockBound]
 }
 
-// anchor is a bound of the server's clock at a local time.
-type anchor struct{ server, local time.Time }
+// clockBound pairs a time on the server's clock with a local time.
+type clockBound struct{ server, local time.Time }
 
-func (a *anchor) at(local time.Time) time.Time {
+func (a *clockBound) at(local time.Time) time.Time {
 	if a == nil {
 		return local
 	}
 	return a.server.Add(local.Sub(a.local))
 }
 
-// isBeaten reports whether an answer is a tighter bound, or shows that the clocks have moved apart.
-func (a *anchor) isBeaten(server, asked, answered time.Time) bool {
+// isSupersededBy reports whether a reply should replace the bound, because it gives a tighter one or
+// shows that the clocks have drifted apart.
+func (a *clockBound) isSupersededBy(server, asked, answered time.Time) bool {
 	return a == nil || server.Before(a.at(asked)) || server.After(a.at(answered))
 }
 
-// Observe takes the server's time from the answer to a request.
+// Observe records the server's time from a reply, with the local times of the request and the
+// reply.
 func (c *ServerClock) Observe(server, asked, answered time.Time) {
 	if server.IsZero() {
 		return
 	}
-	if c.anchor.Load().isBeaten(server, asked, answered) {
-		c.anchor.Store(&anchor{server, asked})
+	if c.upper.Load().isSupersededBy(server, asked, answered) {
+		c.upper.Store(&clockBound{server, asked})
 	}
-	if c.floor.Load().isBeaten(server, asked, answered) {
-		c.floor.Store(&anchor{server, answered})
+	if c.lower.Load().isSupersededBy(server, asked, answered) {
+		c.lower.Store(&clockBound{server, answered})
 	}
 }
 
 // At returns what the server's clock shows at a local time.
-func (c *ServerClock) At(local time.Time) time.Time { return c.anchor.Load().at(local) }
+func (c *ServerClock) At(local time.Time) time.Time { return c.upper.Load().at(local) }
 
-// Until returns how long after a local time the server's clock reaches a time of its own.
+// Until returns how long it takes, from a local time, for the server's clock to reach the time
+// server.
 func (c *ServerClock) Until(server, local time.Time) time.Duration {
-	return server.Sub(c.floor.Load().at(local))
+	return server.Sub(c.lower.Load().at(local))
 }

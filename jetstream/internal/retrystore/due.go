@@ -28,15 +28,16 @@ func (s *Store) OpenDue(ctx context.Context, source *jetstream.ConsumerConfig) (
 
 // CheckDue returns an [*UnsafeError] if a consumer of the stream would lose retries.
 func (s *Store) CheckDue(cfg *jetstream.ConsumerConfig) error {
-	// An ack of a schedule would delete it before its time.
+	// Without this filter the consumer would also deliver schedules, and an ack would delete them
+	// before their time.
 	if cfg.MaxDeliver > 0 || cfg.FilterSubject != s.names.Due() {
 		return &UnsafeError{fmt.Sprintf("have the filter %s and no MaxDeliver; delete it, and the worker makes it anew", s.names.Due())}
 	}
 	return nil
 }
 
-// LimitDue gives the consumer of due retries the source's MaxAckPending, so that all
-// workers together have no more of them in hand than the source allows of its own.
+// LimitDue sets the due consumer's MaxAckPending to that of the source consumer. So all workers
+// together hold no more unacked retries than the source allows unacked messages.
 func (s *Store) LimitDue(ctx context.Context, due *jetstream.Consumer, maxAckPending int) error {
 	cfg := due.CachedInfo().Config
 	if cfg.MaxAckPending == maxAckPending || maxAckPending < 0 && cfg.MaxAckPending == s.Info().Config.ConsumerLimits.MaxAckPending {

@@ -11,18 +11,20 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// longestHold is how long due retries stay paused if whoever holds them dies.
+// longestHold is how long the due consumer stays paused if the process that paused it dies.
 const longestHold = 10 * time.Second
 
-// Hold stops the deliveries of due retries for a moment. No request tells whether a deleted message had been
-// delivered, only how far the consumer has come. While that stands still, the answer is exact.
+// Hold pauses the delivery of due retries while some of them are deleted. The server cannot say
+// whether a deleted message had been delivered, only how far the consumer has got. While the
+// consumer is paused, its position gives an exact answer.
 type Hold struct {
 	due    *jetstream.Consumer // nil if there is none.
 	paused bool
 	before jetstream.SequenceInfo
 }
 
-// HoldDue begins a hold, which End must end. If the consumer cannot be paused, deliveries go on.
+// HoldDue begins a hold, and the caller must call [Hold.End]. If the consumer cannot be paused,
+// deliveries go on during the hold.
 func (s *Store) HoldDue(ctx context.Context) (*Hold, error) {
 	due, err := s.stream.Client().Consumer(ctx, s.Name(), envelope.DueConsumer)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -34,7 +36,7 @@ func (s *Store) HoldDue(ctx context.Context) (*Hold, error) {
 	if !info.Paused && info.NumPending > 0 && !s.pauseRefused.Load() {
 		err = due.Pause(ctx, info.Timestamp.Add(longestHold))
 		h.paused = err == nil
-		s.pauseRefused.Store(startup.IsForbidden(err)) // Each refusal is an error in the connection's log.
+		s.pauseRefused.Store(startup.IsForbidden(err)) // Never ask again: each refusal is logged as an error.
 	}
 	// A cluster answers before the consumer's leader has heard of the pause.
 	const tries, between = 50, 5 * time.Millisecond
@@ -54,12 +56,12 @@ func (h *Hold) End(ctx context.Context) (delivered uint64, _ error) {
 	}
 	after, err := h.due.Info(ctx)
 	if h.paused {
-		_ = h.due.Resume(ctx) // Or the pause runs out.
+		_ = h.due.Resume(ctx) // If this fails, the pause runs out by itself.
 	}
 	switch {
 	case err != nil:
 		return 0, err
-	case after.Delivered.Consumer == h.before.Consumer: // Its stream sequence moves past what is deleted.
+	case after.Delivered.Consumer == h.before.Consumer: // No delivery, though deletes may have moved Delivered.Stream.
 		return h.before.Stream, nil
 	}
 	return after.Delivered.Stream, nil

@@ -10,11 +10,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// A crash marker is stored before a handler starts, and removed when it returns. One that
-// stays tells a crash from a hand-back, which the server's delivery count does not. Its
-// payload is the number of markers in a row, in decimal.
+// A crash marker is stored before a handler starts, and removed when the handler returns. A marker
+// that stays shows that the process crashed. The server's delivery count cannot show this, since it
+// also rises when a message is handed back. The payload is the number of consecutive markers, in
+// decimal.
 
-// Crashes returns how many attempts in a row at an original have left their marker behind.
+// Crashes returns how many consecutive attempts at a message have left their crash marker behind.
 func (s *Store) Crashes(ctx context.Context, o envelope.Origin) (int, error) {
 	marker, err := s.stream.GetLastMsg(ctx, s.names.Marker(o), recordstream.FromLeader)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -25,7 +26,7 @@ func (s *Store) Crashes(ctx context.Context, o envelope.Origin) (int, error) {
 	return strconv.Atoi(string(marker.Data))
 }
 
-// Mark stores the nth marker in a row.
+// Mark stores a crash marker, which is the nth in a row for the message.
 func (s *Store) Mark(ctx context.Context, o envelope.Origin, n int) error {
 	_, err := s.stream.Publish(ctx, s.names.Marker(o), []byte(strconv.Itoa(n)), new(jetstream.PublishOptions), true)
 	return err

@@ -9,12 +9,13 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// A NAK carries nothing to the next worker. So the history of a message that waits in a
-// consumer is kept in a note: a record without the message's content.
+// A NAK carries no data to the worker that gets the redelivery. So the failure history of a NAKed
+// message is kept in a note: a record without the message's subject, header and data.
 
-// Noted names the message of a delivery.
+// Noted identifies the message that a note is about.
 type Noted struct {
-	// Due says that it is from the retry stream. Origin is then its place there, and not the original's.
+	// Due is true for a message from the retry stream. Origin then identifies that message in the
+	// retry stream, not the original.
 	Due    bool
 	Origin envelope.Origin
 }
@@ -31,10 +32,10 @@ func (s *Store) PutNote(ctx context.Context, of Noted, r *envelope.Record) error
 	})
 }
 
-// Note returns nil, nil if a message has none.
+// Note returns the note of a message, or nil, nil if there is none.
 func (s *Store) Note(ctx context.Context, of Noted) (note *envelope.Record, err error) {
 	err = s.outage.guard(func() (err error) {
-		note, err = s.waiting(ctx, s.names.Note(of.Due, of.Origin))
+		note, err = s.lastRecord(ctx, s.names.Note(of.Due, of.Origin))
 		return err
 	})
 	return note, err
@@ -45,8 +46,9 @@ func (s *Store) RemoveNote(ctx context.Context, of Noted) error {
 	return s.outage.guard(func() error { return s.removeSubject(ctx, s.names.Note(of.Due, of.Origin)) })
 }
 
-// RemoveStaleNotes removes the notes of the messages up to the ack floor of the source consumer,
-// or of the stream's own. Of very many it looks at a thousand or so.
+// RemoveStaleNotes removes the notes of the messages at or below the ack floor of c, which is the
+// source consumer or the due consumer. If there are very many notes, it looks at only a thousand or
+// so.
 func (s *Store) RemoveStaleNotes(ctx context.Context, c *jetstream.Consumer) error {
 	prefix := s.names.Notes(c.Stream() == s.Name())
 	subjects, _, err := s.stream.SomeSubjects(ctx, prefix+">")

@@ -12,15 +12,18 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// Workers with keys keep in memory when a message on a shelf is due, which keys are paused, and
-// their breakers. An operator changes what is stored, and then leaves a notice, for which they poll.
+// Workers with keys keep some state in memory: when each message on a shelf is due, which keys are
+// paused, and the keys' breakers. So after an operator has changed what is stored, the operator
+// also stores a notice. Workers poll for notices.
 
 const (
-	// NoticePoll is the longest time between two looks of a worker for notices.
+	// NoticePoll is the longest time between two polls for notices by a worker.
 	NoticePoll = 250 * time.Millisecond
-	// NoticeLife outlasts the lease on a shelf, so a worker that misses a notice has lost its shelves.
+	// NoticeLife is the TTL of a notice. It is longer than the lease on a shelf, so a worker that
+	// misses a notice has also lost its shelves.
 	NoticeLife = time.Minute
-	// MaxNoticed is the most retries that a notice names, with which it still crosses any leaf node.
+	// MaxNoticed is the most retries that one notice names. A notice of that size still crosses any
+	// leaf node.
 	MaxNoticed = 400
 )
 
@@ -29,7 +32,8 @@ type Notice struct {
 	Sequence uint64 `json:"-"`
 	// Changed has the original's sequence of each message on a shelf that has been brought forward or removed.
 	Changed []uint64 `json:"changed,omitempty"`
-	// Removed has the retry stream's sequences of some of those. The workers in AskedOf answer which they have started.
+	// Removed has the retry stream's sequences of messages that were removed. Each worker in
+	// AskedOf must answer which of them it has already started.
 	Removed []uint64 `json:"removed,omitempty"`
 	AskedOf []string `json:"asked_of,omitempty"`
 	// Pauses says that a key has been paused or resumed.
@@ -42,7 +46,8 @@ type answer struct {
 	Started []uint64 `json:"started"`
 }
 
-// Notify stores a notice, and sets its Sequence. It outlasts an election, since the change has been made.
+// Notify stores a notice, and sets its Sequence. It retries through a leader election, because the
+// change has already been made and workers must hear of it.
 func (s *Store) Notify(ctx context.Context, n *Notice) error {
 	payload, _ := json.Marshal(n) // Strings and integers always encode.
 	stored, err := startup.Do(ctx, s.stream.Client(), func(ctx context.Context) (jetstream.PubAck, error) {
@@ -52,9 +57,11 @@ func (s *Store) Notify(ctx context.Context, n *Notice) error {
 	return err
 }
 
-// NextNotice returns the first notice after a sequence, or nil. One that cannot be read is empty.
+// NextNotice returns the first notice after a sequence, or nil if there is none. A notice that
+// cannot be decoded is returned with only its Sequence.
 func (s *Store) NextNotice(ctx context.Context, after uint64) (*Notice, error) {
-	// The server finds the last message of a subject without a search.
+	// Look at the last notice first: the server finds that without a search, and usually nothing is
+	// new.
 	stored, err := s.stream.GetLastMsg(ctx, s.names.Notices(), recordstream.FromLeader)
 	if err == nil && stored.Sequence > after {
 		stored, err = s.stream.GetNextMsg(ctx, s.names.Notices(), after+1, recordstream.FromLeader)
@@ -69,7 +76,8 @@ func (s *Store) NextNotice(ctx context.Context, after uint64) (*Notice, error) {
 	return n, nil
 }
 
-// Answer stores which of a notice's Removed a worker has started.
+// Answer stores a worker's answer to a notice: which of the removed messages it has already
+// started.
 func (s *Store) Answer(ctx context.Context, n *Notice, worker string, started []uint64) error {
 	payload, _ := json.Marshal(answer{started}) // Integers always encode.
 	_, err := s.stream.Publish(ctx, s.names.Answer(n.Sequence, worker), payload, &jetstream.PublishOptions{TTL: NoticeLife}, true)

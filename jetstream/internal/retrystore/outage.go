@@ -7,11 +7,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// outageRest is how long writes fail at once after the stream has not answered one.
-const outageRest = time.Second
+// outageBackoff is how long requests fail at once after one has failed with a transient error.
+const outageBackoff = time.Second
 
-// outage keeps a retry stream that does not answer from holding up the messages behind
-// those that fail. One write at a time finds out whether it is back.
+// outage is a circuit breaker for the retry stream. While the stream does not answer, requests fail
+// at once, so that failed messages do not hold up those behind them. One request at a time is let
+// through to see whether the stream is back.
 type outage struct {
 	mu      sync.Mutex
 	err     error // nil while the stream answers.
@@ -19,7 +20,7 @@ type outage struct {
 	probing bool
 }
 
-// guard calls write, or returns the error of the last one that was not answered.
+// guard calls write. During an outage it returns the last transient error instead.
 func (o *outage) guard(write func() error) error {
 	o.mu.Lock()
 	known := o.err
@@ -35,7 +36,7 @@ func (o *outage) guard(write func() error) error {
 	defer o.mu.Unlock()
 	o.probing = o.probing && !probes
 	if jetstream.IsTransient(err) {
-		o.err, o.until = err, time.Now().Add(outageRest)
+		o.err, o.until = err, time.Now().Add(outageBackoff)
 	} else {
 		o.err = nil
 	}

@@ -21,7 +21,7 @@ func TestAfterSilenceOneWriteAtATimeIsTried(t *testing.T) {
 		assert.ErrorIs(t, write(nil), context.DeadlineExceeded)
 		assert.Equal(t, 2, tried)
 
-		time.Sleep(outageRest + 1)
+		time.Sleep(outageBackoff + 1)
 		assert.NoError(t, o.guard(func() error {
 			assert.Error(t, write(nil), "while the probe is under way")
 			return nil

@@ -13,17 +13,20 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// If the server cannot store a schedule's copy at the due time, as in a full account, it
-// does not try again. Nothing tells of that but the schedule, which stays, and no request
-// finds schedules by their time. So they are read one at a time, within a budget.
+// If the server cannot store a schedule's copy at the due time, for example in a full account, it
+// does not try again. The schedule is then overdue. The only sign is that it stays in the stream,
+// and no request finds schedules by their due time. So a search reads messages one at a time,
+// within a budget.
 
 const (
-	// A schedule is overdue so long after its time. The scheduler's own lateness is 250 ms.
+	// overdueAfter is how long after its due time a schedule counts as overdue. The server's
+	// scheduler is itself up to 250 ms late.
 	overdueAfter = 2 * time.Second
-	// While the stream is being written to, the scheduler may be working through a herd
-	// of retries, and is given herdTimeEach for each message of the stream on top.
-	busyWithin, herdTimeEach = 250 * time.Millisecond, 50 * time.Microsecond
-	// A search stops when it has found so many, or has taken so long.
+	// If the stream was written to within busyWithin, the scheduler may be working through many
+	// retries that fell due together. It then gets gracePerMessage more for each message in the
+	// stream.
+	busyWithin, gracePerMessage = 250 * time.Millisecond, 50 * time.Microsecond
+	// A search stops when it has found enoughOverdue schedules, or has run for longestSearch.
 	enoughOverdue, longestSearch = 256, 5 * time.Second
 )
 
@@ -35,16 +38,17 @@ type schedule struct {
 
 // Overdue is what a search has found.
 type Overdue struct {
-	// Count is a lower bound, and Longest is how far the oldest of those is past its time.
+	// Count is how many overdue schedules were found; there may be more. Longest is how far the
+	// oldest of them is past its due time.
 	Count   int
 	Longest time.Duration
 }
 
-// search is one round of reads.
+// search is one round of reads that look for overdue schedules.
 type search struct {
 	store *Store
 	info  *jetstream.StreamInfo
-	// What may still be read, and until when.
+	// The budget that is left: the number of reads, their bytes, and a deadline.
 	reads, bytes int
 	until        time.Time
 	found        map[uint64]schedule
@@ -55,21 +59,22 @@ func (s *Store) newSearch(info *jetstream.StreamInfo, reads, bytes int) *search 
 	return &search{store: s, info: info, reads: reads, bytes: bytes, until: time.Now().Add(longestSearch), found: make(map[uint64]schedule)}
 }
 
-// cutoff returns the time before which a schedule should have fired.
-func cutoff(info *jetstream.StreamInfo) time.Time {
+// overdueCutoff returns the time before which a schedule should have fired.
+func overdueCutoff(info *jetstream.StreamInfo) time.Time {
 	grace := overdueAfter
 	if info.Timestamp.Sub(info.State.LastTime) < busyWithin {
-		grace += time.Duration(info.State.Msgs) * herdTimeEach
+		grace += time.Duration(info.State.Msgs) * gracePerMessage
 	}
 	return info.Timestamp.Add(-grace)
 }
 
-func (h *search) spent() bool {
+func (h *search) exhausted() bool {
 	return h.err != nil || h.reads <= 0 || h.bytes <= 0 || len(h.found) >= enoughOverdue || time.Now().After(h.until)
 }
 
-// read looks at the first message from a sequence on. It returns its sequence, which is 0 if there
-// is none or the read failed, and when it should have fired, which is zero unless it is a schedule.
+// read reads the first message at or after a sequence, and adds it to found if it is overdue.
+// sequence is 0 if there is no such message or the read failed. fires is the time at which the
+// server should release the message, or zero if it is not a schedule.
 func (h *search) read(ctx context.Context, from uint64) (sequence uint64, fires time.Time) {
 	h.reads--
 	stored, err := h.store.next(ctx, from)
@@ -87,17 +92,17 @@ func (h *search) read(ctx context.Context, from uint64) (sequence uint64, fires 
 	if fires = due; stored.Time.After(due) {
 		fires = stored.Time
 	}
-	if fires.Before(cutoff(h.info)) {
+	if fires.Before(overdueCutoff(h.info)) {
 		h.found[stored.Sequence] = schedule{stored, due}
 	}
 	return stored.Sequence, fires
 }
 
-// sample reads the newest message, the oldest, and n at random. Schedules are stranded in
-// crowds, so this finds a crowd long before a walk through a large stream does.
+// sample reads the newest message, the oldest, and n random ones. Schedules usually become overdue
+// in large groups, so sampling finds a group long before a walk through a large stream would.
 func (h *search) sample(ctx context.Context, n int) {
 	first, last := h.info.State.FirstSeq, h.info.State.LastSeq
-	for i := 0; i < n+2 && first <= last && !h.spent(); i++ {
+	for i := 0; i < n+2 && first <= last && !h.exhausted(); i++ {
 		switch i {
 		case 0:
 			h.read(ctx, last)
@@ -117,8 +122,8 @@ func (h *search) overdue() (o Overdue) {
 	return o
 }
 
-// next prefers a direct get. Its answer is not in base64, and so crosses a leaf node even
-// for a retry that fills a whole message.
+// next returns the first message at or after a sequence. It prefers a direct get, whose reply is
+// not in base64 and so crosses a leaf node even for a retry that fills a whole message.
 func (s *Store) next(ctx context.Context, from uint64) (*jetstream.StoredMsg, error) {
 	// The server answers for ">" at once, and walks every subject for any other wildcard.
 	const all = ">"
@@ -132,8 +137,8 @@ func (s *Store) next(ctx context.Context, from uint64) (*jetstream.StoredMsg, er
 	return s.stream.GetNextMsg(ctx, all, from, recordstream.FromLeader)
 }
 
-// FindOverdue searches the stream as last read, and changes nothing. Of a large or a
-// distant stream it reads a sample.
+// FindOverdue searches for overdue schedules, up to the end of the stream as last read. It changes
+// nothing. If the stream is large or slow to reach, it reads only a sample.
 func (s *Store) FindOverdue(ctx context.Context) (Overdue, error) {
 	const reads, bytes = 5000, 64 << 20
 	info := s.Info()
@@ -142,7 +147,7 @@ func (s *Store) FindOverdue(ctx context.Context) (Overdue, error) {
 	}
 	h := s.newSearch(info, reads, bytes)
 	h.sample(ctx, int(min(info.State.Msgs/10, reads/2)))
-	for from := info.State.FirstSeq; from <= info.State.LastSeq && !h.spent(); {
+	for from := info.State.FirstSeq; from <= info.State.LastSeq && !h.exhausted(); {
 		sequence, _ := h.read(ctx, from)
 		if sequence == 0 {
 			break
@@ -152,8 +157,9 @@ func (s *Store) FindOverdue(ctx context.Context) (Overdue, error) {
 	return h.overdue(), h.err
 }
 
-// probes remembers one of this process's own parks for each span of due times. Checking
-// those finds trouble within seconds, however large the stream is.
+// probes remembers a sample of the retries that this process has parked: one for each span of due
+// times. Checking that these have fired finds overdue schedules within seconds, however large the
+// stream is.
 type probes struct {
 	mu     sync.Mutex
 	bySpan map[int64]probe
@@ -165,7 +171,7 @@ type probe struct {
 }
 
 func (p *probes) add(sequence uint64, due time.Time, delay time.Duration) {
-	// Spans grow with the delay, which keeps them to some hundreds.
+	// The span grows with the delay, which keeps the number of probes to some hundreds.
 	span := time.Second << bits.Len64(uint64(min(delay, LongestWait)/(64*time.Second)))
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -11,7 +11,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// Pause stores that the key with an envelope.KeyLabel is paused. Workers need a [Notice] of it.
+// Pause stores a pause of a key, given as its envelope.KeyLabel. The caller must also send a
+// [Notice].
 func (s *Store) Pause(ctx context.Context, label string) error {
 	const mostPaused, longestToken = 1000, 80
 	most, token := min(mostPaused, s.stream.SubjectsInReply(s.names.Pause(""), longestToken)), envelope.TokenOfLabel(label)
@@ -45,8 +46,9 @@ func (s *Store) PausedKeys(ctx context.Context) (map[string]bool, error) {
 	return paused, nil
 }
 
-// LabelOf returns the envelope.KeyLabel of a key's token, as its pause has it, or else its message at
-// a place, which may be zero. If neither tells, it returns the token.
+// LabelOf returns the envelope.KeyLabel for a key's token. If paused is set, it reads the label
+// from the key's pause. Otherwise it reads it from the shelved message at p, unless p is zero. If
+// it finds no label, it returns the token.
 func (s *Store) LabelOf(ctx context.Context, token string, paused bool, p envelope.Place) (string, error) {
 	switch {
 	case !strings.HasPrefix(token, "~"):
@@ -58,7 +60,7 @@ func (s *Store) LabelOf(ctx context.Context, token string, paused bool, p envelo
 			return "", err
 		}
 	case p != envelope.Place{}:
-		r, err := s.waiting(ctx, s.names.Aside(p))
+		r, err := s.lastRecord(ctx, s.names.Aside(p))
 		if r != nil && r.Key != "" && envelope.TokenOfLabel(r.Key) == token {
 			return r.Key, nil
 		} else if err != nil && !envelope.IsUnreadable(err) {

@@ -10,7 +10,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// ReportLife is how long a report stands unless its worker writes it again.
+// ReportLife is the TTL of a report. A worker must write its report again within that time.
 const ReportLife = 10 * time.Second
 
 // The reasons for which a worker holds up a key.
@@ -21,28 +21,33 @@ const (
 	HeldByPause   = "paused"
 )
 
-// Report is what one worker knows of the keys that it holds up, and the stream does not show.
+// Report lists the keys that one worker is holding up, with the facts that only the worker knows.
 type Report struct {
-	// Keys has those with the largest backlogs first. Omitted counts those that there was no room for.
+	// Keys is sorted by backlog, largest first. Omitted counts the keys that did not fit in the
+	// report.
 	Keys    []HeldKey `json:"keys"`
 	Omitted int       `json:"omitted,omitempty"`
 }
 
 // HeldKey is one key of a [Report]. Its times are in nanoseconds since 1970 on the server's clock, or 0.
 type HeldKey struct {
-	// Token is its envelope.KeyToken. Label is its KeyLabel, unless that is the same or not known.
+	// Token is the key's envelope.KeyToken. Label is its KeyLabel, or empty if that equals Token or
+	// is not known.
 	Token  string `json:"token"`
 	Label  string `json:"key,omitempty"`
 	Reason string `json:"reason"`
 	Until  int64  `json:"until_ns,omitempty"`
-	// Error is the start of the last that has counted against its open breaker.
+	// Error is set if the key's breaker is open. It is the start of the last error that counted
+	// against the breaker.
 	Error string `json:"error,omitempty"`
-	// InHand counts its messages that wait in the worker's memory and on no shelf. Oldest is when the first of those was born.
+	// InHand counts the key's messages that wait in the worker's memory and are on no shelf. Oldest
+	// is the earliest envelope.Record.Born among them.
 	InHand int   `json:"in_hand,omitempty"`
 	Oldest int64 `json:"oldest_ns,omitempty"`
 }
 
-// PutReport stores as much of a worker's report as fits in a message. It removes one that has no keys.
+// PutReport stores as much of a worker's report as fits in one message. If r has no keys, it
+// removes the stored report instead.
 func (s *Store) PutReport(ctx context.Context, worker string, r Report) error {
 	subject := s.names.Report(worker)
 	if len(r.Keys) == 0 {
@@ -62,7 +67,7 @@ func (s *Store) PutReport(ctx context.Context, worker string, r Report) error {
 	}
 }
 
-// Reports returns those of all workers. It leaves out what it cannot read.
+// Reports returns the reports of all workers. It skips any that it cannot decode.
 func (s *Store) Reports(ctx context.Context) (reports []Report, _ error) {
 	subjects, _, err := s.stream.SomeSubjects(ctx, s.names.Report("*"))
 	if err != nil {

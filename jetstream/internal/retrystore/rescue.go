@@ -15,30 +15,34 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 )
 
-// When parked retries fill the storage themselves, none can be copied to the due subject
-// until another is done. A rescue breaks that deadlock: it hands a worker one schedule as if
-// it were a delivery, and removes it on the ack. No server leases it, so two workers can
-// rescue the same retry, which then runs twice.
+// If parked retries themselves fill the storage, the server cannot copy any of them to the due
+// subject, so none is ever finished and no room is freed. A rescue breaks this deadlock. It hands
+// one schedule to the worker as if it were a delivery, and removes the schedule on the ack. The
+// server holds no lease on it, so two workers can rescue the same retry, which then runs twice.
 
-// longestRescue is how long a rescue that is never settled keeps its schedule from others.
+// longestRescue is how long the sweeper waits for a rescue to be settled, before it may hand out
+// the schedule again.
 const longestRescue = 10 * time.Minute
 
-// rescues are those of one sweeper, by sequence.
+// rescues holds the rescues of one sweeper, by the stream sequence of the schedule.
 type rescues map[uint64]*rescue
 
-// rescue stands in for the server's consumer. It is a jetstream.AckPublisher.
+// rescue plays the server's part for one rescued schedule: it takes the worker's acks. It
+// implements jetstream.AckPublisher.
 type rescue struct {
 	store      *Store
 	schedule   schedule
 	deliveries int
-	// naked says that the last delivery has been NAKed, of which the stored schedule knows nothing.
-	naked atomic.Bool
+	// nakUnsaved is true if the last delivery was NAKed. The stored schedule does not yet have that
+	// delay or attempt.
+	nakUnsaved atomic.Bool
 	// notBefore is when the schedule may run again. It is nil once the schedule is removed.
 	notBefore atomic.Pointer[time.Time]
 }
 
-// spare takes those out of the found schedules that are in a worker's hands, or wait for the delay of a NAK.
-func (rs rescues) spare(found map[uint64]schedule) {
+// excludeBusy deletes from found the schedules that a worker is handling or has finished, and those
+// that wait out the delay of a NAK.
+func (rs rescues) excludeBusy(found map[uint64]schedule) {
 	for sequence, r := range rs {
 		if notBefore := r.notBefore.Load(); notBefore == nil || time.Now().Before(*notBefore) {
 			delete(found, sequence)
@@ -46,14 +50,15 @@ func (rs rescues) spare(found map[uint64]schedule) {
 	}
 }
 
-func (rs rescues) unrecorded() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(rs)), func(r *rescue) bool { return r.naked.Load() })
+func (rs rescues) hasUnsavedNaks() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(rs)), func(r *rescue) bool { return r.nakUnsaved.Load() })
 }
 
-// record stores the delays and the attempts of the rescues that have failed, as soon as there is room.
-func (rs rescues) record(ctx context.Context) {
+// saveNaks writes the delay and the attempts of each NAKed rescue to its schedule, and forgets the
+// rescue. It stops at the first write that fails.
+func (rs rescues) saveNaks(ctx context.Context) {
 	for sequence, r := range rs {
-		if !r.naked.Load() {
+		if !r.nakUnsaved.Load() {
 			continue
 		}
 		stored, s := *r.schedule.StoredMsg, r.schedule
@@ -69,8 +74,8 @@ func (rs rescues) record(ctx context.Context) {
 	}
 }
 
-// Rescue returns one of the schedules that a sweep could not cure for lack of room, or nil.
-// Its payload is that of a due message.
+// Rescue returns, as a delivery, one of the overdue schedules that a sweep could not publish again
+// for lack of room. It returns nil if there is none. The payload has the format of a due message.
 func (w *Sweeper) Rescue(result *Sweep) *jetstream.Msg {
 	if !LacksRoom(result.Stuck) {
 		return nil
@@ -86,7 +91,7 @@ func (w *Sweeper) Rescue(result *Sweep) *jetstream.Msg {
 		w.rescues[s.Sequence] = r
 	}
 	r.deliveries++
-	r.naked.Store(false)
+	r.nakUnsaved.Store(false)
 	r.notBefore.Store(new(time.Now().Add(longestRescue)))
 
 	// Neither call can fail on these values.
@@ -111,10 +116,10 @@ func (r *rescue) settle(ctx context.Context, _ string, body []byte) error {
 		var nak struct{ Delay time.Duration }
 		_ = json.Unmarshal([]byte(rest), &nak) // A plain NAK has no delay.
 		r.notBefore.Store(new(time.Now().Add(min(nak.Delay, LongestWait))))
-		r.naked.Store(true)
+		r.nakUnsaved.Store(true)
 		return nil
 	}
-	// This spares a newer schedule of the same original.
+	// Before keeps the purge from removing a newer schedule of the same original.
 	if _, err := r.store.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: r.schedule.Subject, Before: r.schedule.Sequence + 1}); err != nil {
 		r.notBefore.Store(new(time.Now()))
 		return err

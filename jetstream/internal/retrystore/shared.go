@@ -14,8 +14,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// LimitChange takes the stored state of a key's shared limits, which is nil if there is none, and
-// the server's time. It returns the next state, or nil to leave it, and how long the stream must keep that.
+// LimitChange computes the next state of a key's shared limits. It gets the stored state, which is
+// nil if there is none, and the server's time. It returns the next state, or nil for no change, and
+// how long the stream must keep it.
 type LimitChange func(state []byte, now time.Time) (next []byte, keep time.Duration, err error)
 
 // UpdateLimit applies a change to the shared limits of a key, which is an envelope.KeyToken. If another
@@ -50,7 +51,8 @@ func (s *Store) tryUpdateLimit(ctx context.Context, subject string, change Limit
 	return err
 }
 
-// CloseSharedBreaker takes the breaker's fields out of the shared limits of a key, if it has any. The others are the workers' own.
+// CloseSharedBreaker removes the breaker's fields from the shared limits of a key, if it has any.
+// It keeps the fields for permits and the rate unchanged.
 func (s *Store) CloseSharedBreaker(ctx context.Context, key string) error {
 	return s.UpdateLimit(ctx, key, func(state []byte, now time.Time) ([]byte, time.Duration, error) {
 		var kept struct {

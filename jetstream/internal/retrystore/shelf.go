@@ -15,30 +15,32 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// A shelf holds the messages that one worker has set aside, each on a subject of its own that
-// names its key and its origin. So they can be written in any order, a second write replaces
-// the first, and a list of subjects tells a new owner all that it must know. No consumer
-// delivers them: the owner reads one when its key has room, and removes it when it is done.
+// A shelf holds the messages that one worker has set aside because their keys must wait. Each
+// message has its own subject, which names its key and its origin. So messages can be written in
+// any order, a second write replaces the first, and a new owner learns all it needs from the list
+// of subjects. No consumer delivers them: the owner reads a message back when its key may run, and
+// removes it when it is finished.
 
 // Shelved is a message as its shelf holds it.
 type Shelved struct {
 	*envelope.Record
 	Place envelope.Place
-	// Sequence is its place in the retry stream.
+	// Sequence is the message's sequence in the retry stream.
 	Sequence uint64
 }
 
 // MayHaveShelves reports whether a worker with keys has ever opened the stream.
 func (s *Store) MayHaveShelves() bool { return s.Info().Config.AllowMsgTTL }
 
-// SetAside stores a record of any size, unless its place is taken. A record that is there is of
-// the same message, and knows at least as much of its history.
+// SetAside stores a record of any size on a shelf, unless its place is already taken. In that case
+// it also succeeds: the stored record is of the same message, and has at least as much history.
 func (s *Store) SetAside(ctx context.Context, p envelope.Place, r *envelope.Record) error {
 	_, err := s.put(ctx, r, s.shelfWrite(p, jetstream.PublishOptions{ExpectLastSubjectSeq: new(uint64)}))
 	if !errors.Is(err, jetstream.ErrWrongLastSeq) {
 		return err
 	}
-	// A cluster also refuses for a write that it has not yet agreed on.
+	// A cluster also refuses the write while another write to the subject is still being
+	// replicated, so check that a record is really there.
 	_, err = s.stream.GetLastMsg(ctx, s.names.Aside(p), recordstream.FromLeader)
 	return err
 }
@@ -52,7 +54,7 @@ func (s *Store) Reshelve(ctx context.Context, p envelope.Place, r *envelope.Reco
 	return err
 }
 
-// replacing returns the options of a message that takes the place of all others on its subject.
+// replacing returns the publish options for a message that replaces all others on its subject.
 func replacing() (o jetstream.PublishOptions) {
 	o.Header.Set("Nats-Rollup", "sub")
 	return o
@@ -93,7 +95,7 @@ func (s *Store) removeShelfParts(ctx context.Context, m *Shelved) {
 
 func (s *Store) removeShelfOrphans(ctx context.Context, age time.Duration) error {
 	return s.stream.RemoveOrphans(ctx, s.names.ShelfParts(), age, func(set string, _ time.Time) (bool, error) {
-		r, err := s.waiting(ctx, s.names.AsideOf(set))
+		r, err := s.lastRecord(ctx, s.names.AsideOf(set))
 		return err != nil || r != nil && r.Parts != nil && strings.HasSuffix(set, "."+r.Parts.Set), err
 	})
 }
@@ -104,8 +106,8 @@ func (s *Store) IsEmpty(ctx context.Context, shelf string) (bool, error) {
 	return n == 0, err
 }
 
-// ListShelf calls found for each message on a shelf, in no order, or on all shelves for "*".
-// A large one is listed in pieces, each of which fits in a reply.
+// ListShelf calls found for each message on a shelf, in no particular order. The shelf "*" stands
+// for all shelves. A large shelf is listed in buckets, each of which fits in one reply.
 func (s *Store) ListShelf(ctx context.Context, shelf string, found func(envelope.Place)) error {
 	const longestRest, atOnce = 150, 8 // The buckets, a key's token, a sequence and a time.
 	prefix := s.names.Shelf(shelf)
@@ -149,7 +151,7 @@ func splitBuckets(prefixes []string) (finer []string) {
 	return finer
 }
 
-// ClaimedShelves returns the shelves that have a claim, whether or not that still holds.
+// ClaimedShelves returns the shelves that have a stored claim, even an expired or released one.
 func (s *Store) ClaimedShelves(ctx context.Context) (shelves []string, err error) {
 	claims, _, err := s.stream.SomeSubjects(ctx, s.names.Claims())
 	for subject := range claims {
@@ -158,8 +160,8 @@ func (s *Store) ClaimedShelves(ctx context.Context) (shelves []string, err error
 	return shelves, err
 }
 
-// OldestShelf returns the shelf of the message that has been set aside longest, or "". That
-// finds a shelf whose claim has been purged.
+// OldestShelf returns the shelf that holds the oldest shelved message, or "" if there is none. It
+// lets a worker find a shelf whose claim has been purged.
 func (s *Store) OldestShelf(ctx context.Context) (string, error) {
 	oldest, err := s.stream.GetNextMsg(ctx, s.names.Shelves(), 1, recordstream.FromLeader)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {

@@ -1,8 +1,13 @@
-// Package retrystore is the one owner of a consumer's retry stream. It creates the stream,
-// parks and queues retries, reads and counts them, finds those that are overdue, and keeps
-// the markers that tell a crash from a hand-back. For keys it has the shelves of messages
-// that are set aside, the claims on those, and the state of shared limits. For operators it
-// finds, brings forward and removes retries, and carries what they and the workers tell each other.
+// Package retrystore is the only code that reads and writes a consumer's retry stream.
+//
+//   - For every worker, it creates the stream, parks and queues retries, reads and counts them,
+//     finds those that are overdue, and stores crash markers and notes.
+//   - For workers with keys, it holds the shelves of messages that are set aside, the claims on the
+//     shelves, and the state of shared limits.
+//   - For operators, it lists retries, brings them forward and removes them. It also carries the
+//     notices, answers and reports between operators and workers.
+//
+// docs/stored-formats.md describes the subjects and payloads.
 package retrystore
 
 import (
@@ -25,13 +30,14 @@ func (e *UnsafeError) Error() string { return "it must " + e.need }
 
 // Options say what a worker needs of the stream.
 type Options struct {
-	// Create makes the stream if it is missing. Park also gives it schedules.
+	// Create creates the stream if it is missing, and updates it if it lacks a setting. Park
+	// enables schedules on it.
 	Create, Park bool
 	// Keys lets the stream hold shelves and shared limits.
 	Keys bool
-	// Notes lets it hold the histories of messages that wait in a consumer.
+	// Notes lets the stream hold notes: the failure histories of NAKed messages.
 	Notes bool
-	// MaxBytes is the least size of a stream that has a limit, and the limit of a new one.
+	// MaxBytes is the limit of a new stream. An existing stream with a lower limit is raised to it.
 	MaxBytes int64
 }
 
@@ -42,9 +48,11 @@ type Store struct {
 	clock  ServerClock
 	probes probes
 	outage outage
-	// headroom is nil unless the worker has keys, whose messages cannot run without room for a claim or a limit.
+	// headroom is nil unless the worker has keys. Such a worker cannot run messages without room to
+	// store claims and shared limits.
 	headroom *recordstream.Headroom
-	// leaderOnly is set once a direct get has been refused, and pauseRefused once a pause has.
+	// leaderOnly is set once a direct get has been refused for lack of permission, and pauseRefused
+	// once a pause of the due consumer has.
 	leaderOnly, pauseRefused atomic.Bool
 	// removalTime is the time.Duration that an operator's last removal took.
 	removalTime atomic.Int64
@@ -66,8 +74,8 @@ func newStore(stream *jetstream.Stream, names envelope.Retries) *Store {
 	return &Store{stream: recordstream.New(stream, names.Prefix(), true), names: names}
 }
 
-// Open opens the stream for a worker. One that exists keeps its storage, replicas and
-// placement, so that an operator can choose those.
+// Open opens the stream for a worker. An existing stream keeps its storage type, replicas and
+// placement, so that an operator can choose them.
 func Open(ctx context.Context, js *jetstream.Client, names envelope.Retries, o Options) (*Store, error) {
 	var stream *jetstream.Stream
 	var err error
@@ -122,13 +130,15 @@ func create(ctx context.Context, js *jetstream.Client, names envelope.Retries, o
 	return recordstream.Create(ctx, js, cfg)
 }
 
-// firstSequence gives each domain a range of sequences of its own, below 2^53. An ack names no
-// domain by default, and would otherwise delete the retry with its sequence in every other.
+// firstSequence gives each JetStream domain its own range of sequences, below 2^53. By default an
+// ack subject names no domain. With overlapping ranges, an ack would also delete the retry with the
+// same sequence in every other domain.
 func firstSequence(domain string) uint64 {
 	return (uint64(crc32.ChecksumIEEE([]byte(domain))&0xffff) + 1) << 36
 }
 
-// upgrade gives a stream what o needs. It does without direct gets and the domain's subjects if it must.
+// upgrade updates a stream's config to what o needs. If the update fails and would only have added
+// direct gets or the domain's subjects, it returns the stream unchanged.
 func upgrade(ctx context.Context, stream *jetstream.Stream, names envelope.Retries, o Options) (*jetstream.Stream, error) {
 	info := stream.CachedInfo()
 	cfg := info.Config

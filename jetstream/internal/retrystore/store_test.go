@@ -174,7 +174,7 @@ func TestOnlyOneWorkerHasTheTurn(t *testing.T) {
 	require.NoError(t, f.EndTurn(t.Context()))
 	assert.Equal(t, []bool{true, false}, []bool{claim("b"), claim("a")})
 
-	f.clock.anchor.Store(&anchor{server: time.Now().Add(2 * TurnLength), local: time.Now()})
+	f.clock.upper.Store(&clockBound{server: time.Now().Add(2 * TurnLength), local: time.Now()})
 	assert.True(t, claim("a"), "a turn that has run out")
 }
 

@@ -12,36 +12,42 @@ import (
 )
 
 const (
-	// sweepEvery is the pause between two rounds, each of which reads so much at most.
+	// sweepEvery is the pause between two rounds. A round reads at most roundReads messages and
+	// roundBytes bytes.
 	sweepEvery             = 2 * time.Second
 	roundReads, roundBytes = 48, 2 << 20
-	// Of those reads, so many may be probes, and so many at random. For a random one, the server
-	// loads and indexes a block of up to 8 MiB, which takes it some 10 ms.
+	// Of a round's reads, at most roundProbes go to probes and roundSamples to random sequences.
+	// For a random read the server loads and indexes a block of up to 8 MiB, which takes some 10
+	// ms.
 	roundProbes, roundSamples = 14, 2
-	// Once a schedule is found overdue, the whole stream is read in rounds of this size, without pauses.
-	urgentReads, urgentBytes = 2000, 16 << 20
-	// So is a small stream at the start, since there may have been no worker when trouble came.
+	// Once an overdue schedule is found, the sweeper makes a fast walk: it reads the whole stream
+	// in rounds of this size, without pauses.
+	fastReads, fastBytes = 2000, 16 << 20
+	// A stream up to this size gets a fast walk when the sweeper starts, because schedules may have
+	// become overdue while no worker was running.
 	smallStream, smallStreamBytes = 10_000, 64 << 20
-	// urgentLookBack is how far before such a find the reading starts, to take in its neighbours.
-	urgentLookBack = 1000
-	// stuckPause is the pause while there is no room to cure what was found.
+	// fastLookBack is how many sequences before an overdue schedule the fast walk starts, so that
+	// it finds the schedule's neighbours first.
+	fastLookBack = 1000
+	// stuckPause is the pause between rounds while there is no room to publish overdue schedules
+	// again.
 	stuckPause = 500 * time.Millisecond
 	// orphansEvery is the time between two searches for parts without a record.
 	orphansEvery = recordstream.OrphanAge / 2
 )
 
-// Sweeper finds the parked retries that the server has failed to release, and cures them.
-// It is for one goroutine.
+// Sweeper finds the parked retries that the server has failed to release at their due time, and
+// publishes them again. It is not safe for concurrent use.
 type Sweeper struct {
 	store *Store
-	// cursor is the sequence from which the walk through the stream goes on, and earliest is the
-	// first time at which a schedule below it fires. A walk that has reached the end starts
-	// again only when that time has passed, so a stream at rest costs no reads.
+	// cursor is the sequence at which the walk through the stream continues. earliest is the
+	// earliest time at which a schedule below the cursor fires. A walk that has reached the end
+	// starts again only after that time, so an idle stream costs no reads.
 	cursor   uint64
 	earliest time.Time
-	// urgent counts the messages to read before the walk slows down again.
-	urgent int
-	// stuck has the sequences that the last round could not cure.
+	// fastLeft is how many messages the fast walk has still to read, or 0 if there is none.
+	fastLeft int
+	// stuck has the sequences of the overdue schedules that the last round could not publish again.
 	stuck     []uint64
 	rescues   rescues
 	orphansAt time.Time
@@ -50,7 +56,7 @@ type Sweeper struct {
 // Sweep is the result of one round.
 type Sweep struct {
 	Overdue
-	// Stuck is why the server would not take an overdue schedule again, if it would not.
+	// Stuck is the error, if any, with which publishing an overdue schedule again failed.
 	Stuck error
 	// Pause is the time until the next round.
 	Pause time.Duration
@@ -62,7 +68,7 @@ type Sweep struct {
 func (s *Store) NewSweeper() *Sweeper {
 	w := &Sweeper{store: s, orphansAt: time.Now().Add(orphansEvery)}
 	if state := &s.Info().State; state.Msgs <= smallStream && state.Bytes <= smallStreamBytes {
-		w.urgent = int(state.Msgs)
+		w.fastLeft = int(state.Msgs)
 	}
 	return w
 }
@@ -75,40 +81,40 @@ func (w *Sweeper) Sweep(ctx context.Context) (Sweep, error) {
 	if err != nil {
 		return result, err
 	}
-	probes := slices.Concat(w.stuck, w.store.probes.take(cutoff(info)))
+	probes := slices.Concat(w.stuck, w.store.probes.take(overdueCutoff(info)))
 	w.stuck = nil
 	if info.State.Msgs == 0 {
-		w.urgent, w.rescues = 0, nil
+		w.fastLeft, w.rescues = 0, nil
 		return result, nil
 	}
 	if time.Now().After(w.orphansAt) {
 		w.orphansAt = time.Now().Add(orphansEvery)
-		_ = w.store.RemoveOrphans(ctx, recordstream.OrphanAge) // They cost only room, until the next time.
+		_ = w.store.RemoveOrphans(ctx, recordstream.OrphanAge) // Orphans only take up room until the next try.
 	}
 	if !info.Config.AllowMsgSchedules {
 		return result, nil
 	}
 
-	w.rescues.record(ctx)
+	w.rescues.saveNaks(ctx)
 	h := w.search(ctx, info, probes)
 	result.Overdue = h.overdue()
-	w.cure(ctx, h, &result)
-	if result.Stuck != nil || w.rescues.unrecorded() {
+	w.rearmFound(ctx, h, &result)
+	if result.Stuck != nil || w.rescues.hasUnsavedNaks() {
 		result.Pause = stuckPause
-	} else if w.urgent > 0 && h.err == nil {
+	} else if w.fastLeft > 0 && h.err == nil {
 		result.Pause = 0
 	}
 	return result, h.err
 }
 
-// Close makes a last try to store what only this sweeper knows of its rescues.
-func (w *Sweeper) Close(ctx context.Context) { w.rescues.record(ctx) }
+// Close makes a last try to store the delays and attempts of rescues that were NAKed.
+func (w *Sweeper) Close(ctx context.Context) { w.rescues.saveNaks(ctx) }
 
 func (w *Sweeper) search(ctx context.Context, info *jetstream.StreamInfo, probes []uint64) *search {
-	if w.urgent > 0 {
-		h := w.store.newSearch(info, urgentReads, urgentBytes)
+	if w.fastLeft > 0 {
+		h := w.store.newSearch(info, fastReads, fastBytes)
 		w.walk(ctx, h)
-		w.rescues.spare(h.found)
+		w.rescues.excludeBusy(h.found)
 		return h
 	}
 	h := w.store.newSearch(info, roundReads, roundBytes)
@@ -119,25 +125,26 @@ func (w *Sweeper) search(ctx context.Context, info *jetstream.StreamInfo, probes
 		h.sample(ctx, roundSamples)
 	}
 	w.walk(ctx, h)
-	if w.rescues.spare(h.found); len(h.found) > 0 {
+	if w.rescues.excludeBusy(h.found); len(h.found) > 0 {
 		first := slices.Min(slices.Collect(maps.Keys(h.found)))
-		// What lies below the new cursor is no longer known, so the walk must come round to it.
-		w.cursor, w.earliest, w.urgent = first-min(first, urgentLookBack), time.Unix(1, 0), int(info.State.Msgs)
+		// The cursor jumps, so earliest no longer covers all that lies below it. A time in the past
+		// makes the walk start again when it reaches the end.
+		w.cursor, w.earliest, w.fastLeft = first-min(first, fastLookBack), time.Unix(1, 0), int(info.State.Msgs)
 	}
 	return h
 }
 
 func (w *Sweeper) mustWalkAgain(info *jetstream.StreamInfo) bool {
-	return !w.earliest.IsZero() && w.earliest.Before(cutoff(info))
+	return !w.earliest.IsZero() && w.earliest.Before(overdueCutoff(info))
 }
 
-// walk reads on from the cursor, and starts again from the beginning once at most.
+// walk reads on from the cursor. At the end of the stream it wraps around, at most once.
 func (w *Sweeper) walk(ctx context.Context, h *search) {
 	state := &h.info.State
-	for restarted := w.cursor <= state.FirstSeq; !h.spent(); {
+	for restarted := w.cursor <= state.FirstSeq; !h.exhausted(); {
 		if w.cursor > state.LastSeq {
 			if restarted || !w.mustWalkAgain(h.info) {
-				w.urgent = 0
+				w.fastLeft = 0
 				return
 			}
 			restarted, w.cursor, w.earliest = true, 0, time.Time{}
@@ -149,7 +156,7 @@ func (w *Sweeper) walk(ctx context.Context, h *search) {
 		case sequence == 0:
 			w.cursor = state.LastSeq + 1
 		default:
-			w.cursor, w.urgent = sequence+1, max(w.urgent-1, 0)
+			w.cursor, w.fastLeft = sequence+1, max(w.fastLeft-1, 0)
 		}
 		if !fires.IsZero() && (w.earliest.IsZero() || fires.Before(w.earliest)) {
 			w.earliest = fires
@@ -157,8 +164,9 @@ func (w *Sweeper) walk(ctx context.Context, h *search) {
 	}
 }
 
-// cure stops at the first refusal, since the others need as much room.
-func (w *Sweeper) cure(ctx context.Context, h *search, result *Sweep) {
+// rearmFound publishes each overdue schedule again. It stops trying at the first refusal, because
+// the others would be refused too.
+func (w *Sweeper) rearmFound(ctx context.Context, h *search, result *Sweep) {
 	for sequence, s := range h.found { // In a random order, so that workers choose different ones to rescue.
 		if result.Stuck == nil {
 			result.Stuck = w.store.rearm(ctx, s)
@@ -168,7 +176,7 @@ func (w *Sweeper) cure(ctx context.Context, h *search, result *Sweep) {
 		}
 	}
 	if result.Stuck != nil {
-		w.urgent = 0
+		w.fastLeft = 0
 	}
 }
 

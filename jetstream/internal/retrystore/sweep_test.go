@@ -11,7 +11,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// stranded parks a retry for an hour, and returns it as a sweep would that took it for overdue.
+// stranded parks a retry for an hour, and returns it in the form in which a sweep reports an
+// overdue schedule.
 func (f *fixture) stranded(r *envelope.Record) schedule {
 	f.t.Helper()
 	f.park(r, time.Hour)
@@ -42,7 +43,7 @@ func TestARescueInHandIsNotFoundAgain(t *testing.T) {
 	s, sweeper := f.stranded(record(1, 10)), f.NewSweeper()
 	foundAgain := func() bool {
 		found := map[uint64]schedule{s.Sequence: s}
-		sweeper.rescues.spare(found)
+		sweeper.rescues.excludeBusy(found)
 		return len(found) > 0
 	}
 	m := sweeper.Rescue(&Sweep{Stuck: ErrNoRoom, stuck: []schedule{s}})

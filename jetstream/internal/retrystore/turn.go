@@ -12,9 +12,11 @@ import (
 // TurnLength is how long a turn lasts unless it is claimed again.
 const TurnLength = 5 * time.Second
 
-// ClaimTurn reports whether the worker with this id has the turn to run due retries, for
-// TurnLength from the start of the call. It elects one worker of a pinned group while
-// the server pins none, which it does only by delivering a message.
+// ClaimTurn tries to give the worker with this id the turn to run due retries, and reports whether
+// it has the turn. A turn lasts for TurnLength from the start of the call.
+//
+// The server pins a member of a pinned group only when it delivers a message. While no member is
+// pinned, the turn elects one.
 func (s *Store) ClaimTurn(ctx context.Context, id string) (bool, error) {
 	subject := s.names.Turn()
 	var expected uint64
@@ -35,12 +37,13 @@ func (s *Store) ClaimTurn(ctx context.Context, id string) (bool, error) {
 		return false, err
 	}
 	if expected != 0 {
-		_, _ = s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: subject, Before: stored.Sequence}) // Or the next claim does.
+		_, _ = s.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: subject, Before: stored.Sequence}) // If this fails, the next claim purges.
 	}
 	return true, nil
 }
 
-// EndTurn lets another worker have the turn at once. Only the one that has it may call.
+// EndTurn gives up the turn, so that another worker can claim it at once. Only the worker that has
+// the turn may call it.
 func (s *Store) EndTurn(ctx context.Context) error {
 	return s.removeSubject(ctx, s.names.Turn())
 }

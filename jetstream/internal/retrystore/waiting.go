@@ -14,19 +14,20 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 )
 
-// Holder is what keeps a retry until it runs.
+// Holder says where in the retry stream a retry waits.
 type Holder uint8
 
 const (
-	// InSchedule is a retry that the server releases at its time.
+	// InSchedule means a parked retry, which the server releases at its due time.
 	InSchedule Holder = iota + 1
-	// OnShelf is one that the owner of its shelf reads back.
+	// OnShelf means a retry on a shelf, which the shelf's owner reads back.
 	OnShelf
-	// InQueue is one that is due, for the retry stream's consumer to deliver.
+	// InQueue means a retry on the due subject, which the due consumer delivers.
 	InQueue
 )
 
-// Waiting is a retry as an operator finds it. The content of a large one is not loaded.
+// Waiting is a retry as [Store.Scan] finds it. The header and data of a large retry are empty until
+// [Store.LoadContent] is called.
 type Waiting struct {
 	*envelope.Record
 	Sequence uint64
@@ -39,8 +40,9 @@ type Waiting struct {
 	subject string
 }
 
-// Scan yields the retries with sequences from first to last, where 0 sets no bound, as far as the
-// last Refresh has shown. The error of one that cannot be read does not end it, but any other does.
+// Scan yields the retries with sequences from first to last, where 0 means no bound. It stops at
+// the end of the stream as of the last Refresh. After the error for an unreadable retry it goes on.
+// Any other error ends it.
 func (s *Store) Scan(ctx context.Context, first, last uint64) iter.Seq2[*Waiting, error] {
 	return func(yield func(*Waiting, error) bool) {
 		noted := sync.OnceValues(func() (map[string]uint64, error) {
@@ -62,13 +64,14 @@ func (s *Store) Scan(ctx context.Context, first, last uint64) iter.Seq2[*Waiting
 	}
 }
 
-// addNote tells a due retry of the attempts that have been NAKed since it was stored. noted returns the subjects of the notes.
+// addNote updates a due retry from its note, which has the attempts that were NAKed after the retry
+// was stored. noted returns the subjects of the notes.
 func (s *Store) addNote(ctx context.Context, w *Waiting, noted func() (map[string]uint64, error)) error {
 	subject := s.names.Note(true, envelope.Origin{Sequence: w.Sequence, Time: w.Stored})
 	if subjects, err := noted(); subjects[subject] == 0 {
 		return err
 	}
-	note, err := s.waiting(ctx, subject)
+	note, err := s.lastRecord(ctx, subject)
 	if note != nil {
 		w.TakeFailures(note)
 		w.Attempts = note.Attempts
@@ -78,7 +81,7 @@ func (s *Store) addNote(ctx context.Context, w *Waiting, noted func() (map[strin
 	return nil
 }
 
-// readWaiting returns nil, nil for a message that is no retry.
+// readWaiting decodes a stored message. It returns nil, nil if the message is not a retry.
 func (s *Store) readWaiting(stored *jetstream.StoredMsg) (w *Waiting, err error) {
 	w = &Waiting{Sequence: stored.Sequence, Stored: stored.Time, RunsAt: stored.Time, subject: stored.Subject}
 	var onShelf bool
@@ -100,7 +103,7 @@ func (s *Store) readWaiting(stored *jetstream.StoredMsg) (w *Waiting, err error)
 	return w, nil
 }
 
-// dueTime reports false for a message that is no parked retry.
+// dueTime returns the due time of a parked retry. It reports false for any other message.
 func (s *Store) dueTime(stored *jetstream.StoredMsg) (time.Time, bool) {
 	if !s.names.IsSchedule(stored.Subject) {
 		return time.Time{}, false
@@ -109,8 +112,8 @@ func (s *Store) dueTime(stored *jetstream.StoredMsg) (time.Time, bool) {
 	return due, err == nil
 }
 
-// LoadContent fills in the Header and Data of a large retry. It fails with
-// jetstream.ErrMsgNotFound if that has been removed since it was found.
+// LoadContent fills in the Header and Data of a large retry. It fails with jetstream.ErrMsgNotFound
+// if the retry has been removed since the scan found it.
 func (s *Store) LoadContent(ctx context.Context, w *Waiting) error {
 	if w.Parts == nil {
 		return nil

@@ -9,16 +9,17 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// shelfNews gathers the messages on shelves whose owners must hear not to wait for their time.
-// The zero value is ready. It is safe for many goroutines.
-type shelfNews struct {
+// shelfChanges collects the shelved messages that were cancelled or brought forward. Their owners
+// need a notice, or they would go on waiting for the old due time. The zero value is ready to use,
+// and it is safe for concurrent use.
+type shelfChanges struct {
 	mu      sync.Mutex
 	store   *retrystore.Store
 	changed []uint64
 }
 
 // add ignores a retry that is on no shelf.
-func (n *shelfNews) add(r found) {
+func (n *shelfChanges) add(r scanned) {
 	if r.Holder == retrystore.OnShelf {
 		n.mu.Lock()
 		defer n.mu.Unlock()
@@ -26,8 +27,8 @@ func (n *shelfNews) add(r found) {
 	}
 }
 
-// send does nothing if it has fewer than least.
-func (n *shelfNews) send(ctx context.Context, least int) error {
+// send stores notices for the collected messages, unless there are fewer than least.
+func (n *shelfChanges) send(ctx context.Context, least int) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(n.changed) < least {
