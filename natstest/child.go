@@ -28,7 +28,8 @@ func startChild(s *Server) (instance, error) {
 	started := make(chan error)
 	go func() {
 		defer close(c.done)
-		// To the kernel the parent is a thread, so this one must last as long as the child.
+		// Linux sends the parent-death signal when the thread that started the child exits. So this
+		// thread must live as long as the child.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
@@ -50,7 +51,7 @@ func (c *child) stop() {
 	if c.process.Signal(os.Interrupt) == nil {
 		select {
 		case <-c.done:
-		case <-time.After(patience):
+		case <-time.After(waitTimeout):
 		}
 	}
 	_ = c.kill() // For a server that hangs, and on Windows, which has no interrupt.
@@ -60,7 +61,8 @@ func (c *child) kill() error { return c.process.Kill() }
 
 func (c *child) lameDuck() error { return signalLameDuck(c.process) }
 
-// reload reads the verdict from the log, the only place where a refusal shows.
+// reload signals the server, and reads the result from its log, which is the only place where a
+// refusal shows.
 func (c *child) reload(ctx context.Context) error {
 	mark := c.server.log.mark()
 	if err := c.process.Signal(syscall.SIGHUP); err != nil {
@@ -90,7 +92,8 @@ func (c *child) stepDown(ctx context.Context, g group) error {
 	return c.request(ctx, "CONSUMER.LEADER.STEPDOWN."+g.stream+"."+g.consumer, "")
 }
 
-// canPlace tries it, since monitoring does not show which peers the leader would use.
+// canPlace creates and deletes a test stream, because monitoring does not show which peers the
+// leader would use.
 func (c *child) canPlace(ctx context.Context, replicas int) error {
 	const (
 		stream = "natstest-probe"

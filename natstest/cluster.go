@@ -19,7 +19,7 @@ const (
 	firstElection   = 1500 * time.Millisecond
 )
 
-// Cluster is three servers that know one another. Its methods are safe for concurrent use.
+// Cluster is a cluster of three servers. Its methods are safe for concurrent use.
 type Cluster struct {
 	servers []*Server
 }
@@ -60,9 +60,9 @@ func NewCluster(ctx context.Context, cfg *Config) (*Cluster, error) {
 	return c, nil
 }
 
-// form starts a new cluster, and starts afresh if that goes badly. A failed first
-// election puts the next off by 4 to 9 s, and the leader of a 2.10 cluster
-// sometimes never learns of one member. Each try gets longer, for a busy machine.
+// form starts a new cluster, and wipes and restarts it if it is slow to form. A failed first
+// election delays the next by 4 to 9 s, and the leader of a 2.10 cluster sometimes never learns of
+// one member. Each try gets more time, in case the machine is busy.
 func (c *Cluster) form(ctx context.Context) error {
 	const tries = 4
 	for try := 1; ; try++ {
@@ -95,8 +95,8 @@ func (c *Cluster) formsWithin(ctx context.Context, election time.Duration) error
 	return c.WaitReady(settling)
 }
 
-// start takes the servers one by one. Two that dial each other at once may each
-// close the other's route as a duplicate, and so miss an election.
+// start starts the servers one at a time. Two that dial each other at once may each close the
+// other's route as a duplicate, and so miss an election.
 func (c *Cluster) start(ctx context.Context) error {
 	for _, s := range c.servers {
 		if err := s.Restart(ctx); err != nil {

@@ -15,10 +15,10 @@ const binaryVariable = "NATSTEST_SERVER_BINARY"
 type Config struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// Text is server configuration, as in a nats-server.conf file: accounts,
-	// authorization, tls, jetstream, leafnodes and so on. It must leave the
-	// server's name, client and monitoring addresses, store_dir, log file and
-	// cluster block alone. [ReservePort] has ports for further listeners.
+	// Text is server configuration, as in a nats-server.conf file: accounts, authorization, tls,
+	// jetstream, leafnodes and so on. It must not set the server's name, client or monitoring
+	// address, store_dir, log file or cluster block. Use [ReservePort] to get ports for further
+	// listeners.
 	Text string
 
 	// NoJetStream leaves JetStream off.
@@ -28,8 +28,8 @@ type Config struct {
 	// compression on offer. Text must then have no websocket block.
 	WebSocket bool
 
-	// Binary is the path of a nats-server program to run as a child process.
-	// The default is $NATSTEST_SERVER_BINARY, and without that an embedded server.
+	// Binary is the path of a nats-server program to run as a child process. The default is
+	// $NATSTEST_SERVER_BINARY. If that is empty too, the server is embedded in this process.
 	Binary string
 
 	// User and Password are needed only to make leaders step down in a cluster
@@ -47,7 +47,8 @@ func (c *Config) withDefaults() Config {
 	return cfg
 }
 
-// writeConfig puts the user's text last, because the last value of a key wins.
+// writeConfig writes the server's config file. The user's text goes last, because the last value of
+// a key wins.
 func (s *Server) writeConfig(text string) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "server_name: %s; listen: %q; http: %q; ", s.name, s.client.addr(), s.monitor.addr())
@@ -59,7 +60,8 @@ func (s *Server) writeConfig(text string) error {
 	if len(s.routes) > 0 {
 		fmt.Fprintf(&b, "cluster { name: natstest, listen: %q, routes: [%s] }; ", s.route.addr(), strings.Join(s.routes, ", "))
 	}
-	// All of that shares a line with the text, so errors give the text's own line numbers.
+	// Our settings share the first line with the user's text, so that errors give the text's own
+	// line numbers.
 	b.WriteString(text + "\n")
 	if err := os.WriteFile(s.configFile(), []byte(b.String()), 0o600); err != nil {
 		return fmt.Errorf("natstest: %w", err)

@@ -47,7 +47,7 @@ func (e *embedded) options() (*server.Options, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The signals and the standard error of the process are not the server's to take.
+	// The server must not take over the signals or the standard error of the process.
 	opts.NoSigs, opts.NoLog = true, true
 	return opts, nil
 }

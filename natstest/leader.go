@@ -18,7 +18,7 @@ func (g group) String() string {
 	return "consumer " + g.consumer + " of stream " + g.stream
 }
 
-// replica is what one server says of a group.
+// replica is one server's view of a group.
 type replica struct {
 	group
 	raft
@@ -31,8 +31,8 @@ type raft struct {
 	Peers  []struct{} `json:"replicas"`
 }
 
-// Leader waits until JetStream as a whole has a leader, and returns it. That is
-// the server that creates and deletes streams and consumers.
+// Leader waits until the cluster has a JetStream meta leader, and returns it. That is the server
+// that creates and deletes streams and consumers.
 func (c *Cluster) Leader(ctx context.Context) (leader *Server, err error) {
 	err = poll(ctx, "find JetStream's leader", func(ctx context.Context) (err error) {
 		leader, _, err = c.metaLeader(ctx)

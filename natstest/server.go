@@ -24,7 +24,8 @@ type instance interface {
 	reload(ctx context.Context) error
 	dial(ctx context.Context) (net.Conn, error)
 	stepDown(ctx context.Context, g group) error
-	// canPlace, asked of JetStream's leader, fails until it can place so many replicas.
+	// canPlace is called on the meta leader. It fails until that can place the given number of
+	// replicas.
 	canPlace(ctx context.Context, replicas int) error
 }
 
@@ -71,7 +72,7 @@ func NewServer(ctx context.Context, cfg *Config) (*Server, error) {
 	return s, nil
 }
 
-// prepare takes the ports and the folder of a server that has yet to start.
+// prepare reserves the ports and creates the directory of a server, without starting it.
 func prepare(name string, cfg *Config, clustered bool) (*Server, error) {
 	dir, err := os.MkdirTemp("", "natstest-")
 	if err != nil {
@@ -149,9 +150,9 @@ func (s *Server) running() (instance, error) {
 	}
 }
 
-// DialContext connects to an embedded server in memory, without a socket, and to a
-// child process over TCP. It ignores the network and address, which let it stand
-// in for a [net.Dialer].
+// DialContext connects to an embedded server in memory, without a socket, and to a child process
+// over TCP. It ignores its network and address arguments, which are there so that a Server can
+// stand in for a [net.Dialer].
 func (s *Server) DialContext(ctx context.Context, _, _ string) (net.Conn, error) {
 	run, err := s.running()
 	if err != nil {
@@ -160,8 +161,8 @@ func (s *Server) DialContext(ctx context.Context, _, _ string) (net.Conn, error)
 	return run.dial(ctx)
 }
 
-// Stop shuts the server down in good order and returns when it has exited.
-// It does nothing to a stopped server.
+// Stop shuts the server down gracefully and returns when it has exited. It does nothing to a
+// stopped server.
 func (s *Server) Stop() {
 	s.change.Lock()
 	defer s.change.Unlock()
@@ -175,9 +176,9 @@ func (s *Server) stop() {
 	}
 }
 
-// Kill ends a child process with SIGKILL, so that it saves nothing and tells no
-// one, and returns when it has exited. For an embedded server, which runs on, the
-// error matches [errors.ErrUnsupported].
+// Kill ends a child process with SIGKILL, so that it flushes nothing and notifies no one, and
+// returns when it has exited. An embedded server cannot be killed: it keeps running, and the error
+// matches [errors.ErrUnsupported].
 func (s *Server) Kill() error {
 	run, err := s.running()
 	if err != nil {
@@ -190,9 +191,9 @@ func (s *Server) Kill() error {
 	return nil
 }
 
-// LameDuck puts the server in lame duck mode and returns when it has exited. The
-// server hands over what it leads, warns its clients, waits half a second (or the
-// lame_duck_grace_period in [Config.Text]) and closes about one client a second.
+// LameDuck puts the server in lame duck mode and returns when it has exited. The server gives up
+// its leaderships, warns its clients, waits half a second (or the lame_duck_grace_period in
+// [Config.Text]) and closes about one client a second.
 func (s *Server) LameDuck(ctx context.Context) error {
 	run, err := s.running()
 	if err != nil {
@@ -201,7 +202,7 @@ func (s *Server) LameDuck(ctx context.Context) error {
 	if err := run.lameDuck(); err != nil {
 		return fmt.Errorf("natstest: lame duck %s: %w", s.name, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	select {
 	case <-run.exited():
@@ -211,9 +212,9 @@ func (s *Server) LameDuck(ctx context.Context) error {
 	}
 }
 
-// Restart stops the server if it is running, starts it on the same ports and
-// store, and returns when it accepts clients. In a cluster, [Cluster.WaitReady]
-// then waits for it to catch up.
+// Restart stops the server if it is running, starts it on the same ports and store, and returns
+// when it accepts clients. In a cluster, call [Cluster.WaitReady] afterwards to wait until it has
+// caught up.
 func (s *Server) Restart(ctx context.Context) error {
 	s.change.Lock()
 	defer s.change.Unlock()
@@ -249,10 +250,9 @@ func (s *Server) Restart(ctx context.Context) error {
 	return err
 }
 
-// Reload replaces [Config.Text] and returns when the running server has applied
-// it. If the server refuses the text, the old one stays in force. A stopped server
-// takes the text, unchecked, for its next start: that is the way to change what
-// cannot be reloaded.
+// Reload replaces [Config.Text] and returns when the running server has applied it. If the server
+// refuses the text, the old one stays in force. On a stopped server, Reload saves the text
+// unchecked for the next start. Use that to change settings that cannot be reloaded.
 func (s *Server) Reload(ctx context.Context, text string) error {
 	s.change.Lock()
 	defer s.change.Unlock()

@@ -8,8 +8,8 @@ import (
 	"net/http"
 )
 
-// Stats are a server's own counts. Those of events run from its last start.
-// A count that an older server does not keep is zero.
+// Stats are a server's own statistics. Counts of events start at zero with each start of the
+// server. A count that an older server does not keep is zero.
 type Stats struct {
 	// Clients is the number of open client connections.
 	Clients int `json:"connections"`
@@ -54,7 +54,7 @@ func (s *Server) Stats(ctx context.Context) (Stats, error) {
 }
 
 // monitorClient keeps no idle connection, whose goroutines would look like a leak.
-var monitorClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+var monitorClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: waitTimeout}
 
 // get decodes a page of the server's monitoring.
 func (s *Server) get(ctx context.Context, path string, page any) error {

@@ -58,7 +58,8 @@ func (s *Server) runsBelow(ctx context.Context, minimum string) bool {
 	return err == nil && old
 }
 
-// isBelow counts a pre-release as its release, whose features it is there to try.
+// isBelow reports whether version is older than minimum. A pre-release counts as its release, since
+// it has that release's features.
 func isBelow(version, minimum string) (bool, error) {
 	var numbers [2][3]int
 	for i, text := range []string{version, minimum} {

@@ -7,15 +7,15 @@ import (
 	"time"
 )
 
-// patience turns a wait that would hang a test into an error with a cause.
-const patience = time.Minute
+// waitTimeout bounds every wait, so that a test fails with a reason instead of hanging.
+const waitTimeout = time.Minute
 
-// finalError marks a failure that waiting does not cure.
+// finalError marks a failure that waiting longer will not fix.
 type finalError struct{ error }
 
 // poll calls check until it returns nil or a finalError.
 func poll(ctx context.Context, what string, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	var obstacle error
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
@@ -26,7 +26,7 @@ func poll(ctx context.Context, what string, check func(context.Context) error) e
 		if final, ok := errors.AsType[finalError](err); ok {
 			return fmt.Errorf("natstest: %s: %w", what, final.error)
 		}
-		// A check that the context cut short says less than the one before it.
+		// Keep the previous error if the context cut this check short, because that one says more.
 		if obstacle == nil || ctx.Err() == nil {
 			obstacle = err
 		}

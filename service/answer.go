@@ -13,7 +13,7 @@ import (
 
 var errGoexit = errors.New("service: the handler called runtime.Goexit")
 
-// An exchange is one request on its way to its reply.
+// An exchange is the handling of one request, up to its reply.
 type exchange struct {
 	run              *run
 	endpoint         *endpoint
@@ -36,12 +36,13 @@ func (r *run) answer(e *endpoint, request *msg.Msg) {
 		ctx, cancel = context.WithTimeoutCause(ctx, e.Timeout, ErrTimeout)
 		defer cancel()
 	}
-	// The caller is not kept waiting for a handler that ignores its context.
+	// Reply as soon as the context ends, so that the caller does not wait for a handler that
+	// ignores it.
 	defer context.AfterFunc(ctx, func() { x.conclude(cutShort(context.Cause(ctx))) })()
 	x.handle(ctx, request)
 }
 
-// handle calls the handler, and concludes however that ends.
+// handle calls the handler, and then conclude, even if the handler panics or calls runtime.Goexit.
 func (x *exchange) handle(ctx context.Context, request *msg.Msg) {
 	var result outcome
 	returned := false
@@ -63,14 +64,16 @@ func (x *exchange) handle(ctx context.Context, request *msg.Msg) {
 	returned = true
 }
 
-// conclude counts the request and replies. A second call only waits for the first.
+// conclude counts the request and sends the reply. A second call only waits for the first to
+// finish.
 func (x *exchange) conclude(o outcome) {
 	x.concluded.Do(func() {
 		var shown *Error
 		if o.reply != nil {
 			shown = errorIn(o.reply)
 		}
-		// Counting comes first, so that a caller finds its request in the statistics.
+		// Count before replying, so that a caller that asks for the statistics next finds its
+		// request in them.
 		x.endpoint.counter.addRequest(time.Since(x.began), shown)
 		if o.hidden != nil {
 			x.logError("reprise: a request failed", "error", o.hidden)
@@ -86,8 +89,8 @@ func (x *exchange) conclude(o outcome) {
 	})
 }
 
-// replaceReply sends a short error in place of a reply that could not be sent. If the fault
-// is the connection's, that fails too.
+// replaceReply sends a short error in place of a reply that could not be sent. If the connection is
+// at fault, this fails too.
 func (x *exchange) replaceReply(cause error, countedAsError bool) {
 	x.logError("reprise: a reply could not be sent", "error", cause)
 	substitute := &Error{Code: codeInternal, Description: "the reply could not be sent"}

@@ -13,8 +13,8 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// NoQueue stands in place of the name of a queue group. Every instance of the service then
-// gets every request.
+// NoQueue is a queue group name that means no queue group. Every instance of the service then gets
+// every request.
 const NoQueue = "(no queue group)"
 
 const (
@@ -22,7 +22,7 @@ const (
 	defaultDiscoveryPrefix = "$SRV"
 	defaultGrace           = 10 * time.Second
 	defaultConcurrency     = 10
-	maxConcurrency         = 100_000 // Each takes a goroutine from the start.
+	maxConcurrency         = 100_000 // Each slot is a goroutine, started up front.
 )
 
 // Config describes a service. Name and Version are required.
@@ -40,11 +40,12 @@ type Config struct {
 
 	// Queue is the queue group of the endpoints that name none, or [NoQueue]. The default is "q".
 	Queue string
-	// DiscoveryPrefix begins the subjects of PING, INFO and STATS. The default is "$SRV".
+	// DiscoveryPrefix is the prefix of the subjects for PING, INFO and STATS. The default is
+	// "$SRV".
 	DiscoveryPrefix string
 
-	// Grace is how long a stop may spend on the requests that have arrived. 0 means 10 s,
-	// and a negative value no time at all.
+	// Grace is how long a stopping service may spend on the requests that it has already received.
+	// 0 means 10 s, and a negative value means no time at all.
 	Grace time.Duration
 	// Logger gets the errors that callers are not shown, and the stacks of panics.
 	// The default is slog.Default.
@@ -76,14 +77,14 @@ type Endpoint struct {
 	// Timeout limits each call of the handler. When it has passed, the handler's context
 	// ends and the caller gets the error 504. 0 means no limit.
 	Timeout time.Duration
-	// PendingMessages is how many requests may wait for the handler, and PendingBytes limits
-	// the size of those that wait or are being handled. Further requests are dropped, which
-	// counts as an error and raises [reprise.EventSlowConsumer]. 0 means 500,000 requests
-	// and 64 MiB; a negative value means no limit.
+	// PendingMessages limits how many requests may wait for the handler. PendingBytes limits the
+	// total size of those that wait or are being handled. Further requests are dropped, which
+	// counts as an error and raises [reprise.EventSlowConsumer]. 0 means 500,000 requests and 64
+	// MiB; a negative value means no limit.
 	PendingMessages, PendingBytes int
 
-	// StatsData returns a value to add to the endpoint's statistics, which is encoded as
-	// JSON. It is called for each reading of them, while handlers may be running.
+	// StatsData returns a value to add to the endpoint's statistics, encoded as JSON. It is called
+	// each time the statistics are read, possibly while handlers are running.
 	StatsData func() any
 }
 
@@ -138,8 +139,8 @@ func (c *Config) check() error {
 	return wire.CheckSubscribe(c.Name, queueName(c.Queue))
 }
 
-// resolve checks the endpoint, and returns a copy with the defaults filled in. Its Subject
-// has the group's prefix, and its Queue is as the server gets it.
+// resolve checks the endpoint, and returns a copy with the defaults filled in. The copy's Subject
+// includes the group's prefix, and its Queue is empty for NoQueue.
 func (e Endpoint) resolve(serviceQueue string) (Endpoint, error) {
 	e.Subject = cmp.Or(e.Subject, e.Name)
 	if e.Group.Prefix != "" {
@@ -171,9 +172,9 @@ func (e *Endpoint) check() error {
 	return wire.CheckSubscribe(e.Subject, e.Queue)
 }
 
-// checkApart refuses two resolved endpoints of one queue group if one takes all requests of
-// the other. The server would pick either at random, not the more specific.
-func (e *Endpoint) checkApart(other *Endpoint) error {
+// checkOverlap refuses two resolved endpoints in the same queue group if the subject of one covers
+// that of the other. The server would pick one of them at random, not the more specific one.
+func (e *Endpoint) checkOverlap(other *Endpoint) error {
 	if e.Queue == "" || e.Queue != other.Queue || !wire.Covers(e.Subject, other.Subject) && !wire.Covers(other.Subject, e.Subject) {
 		return nil
 	}
@@ -196,7 +197,7 @@ func queueName(queue string) string {
 	return queue
 }
 
-// cloneMetadata never returns nil, which JSON would show as null and not as an object.
+// cloneMetadata copies a map. It never returns nil, which JSON would encode as null instead of {}.
 func cloneMetadata(metadata map[string]string) map[string]string {
 	clone := make(map[string]string, len(metadata))
 	maps.Copy(clone, metadata)

@@ -11,7 +11,7 @@ import (
 // Identity names an instance of a service. In JSON it is the reply to PING.
 type Identity struct {
 	Name string `json:"name"`
-	// ID tells the instance from others of the same Name.
+	// ID distinguishes this instance from others with the same Name.
 	ID       string            `json:"id"`
 	Version  string            `json:"version"`
 	Metadata map[string]string `json:"metadata"`
@@ -66,8 +66,9 @@ type (
 	}
 )
 
-// discoveryEndpoints returns nine endpoints: each verb for all services, for those of this
-// name, and for this instance. They have no queue group, since every instance must answer.
+// discoveryEndpoints returns nine endpoints: PING, INFO and STATS, each for all services, for
+// services of this name, and for this instance. They have no queue group, since every instance must
+// answer.
 func (s *Service) discoveryEndpoints() (endpoints []*endpoint) {
 	add := func(verb string, h Handler) {
 		for _, scope := range []string{"", "." + s.cfg.Name, "." + s.cfg.Name + "." + s.id} {

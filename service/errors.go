@@ -6,8 +6,9 @@ import "errors"
 var (
 	// ErrNotRunning reports a service that does not listen yet, or has begun to stop.
 	ErrNotRunning = errors.New("service: not running")
-	// ErrHandlersStuck reports handlers that did not return when their contexts ended
-	// at a stop. Their callers have had an error reply, and their goroutines live on.
+	// ErrHandlersStuck reports handlers that did not return after a stop had cancelled their
+	// contexts. Their callers have been sent an error reply, and their goroutines are still
+	// running.
 	ErrHandlersStuck = errors.New("service: handlers ignored the stop")
 )
 

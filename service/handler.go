@@ -7,16 +7,16 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// Handler answers one request. The caller gets the Header and Data of the message that it
-// returns, and for nil an empty reply. A request without a reply subject is handled all
-// the same, and nothing is sent.
+// Handler answers one request. The caller gets the Header and Data of the returned message, or an
+// empty reply if that is nil. A request without a reply subject is still handled, but nothing is
+// sent.
 //
-// An [*Error] goes to the caller as an error reply. Any other error, and a panic, is logged,
-// and the caller learns only "500: internal error". See also [ErrNoReply].
+// An [*Error] goes to the caller as an error reply. Any other error, or a panic, is logged, and the
+// caller sees only "500: internal error". See also [ErrNoReply].
 //
-// The context has the values of the one given to [Service.Run]. If it ends while the handler
-// runs, with the cause [ErrTimeout] or [ErrStopped], the caller gets the error 504 at once,
-// and the handler's result is not used.
+// The context has the values of the one given to [Service.Run]. It can end while the handler runs,
+// with the cause [ErrTimeout] or [ErrStopped]. The caller then gets the error 504 at once, and the
+// handler's result is discarded.
 type Handler func(ctx context.Context, request *msg.Msg) (*msg.Msg, error)
 
 // An outcome is what becomes of a request.
@@ -46,10 +46,10 @@ func failure(code int, description string, hidden error) outcome {
 
 func internalError(cause error) outcome { return failure(codeInternal, "internal error", cause) }
 
-// notStarted is the outcome of a request that a stop has no time left for.
+// notStarted is the outcome of a request that was still waiting when the grace period ended.
 func notStarted() outcome { return failure(codeUnavailable, "the service is stopping", nil) }
 
-// cutShort is the outcome of a request whose handler's context has ended for a cause.
+// cutShort is the outcome of a request whose context ended while its handler ran.
 func cutShort(cause error) outcome {
 	if errors.Is(cause, ErrTimeout) {
 		return failure(codeTimeout, "the handler timed out", cause)

@@ -10,9 +10,9 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// JSON returns a handler that decodes each request for h, and encodes what h returns, by
-// the rules of encoding/json. An empty request counts as {}. One that cannot be decoded gets
-// the error 400, and so does null if In is a pointer; h is then not called. A nil h gives nil.
+// JSON returns a handler that decodes each request for h, and encodes what h returns, with
+// encoding/json. An empty request counts as {}. If a request cannot be decoded, or is null while In
+// is a pointer, the caller gets the error 400 and h is not called. JSON returns nil if h is nil.
 func JSON[In, Out any](h func(ctx context.Context, request *msg.Msg, body In) (Out, error)) Handler {
 	if h == nil {
 		return nil
@@ -47,8 +47,8 @@ func decodeJSON[T any](data []byte) (body T, err error) {
 	return body, nil
 }
 
-// describeJSONError words a decoder's error for the caller. It leaves out the names of Go
-// types, and whatever a type's own UnmarshalJSON has said.
+// describeJSONError turns a decoding error into a text for the caller. It leaves out the names of
+// Go types, and any error text from a type's own UnmarshalJSON.
 func describeJSONError(err error) string {
 	if syntax, is := errors.AsType[*json.SyntaxError](err); is {
 		return fmt.Sprintf("the request is not JSON: %v, at byte %d", syntax, syntax.Offset)

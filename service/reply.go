@@ -26,11 +26,11 @@ const (
 // Error is an error reply. A [Handler] returns one, wrapped or not, to show it to the
 // caller, and [CheckReply] returns the one that a service has sent.
 type Error struct {
-	// Code is by custom an HTTP status. 0 is sent as 500. In a received error it is 0
-	// if the service has sent no number.
+	// Code is by convention an HTTP status. 0 is sent as 500. In a received error it is 0 if the
+	// service's code was missing or not a number.
 	Code int
-	// Description is for people. It travels in a header, so line breaks and other control
-	// characters are sent as in a Go string: \n.
+	// Description is text for people to read. It travels in a header, so line breaks and other
+	// control characters are escaped as in a Go string: \n.
 	Description string
 	// Header and Data are the rest of the reply. In a received error, Header also has
 	// the fields Nats-Service-Error and Nats-Service-Error-Code.
@@ -71,8 +71,8 @@ func errorIn(reply *msg.Msg) *Error {
 	return e
 }
 
-// CheckReply takes the results of a request. If they are an error reply, it returns nil
-// and an [*Error]. It returns any others as they are.
+// CheckReply takes the results of a request. If the reply is an error reply, it returns nil and an
+// [*Error]. Otherwise it returns its arguments unchanged.
 //
 //	reply, err := service.CheckReply(nc.Request(ctx, "stock.level", []byte("bolts")))
 func CheckReply(reply *msg.Msg, err error) (*msg.Msg, error) {

@@ -24,11 +24,11 @@ type endpoint struct {
 	counter      counter
 }
 
-// A run is a service at work on a connection.
+// A run is the state of a running service.
 //
-// Each endpoint has one subscription, and as many slots as its Concurrency. A slot is a
-// goroutine that receives from the subscription, and calls the handler and replies inside its
-// receive loop. That is how the connection knows to wait for the reply when it drains.
+// Each endpoint has one subscription, and as many slots as its Concurrency. A slot is a goroutine
+// that receives from the subscription. It calls the handler and replies inside its receive loop, so
+// that a drain of the connection waits for the reply.
 type run struct {
 	nc     *reprise.Conn
 	logger *slog.Logger
@@ -59,8 +59,9 @@ func newRun(ctx context.Context, nc *reprise.Conn, logger *slog.Logger) *run {
 	return r
 }
 
-// listen subscribes, waits for the server, and serves the endpoints that it has not refused.
-// It does the last even after an error, since requests may have arrived.
+// listen subscribes, waits for the server's confirmation, and starts slots for the endpoints that
+// the server has not refused. It starts them even after an error, because requests may already have
+// arrived.
 func (r *run) listen(ctx context.Context, endpoints ...*endpoint) error {
 	r.mu.Lock()
 	if r.serving.Err() != nil {
@@ -89,7 +90,8 @@ func (r *run) listen(ctx context.Context, endpoints ...*endpoint) error {
 	return err
 }
 
-// subscribe stops at the first error, and returns the endpoints before it.
+// subscribe subscribes the endpoints in order. It stops at the first error, and returns those that
+// have succeeded.
 func (r *run) subscribe(endpoints []*endpoint) ([]*endpoint, error) {
 	for i, e := range endpoints {
 		options := reprise.SubscribeOptions{Queue: e.Queue, PendingMessages: e.PendingMessages, PendingBytes: e.PendingBytes}
@@ -162,7 +164,7 @@ func (r *run) receive(e *endpoint) error {
 	return e.sub.Load().Consume(r.replying, func(request *msg.Msg) { r.answer(e, request) })
 }
 
-// fail begins the stop, and has Run return err unless another came first.
+// fail begins the stop, and makes Run return err unless an earlier error was recorded.
 func (r *run) fail(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -13,8 +13,8 @@ import (
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
-// Service is one instance of a service, with an ID of its own. It is safe for many
-// goroutines, its handlers included.
+// Service is one instance of a service, with an ID of its own. It is safe for many goroutines, and
+// its own handlers may call its methods.
 type Service struct {
 	cfg Config // Resolved.
 	id  string
@@ -46,8 +46,8 @@ func New(cfg Config, endpoints ...Endpoint) (*Service, error) {
 	return s, nil
 }
 
-// register checks an endpoint and lists it. If Run has begun, it returns the run, which
-// does not know of the endpoint yet.
+// register checks an endpoint and adds it to the list. If Run has begun, it also returns the run,
+// which the caller must tell to listen for the endpoint.
 func (s *Service) register(settings Endpoint) (*endpoint, *run, error) {
 	settings, err := settings.resolve(s.cfg.Queue)
 	if err != nil {
@@ -56,7 +56,7 @@ func (s *Service) register(settings Endpoint) (*endpoint, *run, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, other := range s.endpoints {
-		if err := settings.checkApart(&other.Endpoint); err != nil {
+		if err := settings.checkOverlap(&other.Endpoint); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -82,12 +82,13 @@ func (s *Service) Add(ctx context.Context, e Endpoint) error {
 	return err
 }
 
-// Run answers requests, through reconnects, until ctx ends or the connection drains. Then it
-// takes no new ones, finishes those that have arrived within [Config.Grace], and returns nil
-// once the server has the replies. To stop the service from a handler, cancel ctx.
+// Run answers requests, across reconnects, until ctx ends or the connection drains. It then stops
+// taking new requests, spends up to [Config.Grace] on those it has received, and returns nil once
+// the server has the replies. To stop the service from a handler, cancel ctx.
 //
-// Run stops with an error if the server refuses an endpoint's subscription, at the start or
-// later, or if the connection closes. If discovery alone is refused, it logs that and runs on.
+// Run stops with an error if the server refuses an endpoint's subscription, at the start or later,
+// or if the connection closes. If the server refuses only the subscriptions for discovery, Run logs
+// that and goes on.
 //
 // A Service runs only once.
 func (s *Service) Run(ctx context.Context, nc *reprise.Conn) error {
@@ -109,7 +110,8 @@ func (s *Service) Run(ctx context.Context, nc *reprise.Conn) error {
 	return s.err
 }
 
-// begin returns the service's one run, and all that it must listen for.
+// begin creates the service's only run, and returns it with all endpoints, including those for
+// discovery.
 func (s *Service) begin(ctx context.Context, nc *reprise.Conn) (*run, []*endpoint, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -138,8 +140,8 @@ func (s *Service) WaitReady(ctx context.Context) error {
 	return nil
 }
 
-// Health returns nil only while the service listens on a live link, so it can serve a
-// readiness probe. It sends nothing. The error is [ErrNotRunning] or [reprise.ErrDisconnected].
+// Health returns nil only while the service is subscribed and the connection is up, so it can serve
+// a readiness probe. It sends nothing. The error is [ErrNotRunning] or [reprise.ErrDisconnected].
 func (s *Service) Health() error {
 	if !isClosed(s.ready) || s.run.serving.Err() != nil { // Nothing changes s.run once ready is closed.
 		return ErrNotRunning

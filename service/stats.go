@@ -27,7 +27,8 @@ type EndpointStats struct {
 	NumRequests uint64 `json:"num_requests"`
 	// NumErrors counts those that ended in an error, and also the requests that were dropped.
 	NumErrors uint64 `json:"num_errors"`
-	// LastError is the last error as its caller saw it, so it has no text that is meant for the log.
+	// LastError is the last error as its caller saw it. It has none of the details that go only to
+	// the log.
 	LastError string `json:"last_error"`
 	// ProcessingTime is the total time in the handler, and AverageProcessingTime that of one request.
 	ProcessingTime        time.Duration `json:"processing_time"`
@@ -46,7 +47,7 @@ func (s *Service) Stats() Stats {
 	}
 	s.mu.Unlock()
 
-	// The lock is free, so that StatsData may call the service.
+	// Call StatsData without the lock, so that it may call the service's methods.
 	for i, e := range endpoints {
 		if e.StatsData == nil {
 			continue

@@ -11,7 +11,7 @@ import (
 	"github.com/reprise-go/reprise/internal/plain"
 )
 
-// stepLimit bounds each of the two steps of a stop that follow the grace: the wait for
+// stepLimit bounds each of the two steps of a stop that follow the grace period: the wait for
 // handlers whose contexts have ended, and the flush.
 const stepLimit = 2 * time.Second
 
@@ -36,7 +36,8 @@ func (r *run) finish(grace time.Duration) error {
 	}
 	r.endHandling(ErrStopped)
 
-	// Every slot may be stuck in a handler, so others turn away the requests that still wait.
+	// Every slot may be stuck in a handler, so new goroutines send error replies to the requests
+	// that still wait.
 	var refusing sync.WaitGroup
 	for _, e := range endpoints {
 		refusing.Go(func() { _ = r.receive(e) }) // The slots report the subscription's error.
@@ -84,7 +85,7 @@ func (r *run) flush() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), stepLimit)
 	defer cancel()
-	// A connection that closes has flushed by itself, and Close or Drain reports how that went.
+	// A closed connection has done its own flush, and its Close or Drain reports the result.
 	if err := r.nc.Flush(ctx); err != nil && !errors.Is(err, reprise.ErrClosed) {
 		return fmt.Errorf("service: the server has not confirmed the last replies: %w", err)
 	}

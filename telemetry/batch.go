@@ -15,8 +15,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// A batch has one process span, in a trace of its own, with a link to the publish of each message.
-// A settle span in the trace of each message says what has become of it, and links to the batch.
+// A batch has one process span, in a trace of its own, with a link to the publish span of each
+// message. Each message also gets a settle span in its own trace, which records its outcome and
+// links to the batch's span.
 
 const settle = "settle"
 
@@ -46,7 +47,7 @@ func (t *Telemetry) settledInBatch(ctx context.Context, m *jetstream.Msg, r *wor
 		trace.WithAttributes(semconv.MessagingOperationName(settle), semconv.MessagingOperationTypeSettle),
 		trace.WithAttributes(messageAttributes(m)...), trace.WithAttributes(attemptAttributes(&r.Attempt)...))
 	if t.noteOutcome(ctx, span, m, r); r.Err != nil && span.IsRecording() {
-		span.SetAttributes(keyError.String(valid(fmt.Sprint(r.Err)))) // It is the handler that has failed, and not this operation.
+		span.SetAttributes(keyError.String(validUTF8(fmt.Sprint(r.Err)))) // No error status: the handler failed, not the settling.
 	}
 	span.End()
 }

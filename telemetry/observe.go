@@ -15,12 +15,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// readTime bounds what one gauge may add to a collection while the server is away.
-const readTime = 2 * time.Second
+// readTimeout bounds how long one gauge can delay a collection while the server is unreachable.
+const readTimeout = 2 * time.Second
 
-// ObserveBacklog reports a consumer's undelivered, unacked and parked messages, until
-// the result is unregistered. Each collection asks the server. One that gets no answer
-// has no value for the gauge, and the error goes to [otel.Handle].
+// ObserveBacklog reports a consumer's undelivered, unacked and parked messages, until you call
+// Unregister on the result. Each collection of metrics asks the server. If that fails, the
+// collection has no value for this gauge, and the error goes to [otel.Handle].
 func (t *Telemetry) ObserveBacklog(c *jetstream.Consumer) (metric.Registration, error) {
 	consumer := metric.WithAttributes(consumerAttributes(c.Stream(), c.Name())...)
 	return t.observeServer(t.backlog, "the backlog of "+c.Name(), func(ctx context.Context, o metric.Observer) error {
@@ -51,11 +51,12 @@ func (t *Telemetry) ObserveDeadLetters(q *deadletter.Queue) (metric.Registration
 	})
 }
 
-// observeServer keeps a failed read from the collection: an exporter would drop every
-// other metric with it, in the very outage that they should show.
+// observeServer registers a gauge that is read from the server. It does not return a read's error
+// to the collection, because an exporter would then drop all other metrics too, during the very
+// outage that they should show.
 func (t *Telemetry) observeServer(gauge metric.Observable, what string, read metric.Callback) (metric.Registration, error) {
 	return t.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
-		ctx, cancel := context.WithTimeout(ctx, readTime)
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		if err := read(ctx, o); err != nil {
 			otel.Handle(fmt.Errorf("telemetry: read %s: %w", what, err))
@@ -64,8 +65,8 @@ func (t *Telemetry) observeServer(gauge metric.Observable, what string, read met
 	}, gauge)
 }
 
-// ObserveConn reports a connection's state, reconnects and traffic, until the result
-// is unregistered. The name tells it from the program's other connections.
+// ObserveConn reports a connection's state, reconnects and traffic, until you call Unregister on
+// the result. name distinguishes the connection from the program's others.
 func (t *Telemetry) ObserveConn(nc *reprise.Conn, name string) (metric.Registration, error) {
 	conn := metric.WithAttributes(system, semconv.MessagingClientID(name))
 	in, out := metric.WithAttributes(semconv.NetworkIODirectionReceive), metric.WithAttributes(semconv.NetworkIODirectionTransmit)
@@ -85,7 +86,7 @@ func (t *Telemetry) ObserveConn(nc *reprise.Conn, name string) (metric.Registrat
 	}, t.connected, t.reconnects, t.messages, t.bytes)
 }
 
-// OnEvent counts a connection's events by kind. It fits [reprise.Config.OnEvent].
+// OnEvent counts a connection's events by kind. Use it as [reprise.Config.OnEvent].
 func (t *Telemetry) OnEvent(e reprise.Event) {
-	t.events.Add(context.Background(), 1, metric.WithAttributes(system, keyEvent.String(token(e.Kind.String()))))
+	t.events.Add(context.Background(), 1, metric.WithAttributes(system, keyEvent.String(attributeValue(e.Kind.String()))))
 }

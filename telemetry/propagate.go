@@ -18,15 +18,15 @@ func (t *Telemetry) currentPropagator() propagation.TextMapPropagator {
 	if t.propagator != nil {
 		return t.propagator
 	}
-	// The global one carries nothing until it is set, which would silently end every trace.
+	// The global propagator does nothing until it is set, which would silently break every trace.
 	if global := otel.GetTextMapPropagator(); len(global.Fields()) > 0 {
 		return global
 	}
 	return w3c
 }
 
-// Inject writes the trace of ctx into a header, in place of any that it had. It serves
-// for messages that do not go through a [Publisher]. If ctx has none, h stays as it is.
+// Inject writes the trace context of ctx into h, replacing any that h had. If ctx has none, h is
+// unchanged. Use it for messages that do not go through a [Publisher].
 func (t *Telemetry) Inject(ctx context.Context, h *msg.Header) {
 	propagator, fields := t.currentPropagator(), propagation.MapCarrier{}
 	if propagator.Inject(ctx, fields); len(fields) == 0 {
@@ -43,17 +43,17 @@ func (t *Telemetry) Inject(ctx context.Context, h *msg.Header) {
 	}
 }
 
-// Extract returns ctx with the trace that a header carries. It serves for messages
-// that do not go through a worker.
+// Extract returns ctx with the trace context that a header carries. Use it for messages that do not
+// go through a worker.
 func (t *Telemetry) Extract(ctx context.Context, h msg.Header) context.Context {
-	return t.currentPropagator().Extract(ctx, received{h})
+	return t.currentPropagator().Extract(ctx, headerCarrier{h})
 }
 
-// received reads a header whatever the case of its keys: clients that borrow the
-// carrier of HTTP write "Traceparent".
-type received struct{ header msg.Header }
+// headerCarrier reads a header without regard to the case of its keys, because clients that reuse
+// an HTTP carrier write "Traceparent".
+type headerCarrier struct{ header msg.Header }
 
-func (r received) Get(key string) string {
+func (r headerCarrier) Get(key string) string {
 	for name, value := range r.header.All() {
 		if strings.EqualFold(name, key) {
 			return value
@@ -62,12 +62,12 @@ func (r received) Get(key string) string {
 	return ""
 }
 
-func (r received) Keys() (keys []string) {
+func (r headerCarrier) Keys() (keys []string) {
 	for key := range r.header.All() {
 		keys = append(keys, key)
 	}
 	return keys
 }
 
-// Set completes the carrier's interface. No extraction calls it.
-func (received) Set(string, string) {}
+// Set is required by the carrier interface. Extraction never calls it.
+func (headerCarrier) Set(string, string) {}

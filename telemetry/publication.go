@@ -24,7 +24,8 @@ type publication struct {
 	began    time.Time
 	server   []attribute.KeyValue
 	messages int
-	// sent says that the connection has taken a message. Until then, a failure is the client's own refusal.
+	// sent is true once the connection has queued a message. A failure before that is the client's
+	// own refusal, and does not count as a sent message.
 	sent bool
 }
 
@@ -42,7 +43,7 @@ func (t *Telemetry) beginPublish(ctx context.Context, js *jetstream.Client, mess
 func (p *publication) noteSent() { p.sent = true }
 
 func (p *publication) end(ctx context.Context, ack jetstream.PubAck, err error) {
-	if p.server == nil { // It has waited for a link.
+	if p.server == nil { // The connection was down when the publish began.
 		p.server = serverAttributes(p.nc.ServerInfo().URL)
 		p.span.SetAttributes(p.server...)
 	}
@@ -50,14 +51,16 @@ func (p *publication) end(ctx context.Context, ack jetstream.PubAck, err error) 
 	if err != nil {
 		common = append(common, fail(p.span, err))
 	} else {
-		// Subjects often hold IDs, so the stream is the destination. Only the ack names it.
+		// The destination is the stream, because subjects often hold IDs and so have too many
+		// values. The stream's name is known only from the ack.
 		stream := semconv.MessagingDestinationName(ack.Stream)
 		common = append(common, stream)
 		p.span.SetName(publish + " " + ack.Stream)
 		p.span.SetAttributes(stream, keySequence.Int64(int64(ack.Sequence)))
 	}
 	set := metric.WithAttributes(common...)
-	// A message that has waited for a link can turn out too large for that server, and is then never written.
+	// A message that was queued during a reconnect can be too large for the next server, and is
+	// then never written.
 	if p.sent && !errors.Is(err, reprise.ErrMaxPayload) {
 		p.t.sent.Inst().Add(ctx, int64(p.messages), set)
 	}

@@ -14,14 +14,16 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Publisher publishes as a [jetstream.Client] does, with a span for each message that
-// lasts until its ack and travels on in its header. It is safe for many goroutines.
+// Publisher publishes as a [jetstream.Client] does, and adds tracing. Each publish gets a span that
+// lasts until its ack, and the message carries the span's context in its header. It is safe for
+// many goroutines.
 type Publisher struct {
 	t  *Telemetry
 	js *jetstream.Client
 
 	mu sync.Mutex
-	// open holds what ends the span of each async publish, once.
+	// open has, for each unfinished async publish, a function that ends its span. Only the first
+	// call has an effect.
 	open map[*jetstream.PubFuture]func()
 }
 
@@ -30,7 +32,7 @@ func (t *Telemetry) Publisher(js *jetstream.Client) *Publisher {
 	return &Publisher{t: t, js: js, open: make(map[*jetstream.PubFuture]func())}
 }
 
-// Publish is [jetstream.Client.Publish] with a span. It leaves o as it is.
+// Publish is [jetstream.Client.Publish] with a span. It does not modify o.
 func (p *Publisher) Publish(ctx context.Context, subject string, data []byte, o *jetstream.PublishOptions) (jetstream.PubAck, error) {
 	ctx, op := p.t.beginPublish(ctx, p.js, 1, trace.WithAttributes(outgoingAttributes(subject, data, o)...))
 	ack, err := p.js.Publish(conn.OnQueued(ctx, op.noteSent), subject, data, p.t.withTrace(ctx, o))
@@ -38,8 +40,8 @@ func (p *Publisher) Publish(ctx context.Context, subject string, data []byte, o 
 	return ack, err
 }
 
-// PublishAtomic is [jetstream.Stream.PublishAtomic] with one span for the batch, which travels
-// on in each message. It leaves msgs as they are.
+// PublishAtomic is [jetstream.Stream.PublishAtomic] with one span for the batch. Each message
+// carries that span's context. It does not modify msgs.
 func (p *Publisher) PublishAtomic(ctx context.Context, s *jetstream.Stream, msgs []jetstream.OutgoingMsg) (jetstream.PubAck, error) {
 	ctx, op := p.t.beginPublish(ctx, s.Client(), len(msgs), trace.WithAttributes(semconv.MessagingBatchMessageCount(len(msgs))))
 	msgs = slices.Clone(msgs)
@@ -51,8 +53,8 @@ func (p *Publisher) PublishAtomic(ctx context.Context, s *jetstream.Stream, msgs
 	return ack, err
 }
 
-// PublishAsync is [jetstream.Client.PublishAsync] with a span, which ends just after
-// the future does. It leaves o as it is.
+// PublishAsync is [jetstream.Client.PublishAsync] with a span, which ends just after the future
+// completes. It does not modify o.
 func (p *Publisher) PublishAsync(ctx context.Context, subject string, data []byte, o *jetstream.PublishOptions) (*jetstream.PubFuture, error) {
 	ctx, op := p.t.beginPublish(ctx, p.js, 1, trace.WithAttributes(outgoingAttributes(subject, data, o)...))
 	future, err := p.js.PublishAsync(ctx, subject, data, p.t.withTrace(ctx, o))
@@ -75,8 +77,8 @@ func (p *Publisher) PublishAsync(ctx context.Context, subject string, data []byt
 	return future, nil
 }
 
-// WaitPublished is [jetstream.Client.WaitPublished] that also waits for the spans of
-// those messages to end, so that a provider's shutdown misses none.
+// WaitPublished is like [jetstream.Client.WaitPublished], but also waits for the spans of those
+// messages to end. Call it before you shut down the tracer provider, so that no span is lost.
 func (p *Publisher) WaitPublished(ctx context.Context) error {
 	err := p.js.WaitPublished(ctx)
 	p.mu.Lock()
@@ -109,11 +111,12 @@ func outgoingAttributes(subject string, data []byte, o *jetstream.PublishOptions
 	return contentAttributes(subject, o.ID, data)
 }
 
-// contentAttributes are what a publish and an attempt both know of their message.
+// contentAttributes returns the attributes of a message that its publish span and its process spans
+// share.
 func contentAttributes(subject, id string, data []byte) []attribute.KeyValue {
-	all := []attribute.KeyValue{keySubject.String(valid(subject)), semconv.MessagingMessageBodySize(len(data))}
+	all := []attribute.KeyValue{keySubject.String(validUTF8(subject)), semconv.MessagingMessageBodySize(len(data))}
 	if id != "" {
-		all = append(all, semconv.MessagingMessageID(valid(id)))
+		all = append(all, semconv.MessagingMessageID(validUTF8(id)))
 	}
 	return all
 }

@@ -1,12 +1,12 @@
-// Package telemetry reports publishes, attempts, backlogs and connections to
-// OpenTelemetry, by version 1.44 of its semantic conventions for messaging.
+// Package telemetry reports publishes, attempts, backlogs and connections to OpenTelemetry,
+// following version 1.44 of its semantic conventions for messaging.
 //
-// A trace begins or goes on at [Publisher.Publish], and travels in the message's
-// header. [Telemetry.Hook] adds a span to it for each attempt of a worker, through
-// retries, parking, the dead letter and its replay.
+// [Publisher.Publish] starts or continues a trace, and puts its context in the message's header.
+// [Telemetry.Hook] adds a span to that trace for each attempt by a worker, including the attempts
+// after a retry was parked or a dead letter replayed.
 //
-// No other package of the module imports OpenTelemetry, so a program that leaves
-// this one out pays nothing for it.
+// No other package of the module imports OpenTelemetry, so a program that leaves this one out pays
+// nothing for it.
 package telemetry
 
 import (
@@ -91,23 +91,24 @@ func New(cfg *Config) (*Telemetry, error) {
 	return t, nil
 }
 
-// fail marks a span as failed, and returns the attribute that classes the error.
+// fail marks a span as failed, and returns the error.type attribute.
 func fail(span trace.Span, err error) attribute.KeyValue {
 	class := errorType(err)
 	if span.IsRecording() {
 		span.SetAttributes(class)
-		span.SetStatus(codes.Error, valid(fmt.Sprint(err))) // Unlike a call of Error, this survives a nil pointer.
+		span.SetStatus(codes.Error, validUTF8(fmt.Sprint(err))) // Unlike a call of Error, this survives a nil pointer.
 	}
 	return class
 }
 
-// selfNamed is an error that gives its own error.type, in OpenTelemetry's manner.
+// selfNamed is an error that gives its own error.type, by OpenTelemetry's convention.
 type selfNamed interface {
 	error
 	ErrorType() string
 }
 
-// errorType has few values, since it is an attribute of metrics too.
+// errorType returns the error.type attribute. It must have few distinct values, because metrics use
+// it too.
 func errorType(err error) attribute.KeyValue {
 	if named, ok := errors.AsType[selfNamed](err); ok {
 		return semconv.ErrorType(named)
@@ -121,12 +122,13 @@ func errorType(err error) attribute.KeyValue {
 	case errors.Is(err, context.DeadlineExceeded):
 		return semconv.ErrorTypeKey.String("timeout")
 	}
-	// The cause says more than a wrapper, such as that of ack.Permanent.
+	// The innermost error's type says more than that of a wrapper, such as ack.Permanent's.
 	for cause := errors.Unwrap(err); cause != nil; cause = errors.Unwrap(err) {
 		err = cause
 	}
 	return semconv.ErrorType(err)
 }
 
-// valid mends users' text, since one string that is not UTF-8 fails a whole OTLP export.
-func valid(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
+// validUTF8 replaces invalid bytes in users' text, because one string that is not UTF-8 fails a
+// whole OTLP export.
+func validUTF8(text string) string { return strings.ToValidUTF8(text, "\ufffd") }

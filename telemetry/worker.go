@@ -16,12 +16,12 @@ import (
 
 const process = "process"
 
-// Hook returns a hook for [worker.Config.Hooks] that makes a span of each attempt, and
-// measures outcomes, handler time and the changes of breakers. The span is a child of the message's publish, is
-// in the context of the middleware and the handler, and lasts until the message is
-// acked, retried, parked or stored as a dead letter.
+// Hook returns a hook for [worker.Config.Hooks]. It makes a span for each attempt, and measures
+// outcomes, handler time and the changes of circuit breakers.
 //
-// A batch has one span, which links to the publish of each of its messages.
+// The span is a child of the message's publish span, and middleware and the handler find it in
+// their context. It lasts until the message is acked, retried, parked or stored as a dead letter. A
+// batch has one span, which links to the publish span of each of its messages.
 func (t *Telemetry) Hook() worker.Hook {
 	return worker.Hook{
 		Started: t.started, Finished: t.finished, BreakerChanged: t.breakerChanged,
@@ -32,22 +32,25 @@ func (t *Telemetry) Hook() worker.Hook {
 // processing is an attempt or a batch that has begun.
 type processing struct {
 	span trace.Span
-	// server has the attributes of the worker's server as they were then, since the link may break meanwhile.
+	// server has the attributes of the worker's server from when processing began, because the
+	// connection may break meanwhile.
 	server []attribute.KeyValue
 }
 
-// processingKey finds a processing even under the spans that later hooks start.
+// processingKey is the context key of a processing. The context's current span will not do, because
+// later hooks may start their own.
 type processingKey struct{ t *Telemetry }
 
 func (t *Telemetry) processingOf(ctx context.Context) *processing {
 	if p, ok := ctx.Value(processingKey{t}).(*processing); ok {
 		return p
 	}
-	// A later hook has broken its promise to return a child of the context.
+	// A later hook has returned a context that is not derived from the one it was given.
 	return &processing{span: trace.SpanFromContext(context.Background())}
 }
 
-// publishOf returns ctx with the message's trace, or with none. A span around Run must not adopt the message.
+// publishOf returns ctx with the trace from the message's header, or with no trace. It drops the
+// span of ctx, so that a span around the worker's Run does not become the message's parent.
 func (t *Telemetry) publishOf(ctx context.Context, m *jetstream.Msg) context.Context {
 	return t.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), m.Header())
 }
@@ -85,7 +88,7 @@ func (t *Telemetry) finished(ctx context.Context, m *jetstream.Msg, r worker.Res
 }
 
 func (t *Telemetry) noteOutcome(ctx context.Context, span trace.Span, m *jetstream.Msg, r *worker.Result) {
-	outcome := keyOutcome.String(token(r.Outcome.String()))
+	outcome := keyOutcome.String(attributeValue(r.Outcome.String()))
 	span.SetAttributes(outcome)
 	if r.Outcome == worker.Retried || r.Outcome == worker.Parked || r.Outcome == worker.Snoozed {
 		span.SetAttributes(keyDelay.Float64(r.Delay.Seconds()))
@@ -100,16 +103,17 @@ func messageAttributes(m *jetstream.Msg) []attribute.KeyValue {
 func attemptAttributes(a *worker.Attempt) []attribute.KeyValue {
 	all := []attribute.KeyValue{keyAttempt.Int(a.N), keyReplays.Int(a.Replays), keyUnparked.Bool(a.Unparked)}
 	if a.Key != "" {
-		all = append(all, keyKey.String(valid(fmt.Sprintf("%.200s", a.Key))))
+		all = append(all, keyKey.String(validUTF8(fmt.Sprintf("%.200s", a.Key))))
 	}
 	return all
 }
 
 func (t *Telemetry) breakerChanged(ctx context.Context, c worker.BreakerChange) {
-	t.breakers.Add(ctx, 1, metric.WithAttributes(append(consumerAttributes(c.Stream, c.Consumer), keyBreaker.String(token(c.State.String())))...))
+	t.breakers.Add(ctx, 1, metric.WithAttributes(append(consumerAttributes(c.Stream, c.Consumer), keyBreaker.String(attributeValue(c.State.String())))...))
 }
 
-// processAttributes are those of a message's origin, so parking changes none of them.
+// processAttributes returns attributes that name the original stream and consumer, so they are the
+// same for a retry that was parked.
 func processAttributes(m *jetstream.Msg) []attribute.KeyValue {
 	origin := m.Metadata()
 	return append(consumerAttributes(origin.Stream, origin.Consumer), semconv.MessagingOperationName(process), semconv.MessagingOperationTypeProcess)
@@ -119,5 +123,6 @@ func consumerAttributes(stream, consumer string) []attribute.KeyValue {
 	return []attribute.KeyValue{system, semconv.MessagingDestinationName(stream), semconv.MessagingConsumerGroupName(consumer)}
 }
 
-// token spells a name as the conventions spell values: "lease lost" is "lease_lost".
-var token = strings.NewReplacer(" ", "_", "-", "_").Replace
+// attributeValue formats a name as the conventions format values: "lease lost" becomes
+// "lease_lost".
+var attributeValue = strings.NewReplacer(" ", "_", "-", "_").Replace

@@ -1,7 +1,9 @@
-// Package jstest makes JetStream messages for the unit test of a handler. They need no
-// server, pass their acks through the same guard as real ones, and record them.
+// Package jstest makes JetStream messages for the unit tests of a handler. The messages need no
+// server. They check their acks as real messages do, allowing only one final ack, and a [Recorder]
+// keeps the acks for the test to inspect.
 //
-// The Try method of a worker takes them too, which tests a mux or a batch handler with its config.
+// A worker's Try method also accepts these messages, so you can test a mux or a batch handler
+// together with the worker's config.
 package jstest
 
 import (
@@ -20,21 +22,21 @@ import (
 
 // Delivery describes a message. The zero value is the first delivery of an empty one.
 type Delivery struct {
-	// Subject of "" means "test".
+	// Subject is the message's subject. The default is "test".
 	Subject string
 	Header  msg.Header
 	Data    []byte
-	// Metadata is filled in where it is zero: the stream is "TEST", the consumer "test",
-	// NumDelivered and the sequences are 1, and Timestamp is now.
+	// Metadata gets defaults for these fields if they are zero: the stream is "TEST", the consumer
+	// is "test", NumDelivered and the sequences are 1, and Timestamp is now.
 	Metadata msg.Metadata
 }
 
 // Ack is an ack that a message has sent.
 type Ack struct {
 	Kind ack.Kind
-	// Delay is that of a delayed NAK.
+	// Delay is the delay of a NAK, or 0.
 	Delay time.Duration
-	// Reason is that of a TERM.
+	// Reason is the reason of a TERM, or empty.
 	Reason string
 }
 
@@ -45,7 +47,8 @@ type Recorder struct {
 	failure error
 }
 
-// NewMsg returns a message, and the recorder of its acks. Confirmed acks are confirmed at once.
+// NewMsg returns a message, and the recorder of its acks. An ack that waits for the server's
+// confirmation gets it at once.
 func NewMsg(d Delivery) (*jetstream.Msg, *Recorder) {
 	r := new(Recorder)
 	p := (*publisher)(r)
@@ -62,8 +65,8 @@ func NewMsg(d Delivery) (*jetstream.Msg, *Recorder) {
 	return m.With(&msg.Msg{Subject: cmp.Or(d.Subject, "test"), Header: d.Header, Data: d.Data}, md), r
 }
 
-// NewBatch returns a message for each delivery, and their recorders. Sequences that are
-// zero are the message's place in the batch, from 1.
+// NewBatch returns a message for each delivery, and their recorders. A sequence that is zero
+// defaults to the message's position in the batch, counted from 1.
 func NewBatch(deliveries ...Delivery) ([]*jetstream.Msg, []*Recorder) {
 	msgs, recorders := make([]*jetstream.Msg, len(deliveries)), make([]*Recorder, len(deliveries))
 	for i, d := range deliveries {
@@ -73,7 +76,7 @@ func NewBatch(deliveries ...Delivery) ([]*jetstream.Msg, []*Recorder) {
 	return msgs, recorders
 }
 
-// Acks returns the acks so far, in order. One that failed is not among them.
+// Acks returns the acks so far, in order. It leaves out acks that failed.
 func (r *Recorder) Acks() []Ack {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -88,14 +91,14 @@ func (r *Recorder) Final() Ack {
 	return Ack{}
 }
 
-// Fail makes the message's acks fail with err, until it is called with nil.
+// Fail makes the message's later acks fail with err. Fail(nil) makes them succeed again.
 func (r *Recorder) Fail(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.failure = err
 }
 
-// publisher is a Recorder as its bridge sees it.
+// publisher gives a Recorder the methods that a jetstream.Bridge needs, without exporting them.
 type publisher Recorder
 
 func (p *publisher) request(_ context.Context, subject string, body []byte) error {

@@ -27,7 +27,8 @@ type Bucket struct {
 	name   string
 	getter *bucket.Getter
 	origin bucket.Origin
-	// A key is stored under readPrefix, and published under writePrefix.
+	// A key is stored under readPrefix, and published under writePrefix. They differ for a mirror,
+	// and for a bucket in another domain or account.
 	readPrefix, writePrefix string
 }
 
@@ -60,7 +61,8 @@ func Delete(ctx context.Context, js *jetstream.Client, bucket string) error {
 	return buckets.Delete(ctx, js, bucket)
 }
 
-// List yields the status of each bucket, in order of name, and ends as [jetstream.Client.Streams] does.
+// List yields the status of each bucket, sorted by name. It reports errors as
+// [jetstream.Client.Streams] does.
 func List(ctx context.Context, js *jetstream.Client) iter.Seq2[*Status, error] {
 	return bucket.List(ctx, js, buckets, newStatus)
 }
@@ -81,14 +83,16 @@ func newBucket(stream *jetstream.Stream, err error) (*Bucket, error) {
 			api = mirror.External.APIPrefix
 		}
 	}
-	// Servers keep "$KV.>" within a domain. From outside it is reached under the domain's API.
+	// Servers do not forward "$KV.>" between domains. From outside, a bucket's subjects are reached
+	// under the domain's API prefix.
 	if api != bucket.LocalAPIPrefix {
 		b.writePrefix = api + "." + b.writePrefix
 	}
 	return b, nil
 }
 
-// renamesInto reports whether a mirror moves keys under prefix. Others keep their origin's subjects.
+// renamesInto reports whether a mirror transforms its keys' subjects to start with prefix. Any
+// other mirror keeps the subjects of its origin.
 func renamesInto(mirror *jetstream.StreamSource, prefix string) bool {
 	return len(mirror.SubjectTransforms) > 0 && strings.HasPrefix(mirror.SubjectTransforms[0].Destination, prefix)
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
-// Compact removes all trace of the keys that were deleted or purged at least age ago. A key
-// that was deleted since then keeps its whole history. A watcher that has not yet seen a
-// removed delete never will, so leave it time.
+// Compact removes every revision of the keys that were deleted or purged at least age ago,
+// including the delete itself. A key that was deleted more recently keeps its whole history. A
+// watcher that has not yet received a delete never will once it is removed, so choose an age that
+// gives watchers time to catch up.
 func (b *Bucket) Compact(ctx context.Context, age time.Duration) error {
 	for {
 		if done, err := b.compactOnce(ctx, age); done || err != nil {
@@ -22,8 +23,9 @@ func (b *Bucket) Compact(ctx context.Context, age time.Duration) error {
 	}
 }
 
-// compactOnce stops early if the bucket may have been made anew, since the revisions
-// that it has found could then be those of values.
+// compactOnce makes one pass of Compact. It stops early, with done == false, if the bucket has been
+// deleted and created again: the revisions that it found for deletes could then belong to live
+// values.
 func (b *Bucket) compactOnce(ctx context.Context, age time.Duration) (done bool, err error) {
 	const purgesAtOnce = 16
 	scanned, err := b.Status(ctx)
@@ -39,7 +41,7 @@ func (b *Bucket) compactOnce(ctx context.Context, age time.Duration) (done bool,
 			return false, err
 		}
 		_, errs := bucket.Each(keys, func(key string) (uint64, error) {
-			// The bound spares a value that was written meanwhile.
+			// Before keeps the purge from removing a value that was written since the scan.
 			return b.stream.Purge(ctx, &jetstream.PurgeOptions{Subject: b.readPrefix + key, Before: deletes[key] + 1})
 		})
 		if err := cmp.Or(errs...); err != nil {

@@ -14,49 +14,53 @@ import (
 // MaxHistory is the largest [Config.History].
 const MaxHistory = 64
 
-// Config describes a bucket. The zero value keeps the last value of each key for
-// good, in one replica on disk.
+// Config describes a bucket. The zero value keeps the last value of each key for ever, in one
+// replica on disk.
 type Config struct {
 	Description string
-	// Metadata is free for the user, but for keys that start with "_nats.".
+	// Metadata holds any data of yours. Keys that start with "_nats." are reserved for the server.
 	Metadata map[string]string
 
 	// History is how many revisions of a key are kept, up to MaxHistory. 0 means 1.
 	History int
 	// TTL removes each revision at this age. 0 means never.
 	TTL time.Duration
-	// LimitMarkerTTL makes a key that expires leave a marker of this lifetime, which
-	// watchers see as OpPurge. It also allows the TTLs of Create and Purge. It is 0 or
-	// at least a second, cannot go back to 0, and needs server 2.11. A mirror makes no
-	// markers: there any such value lets those of its origin expire.
+	// LimitMarkerTTL makes the server leave a marker when a key expires, and is the marker's
+	// lifetime. Watchers see the marker as OpPurge. Setting it also allows the TTL options of
+	// [Bucket.Create] and [Bucket.Purge].
+	//
+	// It must be 0 or at least a second, cannot be set back to 0, and needs server 2.11. A mirror
+	// makes no markers of its own: on a mirror, any value above 0 lets the markers that it copies
+	// from its origin expire.
 	LimitMarkerTTL time.Duration
 	// MaxValueSize bounds a value together with its headers. 0 means no limit.
 	MaxValueSize int32
 	// MaxBytes bounds the bucket, which refuses writes when it is full. 0 means no limit.
 	MaxBytes int64
-	// MaxConsumers bounds the watchers, and the calls of Keys, History and Compact, that run
-	// at once in all programs. Without it, nats-server 2.15 allows 1000 unless the account has
-	// a limit. An update keeps the bucket's limit if this is 0, and removes it if this is -1.
+	// MaxConsumers limits how many watchers and calls of Keys, History and Compact can run at once,
+	// across all programs. Each takes a JetStream consumer. If it is not set, nats-server 2.15
+	// allows 1000, unless the account has a limit. In an update, 0 keeps the bucket's limit and -1
+	// removes it.
 	MaxConsumers int
 
 	Storage jetstream.StorageType
 	// Compression compresses the bucket's files.
 	Compression bool
-	// Replicas of 0 means 1.
+	// Replicas is the number of copies in a cluster. 0 means 1.
 	Replicas  int
 	Placement *jetstream.Placement
 
 	// Republish publishes each write again once it is stored.
 	Republish *jetstream.Republish
-	// Mirror makes the bucket a copy of the bucket that it names. Reads are served by
-	// the copy, and writes go to the origin.
+	// Mirror makes this bucket a copy of the named bucket, its origin. Reads are served by the
+	// copy, and writes go to the origin.
 	Mirror *jetstream.StreamSource
-	// Sources name buckets whose writes are copied into this one. A source with
-	// SubjectTransforms is taken as it is, and so names a stream.
+	// Sources names buckets whose writes are copied into this one. A source with SubjectTransforms
+	// is passed to the server unchanged, so its Name must be that of a stream.
 	Sources []jetstream.StreamSource
 }
 
-// configure returns what applies the config to the stream of a bucket.
+// configure returns the function that applies c to the stream config of a bucket.
 func (c *Config) configure(name string) bucket.Configure {
 	c = cmp.Or(c, &Config{})
 	return func(s *jetstream.StreamConfig) error {
@@ -73,7 +77,7 @@ func (c *Config) configure(name string) bucket.Configure {
 			s.SubjectDeleteMarkerTTL = c.LimitMarkerTTL
 		}
 		s.AllowMsgTTL = s.AllowMsgTTL || c.LimitMarkerTTL > 0
-		c.connect(name, s)
+		c.setInputs(name, s)
 		return nil
 	}
 }
@@ -97,9 +101,10 @@ func (c *Config) check(current *jetstream.StreamConfig) error {
 	return fmt.Errorf("%w: %s", jetstream.ErrInvalidConfig, fault)
 }
 
-// connect says where the stream gets its messages from, as ADR-57 has it.
-func (c *Config) connect(name string, s *jetstream.StreamConfig) {
-	// Another client may have kept a mirror from answering for its origin, or made a bucket of sources alone.
+// setInputs sets the stream's subjects, mirror and sources, as ADR-57 specifies.
+func (c *Config) setInputs(name string, s *jetstream.StreamConfig) {
+	// Keep two choices that another client may have made: a mirror that does not answer direct gets
+	// for its origin, and a bucket that has sources but no subjects.
 	mirrorDirect := s.Mirror == nil || s.MirrorDirect
 	onlySources := len(s.Sources) > 0 && len(c.Sources) > 0
 
@@ -121,7 +126,8 @@ func (c *Config) connect(name string, s *jetstream.StreamConfig) {
 		origin := bucketOf(source.Name)
 		source.Name = streamPrefix + origin
 		if origin != name {
-			// A transform excludes a filter, and so takes its place.
+			// A source cannot have both a transform and a filter, so the filter becomes the
+			// transform's source.
 			from := cmp.Or(source.FilterSubject, keyPrefix(origin)+">")
 			to := keyPrefix(name) + numberWildcards(strings.TrimPrefix(from, keyPrefix(origin)))
 			source.FilterSubject, source.SubjectTransforms = "", []jetstream.SubjectTransform{{Source: from, Destination: to}}
@@ -129,7 +135,7 @@ func (c *Config) connect(name string, s *jetstream.StreamConfig) {
 	}
 }
 
-// numberWildcards turns a filter into the destination that keeps what it matches.
+// numberWildcards turns a filter into a transform's destination that copies the token of each "*".
 func numberWildcards(filter string) string {
 	for n := 1; strings.Contains(filter, "*"); n++ {
 		filter = strings.Replace(filter, "*", fmt.Sprintf("{{wildcard(%d)}}", n), 1)
@@ -137,7 +143,7 @@ func numberWildcards(filter string) string {
 	return filter
 }
 
-// bucketOf accepts the name of a bucket or of its stream.
+// bucketOf returns a bucket's name, given that name or the name of its stream.
 func bucketOf(name string) string { return strings.TrimPrefix(name, streamPrefix) }
 
 // Status is a bucket's config and size at one moment.

@@ -18,17 +18,17 @@ import (
 type CreateOptions struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// TTL removes the key after this time, rounded up to whole seconds, unless it is
-	// written again. The bucket needs a LimitMarkerTTL.
+	// TTL removes the key after this time, rounded up to whole seconds, unless the key is written
+	// again. The bucket must have a LimitMarkerTTL.
 	TTL time.Duration
 }
 
-// Create is Put that fails with [ErrKeyExists] if the key has a value. A key that was
-// deleted, was purged or has expired has none. A mirror or a replica that lags does not
-// change the outcome.
+// Create is like [Bucket.Put], but fails with [ErrKeyExists] if the key has a value. A key that was
+// deleted or purged, or has expired, has no value. A mirror or a replica that lags does not change
+// the outcome.
 func (b *Bucket) Create(ctx context.Context, key string, value []byte, o *CreateOptions) (uint64, error) {
 	const shortestPause, longestPause = time.Millisecond, 250 * time.Millisecond
-	patience, cancel := bucket.Bound(ctx, b.js)
+	retrying, cancel := bucket.Bound(ctx, b.js)
 	defer cancel()
 
 	var expected uint64
@@ -45,25 +45,26 @@ func (b *Bucket) Create(ctx context.Context, key string, value []byte, o *Create
 				expected = 0
 			case err != nil:
 				return 0, buckets.Explain(b.name, err)
-			case m.Sequence < last: // A copy that lags has answered.
+			case m.Sequence < last: // A replica or a mirror that lags has answered.
 			case operationOf(m.Header) == OpPut:
 				return 0, fmt.Errorf("%w: %q in %s", ErrKeyExists, key, b.name)
 			default:
 				expected = m.Sequence
 			}
 		}
-		if expected != tried && patience.Err() == nil {
+		if expected != tried && retrying.Err() == nil {
 			continue
 		}
 		pause = min(max(2*pause, shortestPause), longestPause)
-		if err := wait.Sleep(patience, pause); err != nil {
+		if err := wait.Sleep(retrying, pause); err != nil {
 			return 0, fmt.Errorf("kv: create %q in %s: its last revision could not be read: %w", key, b.name, err)
 		}
 	}
 }
 
-// lastWrite returns what the stream that takes the bucket's writes holds for a key, whose
-// last revision that stream has just named. Only if it cannot be read does a mirror answer.
+// lastWrite reads a key's last message, whose revision a refused write has just reported. It reads
+// from the stream that takes the bucket's writes, which for a mirror is its origin. The mirror
+// answers only if the origin cannot be opened.
 func (b *Bucket) lastWrite(ctx context.Context, key string, revision uint64) (*jetstream.StoredMsg, error) {
 	getter, prefix := b.origin.Of(ctx, b.getter), b.readPrefix
 	if getter != b.getter {
@@ -72,12 +73,13 @@ func (b *Bucket) lastWrite(ctx context.Context, key string, revision uint64) (*j
 	return getter.AtRevision(ctx, prefix+key, revision)
 }
 
-// lastRevisionIn returns the key's last revision as the refusal of a conditional write names it, or
-// 0 if it does not. The matter is not settled while a cluster is still storing a rival's write.
+// lastRevisionIn returns the key's last revision from the error of a conditional write, or 0 if the
+// error does not name it. settled is false while a cluster is still replicating another client's
+// write, since the last revision is then not yet known.
 func lastRevisionIn(conflict error) (revision uint64, settled bool) {
-	const rivalInFlight = 10164
+	const otherWriteInFlight = 10164
 	refusal, ok := errors.AsType[*jetstream.APIError](conflict)
-	if !ok || refusal.ErrCode == rivalInFlight {
+	if !ok || refusal.ErrCode == otherWriteInFlight {
 		return 0, false
 	}
 	_, number, _ := strings.Cut(refusal.Description, "wrong last sequence: ")

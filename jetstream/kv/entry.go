@@ -20,8 +20,8 @@ type Entry struct {
 	Revision uint64
 	// Created is when the server stored the revision.
 	Created time.Time
-	// Delta counts the entries that follow: in a history exactly, and in a watch as far
-	// as the server knew. It is 0 from a get.
+	// Delta is the number of entries that follow this one. It is exact in the result of History. In
+	// a watch it is the server's count at the time of delivery. From a get it is 0.
 	Delta     uint64
 	Operation Operation
 }
@@ -34,11 +34,12 @@ const (
 	OpPut Operation = "PUT"
 	// OpDelete removed the value and kept the history.
 	OpDelete Operation = "DEL"
-	// OpPurge removed the value and the history. So does the expiry of a key.
+	// OpPurge removed the value and the history. The expiry of a key is also reported as OpPurge.
 	OpPurge Operation = "PURGE"
 )
 
-// operationOf takes an operation or a marker that it does not know for a delete, as ADR-8 asks.
+// operationOf returns the operation that a header records. An unknown operation or marker counts as
+// a delete, as ADR-8 requires.
 func operationOf(h msg.Header) Operation {
 	switch op, reason := Operation(h.Get(operationHeader)), h.Get(markerHeader); {
 	case op == OpPurge, reason == "MaxAge", reason == "Purge":

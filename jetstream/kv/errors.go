@@ -7,15 +7,15 @@ import (
 )
 
 var (
-	// ErrInvalidName reports a bucket name that is not letters, digits, "-" and "_".
+	// ErrInvalidName reports a bucket name that does not consist of letters, digits, "-" and "_".
 	ErrInvalidName = errors.New("kv: invalid bucket name")
 	// ErrBucketNotFound reports that there is no such bucket.
 	ErrBucketNotFound = errors.New("kv: bucket not found")
-	// ErrBucketExists reports a bucket of the same name with another config.
+	// ErrBucketExists reports that a bucket of the same name exists with a different config.
 	ErrBucketExists = errors.New("kv: bucket exists with another config")
 
-	// ErrInvalidKey reports a key that is not letters, digits, "-_/=" and single inner
-	// dots, or a filter that is not such a key with wildcards.
+	// ErrInvalidKey reports an invalid key or filter. A key consists of letters, digits and "-_/=",
+	// in tokens that are separated by single dots. A filter may also have wildcards.
 	ErrInvalidKey = errors.New("kv: invalid key")
 	// ErrKeyNotFound reports a key that was never written, was deleted or has expired.
 	ErrKeyNotFound = errors.New("kv: key not found")

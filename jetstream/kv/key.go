@@ -31,8 +31,8 @@ func checkFilter(filter string) error {
 	return nil
 }
 
-// filterSubjects returns the subjects of key filters, of which none means all keys.
-// It leaves out a filter that another covers, since the server refuses those.
+// filterSubjects returns the subjects for some key filters. No filter means all keys. It drops a
+// filter that another one covers, because the server refuses such overlaps.
 func filterSubjects(prefix string, filters []string) ([]string, error) {
 	if len(filters) == 0 {
 		return []string{prefix + ">"}, nil

@@ -11,8 +11,9 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
-// Get returns a key's value, or fails with [ErrKeyNotFound]. Any replica or mirror may
-// answer, so the result can miss the latest write. A mirror that leaves a key out does not hide it.
+// Get returns a key's value, or fails with [ErrKeyNotFound]. Any replica or mirror may answer, so
+// the result can be older than the latest write. A key is still found if a mirror that filters it
+// out has answered first.
 func (b *Bucket) Get(ctx context.Context, key string) (*Entry, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err
@@ -67,11 +68,11 @@ func (b *Bucket) History(ctx context.Context, key string) ([]*Entry, error) {
 	return history, nil
 }
 
-// Keys returns the keys that have a value and match any of the filters, or all without
-// a filter, sorted. Finding none is no error. To go through more keys than fit in
-// memory, watch with MetaOnly.
+// Keys returns, sorted, the keys that have a value and match any of the filters. With no filter it
+// returns all keys. Finding none is not an error. To go through more keys than fit in memory, use
+// [Bucket.Watch] with MetaOnly.
 func (b *Bucket) Keys(ctx context.Context, filters ...string) ([]string, error) {
-	// A key that is written meanwhile arrives again.
+	// Use a set, because a key that is written during the scan arrives again.
 	keys := make(map[string]struct{})
 	err := b.scan(ctx, &WatchOptions{Keys: filters, MetaOnly: true}, func(e *Entry) {
 		if e.Operation == OpPut {

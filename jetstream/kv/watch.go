@@ -14,35 +14,37 @@ import (
 // WatchOptions adjust a watch. By default it starts with the last revision of every
 // key, deletes included, and goes on with each later write.
 type WatchOptions struct {
-	// Keys are filters, in which "*" stands for one token and a final ">" for the rest.
-	// None means all keys.
+	// Keys are filters, in which "*" stands for one token and a final ">" for the rest. If there
+	// are none, all keys are watched.
 	Keys []string
 	// IncludeHistory starts with all revisions that the bucket keeps.
 	IncludeHistory bool
-	// FromRevision starts with this revision and all later ones that the bucket keeps.
-	// To resume a watch, add 1 to the last revision that it brought. That does not
-	// hold after ErrBucketNotFound: a new bucket starts its revisions over.
+	// FromRevision starts with this revision and all later ones that the bucket keeps. To resume a
+	// watch, set it to the last revision that you received plus 1. Do not resume after
+	// ErrBucketNotFound: a new bucket starts its revisions over.
 	FromRevision uint64
-	// UpdatesOnly starts with the next write. It excludes IncludeHistory and FromRevision.
+	// UpdatesOnly starts with the next write. It cannot be combined with IncludeHistory or
+	// FromRevision.
 	UpdatesOnly bool
-	// IgnoreDeletes leaves out all entries but those of OpPut.
+	// IgnoreDeletes leaves out deletes and purges.
 	IgnoreDeletes bool
 	// MetaOnly leaves out the values.
 	MetaOnly bool
 }
 
-// Watcher brings a bucket's entries in order of revision, each once, through reconnects
-// and restarts. It misses only a revision that the bucket has dropped before it is read.
-// If the bucket is deleted it ends with [ErrBucketNotFound], even if another has taken the name.
+// Watcher delivers a bucket's entries in order of revision, each once, across reconnects and server
+// restarts. It misses a revision only if the bucket drops it before it is read. If the bucket is
+// deleted, the watch ends with [ErrBucketNotFound], even if a new bucket has the same name.
 //
-// One goroutine reads at a time; any may call Close. A drain of the connection waits
-// until the watcher is read to its end or closed. The body of its loops may start a drain.
+// Only one goroutine may read at a time, but any may call Close. A drain of the connection waits
+// until the watcher has been read to its end or closed. It is safe to start a drain from the body
+// of a loop over Initial or Updates.
 type Watcher struct {
 	feed *bucket.Feed[Entry]
 }
 
-// Watch starts a watch. ctx bounds only the start. The caller closes the watcher.
-// Beyond [Config.MaxConsumers] it fails with [jetstream.ErrMaxConsumers].
+// Watch starts a watch. ctx bounds only the start. The caller must close the watcher. If the bucket
+// has reached [Config.MaxConsumers], Watch fails with [jetstream.ErrMaxConsumers].
 func (b *Bucket) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 	o = cmp.Or(o, &WatchOptions{})
 	subjects, err := filterSubjects(b.readPrefix, o.Keys)
@@ -66,7 +68,8 @@ func (b *Bucket) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 	return &Watcher{feed}, nil
 }
 
-// entryOf copies the key and the value, which share a slab with other messages.
+// entryOf turns a message into an entry. It copies the key and the value, which share memory with
+// other messages.
 func (b *Bucket) entryOf(m *jetstream.Msg) *Entry {
 	at := m.Metadata()
 	e := &Entry{
@@ -79,17 +82,17 @@ func (b *Bucket) entryOf(m *jetstream.Msg) *Entry {
 	return e
 }
 
-// Initial yields entries until the watcher has caught up with the bucket, and nothing
-// from then on. If it ends without an error, the caller has the whole initial state.
-// Writes before that moment count as initial, so a key can come more than once.
+// Initial yields entries until the watcher has caught up with the bucket. Later calls yield
+// nothing. If it ends without an error, the caller has the whole initial state. Writes that happen
+// while it catches up count as initial, so a key can appear more than once.
 func (w *Watcher) Initial(ctx context.Context) iter.Seq2[*Entry, error] { return w.feed.Initial(ctx) }
 
-// Updates yields each entry that has not been read yet, initial or not. It ends without
-// an error when ctx ends or the watcher is closed. Leaving the loop does not close it.
+// Updates yields each entry that has not been read yet, including any initial ones. It ends without
+// an error when ctx ends or the watcher is closed. Leaving the loop does not close the watcher.
 func (w *Watcher) Updates(ctx context.Context) iter.Seq2[*Entry, error] { return w.feed.Updates(ctx) }
 
-// Next waits for one entry, initial or not. If ctx ends first, the watch goes on. Any
-// other error, such as [ErrWatcherClosed] or [ErrBucketNotFound], is its end.
+// Next waits for the next entry, initial or not. If ctx ends first, the watcher stays usable. Any
+// other error, such as [ErrWatcherClosed] or [ErrBucketNotFound], means that the watch has ended.
 func (w *Watcher) Next(ctx context.Context) (*Entry, error) { return w.feed.Next(ctx) }
 
 // Close ends the watch. It may be called again.

@@ -15,7 +15,7 @@ import (
 type DeleteOptions struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// Revision, unless 0, must be the key's last, or the call fails with ErrWrongRevision.
+	// Revision, if not 0, must be the key's last revision, or the call fails with ErrWrongRevision.
 	Revision uint64
 }
 
@@ -23,10 +23,10 @@ type DeleteOptions struct {
 type PurgeOptions struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// Revision, unless 0, must be the key's last, or the call fails with ErrWrongRevision.
+	// Revision, if not 0, must be the key's last revision, or the call fails with ErrWrongRevision.
 	Revision uint64
-	// TTL removes the purge's own entry after this time, rounded up to whole seconds.
-	// The bucket needs a LimitMarkerTTL.
+	// TTL removes the entry that records the purge after this time, rounded up to whole seconds.
+	// The bucket must have a LimitMarkerTTL.
 	TTL time.Duration
 }
 
@@ -36,7 +36,7 @@ func (b *Bucket) Put(ctx context.Context, key string, value []byte) (uint64, err
 	return b.write(ctx, key, value, nil)
 }
 
-// Update is Put that fails with [ErrWrongRevision] unless revision is the key's last.
+// Update is like [Bucket.Put], but fails with [ErrWrongRevision] unless revision is the key's last.
 func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
 	return b.write(ctx, key, value, &jetstream.PublishOptions{ExpectLastSubjectSeq: &revision})
 }
@@ -47,7 +47,7 @@ func (b *Bucket) Delete(ctx context.Context, key string, o *DeleteOptions) error
 	return err
 }
 
-// Purge removes a key's value and its history, and leaves one entry that says so.
+// Purge removes a key's value and its history. It leaves one entry, with the operation OpPurge.
 func (b *Bucket) Purge(ctx context.Context, key string, o *PurgeOptions) error {
 	o = cmp.Or(o, &PurgeOptions{})
 	publish := removal(OpPurge, o.Revision)
@@ -85,8 +85,9 @@ func (b *Bucket) write(ctx context.Context, key string, value []byte, o *jetstre
 	return 0, fmt.Errorf("kv: write %q in %s: %w", key, b.name, buckets.ExplainPublish(ctx, b.stream, err))
 }
 
-// checkSize applies MaxValueSize before a value is sent to a bucket beyond a leaf node. The
-// server there may have a lower max_payload than ours, and would drop the link.
+// checkSize enforces MaxValueSize on the client for a bucket beyond a leaf node. The server there
+// may have a lower max_payload than ours, and would drop the leaf node's link on a value that is
+// too large.
 func (b *Bucket) checkSize(ctx context.Context, value []byte) error {
 	exceeds := func(info *jetstream.StreamInfo) bool {
 		return info.Config.MaxMsgSize > 0 && len(value) > int(info.Config.MaxMsgSize) && info.Config.Mirror == nil

@@ -12,11 +12,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
-// errStoreRefused is the refusal of a message by a stream that is full.
+// errStoreRefused is the server's error for a message that a full stream has refused.
 var errStoreRefused = &jetstream.APIError{ErrCode: 10077}
 
-// beginChange returns the handle through which to make a change, and what ends the change.
-// A drain of the connection waits for that end.
+// beginChange returns the handle through which to make a change, and a function to call when the
+// change is done. A drain of the connection waits for that call.
 func (s *Store) beginChange(ctx context.Context) (_ *Store, end func(), _ error) {
 	end = bucket.HoldDrain(s.js)
 	s = s.writable(ctx)
@@ -27,8 +27,9 @@ func (s *Store) beginChange(ctx context.Context) (_ *Store, end func(), _ error)
 	return s, end, nil
 }
 
-// writable returns the store that this one's writes reach. For a mirror that has its
-// origin's name that is the origin, which must then also say what they replace.
+// writable returns the store that receives this store's writes. That is the store itself, except
+// for a mirror with the same name as its origin. Its writes reach the origin, so what they replace
+// must also be read from the origin.
 func (s *Store) writable(ctx context.Context) *Store {
 	if mirror := s.stream.CachedInfo().Config.Mirror; mirror == nil || mirror.Name != s.stream.Name() {
 		return s
@@ -43,8 +44,8 @@ func (s *Store) writable(ctx context.Context) *Store {
 	return s.originStore.Load()
 }
 
-// Delete deletes an object or a link, and purges its chunks. It may be called again,
-// and fails with [ErrObjectNotFound] only for a name that the store has no trace of.
+// Delete deletes an object or a link, and purges its chunks. Deleting it again succeeds. Delete
+// fails with [ErrObjectNotFound] only if the store has no record of the name at all.
 func (s *Store) Delete(ctx context.Context, name string) error {
 	s, end, err := s.beginChange(ctx)
 	if err != nil {
@@ -63,7 +64,7 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 	case !r.held && r.damage == nil:
 		return s.errAbout(ErrObjectNotFound, name)
 	case !r.Deleted || r.Revision != r.last:
-		err = s.bury(ctx, name, r)
+		err = s.writeTombstone(ctx, name, r)
 	}
 	if err == nil {
 		err = s.discard(ctx, r)
@@ -74,8 +75,8 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 	return nil
 }
 
-// bury writes the tombstone of a record.
-func (s *Store) bury(ctx context.Context, name string, r *record) error {
+// writeTombstone writes the info that marks an object as deleted.
+func (s *Store) writeTombstone(ctx context.Context, name string, r *record) error {
 	dead := s.tombstone(name, &r.Info)
 	err := s.write(ctx, dead, nil)
 	if errors.Is(err, errStoreRefused) || errors.Is(err, jetstream.ErrInsufficientResources) {
@@ -110,15 +111,16 @@ func (s *Store) UpdateMeta(ctx context.Context, name string, meta Meta) (*Info, 
 	return &r.Info, err
 }
 
-// rewrite stores an object's info again, as edited, and returns what the name then holds.
-// An error that comes with a record means that earlier versions could not be removed.
+// rewrite applies edit to an object's info, stores the result, and returns the new record. If it
+// returns both a record and an error, the info is stored but earlier versions could not be removed.
 func (s *Store) rewrite(ctx context.Context, name string, edit func(*Info)) (*record, error) {
 	for {
 		r, err := s.findLive(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		// Without the condition it could bring back an object whose chunks a put has just purged.
+		// The write is conditional, or it could bring back an object whose chunks a concurrent put
+		// has just purged.
 		edit(&r.Info)
 		if err := s.write(ctx, &r.Info, &r.last); err == nil {
 			return &record{Info: r.Info, held: true, last: r.Revision}, s.discardSuperseded(ctx, r, r.ID)
@@ -128,11 +130,12 @@ func (s *Store) rewrite(ctx context.Context, name string, edit func(*Info)) (*re
 	}
 }
 
-// Rename gives an object or a link a name that is free, or fails with [ErrObjectNotFound]
-// or [ErrObjectExists]. Watchers see the new name, and then a delete of the old one.
+// Rename gives an object or a link a new name. It fails with [ErrObjectNotFound], or with
+// [ErrObjectExists] if the new name is taken. Watchers see the new name, and then a delete of the
+// old one.
 //
-// It takes two writes. If the second fails, both names share one content, and
-// deleting or replacing either purges it: call Rename again first.
+// A rename takes two writes. If the second fails, both names refer to the same chunks, and deleting
+// or replacing either name purges them. In that case, call Rename again before any other change.
 func (s *Store) Rename(ctx context.Context, name, newName string) (*Info, error) {
 	s, end, err := s.beginChange(ctx)
 	if err != nil {
@@ -146,7 +149,8 @@ func (s *Store) Rename(ctx context.Context, name, newName string) (*Info, error)
 	if newName == name {
 		return &from.Info, nil
 	}
-	// An info that stayed behind under another spelling would name the chunks of the moved object.
+	// First move any info from a foreign subject to the standard one. Left behind, it would still
+	// refer to the chunks of the renamed object.
 	if slices.ContainsFunc(from.versions, version.isForeign) {
 		if from, err = s.rewrite(ctx, name, func(*Info) {}); err != nil {
 			return nil, err
@@ -157,7 +161,8 @@ func (s *Store) Rename(ctx context.Context, name, newName string) (*Info, error)
 	if err := s.claim(ctx, &moved, func(taken *record) bool { return taken.ID == from.ID && from.ID != "" }); err != nil {
 		return nil, err
 	}
-	// Clients purge the chunks that a tombstone names, so this one gets an id that has none.
+	// Clients purge the chunks that a tombstone refers to, so this one gets a new id without
+	// chunks.
 	dead := s.tombstone(name, &from.Info)
 	dead.ID = reprise.NewID()
 	err = s.persist(ctx, func(ctx context.Context) error { return s.write(ctx, dead, &from.last) })
@@ -170,8 +175,9 @@ func (s *Store) Rename(ctx context.Context, name, newName string) (*Info, error)
 	return &moved, nil
 }
 
-// settleRename takes the new name back, unless the write that got in the way of
-// the tombstone was its own first try. Another's may have purged the chunks.
+// settleRename handles a conflict in the write of the old name's tombstone. If the conflicting
+// write was an earlier try of that same tombstone, the rename is done. Otherwise another client has
+// changed the object and may have purged its chunks, so the new name is deleted again.
 func (s *Store) settleRename(ctx context.Context, moved, dead *Info, conflict error) error {
 	return s.persist(ctx, func(ctx context.Context) error {
 		now, err := s.find(ctx, dead.Name)
@@ -184,14 +190,15 @@ func (s *Store) settleRename(ctx context.Context, moved, dead *Info, conflict er
 	})
 }
 
-// claim writes info under a name that is free, or that is held by what may give way.
-func (s *Store) claim(ctx context.Context, info *Info, givesWay func(*record) bool) error {
+// claim writes info under its name, if the name is free or mayReplace accepts the record that holds
+// it.
+func (s *Store) claim(ctx context.Context, info *Info, mayReplace func(*record) bool) error {
 	for {
 		r, err := s.find(ctx, info.Name)
 		if err != nil {
 			return err
 		}
-		if r.live() && !givesWay(r) {
+		if r.live() && !mayReplace(r) {
 			return s.errAbout(ErrObjectExists, info.Name)
 		}
 		if err := s.write(ctx, info, &r.last); err == nil {

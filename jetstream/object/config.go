@@ -9,30 +9,31 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/bucket"
 )
 
-// Config describes a store. The zero value keeps objects for good, in one replica on disk.
+// Config describes a store. The zero value keeps objects for ever, in one replica on disk.
 type Config struct {
 	Description string
-	// Metadata is free for the user, but for keys that start with "_nats.".
+	// Metadata holds any data of yours. Keys that start with "_nats." are reserved for the server.
 	Metadata map[string]string
 
 	// TTL removes each object at this age, counted from its first chunk. 0 means never.
 	TTL time.Duration
 	// MaxBytes bounds the store, which refuses puts when it is full. 0 means no limit.
 	MaxBytes int64
-	// MaxConsumers bounds the watchers, the readers of more than one chunk and the calls of List
-	// that run at once in all programs. Without it, nats-server 2.15 allows 1000 unless the account
-	// has a limit. An update keeps the store's limit if this is 0, and removes it if this is -1.
+	// MaxConsumers limits how many watchers, calls of List, and readers of objects with more than
+	// one chunk can run at once, across all programs. Each takes a JetStream consumer. If it is not
+	// set, nats-server 2.15 allows 1000, unless the account has a limit. In an update, 0 keeps the
+	// store's limit and -1 removes it.
 	MaxConsumers int
 
 	Storage jetstream.StorageType
 	// Compression compresses the store's files.
 	Compression bool
-	// Replicas of 0 means 1.
+	// Replicas is the number of copies in a cluster. 0 means 1.
 	Replicas  int
 	Placement *jetstream.Placement
 }
 
-// configure returns what applies the config to the stream of a store.
+// configure returns the function that applies c to the stream config of a store.
 func (c *Config) configure(store string) bucket.Configure {
 	c = cmp.Or(c, &Config{})
 	return func(s *jetstream.StreamConfig) error {
@@ -55,7 +56,7 @@ type Status struct {
 	Name string
 	// Config can be changed and passed to [Update].
 	Config Config
-	// Bytes is the size of all chunks and descriptions.
+	// Bytes is the size of all chunks and infos.
 	Bytes  uint64
 	Sealed bool
 	// Stream describes the JetStream stream that backs the store.

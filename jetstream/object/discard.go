@@ -10,14 +10,14 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// discard removes what is left of a record that was replaced or deleted: the chunks of
-// each version, and the infos that no rollup has removed.
+// discard cleans up after a record that was replaced or deleted. It purges the chunks of each
+// version, and the infos on foreign subjects, which a write does not replace.
 func (s *Store) discard(ctx context.Context, r *record) error {
 	return s.discardVersions(ctx, r, func(version) bool { return true })
 }
 
-// discardSuperseded is discard after a write that has stored no chunks. It spares those of
-// an id, and makes no request for a tombstone's, which its delete has purged.
+// discardSuperseded is like discard, for a write that has stored no new chunks. It keeps the chunks
+// of keptID. It skips those of a tombstone, which the delete has already purged.
 func (s *Store) discardSuperseded(ctx context.Context, r *record, keptID string) error {
 	return s.discardVersions(ctx, r, func(v version) bool { return v.ID != keptID && !v.Deleted })
 }
@@ -29,7 +29,7 @@ func (s *Store) discardVersions(ctx context.Context, r *record, withChunks func(
 				return err
 			}
 		}
-		// The bound spares an info that the other client has written meanwhile.
+		// Before keeps the purge from removing an info that another client has written meanwhile.
 		if v.isForeign() {
 			if err := s.purge(ctx, &jetstream.PurgeOptions{Subject: v.foreignSubject, Before: v.Revision + 1}); err != nil {
 				return err
@@ -39,7 +39,7 @@ func (s *Store) discardVersions(ctx context.Context, r *record, withChunks func(
 	return nil
 }
 
-// purge outlasts ctx, since nothing else would ever remove these messages.
+// purge goes on after ctx has ended, because nothing else would ever remove these messages.
 func (s *Store) purge(ctx context.Context, o *jetstream.PurgeOptions) error {
 	return s.persist(ctx, func(ctx context.Context) error {
 		_, err := s.stream.Purge(ctx, o)
@@ -47,8 +47,8 @@ func (s *Store) purge(ctx context.Context, o *jetstream.PurgeOptions) error {
 	})
 }
 
-// persist repeats a request through a reconnect or an election, for the client's
-// timeout, whether or not ctx has ended.
+// persist retries a request through a reconnect or a leader election, for up to the client's
+// timeout, even if ctx has ended.
 func (s *Store) persist(ctx context.Context, request func(context.Context) error) error {
 	const pause = 100 * time.Millisecond
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.js.Timeout())

@@ -12,14 +12,15 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/leaf"
 )
 
-// silence is how long a reader waits for a chunk before it asks whether that still exists.
-const silence = 500 * time.Millisecond
+// chunkWait is how long a reader waits for a chunk before it checks that the object's chunks still
+// exist.
+const chunkWait = 500 * time.Millisecond
 
-// download brings the chunks of one object, in order.
+// download fetches the chunks of one object, in order.
 type download struct {
 	store *Store
 	info  *Info
-	// consumer is nil for an object of no chunk, or of only one.
+	// consumer is nil if the object has no chunk, or if its only chunk has been fetched into only.
 	consumer *jetstream.OrderedConsumer
 	only     []byte
 }
@@ -33,7 +34,8 @@ func (s *Store) download(ctx context.Context, info *Info) (*download, error) {
 	if err := s.checkDeliverable(info); err != nil {
 		return nil, err
 	}
-	// One request costs far less than a consumer, which is left to deal with any failure.
+	// A single get costs far less than a consumer. If it fails for any reason, we fall back to the
+	// consumer.
 	if info.Chunks == 1 && s.getter.FitsInAnswer(int(min(info.Size, math.MaxInt32))) {
 		if m, err := s.stream.GetLastMsg(ctx, subject, nil); err == nil {
 			d.only = m.Data
@@ -56,8 +58,8 @@ func (s *Store) download(ctx context.Context, info *Info) (*download, error) {
 	return d, nil
 }
 
-// checkDeliverable refuses an object of another domain whose chunks are too large for the
-// connection's server, which would drop its link to that domain at the first of them.
+// checkDeliverable refuses an object in another domain whose chunks exceed the max_payload of the
+// connection's server. That server would drop its link to the domain at the first chunk.
 func (s *Store) checkDeliverable(info *Info) error {
 	server := s.js.Conn().ServerInfo()
 	if s.stream.CachedInfo().Domain == server.Domain || leaf.IsLocal(s.stream) || server.MaxPayload <= 0 {
@@ -70,8 +72,8 @@ func (s *Store) checkDeliverable(info *Info) error {
 	return nil
 }
 
-// largestChunk returns the size of an object's largest chunk as far as its info tells. A client
-// may send chunks below ChunkSize, of which only the mean is known.
+// largestChunk estimates the size of an object's largest chunk from its info. If the writer sent
+// chunks smaller than ChunkSize, only their mean size is known, and that is returned.
 func largestChunk(info *Info) uint64 {
 	chunks, full := uint64(info.Chunks), uint64(max(info.ChunkSize, 1))
 	if (info.Size+full-1)/full == chunks {
@@ -85,7 +87,7 @@ func (d *download) next(ctx context.Context) ([]byte, error) {
 		return d.only, nil
 	}
 	for {
-		brief, cancel := context.WithTimeout(ctx, silence)
+		brief, cancel := context.WithTimeout(ctx, chunkWait)
 		m, err := d.consumer.Next(brief)
 		cancel()
 		if err == nil {
@@ -94,14 +96,16 @@ func (d *download) next(ctx context.Context) ([]byte, error) {
 		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
 			return nil, fmt.Errorf("object: read %q: %w", d.info.Name, stores.ExplainConsumer(ctx, d.store.js, d.store.name, err))
 		}
-		// Any other failure is for the consumer to ride out or to report.
+		// Only missing chunks end the read here. The consumer recovers from any other failure, or
+		// reports it.
 		if err := d.store.checkStored(ctx, d.info); errors.Is(err, ErrChunksMissing) {
 			return nil, err
 		}
 	}
 }
 
-// checkStored has the leader count an object's chunks. A consumer may be on a replica that is behind.
+// checkStored asks the stream's leader whether all of an object's chunks are there. A consumer's
+// count will not do, since it may come from a replica that is behind.
 func (s *Store) checkStored(ctx context.Context, info *Info) error {
 	ctx, cancel := context.WithTimeout(ctx, s.js.Timeout())
 	defer cancel()

@@ -32,8 +32,8 @@ type document struct {
 	Digest  string `json:"digest"`
 	Deleted bool   `json:"deleted"`
 
-	// LegacyOptions is read and never written. It is of the format that nats.zig once had,
-	// with a digest in hex and the name as it is in the subject.
+	// LegacyOptions is read but never written. It belongs to a format that nats.zig once used,
+	// which also has the digest in hex, and the name unencoded in the subject.
 	LegacyOptions struct {
 		ChunkSize int `json:"chunk_size"`
 	} `json:"opts,omitzero"`
@@ -66,7 +66,8 @@ func decodeInfo(store string, data []byte, revision uint64, stored time.Time) (*
 
 func formatDigest(sum []byte) string { return digestPrefix + base64.URLEncoding.EncodeToString(sum) }
 
-// normalDigest rewrites the spellings of a SHA-256 digest that clients have used, and keeps any other.
+// normalDigest converts the encodings of a SHA-256 digest that clients have used to the standard
+// one. It returns any other text unchanged.
 func normalDigest(digest string) string {
 	sum, err := hex.DecodeString(digest)
 	if algorithm, text, ok := strings.Cut(digest, "="); ok && strings.EqualFold(algorithm+"=", digestPrefix) {
@@ -83,8 +84,9 @@ func (s *Store) infoSubject(name string) string {
 	return infoPrefix(s.name) + base64.URLEncoding.EncodeToString([]byte(name))
 }
 
-// infoSubjects returns the standard subject of a name's info, and then the others under which clients
-// have stored one: in base64 without padding or in its other alphabet, and with the name as it is.
+// infoSubjects returns the standard subject of a name's info, followed by its foreign subjects:
+// those on which other clients have been known to store it. They have the name in base64 without
+// padding, in the standard base64 alphabet, or unencoded.
 func (s *Store) infoSubjects(name string) []string {
 	subjects := []string{s.infoSubject(name)}
 	add := func(spelling string) {

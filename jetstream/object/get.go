@@ -15,12 +15,13 @@ import (
 
 // GetOptions adjust one [Store.Get].
 type GetOptions struct {
-	// Progress is called on the reader's goroutine with the bytes that have arrived so far.
+	// Progress is called on the reading goroutine with the number of bytes that have arrived so
+	// far.
 	Progress func(done uint64)
 }
 
-// Get opens an object for reading, or fails with [ErrObjectNotFound] or [ErrChunksMissing].
-// It follows a link. ctx bounds the reading too. The caller closes the reader.
+// Get opens an object for reading, or fails with [ErrObjectNotFound] or [ErrChunksMissing]. It
+// follows a link. ctx also bounds the reads from the Reader, which the caller must close.
 func (s *Store) Get(ctx context.Context, name string, o *GetOptions) (*Reader, error) {
 	home, info, err := s.resolve(ctx, name)
 	if err != nil {
@@ -42,7 +43,7 @@ func (s *Store) GetBytes(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer r.Close()
-	// The size is another client's word, so only so much is set aside on trust.
+	// The size comes from another client and may be wrong, so limit what is allocated up front.
 	const trusted = 64 << 20
 	content := bytes.NewBuffer(make([]byte, 0, min(r.info.Size, trusted)))
 	if _, err := r.WriteTo(content); err != nil {
@@ -51,13 +52,13 @@ func (s *Store) GetBytes(ctx context.Context, name string) ([]byte, error) {
 	return content.Bytes(), nil
 }
 
-// Reader is an object's content. It goes on through reconnects and restarts.
+// Reader reads an object's content. It carries on across reconnects and server restarts.
 //
-// It checks the size and the digest before it gives out the last chunk, and fails with
-// [ErrDigestMismatch] in its place. So whoever has read all the bytes has the right ones.
-// One goroutine reads at a time; any may call Close.
+// It checks the size and the digest before it returns the last chunk, and fails with
+// [ErrDigestMismatch] instead if they are wrong. So a caller that has read all the bytes has the
+// right ones. Only one goroutine may read at a time, but any may call Close.
 type Reader struct {
-	ctx      context.Context // Read takes none.
+	ctx      context.Context // Kept here because Read takes no context.
 	cancel   context.CancelCauseFunc
 	info     *Info
 	chunks   *download
@@ -67,7 +68,7 @@ type Reader struct {
 	count  int
 	size   uint64
 	unread []byte
-	err    error // What follows unread.
+	err    error // Returned once unread is empty.
 }
 
 // Info describes the object that is read: the target, if Get was given a link.
@@ -89,7 +90,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// WriteTo implements [io.WriterTo], which spares io.Copy a copy.
+// WriteTo implements [io.WriterTo], which saves io.Copy from copying through a buffer.
 func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
 	if r.chunks.holdsDrain() {
 		defer bucket.EnterUserCode(r.chunks.store.js)()
@@ -111,7 +112,7 @@ func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
 	}
 }
 
-// Close ends the reading, which then fails with [fs.ErrClosed]. It may be called again.
+// Close releases the reader. Later reads fail with [fs.ErrClosed]. Close may be called again.
 func (r *Reader) Close() error {
 	r.cancel(fmt.Errorf("object: read %q: %w", r.info.Name, fs.ErrClosed))
 	r.chunks.close()

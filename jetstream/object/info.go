@@ -12,7 +12,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Meta is what a user says about an object. All its text is UTF-8.
+// Meta is the descriptive data that a user attaches to an object. All its text must be UTF-8.
 type Meta struct {
 	Description string
 	// Headers has the shape of an http.Header.
@@ -28,14 +28,14 @@ func (m *Meta) check() error {
 	for key, value := range m.Metadata {
 		texts = append(texts, key, value)
 	}
-	// JSON would replace the bytes without a word.
+	// encoding/json would silently replace invalid bytes.
 	if slices.ContainsFunc(texts, func(s string) bool { return !utf8.ValidString(s) }) {
 		return fmt.Errorf("%w: an object's description, headers and metadata must be UTF-8", jetstream.ErrInvalidConfig)
 	}
 	return nil
 }
 
-// Link points to an object, or without a Name to a whole store.
+// Link points to an object, or to a whole store if Name is empty.
 type Link struct {
 	Store string `json:"bucket"`
 	Name  string `json:"name,omitempty"`
@@ -54,13 +54,14 @@ type Info struct {
 	ChunkSize int
 	// Digest is "SHA-256=" and the content's hash in base64url.
 	Digest string
-	// Modified is when the server stored the info. From a write it is the client's time.
+	// Modified is when the server stored the info. In an Info that a write returns, it is by the
+	// client's clock.
 	Modified time.Time
 	// Revision grows with each write to the store. See [WatchOptions.FromRevision].
 	Revision uint64
 	// Link is nil unless this is a link, which has no content of its own.
 	Link *Link
-	// Deleted is set only in what a [Watcher] brings.
+	// Deleted is true for a deleted object. Only a [Watcher] returns such an Info.
 	Deleted bool
 }
 
@@ -80,14 +81,14 @@ func (s *Store) Info(ctx context.Context, name string) (*Info, error) {
 	return &r.Info, nil
 }
 
-// List describes the store's objects and links, sorted by name. Finding none is no
-// error. To go through more than fit in memory, watch.
+// List returns the infos of the store's objects and links, sorted by name. Finding none is not an
+// error. To go through more than fit in memory, use [Store.Watch].
 func (s *Store) List(ctx context.Context) ([]*Info, error) {
 	w, err := s.Watch(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
-	// An object that is written meanwhile arrives again.
+	// Use a map, because an object that is written during the scan arrives again.
 	byName := make(map[string]*Info)
 	err = w.feed.Scan(ctx, func(info *Info) {
 		if info.Deleted {

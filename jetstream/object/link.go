@@ -8,9 +8,10 @@ import (
 	"github.com/reprise-go/reprise"
 )
 
-// AddLink makes name a link to an object or a store that exists. A target without a Store
-// is in this one. The link replaces another link, and fails with [ErrObjectExists] in
-// place of an object. It goes by name, and so leads to whatever is put there later.
+// AddLink makes name a link to an existing object or store. An empty target.Store means this store.
+// The link replaces any link of that name, but AddLink fails with [ErrObjectExists] if the name is
+// that of an object. A link refers to its target by name, so it leads to whatever is put under that
+// name later.
 func (s *Store) AddLink(ctx context.Context, name string, target Link) (*Info, error) {
 	if target == (Link{}) {
 		return nil, fmt.Errorf("%w: the target has neither a Store nor a Name", ErrInvalidLink)
@@ -21,7 +22,7 @@ func (s *Store) AddLink(ctx context.Context, name string, target Link) (*Info, e
 		return nil, err
 	}
 	defer end()
-	home, err := s.neighbour(ctx, target.Store)
+	home, err := s.openStore(ctx, target.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func (s *Store) AddLink(ctx context.Context, name string, target Link) (*Info, e
 
 // resolve returns the object that a name leads to, and its store.
 func (s *Store) resolve(ctx context.Context, name string) (*Store, *Info, error) {
-	// A target can be deleted and its name become a link, so links can form chains and rings.
+	// A target can be deleted and its name reused for a link, so links can form chains and cycles.
 	const maxLinks = 8
 	home, at := s, name
 	for range maxLinks + 1 {
@@ -57,7 +58,7 @@ func (s *Store) resolve(ctx context.Context, name string) (*Store, *Info, error)
 		if info.Link.Name == "" {
 			return nil, nil, fmt.Errorf("%w leads to the whole store %q", s.errAbout(ErrInvalidLink, name), info.Link.Store)
 		}
-		if home, err = home.neighbour(ctx, info.Link.Store); err != nil {
+		if home, err = home.openStore(ctx, info.Link.Store); err != nil {
 			return nil, nil, err
 		}
 		at = info.Link.Name
@@ -65,7 +66,7 @@ func (s *Store) resolve(ctx context.Context, name string) (*Store, *Info, error)
 	return nil, nil, fmt.Errorf("%w leads through more than %d links", s.errAbout(ErrInvalidLink, name), maxLinks)
 }
 
-func (s *Store) neighbour(ctx context.Context, store string) (*Store, error) {
+func (s *Store) openStore(ctx context.Context, store string) (*Store, error) {
 	if store == s.name {
 		return s, nil
 	}

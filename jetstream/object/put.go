@@ -19,11 +19,11 @@ const defaultChunkSize = 128 << 10
 // PutOptions adjust one [Store.Put].
 type PutOptions struct {
 	Meta Meta
-	// ChunkSize is the size of the messages that carry the content. 0 means 128 KiB,
-	// or the server's maximum payload if that is less. For a store beyond a leaf node it
-	// is lowered to 1 MiB, since the server there may take no more.
+	// ChunkSize is the size of the messages that carry the content. 0 means 128 KiB, or the
+	// server's maximum payload if that is less. For a store beyond a leaf node it is at most 1 MiB,
+	// because the server there may accept no more.
 	ChunkSize int
-	// Progress is called on the caller's goroutine with the bytes that are stored so far.
+	// Progress is called on the caller's goroutine with the number of bytes that are stored so far.
 	Progress func(done uint64)
 }
 
@@ -32,13 +32,16 @@ func (s *Store) PutBytes(ctx context.Context, name string, data []byte) (*Info, 
 	return s.Put(ctx, name, bytes.NewReader(data), nil)
 }
 
-// Put stores what r holds as an object, in place of any object or link of that name.
-// Others see the old object until the new one is whole, and then its chunks are purged.
+// Put reads r to its end and stores the content as an object, replacing any object or link of that
+// name. Readers see the old object until the new one is complete. The old object's chunks are then
+// purged.
 //
-// A put that fails leaves the old object and purges its own chunks, for which it takes
-// up to twice the client's timeout even after ctx has ended. If the server is out of
-// reach for longer, the error says what may be left. An error that comes with an Info
-// means that the object is stored, and that the old chunks could not be purged.
+// A put that fails leaves the old object in place, and purges its own chunks. That cleanup can take
+// up to twice the client's timeout, even after ctx has ended. If the server is unreachable for
+// longer, the error says what may be left behind.
+//
+// If Put returns both an Info and an error, the object is stored but the old chunks could not be
+// purged.
 func (s *Store) Put(ctx context.Context, name string, r io.Reader, o *PutOptions) (*Info, error) {
 	o = cmp.Or(o, &PutOptions{})
 	chunkSize, err := s.chunkSize(o.ChunkSize)
@@ -53,7 +56,7 @@ func (s *Store) Put(ctx context.Context, name string, r io.Reader, o *PutOptions
 		return nil, err
 	}
 	defer end()
-	defer bucket.EnterUserCode(s.js)() // The reader and Progress.
+	defer bucket.EnterUserCode(s.js)() // r.Read and Progress are the user's code.
 	if !leaf.IsLocal(s.stream) {
 		chunkSize = min(chunkSize, leaf.MaxPayload(s.js))
 	}
@@ -97,8 +100,9 @@ func (s *Store) abandon(ctx context.Context, info *Info, cause error) error {
 	}
 	subject := s.chunkSubject(info.ID)
 	err := s.persist(ctx, func(ctx context.Context) error {
-		// Chunks whose acks went with a link may still be in the stream's queue, which a
-		// purge overtakes. One more chunk goes behind them, and its answer shows that they are through.
+		// Chunks whose acks were lost with the connection may still be in the stream's queue, and a
+		// purge would overtake them. So we first send one more chunk: its reply shows that the
+		// queue has been processed.
 		if _, err := s.js.Publish(ctx, s.publishSubject(subject), nil, &jetstream.PublishOptions{NoRetry: true}); mayBeStored(err) {
 			return err
 		}
@@ -111,10 +115,11 @@ func (s *Store) abandon(ctx context.Context, info *Info, cause error) error {
 	return failure
 }
 
-// errUnknownOutcome keeps the chunks of a put, since the stored info may name them.
+// errUnknownOutcome marks a put whose info may have been stored. Its chunks must therefore be kept.
 var errUnknownOutcome = errors.New("it may or may not be stored")
 
-// commit makes an uploaded object that of its name, and returns the record that it replaced.
+// commit writes the info of an uploaded object, which makes it visible, and returns the record that
+// it replaced.
 func (s *Store) commit(ctx context.Context, info *Info) (*record, error) {
 	unlock, err := s.writers.lock(ctx, info.Name)
 	if err != nil {
@@ -129,8 +134,9 @@ func (s *Store) commit(ctx context.Context, info *Info) (*record, error) {
 		if err := cmp.Or(err, <-whole); err != nil {
 			return nil, err
 		}
-		// The condition tells exactly which chunks become garbage. A name's first info
-		// goes without, so that it is stored with the same headers as by any client.
+		// The write is conditional, so that we know exactly which old chunks to purge. The first
+		// info of a name has no condition, so that it is stored with the same headers as from any
+		// other client.
 		var expect *uint64
 		if old.last != 0 {
 			expect = &old.last
@@ -145,10 +151,10 @@ func (s *Store) commit(ctx context.Context, info *Info) (*record, error) {
 }
 
 func (s *Store) checkUploaded(ctx context.Context, info *Info) error {
-	if info.Chunks == 0 || s.infoRefused.Load() || s.stream.CachedInfo().Config.Mirror != nil { // A mirror gets them later.
+	if info.Chunks == 0 || s.infoRefused.Load() || s.stream.CachedInfo().Config.Mirror != nil { // A mirror gets the chunks later.
 		return nil
 	}
-	// A user who has created the store need not be allowed to read its info.
+	// A user may be allowed to create the store and still not to read its stream's info.
 	if err := s.checkStored(ctx, info); !errors.Is(err, reprise.ErrPermission) {
 		return err
 	}
@@ -156,10 +162,11 @@ func (s *Store) checkUploaded(ctx context.Context, info *Info) error {
 	return nil
 }
 
-// confirm settles a write of info over old whose answer was lost.
+// confirm finds out whether info has replaced old, after the reply to that write was lost. If it
+// has not, confirm repeats the write.
 func (s *Store) confirm(ctx context.Context, info *Info, old *record, lost error) error {
 	err := s.persist(ctx, func(ctx context.Context) error {
-		// The condition lets at most one of this write and the lost one through.
+		// The condition ensures that at most one of this write and the lost one is stored.
 		if err := s.write(ctx, info, &old.last); !isConflict(err) {
 			return err
 		}

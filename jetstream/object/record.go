@@ -15,20 +15,22 @@ import (
 type record struct {
 	// Info is that of the newest version.
 	Info
-	// held says that Info is set, if only to a tombstone.
+	// held is true if Info is set, even to a tombstone (the info of a deleted object).
 	held bool
-	// damage is why the name's newest message cannot be read, if so.
+	// damage is the error, if any, from decoding the name's newest message.
 	damage error
 	// last is the sequence of the last message on the name's standard subject, or 0.
 	last uint64
-	// versions has an info for each spelling of the name under which a client has stored one.
+	// versions has the info from each of the name's subjects that holds one: see
+	// Store.infoSubjects.
 	versions []version
 }
 
 // version is the info on one of a name's subjects.
 type version struct {
 	*Info
-	// foreignSubject is where it is stored, unless that is the standard subject, on which a write replaces it.
+	// foreignSubject is the subject of the info, or empty for the standard subject. A write
+	// replaces only the info on the standard subject.
 	foreignSubject string
 }
 
@@ -60,10 +62,12 @@ func (s *Store) lastOn(ctx context.Context, subject string) (*jetstream.StoredMs
 	return m, stores.Explain(s.name, err)
 }
 
-// newRecord takes the last message on a name's standard subject, and on each foreign one. Any may be nil.
+// newRecord builds a record from the last message on a name's standard subject, and the last on
+// each foreign subject. Any message may be nil.
 func newRecord(store, name string, standard *jetstream.StoredMsg, foreign []*jetstream.StoredMsg) *record {
 	r := new(record)
-	// One name can be the encoding of another, and so have its subject in another spelling.
+	// Each info's Name is checked, because one name can be the base64 of another, and the two then
+	// share a subject.
 	if standard != nil {
 		r.last = standard.Sequence
 		if info, err := decodeInfo(store, standard.Data, standard.Sequence, standard.Time); err != nil {
@@ -88,7 +92,7 @@ func newRecord(store, name string, standard *jetstream.StoredMsg, foreign []*jet
 	return r
 }
 
-// findLive is find that insists on an object or a link.
+// findLive is like find, but fails unless the name holds an object or a link that is not deleted.
 func (s *Store) findLive(ctx context.Context, name string) (*record, error) {
 	r, err := s.find(ctx, name)
 	switch {
@@ -106,15 +110,16 @@ func (s *Store) errAbout(err error, name string) error {
 	return fmt.Errorf("%w: %q in %s", err, name, s.name)
 }
 
-// write stores info in place of its name's last, which must have the sequence
-// expect unless that is nil. It sets the info's revision and time.
+// write stores info in place of the last info of its name. If expect is not nil, that last info
+// must have the sequence *expect. write sets the info's Revision and Modified.
 func (s *Store) write(ctx context.Context, info *Info, expect *uint64) error {
 	data, err := encodeInfo(info)
 	if err != nil {
 		return err
 	}
-	// An older server applies the condition again in a mirror, which stalls for good if it never
-	// had the info before. So there the client checks, and leaves a round trip unguarded.
+	// Before 2.12, a mirror applies the condition again, and stalls for ever if it never had the
+	// previous info. So on those servers the client checks the sequence itself, which leaves a race
+	// of one round trip.
 	if expect != nil && *expect != 0 && !s.js.Conn().ServerInfo().AtLeast(2, 12) {
 		now, err := s.lastOn(ctx, s.infoSubject(info.Name))
 		if err != nil {
@@ -135,10 +140,11 @@ func (s *Store) write(ctx context.Context, info *Info, expect *uint64) error {
 	return nil
 }
 
-// isConflict reports a write that lost to another, and so was not stored.
+// isConflict reports whether a conditional write failed because another write came first. It was
+// then not stored.
 func isConflict(err error) bool { return errors.Is(err, jetstream.ErrWrongLastSeq) }
 
-// mayBeStored reports a failed write whose outcome is unknown.
+// mayBeStored reports whether a write has failed in a way that leaves its outcome unknown.
 func mayBeStored(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) ||
 		errors.Is(err, reprise.ErrDisconnected) || errors.Is(err, reprise.ErrClosed) || errors.Is(err, jetstream.ErrInvalidReply)

@@ -17,15 +17,15 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// A store is opened through the API, which a prefix or a domain directs to one JetStream. Its
-// chunks and infos are plain publishes, and reach every store of that name that listens: one
-// in the client's own account, or one in any connected domain. So before a handle writes, it
-// sends probes, which no stream stores, to find subjects that reach its store and no other.
+// A store is opened through the JetStream API, which an API prefix or a domain directs to one
+// JetStream. But its chunks and infos are plain publishes, and those also reach any namesake: a
+// store of the same name in the client's own account, or in a connected domain. So before a handle
+// writes, it sends probes, which no stream stores, to find subjects that reach only its own store.
 
 const (
-	// probeGrace is how long to wait for an answer that usually does not come.
+	// probeGrace is how long to wait for a reply to a probe that usually gets none.
 	probeGrace = 100 * time.Millisecond
-	// probeTimeout is how long to wait for one that decides whether a write is refused.
+	// probeTimeout is how long to wait for a reply that decides whether a write is refused.
 	probeTimeout = 2 * time.Second
 	// recheckAfter is how long the plain subjects are used before they are probed again.
 	recheckAfter = time.Minute
@@ -40,8 +40,9 @@ type route struct {
 	localRefused bool
 }
 
-// plainRoutes holds a connection's routes without a prefix, by routeKey, until they are due for a recheck. It
-// takes probeGrace to find one, which a program that opens a store for each put must not pay each time.
+// plainRoutes caches a connection's routes without a prefix, by routeKey, until they are due for a
+// recheck. Finding a route takes probeGrace, which a program that opens the store for each put
+// should not pay each time.
 type plainRoutes struct{ sync.Map }
 
 type routeKey struct{ apiPrefix, store string }
@@ -79,7 +80,7 @@ func (s *Store) publishSubject(subject string) string {
 	return subject
 }
 
-// checkRoute makes sure that publishSubject leads to this store alone, if it leads anywhere.
+// checkRoute makes sure that the subjects from publishSubject reach no store but this one.
 func (s *Store) checkRoute(ctx context.Context) error {
 	if !s.isRemote() && s.stream.CachedInfo().Domain == "" && s.js.Conn().ServerInfo().Domain == "" {
 		return nil
@@ -97,13 +98,14 @@ func (s *Store) checkRoute(ctx context.Context) error {
 		s.route.CompareAndSwap(known, &route{checked: time.Now()})
 		return nil
 	}
-	// A route that another call has found meanwhile is in use, and stays.
+	// If another call has found a route meanwhile, that route is already in use and is kept.
 	found, err := s.findRoute(ctx)
 	s.route.CompareAndSwap(known, found)
 	return err
 }
 
-// findRoute returns nil and no error if no store answers, as during an election. The write then says why.
+// findRoute probes for subjects that reach only this store. It returns nil, nil if no store
+// answers, as during an election. The write then fails with its own error.
 func (s *Store) findRoute(ctx context.Context) (*route, error) {
 	prefixed := &route{prefix: s.js.APIPrefix() + "."}
 	// Servers do not map a store's subjects under a domain's prefix, so that is tried only as a last resort.
@@ -124,17 +126,17 @@ func (s *Store) findRoute(ctx context.Context) (*route, error) {
 	case !namesake:
 		return nil, nil
 	}
-	cure := "rename one of them"
+	remedy := "rename one of them"
 	if s.isRemote() && !isDomain {
-		cure += fmt.Sprintf(`, or import "$O.%s.>" as "%s$O.%[1]s.>"`, s.name, prefixed.prefix)
+		remedy += fmt.Sprintf(`, or import "$O.%s.>" as "%s$O.%[1]s.>"`, s.name, prefixed.prefix)
 	}
 	return nil, fmt.Errorf("object: write to %s: %w: a store of the same name in another account or domain would get it: %s",
-		s.name, jetstream.ErrWrongStream, cure)
+		s.name, jetstream.ErrWrongStream, remedy)
 }
 
 func (s *Store) isRemote() bool { return s.js.APIPrefix() != bucket.LocalAPIPrefix }
 
-// probe returns a chunk that every stream refuses, since it expects another.
+// probe returns a chunk that every stream refuses, because it expects a stream of another name.
 func (s *Store) probe(prefix string) *msg.Msg {
 	m := &msg.Msg{Subject: prefix + s.chunkSubject(reprise.NewID())}
 	m.Header.Set("Nats-Expected-Stream", "no.stream")
@@ -181,7 +183,8 @@ func (s *Store) hasLocalNamesake(ctx context.Context) (has, refused bool) {
 	if err != nil || !listensFor(s.name, &local.CachedInfo().Config) {
 		return false, errors.Is(err, reprise.ErrPermission)
 	}
-	// A prefix can lead to the connection's own JetStream.
+	// An API prefix can lead back to the connection's own JetStream, so check whether this is the
+	// same stream.
 	opened, err := s.stream.Info(ctx, nil)
 	return err != nil || !opened.Created.Equal(local.CachedInfo().Created), false
 }

@@ -26,22 +26,24 @@ func infoPrefix(store string) string { return "$O." + store + ".M." }
 
 // Store is a handle on an object store. It is safe for many goroutines, and needs no closing.
 //
-// A change fails with [jetstream.ErrWrongStream] if a store of the same name in another
-// account or domain would get it. A drain of the connection waits for the changes in progress.
+// A put, delete or other change fails with [jetstream.ErrWrongStream] if its messages would also
+// reach a store of the same name in another account or domain. A drain of the connection waits for
+// the changes in progress.
 type Store struct {
 	js     *jetstream.Client
 	stream *jetstream.Stream
 	name   string
 	getter *bucket.Getter
-	// local is a client of the connection's own JetStream. It also keeps chunks out of the
-	// window, and their failures out of the WaitPublished, of the caller's async publishes.
+	// local is a client for the connection's own JetStream. Chunks are also published through it,
+	// so that they do not count against the caller's limit on async publishes, and their failures
+	// do not show in the caller's WaitPublished.
 	local   *jetstream.Client
 	route   atomic.Pointer[route]
 	writers nameLocks
 	// infoRefused says that the user may not read the stream's info, so that puts do not ask again.
 	infoRefused atomic.Bool
 
-	// These are of a mirror.
+	// origin and originStore are used only if the store is a mirror.
 	origin      bucket.Origin
 	originStore atomic.Pointer[Store]
 }
@@ -75,7 +77,8 @@ func Delete(ctx context.Context, js *jetstream.Client, store string) error {
 	return stores.Delete(ctx, js, store)
 }
 
-// List yields the status of each store, in order of name, and ends as [jetstream.Client.Streams] does.
+// List yields the status of each store, sorted by name. It reports errors as
+// [jetstream.Client.Streams] does.
 func List(ctx context.Context, js *jetstream.Client) iter.Seq2[*Status, error] {
 	return bucket.List(ctx, js, stores, newStatus)
 }
@@ -109,7 +112,7 @@ func (s *Store) Status(ctx context.Context) (*Status, error) {
 	return newStatus(s.name, info), nil
 }
 
-// Seal makes the store read-only for good, and ends its TTL. Writes then fail with
+// Seal makes the store read-only for ever, and turns off its TTL. Writes then fail with
 // [jetstream.ErrStreamSealed]. The store as a whole can still be deleted.
 func (s *Store) Seal(ctx context.Context) error {
 	_, err := stores.Update(ctx, s.js, s.name, func(cfg *jetstream.StreamConfig) error {

@@ -14,10 +14,12 @@ import (
 )
 
 const (
-	// These bound the chunks that await their ack, or their reader.
+	// These bound the chunks in flight: sent and not yet acked in an upload, or requested and not
+	// yet read in a download.
 	maxWindowBytes  = 16 << 20
 	maxWindowChunks = 1024
-	// slowAck shrinks the window, so that on a slow link no chunk queues until its timeout.
+	// An ack that takes longer than slowAck shrinks the window, so that on a slow link no chunk
+	// waits in a queue until it times out.
 	slowAck = 500 * time.Millisecond
 )
 
@@ -39,7 +41,8 @@ type sentChunk struct {
 	end uint64 // The object's size up to and with this chunk.
 }
 
-// run returns when no chunk is on its way any more, since a purge would overtake those.
+// run sends the content of r. Even after an error it returns only when no chunk is in flight,
+// because the purge that follows could overtake such a chunk.
 func (u *upload) run(ctx context.Context, r io.Reader) error {
 	defer func() {
 		for u.unacked.Len() > 0 {
@@ -68,7 +71,8 @@ func (u *upload) run(ctx context.Context, r io.Reader) error {
 	return u.awaitAcks(ctx, 0)
 }
 
-// fill differs from io.ReadFull, whose error at the end of the content is also that of a source cut short.
+// fill reads until buffer is full or r fails. io.ReadFull will not do: it returns
+// io.ErrUnexpectedEOF for a short last chunk, which a truncated source also returns.
 func fill(ctx context.Context, r io.Reader, buffer []byte) (n int, err error) {
 	for n < len(buffer) && err == nil {
 		if err = ctx.Err(); err == nil {
@@ -96,7 +100,7 @@ func (u *upload) send(ctx context.Context, chunk []byte) error {
 
 var errOutOfOrder = errors.New("the chunks were stored out of order")
 
-// awaitAcks waits until at most so many chunks are unacked.
+// awaitAcks waits until no more than most chunks are unacked.
 func (u *upload) awaitAcks(ctx context.Context, most int) error {
 	for u.unacked.Len() > most {
 		ack, err := u.unacked.At(0).ack.Wait(ctx)

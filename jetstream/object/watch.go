@@ -14,26 +14,27 @@ import (
 type WatchOptions struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// FromRevision starts with the infos of this revision and later ones. To resume a
-	// watch, add 1 to the last revision that it brought.
+	// FromRevision starts with the infos of this revision and later ones. To resume a watch, set it
+	// to the last revision that you received plus 1.
 	FromRevision uint64
-	// UpdatesOnly starts with the next change. It excludes FromRevision.
+	// UpdatesOnly starts with the next change. It cannot be combined with FromRevision.
 	UpdatesOnly bool
 	// IgnoreDeletes leaves out the infos of deleted objects.
 	IgnoreDeletes bool
 }
 
-// Watcher brings a store's infos in order of revision, each once, through reconnects
-// and restarts. It misses only one that is replaced before it is read, or is not valid.
-// If the store is deleted it ends with [ErrStoreNotFound], even if another has taken the name.
+// Watcher delivers a store's infos in order of revision, each once, across reconnects and server
+// restarts. It misses an info only if that is replaced before it is read, or is not valid. If the
+// store is deleted, the watch ends with [ErrStoreNotFound], even if a new store has the same name.
 //
-// One goroutine reads at a time; any may call Close. A drain of the connection waits
-// until the watcher is read to its end or closed. The body of its loops may start a drain.
+// Only one goroutine may read at a time, but any may call Close. A drain of the connection waits
+// until the watcher has been read to its end or closed. It is safe to start a drain from the body
+// of a loop over Initial or Updates.
 type Watcher struct {
 	feed *bucket.Feed[Info]
 }
 
-// Watch starts a watch. ctx bounds only the start. The caller closes the watcher.
+// Watch starts a watch. ctx bounds only the start. The caller must close the watcher.
 func (s *Store) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 	o = cmp.Or(o, &WatchOptions{})
 	ignoreDeletes := o.IgnoreDeletes
@@ -42,7 +43,7 @@ func (s *Store) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 		Filters: []string{infoPrefix(s.name) + ">"},
 		Decode: func(m *jetstream.Msg) *Info {
 			at := m.Metadata()
-			// One stray message must not hide all the other objects.
+			// An invalid info is skipped, so that one stray message does not end the watch.
 			info, err := decodeInfo(s.name, m.Data(), at.StreamSeq, at.Timestamp)
 			if err != nil || info.Deleted && ignoreDeletes {
 				return nil
@@ -56,17 +57,17 @@ func (s *Store) Watch(ctx context.Context, o *WatchOptions) (*Watcher, error) {
 	return &Watcher{feed}, nil
 }
 
-// Initial yields infos until the watcher has caught up with the store, and nothing
-// from then on. If it ends without an error, the caller has the whole initial state.
-// Changes before that moment count as initial, so a name can come more than once.
+// Initial yields infos until the watcher has caught up with the store. Later calls yield nothing.
+// If it ends without an error, the caller has the whole initial state. Changes that happen while it
+// catches up count as initial, so a name can appear more than once.
 func (w *Watcher) Initial(ctx context.Context) iter.Seq2[*Info, error] { return w.feed.Initial(ctx) }
 
-// Updates yields each info that has not been read yet, initial or not. It ends without
-// an error when ctx ends or the watcher is closed. Leaving the loop does not close it.
+// Updates yields each info that has not been read yet, including any initial ones. It ends without
+// an error when ctx ends or the watcher is closed. Leaving the loop does not close the watcher.
 func (w *Watcher) Updates(ctx context.Context) iter.Seq2[*Info, error] { return w.feed.Updates(ctx) }
 
-// Next waits for one info, initial or not. If ctx ends first, the watch goes on. Any
-// other error, such as [ErrWatcherClosed] or [ErrStoreNotFound], is its end.
+// Next waits for the next info, initial or not. If ctx ends first, the watcher stays usable. Any
+// other error, such as [ErrWatcherClosed] or [ErrStoreNotFound], means that the watch has ended.
 func (w *Watcher) Next(ctx context.Context) (*Info, error) { return w.feed.Next(ctx) }
 
 // Close ends the watch. It may be called again.

@@ -9,11 +9,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Configure writes a store's settings into the config of its stream, which has only the
-// name and the kind's fixed settings if the stream is new. What it leaves alone is kept.
+// Configure writes a store's settings into the config of its stream. For a new stream, cfg starts
+// with only the name and the kind's fixed settings. For an update it starts as the current config,
+// so fields that Configure does not set are kept.
 type Configure func(cfg *jetstream.StreamConfig) error
 
-// Create creates the stream of a store, unless the very same one exists.
+// Create creates the stream of a store. It also succeeds if the stream exists with the same config.
 func (k *Kind) Create(ctx context.Context, js *jetstream.Client, name string, configure Configure) (*jetstream.Stream, error) {
 	if err := k.CheckName(name); err != nil {
 		return nil, err
@@ -30,7 +31,8 @@ func (k *Kind) Create(ctx context.Context, js *jetstream.Client, name string, co
 	}
 	stream, err := applyPreferring(ctx, js.CreateStream, cfg, preferences)
 	if errors.Is(err, jetstream.ErrStreamExists) && isCopy(&cfg) {
-		// It may have been made with other preferences, when its origin was within reach.
+		// The stream may have been created with other preferences, at a time when its origin could
+		// be read.
 		if existing, lookupErr := js.Stream(ctx, cfg.Name); lookupErr == nil {
 			adoptPreferences(&cfg, &existing.CachedInfo().Config)
 			stream, err = js.CreateStream(ctx, cfg)
@@ -54,7 +56,8 @@ func (k *Kind) Update(ctx context.Context, js *jetstream.Client, name string, co
 		cfg.Duplicates = min(cfg.Duplicates, cfg.MaxAge)
 	}
 	preferences := copyPreferences(ctx, js, &cfg)
-	// The usual window follows the age, so that a Create with the new config still agrees.
+	// If the duplicate window was the default for the old MaxAge, make it the default for the new
+	// one. A later Create with the new config then finds the same stream config.
 	if cfg.MaxAge != old.MaxAge && old.Duplicates == usualWindow(old.MaxAge) {
 		if isCopy(&cfg) {
 			preferences = append(preferences, preferUsualWindow)
@@ -78,7 +81,7 @@ func (k *Kind) CreateOrUpdate(ctx context.Context, js *jetstream.Client, name st
 	return stream, err
 }
 
-// Compression turns a store's switch into a stream's setting.
+// Compression returns the stream setting for a store's Compression flag.
 func Compression(on bool) jetstream.Compression {
 	if on {
 		return jetstream.S2Compression

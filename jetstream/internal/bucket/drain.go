@@ -7,12 +7,13 @@ import (
 
 func engine(js *jetstream.Client) *conn.Conn { return (*conn.Conn)(js.Conn()) }
 
-// EnterUserCode marks the calling goroutine, until leave is called, as one that runs the user's
-// code within a call that a drain waits for. A drain which that code starts then does not wait.
+// EnterUserCode marks the calling goroutine as running the user's code inside a call that a drain
+// waits for, until leave is called. If that code starts a drain, the drain does not wait for the
+// call, which would deadlock.
 func EnterUserCode(js *jetstream.Client) (leave func()) { return engine(js).EnterLoop() }
 
-// HoldDrain makes a drain of the connection wait until release is called. It is for a change
-// of several requests, which would leave a store untidy if the connection closed between them.
+// HoldDrain makes a drain of the connection wait until release is called. Use it around a change
+// that takes several requests, and would be left half done if the connection closed between them.
 func HoldDrain(js *jetstream.Client) (release func()) {
 	e := engine(js)
 	h := &drainHold{e}
@@ -20,7 +21,7 @@ func HoldDrain(js *jetstream.Client) (release func()) {
 	return h.release
 }
 
-// drainHold is a member of a connection that receives nothing.
+// drainHold registers with the connection only so that a drain waits for it. It ignores all events.
 type drainHold struct{ engine *conn.Conn }
 
 func (h *drainHold) release() { h.engine.Leave(h) }

@@ -39,7 +39,7 @@ type FeedConfig[T any] struct {
 	Decode func(*jetstream.Msg) *T
 }
 
-// Feed is a store's messages in order, decoded. One goroutine reads it; any may close it.
+// Feed delivers a store's messages in order, decoded. One goroutine reads it; any may close it.
 type Feed[T any] struct {
 	consumer    *jetstream.OrderedConsumer
 	decode      func(*jetstream.Msg) *T
@@ -79,7 +79,8 @@ func (f *Feed[T]) read(ctx context.Context, next func(context.Context) (*jetstre
 	}
 }
 
-// Initial yields items until the feed has caught up. Whatever ends it sooner is an error.
+// Initial yields items until the feed has caught up. If anything ends it sooner, it yields an
+// error.
 func (f *Feed[T]) Initial(ctx context.Context) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
 		defer EnterUserCode(f.js)()
@@ -92,7 +93,8 @@ func (f *Feed[T]) Initial(ctx context.Context) iter.Seq2[*T, error] {
 	}
 }
 
-// Updates yields items until ctx ends or the feed is closed, or else ends with an error.
+// Updates yields items. It ends without an error when ctx ends or the feed is closed, and otherwise
+// with one.
 func (f *Feed[T]) Updates(ctx context.Context) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
 		defer EnterUserCode(f.js)()
@@ -108,8 +110,8 @@ func (f *Feed[T]) Updates(ctx context.Context) iter.Seq2[*T, error] {
 // Close ends the feed. It may be called again.
 func (f *Feed[T]) Close() { f.consumer.Close() }
 
-// Scan passes the initial items to visit, and closes the feed. If ctx has no deadline, the
-// client's timeout bounds the wait for each item, so that an outage does not hold it for good.
+// Scan passes the initial items to visit, and closes the feed. If ctx has no deadline, the client's
+// timeout bounds the wait for each item, so that an outage cannot block it for ever.
 func (f *Feed[T]) Scan(ctx context.Context, visit func(*T)) error {
 	defer f.Close()
 	next := func(ctx context.Context) (*jetstream.Msg, error) {

@@ -13,14 +13,15 @@ import (
 
 // Getter gets single messages of a store. It is safe for many goroutines.
 //
-// Neither of the server's gets will do alone. A direct get may be answered by a replica that
-// lags, or by a mirror that lacks the subject. The leader's get answers in base64, which can
-// exceed max_payload and so break the link of a leaf node.
+// The server has two kinds of get, and neither is enough alone. A direct get may be answered by a
+// replica that lags, or by a mirror that lacks the subject. A get from the leader is answered in
+// base64, which can exceed max_payload and so break the link of a leaf node. Where neither is safe,
+// the Getter reads the message through a temporary consumer.
 type Getter struct {
 	stream *jetstream.Stream
-	// These are of the requests that a get can do without.
+	// These remember which optional requests the user has no permission for.
 	leaderRefusal, directRefusal, infoRefusal, consumerRefusal refusal
-	// leaderSilence holds after the leader has failed to confirm a miss in time.
+	// leaderSilence holds for a while after the leader has failed to confirm a "not found" in time.
 	leaderSilence interval
 	// unmirrored holds for a moment after the stream was seen to have no mirror.
 	unmirrored interval
@@ -32,7 +33,8 @@ func NewGetter(stream *jetstream.Stream) *Getter { return &Getter{stream: stream
 // Stream returns the stream that the getter reads.
 func (g *Getter) Stream() *jetstream.Stream { return g.stream }
 
-// Query selects the message of a sequence on a subject. Sequence 0 selects the subject's last.
+// Query selects the message with a given sequence on a subject. Sequence 0 selects the subject's
+// last message.
 type Query struct {
 	Subject  string
 	Sequence uint64
@@ -40,9 +42,10 @@ type Query struct {
 
 var fromLeader = &jetstream.GetOptions{Leader: true}
 
-// FromAny returns a message as any replica or mirror has it. A mirror that filters or renames
-// denies messages that exist, and a denial does not say who has sent it. So the stream
-// itself is asked again, unless it is known to have no mirror.
+// FromAny returns a message from any replica or mirror. A mirror that filters or transforms
+// subjects answers "not found" for messages that exist, and that answer does not say who sent it.
+// So a "not found" is confirmed with the stream itself, unless the stream is known to have no
+// mirror.
 func (g *Getter) FromAny(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
 	if !g.allowsDirect() {
 		if !g.leaderGetIsSafe() {
@@ -66,15 +69,16 @@ func (g *Getter) FromAny(ctx context.Context, q Query) (*jetstream.StoredMsg, er
 	if err == nil || ctx.Err() != nil {
 		return m, err
 	}
-	// Replicas and mirrors serve reads while there is no leader, and the next misses must not each wait for one.
+	// There may be no leader, while replicas and mirrors still serve reads. The next misses should
+	// not each wait for the timeout.
 	if errors.Is(err, context.DeadlineExceeded) {
 		g.leaderSilence.begin(2 * time.Since(asked))
 	}
 	return nil, miss
 }
 
-// hasNoMirror keeps a flow of misses away from the leader of a replicated stream.
-// Only a cluster lists a stream's mirrors in its info.
+// hasNoMirror reports whether a replicated stream is known to have no mirror. This saves its leader
+// from confirming every miss. Only in a cluster does a stream's info list the mirrors.
 func (g *Getter) hasNoMirror(ctx context.Context) bool {
 	const trustedFor = 100 * time.Millisecond
 	if g.unmirrored.holds() {
@@ -102,8 +106,9 @@ func (g *Getter) confirm(ctx context.Context, q Query) (*jetstream.StoredMsg, er
 	return g.throughConsumer(ctx, q)
 }
 
-// AtRevision returns the last message on a subject, for a caller who has just learnt its
-// sequence from the leader. Only a user who may not ask the leader can get an earlier one.
+// AtRevision returns the last message on a subject, for a caller that has just learnt its sequence
+// from the leader. The result can be an earlier message only if the user is not allowed to ask the
+// leader.
 func (g *Getter) AtRevision(ctx context.Context, subject string, sequence uint64) (*jetstream.StoredMsg, error) {
 	q := Query{Subject: subject}
 	if g.leaderGetIsSafe() {
@@ -123,14 +128,14 @@ func (g *Getter) AtRevision(ctx context.Context, subject string, sequence uint64
 	return g.get(ctx, q, nil)
 }
 
-// tryDirect is a direct get for a caller who has another way.
+// tryDirect makes a direct get for a caller that has a fallback. It remembers a refused permission.
 func (g *Getter) tryDirect(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
 	return unlessRefused(&g.directRefusal, func() (*jetstream.StoredMsg, error) { return g.get(ctx, q, nil) })
 }
 
-// Latest returns the last message on a subject as the leader has it. It is for messages that
-// are nearly always small: beyond a leaf node, a large one comes from any replica. So does
-// each one for a user who may only make direct gets.
+// Latest returns the last message on a subject, from the leader. It is meant for messages that are
+// nearly always small. Any replica may answer instead in two cases: the message is too large for
+// the leader's reply to cross a leaf node, or the user may only make direct gets.
 func (g *Getter) Latest(ctx context.Context, subject string) (*jetstream.StoredMsg, error) {
 	q := Query{Subject: subject}
 	if !g.leaderGetIsSafe() && g.allowsDirect() {
@@ -148,7 +153,8 @@ func (g *Getter) fromLeaderOrAny(ctx context.Context, q Query) (*jetstream.Store
 	return g.FromAny(ctx, q)
 }
 
-// askLeader reports asked as false if the user lacks the permission, or the account the import.
+// askLeader gets a message from the leader. asked is false if the user lacks the permission, or the
+// account lacks the import.
 func (g *Getter) askLeader(ctx context.Context, q Query) (m *jetstream.StoredMsg, asked bool, err error) {
 	m, err = unlessRefused(&g.leaderRefusal, func() (*jetstream.StoredMsg, error) { return g.get(ctx, q, fromLeader) })
 	return m, !startup.IsForbidden(err), err
@@ -165,12 +171,14 @@ func (g *Getter) get(ctx context.Context, q Query, o *jetstream.GetOptions) (*je
 	return m, err
 }
 
-// throughConsumer gets a message in a delivery, which is no larger than its publish was.
+// throughConsumer gets a message through a temporary consumer. A delivery is no larger than the
+// publish was, so it crosses a leaf node.
 func (g *Getter) throughConsumer(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
 	return unlessRefused(&g.consumerRefusal, func() (*jetstream.StoredMsg, error) { return g.consumeOne(ctx, q) })
 }
 
-// consumeOne takes several requests, so it first has the leader say whether there is any message.
+// consumeOne does the work of throughConsumer. A consumer takes several requests, so it first asks
+// the leader whether there is any such message.
 func (g *Getter) consumeOne(ctx context.Context, q Query) (*jetstream.StoredMsg, error) {
 	js := g.stream.Client()
 	ctx, cancel := Bound(ctx, js)
@@ -208,13 +216,15 @@ func noConsumerAllowed(err error) bool {
 
 func (g *Getter) allowsDirect() bool { return g.stream.CachedInfo().Config.AllowDirect }
 
-// leaderGetIsSafe reports whether the leader may be asked for any message of the stream.
+// leaderGetIsSafe reports whether the leader's reply to a get is certain to reach us, whatever the
+// size of the message.
 func (g *Getter) leaderGetIsSafe() bool {
 	limit := g.stream.CachedInfo().Config.MaxMsgSize
 	return limit > 0 && g.FitsInAnswer(int(limit)) || leaf.IsLocal(g.stream)
 }
 
-// FitsInAnswer reports whether either kind of get is safe for a message of a size.
+// FitsInAnswer reports whether the reply to either kind of get is certain to reach us, for a
+// message of the given size.
 func (g *Getter) FitsInAnswer(size int) bool {
 	const envelope = 5 << 10 // The longest subject, and the JSON or the header fields around it.
 	return size <= (leaf.MaxPayload(g.stream.Client())-envelope)/4*3 || leaf.IsLocal(g.stream)

@@ -1,5 +1,5 @@
-// Package bucket holds what the key-value and object stores share: managing the
-// stream behind one, getting its messages, and following them.
+// Package bucket holds what the key-value and object stores share: managing a store's stream,
+// getting single messages from it, and following its changes.
 package bucket
 
 import (
@@ -11,13 +11,14 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Kind is one of the two kinds of store. Its methods take a store's name, not its stream's.
+// Kind describes one of the two kinds of store, key-value or object. Its methods take a store's
+// name, not its stream's.
 type Kind struct {
 	// StreamPrefix and the store's name make the stream's name.
 	StreamPrefix string
 	// Fits reports whether a stream of the right name is laid out as this kind.
 	Fits func(name string, cfg *jetstream.StreamConfig) bool
-	// DenyDelete is the setting of a new stream. One that exists keeps its own.
+	// DenyDelete is the setting for a new stream. An existing stream keeps its own.
 	DenyDelete bool
 
 	ErrInvalidName, ErrNotFound, ErrExists error
@@ -33,7 +34,7 @@ func IsName(s string) bool {
 	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !IsNameChar(r) })
 }
 
-// CheckName refuses what cannot name a store.
+// CheckName returns an error if name is not valid for a store.
 func (k *Kind) CheckName(name string) error {
 	const longestStreamName = 255
 	if longest := longestStreamName - len(k.StreamPrefix); !IsName(name) || len(name) > longest {
@@ -42,7 +43,8 @@ func (k *Kind) CheckName(name string) error {
 	return nil
 }
 
-// Explain adds the kind's own error to one that says that the stream is missing or taken.
+// Explain wraps a "stream not found" or "stream exists" error in the kind's own error. It returns
+// any other error unchanged.
 func (k *Kind) Explain(name string, err error) error {
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
@@ -53,8 +55,8 @@ func (k *Kind) Explain(name string, err error) error {
 	return err
 }
 
-// ExplainPublish is Explain for a publish, whose error does not tell a stream that is
-// gone from one that has no leader.
+// ExplainPublish is Explain for the error of a publish. That error is the same for a stream that is
+// gone and one that has no leader, so it reads the stream's info to find out.
 func (k *Kind) ExplainPublish(ctx context.Context, stream *jetstream.Stream, err error) error {
 	if errors.Is(err, jetstream.ErrNoStreamResponse) {
 		if _, why := stream.Info(ctx, nil); errors.Is(why, jetstream.ErrStreamNotFound) {
@@ -64,8 +66,8 @@ func (k *Kind) ExplainPublish(ctx context.Context, stream *jetstream.Stream, err
 	return err
 }
 
-// ExplainConsumer is Explain for the error of a reader, which needs a consumer. If the
-// stream may have no further one, it says which limit that is and how to raise it.
+// ExplainConsumer is Explain for the error of a watcher or a reader, which need a consumer. If the
+// stream has reached a limit on consumers, the result says which limit that is and how to raise it.
 func (k *Kind) ExplainConsumer(ctx context.Context, js *jetstream.Client, name string, err error) error {
 	if !errors.Is(err, jetstream.ErrMaxConsumers) {
 		return k.Explain(name, err)
@@ -103,7 +105,8 @@ func (k *Kind) Open(ctx context.Context, js *jetstream.Client, name string) (*je
 	return stream, nil
 }
 
-// Delete deletes the stream of a store. It spares a stream that merely has the name.
+// Delete deletes the stream of a store. It refuses a stream that has the right name but is not laid
+// out as a store.
 func (k *Kind) Delete(ctx context.Context, js *jetstream.Client, name string) error {
 	stream, err := k.Open(ctx, js, name)
 	if err != nil {

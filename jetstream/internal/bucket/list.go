@@ -10,7 +10,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// List yields what describe makes of each store of a kind, in order of name.
+// List yields the result of describe for each store of a kind, sorted by name.
 func List[T any](ctx context.Context, js *jetstream.Client, k *Kind, describe func(string, *jetstream.StreamInfo) T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for info, err := range streams(ctx, js, k.StreamPrefix) {
@@ -27,8 +27,8 @@ func List[T any](ctx context.Context, js *jetstream.Client, k *Kind, describe fu
 	}
 }
 
-// streams yields at least the streams whose names have a prefix. A filter by subject would
-// miss mirrors, which have no subjects.
+// streams yields the streams whose names have a prefix, and possibly others. It cannot filter by
+// subject, because mirrors have no subjects.
 func streams(ctx context.Context, js *jetstream.Client, prefix string) iter.Seq2[*jetstream.StreamInfo, error] {
 	// A page of the server's list has 256 infos, and can exceed the max_payload of a leaf node.
 	if mayBeRemote := js.APIPrefix() != LocalAPIPrefix || !js.Conn().ServerInfo().JetStream; mayBeRemote {
@@ -45,8 +45,9 @@ func streams(ctx context.Context, js *jetstream.Client, prefix string) iter.Seq2
 	return js.Streams(ctx, nil)
 }
 
-// readEach reads the infos of the streams with a prefix, one to a request. It reports
-// false if any request fails: the list needs other permissions, and names what is offline.
+// readEach reads the infos of the streams with a prefix, with one request for each. It reports
+// false if any request fails, and the caller then uses the server's list. That needs different
+// permissions, and reports the streams that are offline.
 func readEach(ctx context.Context, js *jetstream.Client, prefix string) (infos []*jetstream.StreamInfo, ok bool) {
 	const atOnce = 32
 	var names []string

@@ -18,15 +18,15 @@ func openSource(ctx context.Context, js *jetstream.Client, source *jetstream.Str
 	return js.Stream(ctx, source.Name)
 }
 
-// Origin is the stream that a mirror copies. It is opened at its first use, since a mirror
-// must serve reads while its origin is out of reach. The zero value is ready.
+// Origin is the stream that a mirror copies. It is opened only at its first use, because a mirror
+// must serve reads even while its origin is unreachable. The zero value is ready to use.
 type Origin struct {
 	getter  atomic.Pointer[Getter]
 	refusal refusal
 }
 
-// Of returns the getter of a mirror's origin. It returns the one that it is given if that
-// is not of a mirror, or if the origin cannot be opened, as for lack of a permission.
+// Of returns the getter of a mirror's origin. It returns mirror itself if that stream is not a
+// mirror, or if the origin cannot be opened, as for lack of permission.
 func (o *Origin) Of(ctx context.Context, mirror *Getter) *Getter {
 	source := mirror.stream.CachedInfo().Config.Mirror
 	if source == nil {

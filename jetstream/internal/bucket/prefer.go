@@ -9,14 +9,16 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// preference changes a setting that the user has not asked for, and that a store can do without.
+// preference sets an optional part of a stream's config: one that the user has not asked for, and
+// that a store can work without.
 type preference func(cfg *jetstream.StreamConfig)
 
 // errInvalidStream is the server's refusal of a setting in a stream's config.
 var errInvalidStream = &jetstream.APIError{ErrCode: 10052}
 
-// applyPreferring creates or updates a stream. It does without a preference if the server refuses
-// that, or has the stream without it already. It gives up the later ones first.
+// applyPreferring creates or updates a stream with as many preferences as possible. It drops a
+// preference if the server refuses it, or if the stream already exists without it. Later
+// preferences are dropped first.
 func applyPreferring(
 	ctx context.Context, apply func(context.Context, jetstream.StreamConfig) (*jetstream.Stream, error),
 	cfg jetstream.StreamConfig, preferences []preference,
@@ -56,7 +58,8 @@ func usualWindow(maxAge time.Duration) time.Duration {
 
 func isCopy(cfg *jetstream.StreamConfig) bool { return cfg.Mirror != nil || len(cfg.Sources) > 0 }
 
-// copyPreferences returns what a stream needs for the sake of those that it copies, as far as they can be read.
+// copyPreferences returns the preferences of a mirror, or of a stream with sources. They depend on
+// the streams that it copies, as far as those can be read.
 func copyPreferences(ctx context.Context, js *jetstream.Client, cfg *jetstream.StreamConfig) (preferences []preference) {
 	ctx, cancel := boundOptional(ctx)
 	defer cancel()
@@ -69,8 +72,9 @@ func copyPreferences(ctx context.Context, js *jetstream.Client, cfg *jetstream.S
 	return preferences
 }
 
-// answersForNamesake reports whether a mirror of a stream in another domain or account would
-// answer the direct gets of a stream beside it, which merely has the same name as its origin.
+// answersForNamesake reports whether a mirror would answer direct gets for the wrong stream. That
+// happens if its origin is in another domain or account, and an unrelated local stream has the
+// origin's name.
 func answersForNamesake(ctx context.Context, js *jetstream.Client, cfg *jetstream.StreamConfig) bool {
 	if cfg.Mirror == nil || cfg.Mirror.External == nil || !cfg.MirrorDirect || cfg.Mirror.Name == cfg.Name {
 		return false
@@ -83,8 +87,8 @@ func answersForNamesake(ctx context.Context, js *jetstream.Client, cfg *jetstrea
 	return err != nil || !origin.CachedInfo().Created.Equal(beside.CachedInfo().Created)
 }
 
-// copiesTTLs reports whether a stream copies one whose messages can have a TTL. Unless it
-// allows TTLs too, it keeps those messages for ever.
+// copiesTTLs reports whether a stream copies from one that allows message TTLs. The copy must then
+// allow them too, or it keeps those messages for ever.
 func copiesTTLs(ctx context.Context, js *jetstream.Client, cfg *jetstream.StreamConfig) bool {
 	sources := cfg.Sources
 	if cfg.Mirror != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// LocalAPIPrefix is that of a client with neither a domain nor a prefix of its own.
+// LocalAPIPrefix is the API prefix of a client that has no domain or custom prefix.
 const LocalAPIPrefix = "$JS.API"
 
 // Bound gives ctx the client's timeout unless it has a deadline.
@@ -22,7 +22,8 @@ func Bound(ctx context.Context, js *jetstream.Client) (context.Context, context.
 	return context.WithTimeout(ctx, js.Timeout())
 }
 
-// boundOptional bounds a request whose answer a call can do without, and leaves the call time to go on.
+// boundOptional sets a short timeout for an optional request, so that the call has time left to go
+// on without the reply.
 func boundOptional(ctx context.Context) (context.Context, context.CancelFunc) {
 	timeout := 2 * time.Second
 	if deadline, bounded := ctx.Deadline(); bounded {
@@ -42,7 +43,8 @@ func Each[A, R any](arguments []A, request func(A) (R, error)) ([]R, []error) {
 	return results, errs
 }
 
-// interval is a time during which something is taken to be true. The zero value has passed.
+// interval is a period during which something is assumed to be true. The zero value has already
+// ended.
 type interval struct {
 	end atomic.Pointer[time.Time]
 }
@@ -54,8 +56,8 @@ func (i *interval) holds() bool {
 	return end != nil && time.Now().Before(*end)
 }
 
-// refusal remembers for a while that a user may not make a request, since the server
-// logs each one and the connection reports it.
+// refusal remembers for a while that the user has no permission for a request. It is not tried
+// again meanwhile, because the server logs each refusal and the connection reports it.
 type refusal struct{ interval }
 
 // unlessRefused makes a request, or fails with [reprise.ErrPermission] if it was refused lately.

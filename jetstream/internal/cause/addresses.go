@@ -2,8 +2,9 @@ package cause
 
 import "strings"
 
-// variableLength measures the values that have punctuation of their own, if a text starts with one.
-// before is the byte before the text.
+// variableLength returns the length of the IPv6 address, MAC address or base64 value that text
+// starts with, or 0. These contain punctuation, so they are not single terms. before is the byte
+// before text.
 func variableLength(text string, before byte) int {
 	if isAlphanumeric(before) {
 		return 0
@@ -42,7 +43,7 @@ func hexAddressLength(text string) int {
 	return 0
 }
 
-// isAddress reports an e-mail address, or a host that has a port after it.
+// isAddress reports whether a term is an e-mail address, or a host that is followed by a port.
 func isAddress(term, after string) bool {
 	if len(after) > 1 && after[0] == ':' && isDigit(after[1]) && !strings.HasSuffix(term, ".go") {
 		if term == "localhost" || strings.Contains(term, ".") {
@@ -52,8 +53,8 @@ func isAddress(term, after string) bool {
 	return strings.Contains(term, "@")
 }
 
-// urlPart masks a URL's query, or its host if that comes with a port or a password.
-// The path is read like any text.
+// urlPart masks a URL's query, or its host if that has a port or a password, and reports whether
+// the scanner was at either. The path is read like any other text.
 func (s *scanner) urlPart() bool {
 	rest := s.rest(s.at)
 	switch {

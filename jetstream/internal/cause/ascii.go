@@ -16,7 +16,7 @@ func toLower(c byte) byte {
 	return c
 }
 
-// span returns how many bytes at the start of a text are of a class.
+// span returns how many bytes at the start of text satisfy is.
 func span(text string, is func(byte) bool) (n int) {
 	for n < len(text) && is(text[n]) {
 		n++
@@ -43,8 +43,9 @@ func hasSuffixFold(text, suffix string) bool {
 	return len(text) >= len(suffix) && strings.EqualFold(text[len(text)-len(suffix):], suffix)
 }
 
-// vocabulary is a set of words in lower case, without - and _. They are filed under the low bits of their
-// first byte, which both cases of a letter share. Few lookups have a word to compare.
+// vocabulary is a set of words in lower case, without - and _. Words are indexed by the low five
+// bits of their first byte, which are the same for both cases of a letter. So most lookups compare
+// few words or none.
 type vocabulary [32][]string
 
 func newVocabulary(words string) *vocabulary {
@@ -55,7 +56,8 @@ func newVocabulary(words string) *vocabulary {
 	return v
 }
 
-// has ignores case, - and _, so that "status_code" is "StatusCode".
+// has reports whether word is in the set. It ignores case, - and _, so "status_code" and
+// "StatusCode" are the same word.
 func (v *vocabulary) has(word string) bool {
 	if word == "" {
 		return false

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// label is what a word says of the number after it.
+// label classifies a word by what it says about the number after it.
 type label int
 
 const (
@@ -15,7 +15,8 @@ const (
 	code
 	// protocol announces a status of three digits: "HTTP 404".
 	protocol
-	// failure announces a status, or a code that heads a message: "Error 1062: duplicate entry".
+	// failure announces a status, or a code at the start of a message: "Error 1062: duplicate
+	// entry".
 	failure
 	// outcome and expectation announce a status or a quantity: "got 404", "want 200".
 	outcome
@@ -26,7 +27,8 @@ var (
 	codeLabels = newVocabulary(`
 		status statuscode httpstatus httpcode httpstatuscode responsecode responsestatus exitcode exitstatus
 		errno sqlstate sqlcode errcode errorcode errornumber resultcode returncode replycode grpcstatus grpccode signal`)
-	// dataCodes go before the "code" that is a customer's data.
+	// dataCodes are the words that make a following "code" mean a customer's data, as in "zip
+	// code".
 	dataCodes    = newVocabulary("zip postal post area country promo coupon discount voucher invite verification product item pin sms")
 	protocols    = newVocabulary("http https smtp ftp")
 	failures     = newVocabulary("error err httperror exception")
@@ -34,7 +36,7 @@ var (
 	expectations = newVocabulary("want wanted expected expecting")
 	answers      = newVocabulary("status response")
 	methods      = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
-	// A filler may stand between a label and its number, and one of connectives after a status.
+	// fillers may stand between a label and its number. connectives may follow a status.
 	fillers     = newVocabulary("with a an is was of back")
 	connectives = newVocabulary("from for on in at to when while after with and but instead got want error response status")
 )
@@ -65,7 +67,7 @@ func (s *scanner) label() label {
 	return noLabel
 }
 
-// joinsLabel reports what may stand between a label and its value.
+// joinsLabel reports whether a byte may stand between a label and its value.
 func joinsLabel(c byte) bool { return c == ' ' || strings.IndexByte(`:="'\([#`, c) >= 0 }
 
 // isCode reports whether a term with a digit is a status or an error code, going by the words around it.
@@ -79,7 +81,7 @@ func (s *scanner) isCode(term, after string) bool {
 	}
 	switch s.label() {
 	case code:
-		// "status: 3 of 5" and "status: 15s" have quantities.
+		// The numbers in "status: 3 of 5" and "status: 15s" are quantities, not codes.
 		isShort := len(digits) <= longestCode && (isNumber || !has(term, isLower) && !strings.ContainsAny(term, ".-"))
 		return isShort && !strings.HasPrefix(after, " of ") && !units.has(nextWord(after))
 	case protocol:
@@ -102,7 +104,8 @@ func (s *scanner) isCode(term, after string) bool {
 	return isSQLState || isMailStatus || s.isNamedStatus(status, after) || s.endsRequest(status, after)
 }
 
-// endsRequest reports a failure's status that is a clause by itself after a request, as in "POST /charge: 503".
+// endsRequest reports whether an error status stands alone after the description of a request, as
+// in "POST /charge: 503".
 func (s *scanner) endsRequest(status int, after string) bool {
 	const lookBack = 200
 	if status < 400 || reasons[status] == "" || !strings.HasSuffix(s.gap(), ": ") || after != "" && !strings.ContainsAny(after[:1], ":;)") {
@@ -116,7 +119,7 @@ func (s *scanner) endsRequest(status int, after string) bool {
 	})
 }
 
-// isStatusLine reports a text such as "404 Not Found".
+// isStatusLine reports whether text is an HTTP status with its reason, such as "404 Not Found".
 func isStatusLine(text string) bool {
 	digits, phrase, _ := strings.Cut(text, " ")
 	if len(digits) != 3 || !isDigit(digits[0]) {
@@ -126,19 +129,21 @@ func isStatusLine(text string) bool {
 	return reasons[status] != "" && hasPrefixFold(phrase, reasons[status])
 }
 
-// isMailReply reports an SMTP reply code with its enhanced status, as in "550 5.1.1".
+// isMailReply reports whether reply is an SMTP reply code and rest starts with its enhanced status,
+// as in "550 5.1.1".
 func isMailReply(reply, rest string) bool {
 	return len(reply) == 3 && span(reply, isDigit) == 3 && (reply[0] == '4' || reply[0] == '5') &&
 		len(rest) >= len("5.1.1") && rest[0] == reply[0] && rest[1] == '.' && isDigit(rest[2]) && rest[3] == '.' && isDigit(rest[4])
 }
 
-// standsAlone reports a known status that counts nothing, unlike the number in "returned 500 rows".
+// standsAlone reports whether a number is a known status and not a count, as it is in "returned 500
+// rows".
 func standsAlone(status int, after string) bool {
 	next := nextWord(after)
 	return reasons[status] != "" && (next == "" || connectives.has(next))
 }
 
-// isNamedStatus reports a status that the text after it explains, as in "503 Service Unavailable".
+// isNamedStatus reports whether the text after a status names it, as in "503 Service Unavailable".
 func (s *scanner) isNamedStatus(status int, after string) bool {
 	// A number that follows a noun may be that noun's id.
 	followsNoun := s.last != "" && (s.gap() == " " || s.gap() == " #" || s.gap() == "=" || s.gap() == "/") && s.label() == noLabel && !fillers.has(s.last)
@@ -148,7 +153,8 @@ func (s *scanner) isNamedStatus(status int, after string) bool {
 	phrase := strings.TrimLeft(after, " :-(,")
 	for _, reason := range [...]string{reasons[status], otherReasons[status]} {
 		if reason != "" && hasPrefixFold(phrase, reason) && letterLength(phrase[len(reason):]) == 0 {
-			// "order 404 not found" is a sentence, and "order 429 too many requests" is none.
+			// "order 404 not found" reads as a sentence about order 404, but "order 429 too many
+			// requests" does not.
 			isSentence := isLower(phrase[0]) && status < 429 && status != 400
 			return !followsNoun || nextWord(after) != "" && !isSentence
 		}
@@ -165,7 +171,8 @@ func nextWord(after string) string {
 	return after[1 : 1+span(after[1:], isLetter)]
 }
 
-// isPrefixedCode reports a code that carries its label: "ORA-00942", "http_503".
+// isPrefixedCode reports whether a piece is a code that includes its label: "ORA-00942",
+// "http_503".
 func isPrefixedCode(piece string) bool {
 	n := span(piece, isLetter)
 	prefix, digits := piece[:n], strings.TrimLeft(piece[n:], "-_")

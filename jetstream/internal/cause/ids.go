@@ -2,8 +2,8 @@ package cause
 
 import "strings"
 
-// technical has the words with a digit that name a thing, and idPrefixes the
-// abbreviations that start ids and no words.
+// technical has the words that contain a digit but are names, not values. idPrefixes has
+// abbreviations that start ids, as in "cus_abc", and are not words themselves.
 var (
 	technical = newVocabulary(`
 		x509 pkcs1 pkcs7 pkcs8 pkcs12 asn1 ed25519 p256 p384 aes128 aes256 hs256 rs256 es256 oauth2 2fa 3ds
@@ -38,7 +38,7 @@ func varies(piece string) bool {
 	return len(piece) >= 2*shortestRandom && wordiness(piece) < 0
 }
 
-// isTechnical reports a word with a digit that is a name, such as "s3", "v2" or "ParseInt64".
+// isTechnical reports whether a word with a digit is a name, such as "s3", "v2" or "ParseInt64".
 func isTechnical(word string) bool {
 	if technical.has(word) || isVersion(word) {
 		return true
@@ -53,15 +53,16 @@ func isTechnical(word string) bool {
 	return (technical.has(hump) || isVersion(hump)) && !hasDigit(others) && wordiness(others) >= leastWordiness
 }
 
-// isVersion reports a major version, such as that of an API.
+// isVersion reports whether a word is a major version, such as "v2".
 func isVersion(word string) bool {
 	return len(word) == 2 && toLower(word[0]) == 'v' && isDigit(word[1])
 }
 
-// A word in one case counts as random from shortestRandom letters on, and one in mixed case from shortestMixed.
+// These are the shortest lengths at which a word of letters can count as random: shortestRandom if
+// it is all in one case, and shortestMixed if it is in mixed case.
 const shortestRandom, shortestMixed = 8, 6
 
-// isRandom reports a word of letters that is an id which happens to have no digit.
+// isRandom reports whether a word of letters looks like an id that happens to have no digit.
 func isRandom(word string) bool {
 	if len(word) < shortestMixed || span(word, isLetter) < len(word) {
 		return false
@@ -83,8 +84,8 @@ var followers = [26]string{
 	"acdefhilmoprstuwy", "abcdefgilmnprst", "aeio", "aehinors", "aceipt", "eilmnpst", "aeio",
 }
 
-// wordiness rates how much a text reads like words. Those gain nearly 1 for each letter,
-// even in CamelCase, and random letters lose about as much.
+// wordiness scores how much a text reads like English words. Real words score nearly +1 for each
+// letter, even in CamelCase, and random letters about -1.
 func wordiness(text string) (score int) {
 	mixed := has(text, isLower)
 	for i := 1; i < len(text); i++ {

@@ -1,4 +1,5 @@
-// Package cause groups errors by what they have in common.
+// Package cause groups errors by their cause: the error's text, with the parts that vary from one
+// message to the next masked out.
 package cause
 
 import (
@@ -9,17 +10,18 @@ import (
 
 const (
 	noError = "(no error)"
-	// A cause of more than longestCause bytes loses its middle. Its end, where Go puts the
-	// innermost error, keeps up to longestTail.
+	// A cause of more than longestCause bytes has its middle cut out. Up to longestTail bytes of
+	// its end are kept, because Go puts the innermost error there.
 	longestCause, longestTail = 300, 140
 	ellipsis                  = " … "
 )
 
 // Of returns the cause of an error: its text on one line of at most 300 bytes, with a * for each
-// part that varies. Status and error codes stay. The cause of a cause is that cause.
+// part that varies. Status and error codes are kept. Of is idempotent: Of(Of(s)) == Of(s).
 func Of(errorText string) string {
-	// A mask or a cut gives words new neighbours, for which they may be masked in turn. Each
-	// round takes something away, and all but the first work on 300 bytes at most.
+	// Masking or cutting gives words new neighbours, which can cause more masking, so repeat until
+	// nothing changes. Each round removes something, and all rounds but the first work on at most
+	// 300 bytes.
 	text := oneLine(errorText)
 	for {
 		masked := shorten(mask(text))

@@ -2,13 +2,13 @@ package cause
 
 import "strings"
 
-// quotes are the pairs of quotation marks. The first is that of JSON within a quoted string.
+// quotes are the pairs of quotation marks. The first pair is for JSON inside a quoted string.
 var quotes = [...]struct{ open, close string }{{`\"`, `\"`}, {`"`, `"`}, {`'`, `'`}, {"`", "`"}, {"“", "”"}, {"‘", "’"}, {"«", "»"}}
 
 var (
-	// schemaWords go before a quoted name that is the program's own, and no customer's data.
+	// schemaWords precede a quoted name that belongs to the program, not to a customer's data.
 	schemaWords = newVocabulary("column constraint relation table index field property attribute parameter param header method function scheme tag")
-	// messageKeys have values that say what went wrong.
+	// messageKeys are keys whose values say what went wrong, and so are not masked.
 	messageKeys = newVocabulary("error err errors errortype message msg errormessage errordescription description desc detail title reason code type declinecode")
 )
 
@@ -74,7 +74,8 @@ func (s *scanner) isValue(quoted, after string) bool {
 	return !isKeyName && !schemaWords.has(s.last) && !messageKeys.has(s.last) && s.label() != code
 }
 
-// isConstant reports a text such as RATE_LIMITED or NoSuchKeyException.
+// isConstant reports whether text looks like a constant, such as RATE_LIMITED or
+// NoSuchKeyException.
 func isConstant(text string) bool {
 	if span(text, func(c byte) bool { return isLetter(c) || c == '_' }) < len(text) || varies(text) {
 		return false

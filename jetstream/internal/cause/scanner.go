@@ -6,14 +6,15 @@ import (
 	"unicode/utf8"
 )
 
-// scanner reads a line once, from left to right. It tells the terms, such as "timeout",
-// "ord-123" and "10.0.0.1", from the punctuation between them.
+// scanner reads a line once, from left to right. It splits the line into terms, such as "timeout",
+// "ord-123" and "10.0.0.1", and the punctuation between them.
 type scanner struct {
 	text string
-	// at is the next byte to read. end is that of the text, or of the quotation that is being read.
+	// at is the index of the next byte to read. end is the end of the text, or of the quotation
+	// that is being read.
 	at, end int
 
-	// out has what becomes of the text up to copied, which is the end of the last mask.
+	// out is the output for text[:copied]. copied is the end of the last masked part.
 	out    []byte
 	copied int
 
@@ -23,7 +24,8 @@ type scanner struct {
 
 	// unclosed has a bit for each of the quotes whose closing mark does not come before end.
 	unclosed uint8
-	// comparing says that a quantity was expected, so that what was "got" is a quantity too.
+	// comparing is true once the text has "expected" a quantity. A later "got 404" is then a
+	// quantity too, not a status.
 	comparing bool
 }
 
@@ -87,7 +89,7 @@ func (s *scanner) before() byte {
 	return s.text[s.at-1]
 }
 
-// gap returns the punctuation since the last term, or its end if there is much.
+// gap returns the punctuation since the last term, or at most its last few bytes.
 func (s *scanner) gap() string {
 	const longest = 8
 	return s.text[max(s.lastEnd, s.at-longest):s.at]
@@ -96,7 +98,7 @@ func (s *scanner) gap() string {
 // keep passes over a term of n bytes.
 func (s *scanner) keep(n int) { s.advance(n, s.text[s.at:s.at+n]) }
 
-// mask replaces the next n bytes. Masks with a mere separator between them become one.
+// mask replaces the next n bytes with a *. Two masks with only a separator between them become one.
 func (s *scanner) mask(n int) {
 	if s.out == nil {
 		s.out = make([]byte, 0, len(s.text))
@@ -108,7 +110,7 @@ func (s *scanner) mask(n int) {
 	s.advance(n, "*")
 }
 
-// maskIf masks the next n bytes, if that is any.
+// maskIf masks the next n bytes if n is above 0, and reports whether it did.
 func (s *scanner) maskIf(n int) bool {
 	if n > 0 {
 		s.mask(n)
@@ -121,7 +123,7 @@ func (s *scanner) advance(n int, term string) {
 	s.beforeLast, s.last, s.lastEnd = s.last, term, s.at
 }
 
-// isSeparator reports punctuation that joins the parts of one value, or the values of a list.
+// isSeparator reports whether punctuation joins the parts of one value, or the values of a list.
 func isSeparator(between string) bool {
 	switch between {
 	case "", " ", ",", ", ", ".", ":", "/", "-", "+", "->", " -> ":
@@ -161,7 +163,8 @@ func startsTerm(text string) bool {
 	return letterLength(text[signs:]) > 0
 }
 
-// termLength takes in letters, digits, - and _, and each of . + @ that has one of those after it.
+// termLength returns the length of the term that text starts with. A term has letters, digits, -
+// and _. It also has any of . + @ that is followed by more of the term.
 func termLength(text string) (n int) {
 	for n < len(text) {
 		if isAlphanumeric(text[n]) {

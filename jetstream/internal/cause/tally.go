@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Others is the cause of the group that has the rarest errors of a summary with too many causes.
+// Others is the cause of the group that collects the rarest errors when there are too many causes.
 const Others = "(other causes)"
 
 // maxGroups and longestSample bound a tally's memory.
@@ -87,7 +87,8 @@ func (t *Tally) Groups() []*Group {
 	return append(t.sorted(), &t.others)
 }
 
-// Matcher returns a test for the errors with a cause. An error's whole text stands for its cause, and "" for any.
+// Matcher returns a function that reports whether an error has the given cause. cause may also be
+// an error's whole text. If it is empty, every error matches.
 func Matcher(cause string) func(errorText string) bool {
 	if cause == "" {
 		return func(string) bool { return true }

@@ -13,7 +13,8 @@ var (
 		mon tue wed thu fri sat sun monday tuesday wednesday thursday friday saturday sunday`)
 )
 
-// isPartOfValue reports a word that belongs to the number beside it: a unit, a time zone, a month or a weekday.
+// isPartOfValue reports whether a word belongs to the number beside it: a unit, a time zone, a
+// month or a weekday.
 func (s *scanner) isPartOfValue(term, after string) bool {
 	followsValue := s.last == "*" && s.gap() == " "
 	switch {

@@ -1,6 +1,6 @@
-// Package leaf says what may be sent to a stream that is beyond a leaf node. A server closes
-// a leaf node's link, for all its clients, when a message on it exceeds the max_payload of
-// the receiving side. A client knows only the limit of its own server.
+// Package leaf helps to limit the size of messages for a stream beyond a leaf node. When a message
+// on a leaf node's link exceeds the max_payload of the receiving side, the server closes the link
+// for all its clients. A client knows only the limit of its own server.
 package leaf
 
 import "github.com/reprise-go/reprise/jetstream"
@@ -17,8 +17,8 @@ func IsLocal(s *jetstream.Stream) bool {
 	return server.JetStream && info.Domain == server.Domain
 }
 
-// MaxPayload returns the limit of the connection's server, but no more than the default,
-// which a server on the other side of a link may have.
+// MaxPayload returns the max_payload of the connection's server, capped at the default, because the
+// server on the other side of a link may have the default.
 func MaxPayload(js *jetstream.Client) int {
 	limit := js.Conn().ServerInfo().MaxPayload
 	if limit <= 0 {

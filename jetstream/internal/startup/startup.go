@@ -1,6 +1,7 @@
-// Package startup repeats the requests with which a program sets itself up. A cluster leaves
-// some unanswered while it creates a stream or a consumer, as when many replicas of a
-// program start at once, and a server that is starting denies what exists.
+// Package startup retries the requests with which a program sets itself up. Two things make that
+// necessary. A cluster leaves some requests unanswered while it creates a stream or a consumer, as
+// when many instances of a program start at once. And a server that is starting answers "not found"
+// for things that exist.
 package startup
 
 import (
@@ -16,9 +17,10 @@ import (
 )
 
 const (
-	// firstTry is how long the first request may go unanswered. It doubles with each.
+	// firstTry is the timeout of the first request. It doubles with each retry.
 	firstTry = time.Second
-	// timeouts is how many of the client's timeouts all tries may take, if the context has no deadline.
+	// If the context has no deadline, all tries together may take timeouts times the client's
+	// timeout.
 	timeouts = 4
 	pause    = 100 * time.Millisecond
 )
@@ -28,7 +30,8 @@ func Do[T any](ctx context.Context, js *jetstream.Client, request func(context.C
 	return repeat(ctx, js, request, func(err error) bool { return errors.Is(err, jetstream.ErrNotEnabled) })
 }
 
-// Need is Do for a request about what ought to exist. It also doubts a "not found".
+// Need is like [Do], for a request about something that should exist. It also retries a "not
+// found", until that has been repeated enough to be believed.
 func Need[T any](ctx context.Context, js *jetstream.Client, request func(context.Context) (T, error)) (T, error) {
 	return repeat(ctx, js, request, func(err error) bool { return errors.Is(err, jetstream.ErrNotEnabled) || IsNotFound(err) })
 }
@@ -82,8 +85,8 @@ func repeat[T any](ctx context.Context, js *jetstream.Client, request func(conte
 	}
 }
 
-// OpenOrCreate opens what exists, and otherwise creates it. Many may do so at once, with
-// different configs: the first creation stands.
+// OpenOrCreate opens a stream or a consumer, or creates it if it is missing. Many clients may do so
+// at once, with different configs: the first to create it wins.
 func OpenOrCreate[T any](ctx context.Context, js *jetstream.Client, open, create func(context.Context) (T, error)) (T, error) {
 	result, err := Do(ctx, js, open)
 	if !IsNotFound(err) {
@@ -93,9 +96,10 @@ func OpenOrCreate[T any](ctx context.Context, js *jetstream.Client, open, create
 	if _, refused := errors.AsType[*jetstream.APIError](err); !refused {
 		return result, err
 	}
-	// A rival's creation can be refused in many ways, such as for the storage that it has taken.
-	if rivals, openErr := Need(ctx, js, open); openErr == nil {
-		return rivals, nil
+	// If another client has created it first, our create can fail in many ways, such as for lack of
+	// the storage that the other has reserved. So try to open it after any refusal.
+	if existing, openErr := Need(ctx, js, open); openErr == nil {
+		return existing, nil
 	}
 	return result, err
 }
