@@ -20,11 +20,11 @@ type bulkJob struct {
 	name   string
 	setup  bulkSetup
 	target float64
-	// share is one over the part of the backlog that it counts. 0 means all.
+	// share says that the job acts on 1/share of the backlog. 0 means all of it.
 	share int
-	// spoils says that it changes the backlog, so that each round needs a new one.
-	spoils bool
-	run    func(context.Context, *bulkStage) (int, error)
+	// changesBacklog is true if the job changes the backlog, so that each round needs a new one.
+	changesBacklog bool
+	run            func(context.Context, *bulkStage) (int, error)
 }
 
 var (
@@ -41,16 +41,16 @@ var bulkJobs = []bulkJob{
 	{name: "List letters", setup: letters, target: 50_000, run: listLetters},
 	{name: "Summarize letters", setup: letters, target: 50_000, run: summarizeLetters},
 	{name: "nats.go: read their stream", setup: letters, target: noTarget, run: consumeLetters},
-	{name: "Purge half of the letters, by cause", setup: letters, target: 5000, share: 2, spoils: true, run: purgeLetters},
-	{name: "Replay letters", setup: letters, target: 5000, spoils: true, run: replayLetters},
+	{name: "Purge half of the letters, by cause", setup: letters, target: 5000, share: 2, changesBacklog: true, run: purgeLetters},
+	{name: "Replay letters", setup: letters, target: 5000, changesBacklog: true, run: replayLetters},
 	{name: "List letters, 10 ms away", setup: distantLetters, target: noTarget, run: listLetters},
-	{name: "Replay letters, 10 ms away", setup: distantLetters, target: 1000, spoils: true, run: replayLetters},
+	{name: "Replay letters, 10 ms away", setup: distantLetters, target: 1000, changesBacklog: true, run: replayLetters},
 	{name: "List letters, 3 replicas", setup: letterReplicas, target: noTarget, run: listLetters},
-	{name: "Replay letters, 3 replicas", setup: letterReplicas, target: noTarget, spoils: true, run: replayLetters},
+	{name: "Replay letters, 3 replicas", setup: letterReplicas, target: noTarget, changesBacklog: true, run: replayLetters},
 	{name: "List letters, no direct gets", setup: olderLetters, target: noTarget, run: listLetters},
 	{name: "List retries", setup: parkedRetries, target: noTarget, run: listRetries},
-	{name: "Cancel half of the retries, by cause", setup: parkedRetries, target: noTarget, share: 2, spoils: true, run: cancelRetries},
-	{name: "Run retries now", setup: parkedRetries, target: noTarget, spoils: true, run: runRetriesNow},
+	{name: "Cancel half of the retries, by cause", setup: parkedRetries, target: noTarget, share: 2, changesBacklog: true, run: cancelRetries},
+	{name: "Run retries now", setup: parkedRetries, target: noTarget, changesBacklog: true, run: runRetriesNow},
 }
 
 // runBulk measures each job on its backlog, and on one of a tenth the size.
@@ -73,8 +73,9 @@ func runBulk(ctx context.Context, o *options) error {
 			if err := job.measure(ctx, o, &tenth, small, &onSmall); err != nil {
 				return fmt.Errorf("%s: %w", job.name, err)
 			}
-			// It takes long to make a large backlog, and long enough to work it off for one round to count.
-			if round == 0 || !job.spoils {
+			// A large backlog is slow to make. A job that uses it up runs for long enough that one
+			// round will do.
+			if round == 0 || !job.changesBacklog {
 				if err := job.measure(ctx, o, &full, large, &onLarge); err != nil {
 					return fmt.Errorf("%s: %w", job.name, err)
 				}
@@ -93,7 +94,7 @@ func (j *bulkJob) measure(ctx context.Context, o *options, stage *bulkStage, set
 	if err := stage.prepare(ctx, setup); err != nil {
 		return err
 	}
-	if j.spoils {
+	if j.changesBacklog {
 		defer stage.close()
 	}
 	// A deadline would replace the client's timeout for each request.

@@ -19,7 +19,8 @@ import (
 // A bulkSetup describes a backlog on file storage.
 type bulkSetup struct {
 	size, replicas int
-	// parked makes it one of parked retries, and not of dead letters. parkedToo adds so many of those to the letters.
+	// parked makes the backlog one of parked retries instead of dead letters. parkedToo adds that
+	// many parked retries to a backlog of letters.
 	parked    bool
 	parkedToo int
 	// noDirect turns the queue's direct gets off, which is as slow as lacking the permission for them.

@@ -12,7 +12,7 @@ type series struct {
 	p99         []float64
 }
 
-// add ignores the outcome of a flow that has not run.
+// add appends the p99 of a flow, unless the flow has not run.
 func (s *series) add(out outcome) {
 	if out.lateness != nil {
 		s.p99 = append(s.p99, out.p99())

@@ -47,7 +47,8 @@ const (
 // longDelay keeps a retry away for the rest of the run.
 const longDelay = 10 * time.Minute
 
-// shortDelay outlasts the wait for a burst, so that Reprise sends both a fallback and a plain NAK.
+// shortDelay is longer than the pacer's wait for a burst, so that Reprise sends both a fallback and
+// a plain NAK.
 const shortDelay = 200 * time.Millisecond
 
 // The headers that readAndAck reads. Each has headerValue.
@@ -55,7 +56,8 @@ var headerNames = [...]string{"Trace-Id", "Tenant", "Content-Type"}
 
 const headerValue = "0123456789abcdef"
 
-// window is how many messages of a size may be in flight: limit, or 32 MiB of large ones.
+// window returns how many messages of a size may be in flight: limit, or as many as fit in 32 MiB
+// if that is fewer.
 func window(limit, size int) int { return min(limit, 32<<20/size) }
 
 const asyncWindow = 4000

@@ -21,7 +21,8 @@ const (
 	consumerPath = "/streams/" + streamName + "/consumers/" + consumerName
 )
 
-// A consolePage is an address in the console. One that is watched is kept open in the test of many tabs.
+// A consolePage is a page of the console. Those with watched set are kept open in the test with
+// many tabs.
 type consolePage struct {
 	name, path string
 	watched    bool
@@ -88,7 +89,8 @@ func askConsole(ctx context.Context, h http.Handler, path string, slowest *time.
 	return strings.Contains(w.Body.String(), `http-equiv="refresh"`), ctx.Err()
 }
 
-// openPage asks until the page is complete. Each answer waits a moment for what it lacks.
+// openPage requests a page until it is complete. It needs no pause, because the console waits a
+// moment for missing data before it answers.
 func openPage(ctx context.Context, h http.Handler, path string, slowest *time.Duration) error {
 	for {
 		if lacking, err := askConsole(ctx, h, path, slowest); err != nil || !lacking {

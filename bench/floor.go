@@ -13,8 +13,9 @@ import (
 	"sync"
 )
 
-// floor is a bare socket loop: one goroutine, no allocation, no checks and no recovery.
-// It does not decode headers or metadata. Write errors stick in w and show at the next flush.
+// floor is a bare socket loop, the least that any client could cost: one goroutine, no allocation,
+// no checks and no recovery. It does not decode headers or metadata. A write error is kept in w,
+// and returned by the next flush.
 type floor struct {
 	conn net.Conn
 	r    *bufio.Reader

@@ -21,13 +21,15 @@ type flow struct {
 	length      time.Duration
 	connections int
 	replicas    int
-	// unpaced adds a nats.go worker to the consumer, and as many retries again for it.
+	// unpaced adds a nats.go worker to the consumer, and doubles the retries so that it has as
+	// many.
 	unpaced bool
 	// lease is the consumer's AckWait, or 0 for the default. A longer delay stays on the server's timer.
 	lease time.Duration
 }
 
-// The first byte of a payload says what becomes of the message, and the next four number a retry.
+// The first byte of a payload says what becomes of the message. The next four are the number of a
+// retry.
 const (
 	fateAck byte = iota
 	fateRetry
@@ -45,7 +47,7 @@ type retrier interface {
 type flowLog struct {
 	start                    time.Time
 	delay                    time.Duration
-	naked                    []atomic.Int64 // Since start; 0 before the NAK.
+	nakAt                    []atomic.Int64 // Since start; 0 before the NAK.
 	lateness                 []atomic.Int64
 	foreign                  []atomic.Bool // The unpaced worker has NAKed it, so it is not measured.
 	waiting, acked, returned *tally
@@ -58,11 +60,11 @@ func (l *flowLog) handle(m delivery, foreign bool) {
 		nakForLater.settle(m, 0, l.waiting)
 	case data[0] == fateAck:
 		justAck.settle(m, 0, l.acked)
-	case l.naked[id].CompareAndSwap(0, int64(max(now, 1))):
+	case l.nakAt[id].CompareAndSwap(0, int64(max(now, 1))):
 		l.foreign[id].Store(foreign)
 		_ = m.NakWithDelay(l.delay) // A failure shows as a missing retry.
 	default:
-		l.lateness[id].Store(int64(now-l.delay) - l.naked[id].Load())
+		l.lateness[id].Store(int64(now-l.delay) - l.nakAt[id].Load())
 		justAck.settle(m, 0, l.returned)
 	}
 }
@@ -75,7 +77,7 @@ type outcome struct {
 }
 
 func (l *flowLog) outcome() (out outcome) {
-	first, last := l.naked[0].Load(), int64(0)
+	first, last := l.nakAt[0].Load(), int64(0)
 	for i := range l.lateness {
 		if l.foreign[i].Load() {
 			continue
@@ -85,7 +87,7 @@ func (l *flowLog) outcome() (out outcome) {
 			out.early++
 		}
 		out.lateness = append(out.lateness, float64(late)/1e6)
-		first, last = min(first, l.naked[i].Load()), max(last, l.naked[i].Load())
+		first, last = min(first, l.nakAt[i].Load()), max(last, l.nakAt[i].Load())
 	}
 	out.rate = float64(len(out.lateness)-1) / time.Duration(last-first).Seconds()
 	return out
@@ -113,7 +115,7 @@ func (f flow) run(ctx context.Context, o *options, s *server, name string) (outc
 	count := func(rate int) int { return o.scaled(int(float64(rate) * f.length.Seconds())) }
 	retries, acks, waiting := count(rate), count(f.acks), o.scaled(f.waiting)
 	log := &flowLog{
-		start: time.Now(), delay: f.delay, naked: make([]atomic.Int64, retries), lateness: make([]atomic.Int64, retries),
+		start: time.Now(), delay: f.delay, nakAt: make([]atomic.Int64, retries), lateness: make([]atomic.Int64, retries),
 		foreign: make([]atomic.Bool, retries), waiting: newTally(waiting), acked: newTally(acks), returned: newTally(retries),
 	}
 	for i, name := range clients {
@@ -128,7 +130,8 @@ func (f flow) run(ctx context.Context, o *options, s *server, name string) (outc
 			}
 		})
 	}
-	// Every flow has at least one message of each fate, so the first also shows that the pulls are up.
+	// Every flow has at least one message of each fate, so this first feed also shows that the
+	// clients are pulling.
 	if err := cmp.Or(feed(ctx, s, fateWait, waiting, 20_000), log.waiting.wait(ctx)); err != nil {
 		return outcome{}, err
 	}

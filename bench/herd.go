@@ -17,8 +17,8 @@ import (
 
 const (
 	herdSize = 50_000
-	// herdRest is the least time between the last park and the due time.
-	herdRest = 500 * time.Millisecond
+	// herdMargin is the least time between the last park and the due time.
+	herdMargin = 500 * time.Millisecond
 	// slowestParking, in parks a second, sets how far ahead the first round's due time is.
 	slowestParking = 8000
 )
@@ -43,12 +43,12 @@ func runHerd(ctx context.Context, o *options) error {
 		return nil
 	}
 	n := o.scaled(herdSize)
-	lead := 2*herdRest + time.Duration(n)*time.Second/slowestParking
+	lead := 2*herdMargin + time.Duration(n)*time.Second/slowestParking
 	var rate, first, last []float64
 	for len(rate) < o.rounds {
 		h := &herd{calls: make([]atomic.Int32, n), retried: newTally(n)}
 		if err := h.run(ctx, lead); errors.Is(err, errStillParking) && lead < runTimeout/4 {
-			fmt.Printf("\nParking took more than %v. The round is repeated with a later due time.\n", lead-herdRest)
+			fmt.Printf("\nParking took more than %v. The round is repeated with a later due time.\n", lead-herdMargin)
 			lead *= 2
 			continue
 		} else if err != nil {
@@ -124,14 +124,15 @@ func (h *herd) handle(_ context.Context, m *jetstream.Msg) error {
 	return nil
 }
 
-// follow returns when the server holds nothing more. It asks the server nothing while a time is measured.
+// follow waits until all retries are handled and the backlog is empty. It sends the server no
+// request while a time is being measured.
 func (h *herd) follow(ctx context.Context, w *worker.Worker, c *jetstream.Consumer, start time.Time) error {
 	n := uint64(len(h.calls))
 	for ; w.Stats().Parked < n; time.Sleep(2 * time.Millisecond) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if time.Until(h.due) < herdRest {
+		if time.Until(h.due) < herdMargin {
 			return errStillParking
 		}
 	}

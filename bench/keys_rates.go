@@ -13,13 +13,14 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// A rateStage measures how quickly a worker that runs already takes healthy messages, with a trivial handler.
+// A rateStage measures how fast a running worker handles healthy messages, with a trivial handler.
 type rateStage struct {
 	*stage
 	name string
 	cfg  worker.Config
 	key  func(int) string
-	// blocked is published first, on the keys of blockedKey. They fail, and stay.
+	// blocked is how many messages are published first, on the keys from blockedKey. They fail, and
+	// stay in the backlog.
 	blocked    int
 	blockedKey func(int) string
 

@@ -119,7 +119,7 @@ func sincePublish(m *jetstream.Msg) time.Duration {
 
 func oneKey(key string) func(int) string { return func(int) string { return key } }
 
-// keysOf returns so many keys with a prefix, in turn.
+// keysOf returns a function that cycles through n keys with a prefix.
 func keysOf(prefix string, n int) func(int) string {
 	return func(i int) string { return prefix + strconv.Itoa(i%n) }
 }
@@ -137,7 +137,8 @@ func (s *stage) awaitCount(count *atomic.Int64, n int) error {
 	return s.await(func() bool { return count.Load() >= int64(n) })
 }
 
-// awaitSetAside waits until the consumer has nothing left but so many messages in handlers.
+// awaitSetAside waits until the consumer has no undelivered messages, and at most running unacked
+// ones.
 func (s *stage) awaitSetAside(running int) error {
 	return s.await(func() bool {
 		time.Sleep(10 * time.Millisecond)

@@ -34,7 +34,8 @@ func (c *contender) dial(ctx context.Context, at endpoint) (client, error) {
 	return dialFloor(ctx, at)
 }
 
-// contenders returns the selected ones of the clients, nats.go once in each style.
+// contenders returns a contender for each of the clients that the options select, and for nats.go
+// one in each style.
 func (o *options) contenders(w workload, clients ...string) (all []*contender) {
 	w.messages = o.scaled(w.messages)
 	for _, name := range clients {
@@ -110,7 +111,8 @@ func (c *contender) runOnce(ctx context.Context, o *options, s *server, warmUp b
 	return r.check()
 }
 
-// best gives a client, for each measure apart, the rounds of its best style. It is empty for one that did not run.
+// best returns the rounds of a client's best style, chosen separately for CPU, wall time and
+// allocations. The result is empty for a client that did not run.
 func best(all []*contender, client string) (b contender) {
 	lower := func(kept, other []float64) bool { return kept == nil || median(other) < median(kept) }
 	for _, c := range all {

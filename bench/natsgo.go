@@ -206,7 +206,7 @@ func (c *natsClient) pullSubscribe(ctx context.Context, h handling, batch int, t
 	return nil
 }
 
-// olderMsg makes a delivery of the older API's message, without allocating.
+// olderMsg adapts a message of the older API to the delivery interface, without allocating.
 type olderMsg struct{ m *nats.Msg }
 
 func (o olderMsg) Data() []byte                       { return o.m.Data }

@@ -77,7 +77,8 @@ func runObjects(ctx context.Context, o *options) error {
 	return nil
 }
 
-// overranStream reports the failures that nats.go can meet, since its window is not bounded in bytes.
+// overranStream reports whether a put by nats.go failed by sending too fast, which it can because
+// its window is not bounded in bytes.
 func overranStream(err error) bool {
 	const tooManyRequests = 10167
 	refusal, ok := errors.AsType[*natsjs.APIError](err)

@@ -85,7 +85,7 @@ func serve(ctx context.Context, kind serverKind) error {
 	return err
 }
 
-// answer plays the far end until the connection closes.
+// answer replies to echo and flood requests until the connection closes.
 func answer(far *floor) {
 	for far.next() == nil {
 		if string(far.subject) == echoSubject {

@@ -44,9 +44,9 @@ func (e endpoint) tlsConfig() *tls.Config {
 // A server is the handle of a server process. Its admin connection prepares and checks the runs of every client alike.
 type server struct {
 	endpoint
-	admin    *natsClient
-	process  *exec.Cmd
-	lifeline io.Closer
+	admin   *natsClient
+	process *exec.Cmd
+	stdin   io.Closer
 }
 
 func startServer(ctx context.Context, kind serverKind) (*server, error) {
@@ -65,7 +65,7 @@ func startServer(ctx context.Context, kind serverKind) (*server, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	s := &server{process: cmd, lifeline: stdin}
+	s := &server{process: cmd, stdin: stdin}
 	if err = json.NewDecoder(stdout).Decode(&s.endpoint); err == nil {
 		s.admin, err = dialNATS(s.endpoint, natsDefault)
 	}
@@ -80,7 +80,7 @@ func (s *server) stop() {
 	if s.admin != nil {
 		s.admin.close()
 	}
-	_ = s.lifeline.Close()
+	_ = s.stdin.Close()
 	_ = s.process.Wait() // It reports its own errors.
 }
 
@@ -135,7 +135,8 @@ func (s *server) resetConsumer(ctx context.Context, cfg natsjs.ConsumerConfig) (
 	return s.admin.js.CreateConsumer(ctx, streamName, cfg)
 }
 
-// awaitConsumer waits until the server has made exactly so many deliveries, and holds so many as unacknowledged.
+// awaitConsumer waits until the consumer's counts of deliveries and of unacked messages are exactly
+// as given.
 func awaitConsumer(ctx context.Context, c natsjs.Consumer, delivered, unacked int) error {
 	for {
 		info, err := c.Info(ctx)

@@ -72,7 +72,8 @@ func (c *repriseClient) runUntil(ctx context.Context, w *worker.Worker, t *tally
 	return errors.Join(err, <-ran)
 }
 
-// A parkingLot is a server whose consumer, on file and with default limits, has so many parked retries.
+// A parkingLot is a server whose consumer, on file and with default limits, has a given number of
+// parked retries.
 type parkingLot struct {
 	parked int
 	server *server

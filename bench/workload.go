@@ -159,7 +159,8 @@ func (w workload) drain(ctx context.Context, s *server, c client, receive func(*
 	return trial{
 		timed: func() error { return errors.Join(receive(t), c.flush(ctx)) },
 		check: func() error {
-			// A NAK leaves the consumer's counts as they were, so the connection's count stands witness.
+			// A NAK does not change the consumer's counts, so check how many messages the server
+			// has read from the connection.
 			sent, err := s.awaitReceived(ctx, w.messages)
 			if err := errors.Join(err, t.check(size), expect("read", min(sent, w.messages), w.messages)); err != nil {
 				return err

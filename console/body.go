@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// A page shows so many bytes of a text, and of a binary body.
+// A page shows at most shownText bytes of a text body, and shownBinary bytes of a binary one.
 const shownText, shownBinary = 64 << 10, 4 << 10
 
 // body is the start of a message's body, as text.
@@ -34,8 +34,8 @@ func isText(data []byte) bool {
 	return utf8.Valid(data) && !bytes.ContainsFunc(data, func(r rune) bool { return unicode.IsControl(r) && !strings.ContainsRune("\t\r\n\x1b", r) })
 }
 
-// indented returns JSON with an indent, up to a little more than shownText. It adds the indent
-// itself, since json.Indent would make gigabytes of a small body that is deeply nested.
+// indented pretty-prints JSON, and stops a little after shownText bytes. It adds the indentation
+// itself, because json.Indent would turn a small but deeply nested body into gigabytes.
 func indented(data []byte) (_ string, isJSON bool) {
 	var lines bytes.Buffer
 	if !utf8.Valid(data) || json.Indent(&lines, data, "", "") != nil {

@@ -20,11 +20,11 @@ import (
 const (
 	// historyEvery is the time between two censuses while no page is open.
 	historyEvery = 30 * time.Second
-	// readsAtOnce is how many streams or consumers a census or a checkup reads side by side.
+	// readsAtOnce is how many streams or consumers a census or a checkup reads concurrently.
 	readsAtOnce = 16
 )
 
-// counts is the messages of a consumer that are not finished.
+// counts holds the numbers of a consumer's unfinished messages.
 type counts struct {
 	// InFlight are delivered and not acked. Waiting are in the retry stream.
 	Undelivered, InFlight, Waiting, Dead uint64
@@ -32,7 +32,7 @@ type counts struct {
 
 func (c counts) total() uint64 { return c.Undelivered + c.InFlight + c.Waiting + c.Dead }
 
-// census is the counts of all consumers at one time. It is never changed.
+// census is a snapshot of the counts of all consumers. It is immutable.
 type census struct {
 	streams   []streamCount
 	consumers []consumerCount
@@ -41,7 +41,7 @@ type census struct {
 // streamCount is a stream that has consumers, retries or dead letters.
 type streamCount struct {
 	Name string
-	// Dead counts all its letters, also those of consumers that are gone.
+	// Dead counts all the stream's dead letters, including those of deleted consumers.
 	Dead int
 	// Failure says why the stream could not be read.
 	Failure string
@@ -51,7 +51,7 @@ type streamCount struct {
 	deadOf    map[string]uint64
 }
 
-// Place is that of the stream's dead letters.
+// Place returns the place of the stream's dead letters.
 func (s streamCount) Place() place { return place{Stream: s.Name} }
 
 // consumerCount is a consumer's counts, with those of earlier censuses.
@@ -63,13 +63,14 @@ type consumerCount struct {
 	history []chart.Sample[counts]
 }
 
-// keepHistory takes a census from time to time, so that a chart has a past when it is opened.
+// keepHistory takes a census from time to time, so that a chart has data when its page is first
+// opened.
 func (c *console) keepHistory() {
 	for {
 		if c.online() {
-			c.census.Get(c.life, struct{}{})
+			c.census.Get(c.lifetime, struct{}{})
 		}
-		if wait.Sleep(c.life, historyEvery) != nil {
+		if wait.Sleep(c.lifetime, historyEvery) != nil {
 			return
 		}
 	}
@@ -81,7 +82,7 @@ func (c *console) takeCensus(ctx context.Context, key struct{}) (*census, error)
 	if err != nil {
 		return nil, err
 	}
-	all := &census{streams: sideBySide(names, func(name string) streamCount { return c.countStream(ctx, name) })}
+	all := &census{streams: mapConcurrently(names, func(name string) streamCount { return c.countStream(ctx, name) })}
 	dead := make(map[place]uint64)
 	var places []place
 	for _, s := range all.streams {
@@ -92,13 +93,14 @@ func (c *console) takeCensus(ctx context.Context, key struct{}) (*census, error)
 	}
 	slices.SortFunc(places, place.compare)
 	last := c.census.Peek(key).Value
-	all.consumers = sideBySide(places, func(p place) consumerCount {
+	all.consumers = mapConcurrently(places, func(p place) consumerCount {
 		return c.countConsumer(ctx, p, dead[p], last.historyOf(p), began)
 	})
 	all.consumers = slices.DeleteFunc(all.consumers, func(n consumerCount) bool { return n.Place == place{} })
-	// A stream that could not be read keeps its consumers, and they keep their charts.
+	// A stream that could not be read keeps the consumers that it had in the last census, so that
+	// their charts are not lost.
 	for _, s := range all.streams {
-		all.consumers = append(all.consumers, last.unread(s)...)
+		all.consumers = append(all.consumers, last.carryOver(s)...)
 	}
 	slices.SortFunc(all.consumers, func(a, b consumerCount) int { return a.Place.compare(b.Place) })
 	return all, ctx.Err()
@@ -128,7 +130,8 @@ func (c *console) streamNames(ctx context.Context) ([]string, error) {
 	return wanted(names), nil
 }
 
-// withOfflineStreams adds the streams that have given no info, so that the overview can say so.
+// withOfflineStreams adds the streams that have returned no info, so that the overview can show
+// them as unreadable.
 func (c *console) withOfflineStreams(ctx context.Context, names map[string]bool) ([]string, error) {
 	for name, err := range c.js.StreamNames(ctx, nil) {
 		if err != nil {
@@ -146,31 +149,33 @@ func wanted(names map[string]bool) []string {
 }
 
 func (c *console) countStream(ctx context.Context, name string) streamCount {
-	prompt, cancel := c.promptly(ctx)
+	bounded, cancel := c.withRequestTimeout(ctx)
 	defer cancel()
 	s := streamCount{Name: name}
 	var err error
-	if s.letters, err = survey.Queue(prompt, c.js, name); s.letters != nil {
-		s.Dead, err = s.letters.Count(prompt, nil)
+	if s.letters, err = survey.Queue(bounded, c.js, name); s.letters != nil {
+		s.Dead, err = s.letters.Count(bounded, nil)
 	}
 	if err == nil {
-		s.consumers, err = survey.Names(c.js.ConsumerNames(prompt, name))
+		s.consumers, err = survey.Names(c.js.ConsumerNames(bounded, name))
 	}
 	if err == nil && s.Dead > 0 {
 		if s.deadOf, err = c.deadOf(ctx, name); err != nil {
 			s.consumers = nil
 		}
 	}
-	// Retries and letters outlive their stream. One that the config names must exist, though.
+	// A missing stream is no failure, since retries and letters outlive their stream. But a stream
+	// that the config names must exist, or at least have a dead-letter queue.
 	if expected := len(c.cfg.Streams) > 0 && s.letters == nil; expected || !errors.Is(err, jetstream.ErrStreamNotFound) {
 		s.Failure = describe(err)
 	}
 	return s
 }
 
-// countConsumer returns the zero value for a consumer that is gone, or that only serves a mirror or a watcher.
+// countConsumer reads a consumer's counts. It returns the zero value for a consumer that is gone,
+// or that only serves a mirror or a watcher.
 func (c *console) countConsumer(ctx context.Context, p place, dead uint64, history []chart.Sample[counts], at time.Time) consumerCount {
-	ctx, cancel := c.promptly(ctx)
+	ctx, cancel := c.withRequestTimeout(ctx)
 	defer cancel()
 	consumer, err := c.js.Consumer(ctx, p.Stream, p.Consumer)
 	if err == nil && survey.OnlyReads(&consumer.CachedInfo().Config) {
@@ -194,7 +199,7 @@ func readCounts(ctx context.Context, consumer *jetstream.Consumer, dead uint64) 
 	return counts{backlog.Undelivered, backlog.Unacked, backlog.Parked, dead}, err
 }
 
-// historyOf accepts a nil census.
+// historyOf returns the history of a consumer's counts. c may be nil.
 func (c *census) historyOf(p place) []chart.Sample[counts] {
 	if c == nil {
 		return nil
@@ -205,8 +210,9 @@ func (c *census) historyOf(p place) []chart.Sample[counts] {
 	return nil
 }
 
-// unread returns the consumers that a stream had in this census, which may be nil, if it has failed since.
-func (c *census) unread(s streamCount) (consumers []consumerCount) {
+// carryOver returns the consumers that a stream had in the census c, if the stream could not be
+// read this time. c may be nil.
+func (c *census) carryOver(s streamCount) (consumers []consumerCount) {
 	if c == nil || s.Failure == "" {
 		return nil
 	}
@@ -218,16 +224,17 @@ func (c *census) unread(s streamCount) (consumers []consumerCount) {
 	return consumers
 }
 
-// sideBySide returns the result of read for each item.
-func sideBySide[T, R any](items []T, read func(T) R) []R {
+// mapConcurrently calls read for each item, up to readsAtOnce at a time, and returns the results in
+// order.
+func mapConcurrently[T, R any](items []T, read func(T) R) []R {
 	results := make([]R, len(items))
-	slots := make(chan struct{}, readsAtOnce)
+	semaphore := make(chan struct{}, readsAtOnce)
 	var reading sync.WaitGroup
 	for i, item := range items {
-		slots <- struct{}{}
+		semaphore <- struct{}{}
 		reading.Go(func() {
 			results[i] = read(item)
-			<-slots
+			<-semaphore
 		})
 	}
 	reading.Wait()

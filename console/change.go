@@ -17,24 +17,27 @@ import (
 )
 
 const (
-	// So many changes of messages run at once, and so many that have ended are remembered.
+	// changesAtOnce is how many changes can run at once, counted separately for messages and for
+	// keys. changesKept is how many changes the log remembers.
 	changesAtOnce, changesKept = 8, 100
-	// A change that NATS has interrupted goes on after resumeAfter, until it has been stuck for giveUpAfter.
+	// After a transient NATS error, a change resumes after resumeAfter. It fails once it has made
+	// no progress for giveUpAfter.
 	resumeAfter, giveUpAfter = time.Second, 2 * time.Minute
 )
 
 // isChangeID accepts what [crypto/rand.Text] returns.
 var isChangeID = regexp.MustCompile(`^[A-Z2-7]{26,64}$`).MatchString
 
-// change is an order that runs in the background, or has ended.
+// change is an operator's action that is running in the background, or has ended.
 type change struct {
 	id, user string
-	order    *order
+	spec     *changeSpec
 	began    time.Time
 	stop     context.CancelFunc
 
 	done atomic.Uint64
-	// stalled says that it waits for NATS, and stopping that someone has asked it to stop.
+	// stalled is true while the change waits for NATS. stopping is true once someone has asked it
+	// to stop.
 	stalled, stopping atomic.Bool
 
 	// over is closed when ended, stopped and err are set.
@@ -59,7 +62,8 @@ type changeLog struct {
 	all []*change
 }
 
-// add returns the change that has the same ID instead, if there is one.
+// add adds a change to the log and returns it. If the log already has a change with the same ID, it
+// returns that one instead.
 func (l *changeLog) add(ch *change) (*change, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -68,8 +72,9 @@ func (l *changeLog) add(ch *change) (*change, error) {
 		if other.id == ch.id {
 			return other, nil
 		}
-		// A long replay must not keep an operator from pausing a key.
-		if other.running() && (other.order.Key == "") == (ch.order.Key == "") {
+		// Changes of keys and of messages have separate limits, so that long replays cannot keep an
+		// operator from pausing a key.
+		if other.running() && (other.spec.Key == "") == (ch.spec.Key == "") {
 			busy++
 		}
 	}
@@ -95,18 +100,18 @@ func (l *changeLog) newestFirst() []*change {
 	return all
 }
 
-// begin starts an order, unless a change with its ID has been started. It waits a moment,
-// so that the next page can show the end of a short one.
-func (v *visit) begin(id string, o *order) (*change, error) {
+// begin starts a change, unless one with this ID has already been started. It waits a moment, so
+// that the next page can show a short change as finished.
+func (v *visit) begin(id string, o *changeSpec) (*change, error) {
 	if v.offline {
 		return nil, errOffline
 	}
-	ctx, stop := context.WithCancel(v.life)
-	mine := &change{id: id, user: v.user(), order: o, began: time.Now(), stop: stop, over: make(chan struct{})}
+	ctx, stop := context.WithCancel(v.lifetime)
+	mine := &change{id: id, user: v.user(), spec: o, began: time.Now(), stop: stop, over: make(chan struct{})}
 	ch, err := v.changes.add(mine)
 	if ch != mine {
 		stop()
-		if err == nil && (ch.order.Action != o.Action || ch.order.selection != o.selection) {
+		if err == nil && (ch.spec.Action != o.Action || ch.spec.selection != o.selection) {
 			return nil, badRequest("That form has started another change already.")
 		}
 		return ch, err
@@ -116,32 +121,33 @@ func (v *visit) begin(id string, o *order) (*change, error) {
 	c.spawn(func() { c.run(ctx, ch) })
 	select {
 	case <-ch.over:
-	case <-v.patient.Done():
+	case <-v.pageCtx.Done():
 	}
 	return ch, nil
 }
 
 func (c *console) run(ctx context.Context, ch *change) {
 	defer ch.stop()
-	err := c.persist(ctx, ch)
+	err := c.runWithRetries(ctx, ch)
 	ch.ended, ch.stopped = time.Now(), err != nil && ctx.Err() != nil
 	level, outcome := slog.LevelInfo, []slog.Attr{slog.String("user", ch.user), slog.Uint64("done", ch.done.Load()), slog.Bool("stopped", ch.stopped)}
 	if ch.err = without(err, func(part error) bool { return errors.Is(part, context.Canceled) }); ch.err != nil {
 		level, outcome = slog.LevelWarn, append(outcome, slog.Any("error", ch.err))
 	}
 	c.log(level, "console: a change has ended", ch, outcome...)
-	c.expire(ch.order)
+	c.expire(ch.spec)
 	close(ch.over)
 }
 
-// persist carries a change through elections and short outages.
-func (c *console) persist(ctx context.Context, ch *change) error {
+// runWithRetries carries out a change, and resumes it after elections and short outages.
+func (c *console) runWithRetries(ctx context.Context, ch *change) error {
 	var stuckSince time.Time
-	// The next round meets any other fault again, but a retry that was too late to cancel may be gone by then.
+	// An ErrTooLate is carried over to the next round, because its retry may be gone by then. Any
+	// other error would simply occur again.
 	var tooLate error
 	for {
 		before := ch.done.Load()
-		err := c.carryOut(ctx, ch.order, func(uint64) {
+		err := c.carryOut(ctx, ch.spec, func(uint64) {
 			ch.done.Add(1)
 			ch.stalled.Store(false)
 		})
@@ -163,7 +169,7 @@ func (c *console) persist(ctx context.Context, ch *change) error {
 }
 
 func (c *console) log(level slog.Level, event string, ch *change, more ...slog.Attr) {
-	attrs := slices.Concat([]slog.Attr{slog.String("change", ch.id)}, ch.order.attrs(), more)
+	attrs := slices.Concat([]slog.Attr{slog.String("change", ch.id)}, ch.spec.attrs(), more)
 	c.cfg.Logger.LogAttrs(context.Background(), level, event, attrs...)
 }
 

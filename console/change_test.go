@@ -13,7 +13,7 @@ func TestTheLogOfChangesIsBoundedAndKeepsThoseThatRun(t *testing.T) {
 	t.Parallel()
 	var log changeLog
 	add := func(id, key string) (*change, error) {
-		return log.add(&change{id: id, order: &order{Key: key}, over: make(chan struct{})})
+		return log.add(&change{id: id, spec: &changeSpec{Key: key}, over: make(chan struct{})})
 	}
 	for i := range changesAtOnce {
 		_, err := add("replay "+strconv.Itoa(i), "")

@@ -16,17 +16,19 @@ type changeView struct {
 	Expected, Done, Rate uint64
 	Began                time.Time
 	Took                 time.Duration
-	// Left is a forecast, or 0 if there is none.
+	// Left is the estimated remaining time, or 0 if there is no estimate.
 	Left time.Duration
 
-	// State is one word for a person, and for the style sheet.
+	// State is one word, which is both shown and used by the style sheet.
 	State   string
 	Running bool
 	Failure string
-	// Unfinished says that it has not reached all of its messages, and TooLate that some could not be cancelled any more.
+	// Unfinished is true if the change ended before it had reached all its messages. TooLate is
+	// true if some could no longer be cancelled.
 	Unfinished, TooLate bool
 	MayStop             bool
-	// Rest is a link that asks to go on with a change that has ended early, or is empty.
+	// Rest is a link to the confirmation page for the remaining messages of an unfinished change,
+	// or empty.
 	Rest string
 }
 
@@ -38,11 +40,11 @@ func (c *changeView) Title() string {
 	return c.Verb.On(counted(c.Expected, c.Place.Noun()))
 }
 
-// Missed counts the messages that were agreed to and not dealt with.
+// Missed counts the messages that the operator confirmed and the change has not dealt with.
 func (c *changeView) Missed() uint64 { return c.Expected - min(c.Done, c.Expected) }
 
 func (v *visit) viewOf(ch *change) *changeView {
-	o, running := ch.order, ch.running()
+	o, running := ch.spec, ch.running()
 	view := &changeView{
 		ID: ch.id, User: ch.user, Key: o.Key, Verb: verbs[o.Action], Place: o.place, Filter: o.filter, Ticked: o.ids != "",
 		Expected: o.Expected, Done: ch.done.Load(), Rate: o.Rate, Began: ch.began, Took: time.Since(ch.began),
@@ -88,7 +90,7 @@ func (ch *change) state(running bool) string {
 // visibleChanges returns the changes to streams that the visitor may see, newest first.
 func (v *visit) visibleChanges() (visible []*change) {
 	for _, ch := range v.changes.newestFirst() {
-		if v.may(ActionView, ch.order.place.Stream) {
+		if v.may(ActionView, ch.spec.place.Stream) {
 			visible = append(visible, ch)
 		}
 	}
@@ -97,7 +99,7 @@ func (v *visit) visibleChanges() (visible []*change) {
 
 func (v *visit) findChange(id string) (*change, error) {
 	for _, ch := range v.changes.newestFirst() {
-		if ch.id == id && v.may(ActionView, ch.order.place.Stream) {
+		if ch.id == id && v.may(ActionView, ch.spec.place.Stream) {
 			return ch, nil
 		}
 	}
@@ -120,7 +122,7 @@ func (v *visit) showChange() error {
 		return err
 	}
 	view := v.viewOf(ch)
-	v.lacking = view.Running
+	v.incomplete = view.Running
 	f := frame{Title: view.Title(), Owner: search{view.Place, view.Filter}.owner(), Live: view.Running}
 	if view.Key == "" {
 		f.Tab = view.Place.QueueTitle()
@@ -134,7 +136,7 @@ func (v *visit) stopChange() error {
 	if err != nil {
 		return err
 	}
-	if err := v.require(ch.order.Action, ch.order.place.Stream); err != nil {
+	if err := v.require(ch.spec.Action, ch.spec.place.Stream); err != nil {
 		return err
 	}
 	if ch.running() && !ch.stopping.Swap(true) {
@@ -143,7 +145,7 @@ func (v *visit) stopChange() error {
 	}
 	select {
 	case <-ch.over:
-	case <-v.patient.Done():
+	case <-v.pageCtx.Done():
 	}
 	return v.redirect(v.links().Change(ch.id))
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
-// checkup has the doctor's findings, for the consumers that have any.
+// checkup has the findings of the checks that "reprise doctor" also runs, for the consumers that
+// have any.
 type checkup map[place]finding
 
 // finding is what is wrong with a consumer, and what could not be checked.
@@ -24,10 +25,11 @@ func (f finding) unsafe() bool {
 	return slices.ContainsFunc(f.Problems, func(p survey.Problem) bool { return p.Unsafe })
 }
 
-// A console that is read-only must create nothing, and the check for drift would.
-var leftOut = map[string]bool{survey.KindDrift: true}
+// The check for drift is skipped because it creates a consumer, and a read-only console must create
+// nothing.
+var skippedChecks = map[string]bool{survey.KindDrift: true}
 
-// examine checks one consumer, or for the zero place, all that the census has.
+// examine checks one consumer. For the zero place it checks all consumers in the census.
 func (c *console) examine(ctx context.Context, p place) (checkup, error) {
 	if p != (place{}) {
 		letters, err := survey.Queue(ctx, c.js, p.Stream)
@@ -47,7 +49,7 @@ func (c *console) examine(ctx context.Context, p place) (checkup, error) {
 	for _, s := range all.Value.streams {
 		letters[s.Name] = s.letters
 	}
-	findings := sideBySide(all.Value.consumers, func(n consumerCount) finding {
+	findings := mapConcurrently(all.Value.consumers, func(n consumerCount) finding {
 		if n.Failure != "" {
 			return unchecked(n.Place, n.Failure)
 		}
@@ -57,7 +59,7 @@ func (c *console) examine(ctx context.Context, p place) (checkup, error) {
 		}
 		return f
 	})
-	orphans := sideBySide(all.Value.streams, func(s streamCount) []finding { return c.findOrphans(ctx, s) })
+	orphans := mapConcurrently(all.Value.streams, func(s streamCount) []finding { return c.findOrphans(ctx, s) })
 	return checkupOf(append(findings, slices.Concat(orphans...)...)), ctx.Err()
 }
 
@@ -66,7 +68,7 @@ func (c *console) examineConsumer(ctx context.Context, p place, letters *deadlet
 	if err != nil {
 		return finding{Place: p}, err
 	}
-	d, err := survey.Diagnose(ctx, consumer, letters, leftOut)
+	d, err := survey.Diagnose(ctx, consumer, letters, skippedChecks)
 	return finding{Place: p, Problems: d.Problems, Unchecked: d.Unchecked}, err
 }
 

@@ -13,28 +13,32 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Config configures a console. With the zero value it is mounted at the root, shows
-// every stream to everyone who can reach it, and changes nothing.
+// Config configures a console. The zero value gives a read-only console that is mounted at the root
+// and shows every stream to everyone who can reach it.
 type Config struct {
 	// Prefix is the path that the console is mounted under, such as "/admin/reprise".
 	// Requests must reach it with their whole path, so do not wrap it in [http.StripPrefix].
 	Prefix string
 
-	// AllowChanges switches on every [Action] beyond [ActionView].
+	// AllowChanges enables every [Action]. Without it, only [ActionView] is possible.
 	AllowChanges bool
-	// Authorize, unless it is nil, decides what a request may do. It is asked for ActionView on
-	// every request but those for the style sheet, the script and the icon, and for the action too
-	// before a change. A page also asks it which streams and buttons to show, so it must be quick,
-	// and safe for many goroutines. It cannot allow what the other fields forbid.
+	// Authorize, if not nil, decides what a request may do. It can only restrict what the other
+	// fields allow.
+	//
+	// It is called with ActionView for every request, except those for the style sheet, the script
+	// and the icon. Before a change, it is also called with that change's action. A page calls it
+	// several more times, to decide which streams and buttons to show. So it must be quick, and
+	// safe for many goroutines.
 	Authorize func(*http.Request, Access) bool
-	// User, unless it is nil, names who has sent a request, for the log and the list of changes.
+	// User, if not nil, returns the name of the person who sent a request, for the log and the list
+	// of changes.
 	User func(*http.Request) string
 
 	// Streams limits the console to these streams, with their retries and dead letters.
 	// An empty list means all.
 	Streams []string
-	// HideBodies and HideHeaders keep those of messages off the pages, and HideBodies
-	// refuses downloads too. Subjects, keys and the text of errors are always shown.
+	// HideBodies and HideHeaders keep the bodies and the headers of messages off the pages.
+	// HideBodies also refuses downloads. Subjects, keys and error texts are always shown.
 	HideBodies, HideHeaders bool
 
 	// Logger gets the start and the end of each change. The default is slog.Default.
@@ -44,16 +48,16 @@ type Config struct {
 // Access is what a request wants to do.
 type Access struct {
 	Action Action
-	// Stream is the stream whose consumers, retries or dead letters it concerns. It is empty
-	// for a page that spans streams, which then asks about each of them too.
+	// Stream is the stream whose consumers, retries or dead letters the request concerns. It is
+	// empty for a page that covers several streams. Such a page then also asks about each stream.
 	Stream string
 }
 
-// Action is one thing that a person can do in the console. Later releases may add
-// more, so let [Config.Authorize] name those that it allows.
+// Action is one thing that a person can do in the console. Later releases may add more, so write
+// [Config.Authorize] to list the actions that it allows, not those that it forbids.
 type Action string
 
-// The actions. Stopping a change that is under way takes the right to start it.
+// The actions. Stopping a running change needs the same permission as starting it.
 const (
 	// ActionView reads pages, and downloads bodies.
 	ActionView Action = "view"
@@ -64,19 +68,20 @@ const (
 
 	// ActionReplay sends dead letters back to the consumer that failed.
 	ActionReplay Action = "replay"
-	// ActionRepublish publishes dead letters on their subjects, for every consumer of those.
+	// ActionRepublish publishes dead letters on their original subjects, so every consumer of those
+	// subjects gets them.
 	ActionRepublish Action = "republish"
 	// ActionDelete removes dead letters.
 	ActionDelete Action = "delete"
 
-	// ActionPauseKey, ActionResumeKey and ActionCloseBreaker steer one key of a consumer.
+	// ActionPauseKey, ActionResumeKey and ActionCloseBreaker act on one key of a consumer.
 	ActionPauseKey     Action = "pause-key"
 	ActionResumeKey    Action = "resume-key"
 	ActionCloseBreaker Action = "close-breaker"
 )
 
-// checked returns a copy of a config that may be nil, with its defaults. The prefix of the
-// copy is escaped for a URL, and has no slash at its end.
+// checked validates a config, which may be nil, and returns a copy with the defaults filled in. The
+// copy's Prefix is escaped for a URL, and has no trailing slash.
 func (c *Config) checked() (Config, error) {
 	var cfg Config
 	if c != nil {

@@ -9,15 +9,19 @@ import (
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
 
-// A replay sends defaultRate letters a second, unless a rate up to fastestRate is chosen.
+// A replay sends defaultRate letters a second, unless the operator chooses another rate, up to
+// fastestRate.
 const defaultRate, fastestRate = 100, 1_000_000
 
-// count is what a selection held at one moment. The action goes no further than its End.
+// count is what a selection matched at one moment. The confirmed action affects no message after
+// its End.
 type count struct {
 	summary
-	// counted is the selection in a form that takes in no more as time passes.
+	// counted is the selection, narrowed if need be so that it does not match more messages as time
+	// passes.
 	counted selection
-	// Rows has the messages of a selection by IDs, and Missing counts those that were not found.
+	// For a selection by IDs, Rows has the messages, and Missing counts the IDs that were not
+	// found.
 	Rows    []row
 	Missing int
 }
@@ -38,7 +42,8 @@ func (c *console) countSelection(ctx context.Context, s selection) (*count, erro
 }
 
 func (c *console) countMatching(ctx context.Context, s selection) (*count, error) {
-	// A retry of an ordered key keeps its ID when it falls due, and is then set aside.
+	// A retry of an ordered key becomes "set aside" when it falls due, and keeps its ID. So a
+	// filter on that state needs a bound on the due time, or it would match more later.
 	if now := time.Now().UTC().Truncate(time.Millisecond); s.filter.State == retries.SetAside && (s.filter.Until.IsZero() || s.filter.Until.After(now)) {
 		if s.filter.Until = now; !s.filter.From.Before(now) {
 			return new(count), nil
@@ -65,18 +70,20 @@ func (n *count) addEach(ctx context.Context, q queue, ids []uint64) error {
 	return nil
 }
 
-// confirmView is the page that asks before an action.
+// confirmView is the page that asks for confirmation of an action.
 type confirmView struct {
 	Verb   verb
 	Filter filter
 	Ticked bool
 	Count  part[*count]
-	// Post is where the form goes. The selection is in this URL, since a browser
-	// would change a line break or a control character in a hidden field.
+	// Post is the URL that the form is sent to. The selection is in this URL, because a browser
+	// would alter a line break or a control character in a hidden field.
 	Post string
-	// ID is that of the change, so that a form that is sent twice starts one.
+	// ID is the ID that the change will get, so that a form that is sent twice starts only one
+	// change.
 	ID string
-	// Instead is the other way to send dead letters back, with its link, if the visitor may take it.
+	// Instead offers republish in place of replay, or the reverse, if the visitor is allowed that
+	// action.
 	Instead     verb
 	InsteadLink string
 
@@ -105,7 +112,8 @@ func (v *visit) showConfirmation() error {
 	if view.Count.Ready() {
 		view.Post = withQuery(v.links().Queue(v.place), view.Count.Value.counted.values())
 	}
-	// Once the count is there, the page stands still: what is agreed to is what was shown.
+	// Once the count is ready the page stops refreshing, so that the operator confirms exactly what
+	// was shown.
 	render(v, "confirm", page[*confirmView]{
 		frame: frame{Title: view.Verb.Label, Owner: s.owner(), Tab: v.place.QueueTitle(), Live: !view.Count.Ready()},
 		Data:  view,
@@ -113,7 +121,7 @@ func (v *visit) showConfirmation() error {
 	return nil
 }
 
-// changeMessages starts the action that a confirmation's form has agreed to.
+// changeMessages handles the form of a confirmation page, and starts the action.
 func (v *visit) changeMessages() error {
 	action, err := v.chosenAction(messageActions(v.place))
 	if err != nil {
@@ -124,7 +132,7 @@ func (v *visit) changeMessages() error {
 		return err
 	}
 	form := formReader{values: v.request.PostForm}
-	o := &order{
+	o := &changeSpec{
 		Action: action, selection: s, Expected: form.number("count"),
 		end: queueEnd{form.number("last"), int64(form.number("created"))},
 	}

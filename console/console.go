@@ -1,10 +1,10 @@
-// Package console is a web console for retries and dead letters: an [http.Handler] that
-// an application mounts under any prefix.
+// Package console is a web console for retries and dead letters: an [http.Handler] that an
+// application mounts under any prefix.
 //
-// It shows the backlog and the problems of each consumer, what waits and what has died, and
-// why. With [Config.AllowChanges] it also runs and cancels retries, replays and deletes dead
-// letters, and pauses keys. It has no login of its own: put it behind the application's, and
-// use [Config.Authorize] to say who may do what.
+// It shows each consumer's backlog and problems, its waiting retries and its dead letters, and the
+// errors behind them. With [Config.AllowChanges] it also runs and cancels retries, replays and
+// deletes dead letters, and pauses keys. It has no login of its own: put it behind the
+// application's login, and use [Config.Authorize] to say who may do what.
 package console
 
 import (
@@ -20,8 +20,10 @@ import (
 // New returns a console for the streams that js can reach. cfg may be nil.
 //
 // For its charts, the console reads the consumers' counts twice a minute, whether or not a page is
-// open. That ends when the connection closes. The handler is also an [io.Closer]: Close ends it
-// sooner, stops the changes that are under way, and waits for the messages that they have in hand.
+// open. It stops when the connection closes.
+//
+// The handler is also an [io.Closer]. Close stops the console sooner. It also stops any running
+// changes, and waits until they have finished the messages that they had started on.
 func New(js *jetstream.Client, cfg *Config) (http.Handler, error) {
 	if js == nil {
 		return nil, fmt.Errorf("%w: the console's JetStream client is nil", jetstream.ErrInvalidConfig)
@@ -30,8 +32,8 @@ func New(js *jetstream.Client, cfg *Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &console{js: js, cfg: checked, downloads: make(slots, downloadsAtOnce)}
-	c.life, c.end = context.WithCancel(context.Background())
+	c := &console{js: js, cfg: checked, downloads: make(semaphore, downloadsAtOnce)}
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.readings = c.newReadings()
 	c.handler = c.guard(c.routes())
 	c.spawn(c.keepHistory)
@@ -39,7 +41,7 @@ func New(js *jetstream.Client, cfg *Config) (http.Handler, error) {
 		select {
 		case <-js.Conn().Done():
 			c.end()
-		case <-c.life.Done():
+		case <-c.lifetime.Done():
 		}
 	})
 	return c, nil
@@ -50,15 +52,16 @@ type console struct {
 	cfg     Config
 	handler http.Handler
 
-	// life ends all that runs in the background. spawning orders each start of that before or after Close.
-	life       context.Context
+	// lifetime is the context of all background work, and end cancels it. spawning ensures that
+	// each spawn happens either before or after Close.
+	lifetime   context.Context
 	end        context.CancelFunc
 	spawning   sync.Mutex
 	background sync.WaitGroup
 
 	readings
 	changes   changeLog
-	downloads slots
+	downloads semaphore
 }
 
 func (c *console) routes() http.Handler {
@@ -104,11 +107,12 @@ func (c *console) Close() error {
 	return nil
 }
 
-// spawn runs work in the background. Close waits for work that has begun before it, and any other finds life ended.
+// spawn runs work in the background. Close waits for work that was spawned before it. Work that is
+// spawned later finds lifetime already cancelled.
 func (c *console) spawn(work func()) {
 	c.spawning.Lock()
 	defer c.spawning.Unlock()
-	if c.life.Err() != nil {
+	if c.lifetime.Err() != nil {
 		go work()
 		return
 	}
@@ -116,5 +120,5 @@ func (c *console) spawn(work func()) {
 }
 
 func (c *console) online() bool {
-	return c.life.Err() == nil && c.js.Conn().Status() == reprise.Connected
+	return c.lifetime.Err() == nil && c.js.Conn().Status() == reprise.Connected
 }

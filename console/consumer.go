@@ -21,7 +21,7 @@ func (c *console) readConsumer(ctx context.Context, p place) (*consumerState, er
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := c.promptly(ctx)
+	ctx, cancel := c.withRequestTimeout(ctx)
 	defer cancel()
 	consumer, err := c.openConsumer(ctx, p)
 	if err != nil {
@@ -44,7 +44,8 @@ type consumerView struct {
 	Finding part[finding]
 
 	Controls keyControls
-	// Change is the change of a key that has led to this page, or nil. UnknownChange says that another process has it.
+	// Change is the change of a key that redirected to this page, or nil. UnknownChange is true if
+	// this process does not know that change.
 	Change        *changeView
 	UnknownChange bool
 }
@@ -60,26 +61,27 @@ func (v *visit) showConsumer() error {
 	id := v.request.Form.Get("change")
 	if ch, err := v.findChange(id); err != nil {
 		view.UnknownChange = id != ""
-	} else if ch.order.place == v.place && ch.order.Key != "" {
+	} else if ch.spec.place == v.place && ch.spec.Key != "" {
 		view.Change = v.viewOf(ch)
-		v.lacking = view.Change.Running
+		v.incomplete = view.Change.Running
 	}
 	if view.State = read(v, v.consumers, v.place); isGone(view.State.err) {
 		return view.State.err
 	}
 	view.Backlog = backlogChartOf(read(v, v.census, struct{}{}).Value.historyOf(v.place))
 	view.Keys, view.Due = read(v, v.heldKeys, v.place), read(v, v.dueTimes, v.place)
-	found := glance(v, v.checkups, v.place)
+	found := readBriefly(v, v.checkups, v.place)
 	view.Finding = part[finding]{found.Value[v.place], found.partState}
 
 	render(v, "consumer", page[*consumerView]{frame: frame{Title: v.place.Consumer, Owner: v.place, Tab: "Summary", Live: true}, Data: view})
 	return nil
 }
 
-// backlogChart is a consumer's counts over time. Each has a scale of its own, since one may be a million times another.
+// backlogChart is a consumer's counts over time. Each count has its own scale, since one may be a
+// million times another.
 type backlogChart struct {
 	Undelivered, InFlight, Waiting, Dead trend
-	// Span is the time that it covers, or 0 while there is too little to draw.
+	// Span is the time that the chart covers, or 0 while there are too few samples to draw.
 	Span time.Duration
 }
 

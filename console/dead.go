@@ -9,10 +9,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
-// deadCounts has the number of letters of each of a stream's consumers. The server counts
-// those one by one, so they are read apart from the other counts, and less often if they are many.
+// deadCounts has the number of dead letters of each of a stream's consumers. The server counts
+// letters one by one, so these counts have their own cache, and are read less often when that is
+// slow.
 type deadCounts struct {
-	// state is the queue's before they were counted.
+	// state is the queue's state from just before the count.
 	state queueState
 	of    map[string]uint64
 }
@@ -47,7 +48,8 @@ func (c *console) countDead(ctx context.Context, stream string) (deadCounts, err
 	return now, nil
 }
 
-// countOf allows more than a request's usual time, since the server needs seconds for millions of letters.
+// countOf counts a consumer's letters. It allows more than the usual timeout, because the server
+// needs seconds for millions of letters.
 func (q letterQueue) countOf(ctx context.Context, consumer string) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -55,7 +57,8 @@ func (q letterQueue) countOf(ctx context.Context, consumer string) (uint64, erro
 	return uint64(n), err
 }
 
-// deadOf returns the letters of each of a stream's consumers. Where a new count is slow, it takes the last.
+// deadOf returns the number of letters of each of a stream's consumers. If a new count is slow, it
+// returns the previous one.
 func (c *console) deadOf(ctx context.Context, stream string) (map[string]uint64, error) {
 	if !c.dead.Peek(stream).At.IsZero() {
 		brief, cancel := context.WithTimeout(ctx, time.Second)

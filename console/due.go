@@ -13,14 +13,15 @@ type dueTimes struct {
 	Total, Highest uint64
 }
 
-// dueSpan is one bar of the chart. Its filter selects the retries that it counts.
+// dueSpan is one bar of the chart. Filter selects the retries that it counts.
 type dueSpan struct {
 	Label, Meaning string
 	Filter         filter
 	Count          uint64
 }
 
-// dueSpans grow as backoff does. The last has no end.
+// dueSpans are the bars of the chart. They grow roughly exponentially, like backoff delays. The
+// last has no end.
 var dueSpans = []struct {
 	label, meaning string
 	end            time.Duration
@@ -36,7 +37,7 @@ var dueSpans = []struct {
 }
 
 func newDueTimes(now time.Time) *dueTimes {
-	// A filter's field takes whole seconds.
+	// Round up to a whole second, because the filter's form field takes no fractions.
 	now = now.UTC().Truncate(time.Second).Add(time.Second)
 	d := new(dueTimes)
 	var from time.Time
@@ -67,7 +68,7 @@ func (c *console) readDueTimes(ctx context.Context, p place) (*dueTimes, error) 
 	for retry, err := range q.retries.List(ctx, nil) {
 		if err == nil {
 			d.add(retry.Due)
-		} else if !isUnreadable(err) { // The list of retries tells of those.
+		} else if !isUnreadable(err) { // The list of retries reports unreadable ones.
 			return nil, err
 		}
 	}

@@ -20,7 +20,7 @@ const fieldTime = "2006-01-02T15:04:05"
 
 var retryStates = []retries.State{retries.Parked, retries.Snoozed, retries.Delayed, retries.SetAside, retries.Ready}
 
-// filter selects retries or dead letters. It lives in the URL.
+// filter selects retries or dead letters. It is encoded in the URL's query.
 type filter struct {
 	Subject, Error, Cause string
 	// Seq is the original's sequence in its stream.
@@ -35,18 +35,20 @@ type filter struct {
 	State         retries.State
 }
 
-// search is a filter in a queue.
+// search is a filter together with the queue that it applies to.
 type search struct {
 	place  place
 	filter filter
 }
 
-// owner returns the consumer whose messages a search finds, or else its stream.
+// owner returns the consumer whose messages a search finds, or the stream if it covers all
+// consumers.
 func (s search) owner() place {
 	return place{s.place.Stream, cmp.Or(s.place.Consumer, s.filter.Consumer)}
 }
 
-// parseFilter returns as much as it could read, with an error too.
+// parseFilter reads a filter from a URL's query. With an error it still returns the fields that it
+// could read.
 func parseFilter(p place, query url.Values) (filter, error) {
 	r := formReader{values: query}
 	f := filter{
@@ -119,7 +121,8 @@ func timeField(t time.Time) string {
 	return t.Format(fieldTime + ".999999999")
 }
 
-// formReader reads fields, and keeps the first fault. A field that is missing or empty gives its zero value.
+// formReader reads form fields, and keeps the first error. A field that is missing or empty gives
+// its zero value.
 type formReader struct {
 	values url.Values
 	err    error
@@ -144,10 +147,10 @@ func (r *formReader) text(name string) string {
 	return value
 }
 
-// word returns a field without the white space that comes with pasting.
+// word returns a field with surrounding white space removed, since pasting often adds some.
 func (r *formReader) word(name string) string { return strings.TrimSpace(r.text(name)) }
 
-// number returns a whole number from 1.
+// number returns a field as a positive integer.
 func (r *formReader) number(name string) uint64 {
 	word := r.word(name)
 	n, err := strconv.ParseUint(word, 10, 63)
@@ -161,7 +164,8 @@ func (r *formReader) number(name string) uint64 {
 func (r *formReader) time(name string) time.Time {
 	word := r.word(name)
 	for _, layout := range []string{fieldTime, "2006-01-02T15:04", time.DateOnly, time.RFC3339} {
-		// The year 1 would pass for no time at all, and one with five digits could not be read again.
+		// The year 1 would look like the zero time, and a year of five digits could not be parsed
+		// again.
 		if t, err := time.Parse(layout, word); err == nil && t.Unix() >= 0 && t.UTC().Year() <= 9999 {
 			return t.UTC()
 		}

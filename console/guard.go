@@ -4,14 +4,15 @@ import (
 	"net/http"
 )
 
-// contentPolicy lets a page load and reach the console alone, and run nothing inline.
+// contentPolicy lets a page load from and connect to the console only, and run no inline script.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
 	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-// largestForm bounds a request's body. What a form selects is in its URL.
+// largestForm bounds a request's body. It can be small, because a form's selection is in its URL.
 const largestForm = 64 << 10
 
-// guard applies what holds for every request.
+// guard wraps every request: it refuses cross-origin changes, limits the body, and sets the
+// security headers.
 func (c *console) guard(next http.Handler) http.Handler {
 	sameOrigin := http.NewCrossOriginProtection()
 	sameOrigin.SetDenyHandler(c.visits(func(*visit) error {
@@ -26,7 +27,8 @@ func (c *console) guard(next http.Handler) http.Handler {
 		h.Set("Content-Security-Policy", contentPolicy)
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Cross-Origin-Resource-Policy", "same-origin")
-		// Under "no-referrer" a form would send no Origin, which is all there is to check over plain HTTP.
+		// Under "no-referrer" a form would send no Origin header, which over plain HTTP is all that
+		// the cross-origin check has.
 		h.Set("Referrer-Policy", "same-origin")
 		h.Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r)
@@ -42,10 +44,10 @@ func (v *visit) may(action Action, stream string) bool {
 		return true
 	}
 	access := Access{action, stream}
-	allowed, asked := v.answers[access]
+	allowed, asked := v.authorized[access]
 	if !asked {
 		allowed = v.cfg.Authorize(v.request, access)
-		v.answers[access] = allowed
+		v.authorized[access] = allowed
 	}
 	return allowed
 }

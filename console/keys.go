@@ -10,10 +10,10 @@ import (
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
 
-// shownKeys is how many held keys a page lists, beside all that are paused.
+// shownKeys is how many held keys a page lists. Paused keys are listed even beyond that.
 const shownKeys = 100
 
-// heldKeys is the keys of a consumer whose messages wait.
+// heldKeys lists the keys of a consumer whose messages have to wait.
 type heldKeys struct {
 	Keys []retries.HeldKey
 	// More counts those that are left out.
@@ -39,7 +39,7 @@ func (c *console) readHeldKeys(ctx context.Context, p place) (heldKeys, error) {
 
 // keyControls has the buttons that a visitor gets for keys.
 type keyControls struct {
-	// Post is where their forms go.
+	// Post is the URL that the buttons' forms are sent to.
 	Post                  string
 	Pause, Resume, Closes bool
 }
@@ -49,7 +49,8 @@ func (v *visit) keyControls() keyControls {
 	return keyControls{v.links().Consumer(v.place) + "/keys", v.may(ActionPauseKey, stream), v.may(ActionResumeKey, stream), v.may(ActionCloseBreaker, stream)}
 }
 
-// PostFor is where the form of a listed key goes. The key is in the URL, which keeps each of its bytes.
+// PostFor returns the URL for the form of a listed key. The key is in the URL, because that
+// preserves all its bytes.
 func (k keyControls) PostFor(key string) string { return withQuery(k.Post, url.Values{"key": {key}}) }
 
 // For returns the buttons of a listed key.
@@ -80,7 +81,7 @@ func (v *visit) changeKey() error {
 	if key == "" {
 		return badRequest(`The key is missing. The name of the empty key is "~".`)
 	}
-	ch, err := v.begin(rand.Text(), &order{Action: action, selection: selection{search: search{place: v.place}}, Key: key})
+	ch, err := v.begin(rand.Text(), &changeSpec{Action: action, selection: selection{search: search{place: v.place}}, Key: key})
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (v *visit) changeKey() error {
 
 var errNotPaused = errors.New("the key was not paused")
 
-func (c *console) steerKey(ctx context.Context, o *order) error {
+func (c *console) steerKey(ctx context.Context, o *changeSpec) error {
 	q, err := c.openRetries(ctx, o.place)
 	if err != nil {
 		return err

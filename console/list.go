@@ -11,7 +11,8 @@ import (
 // listView is the page of a queue: its filter, its causes, and one page of its messages.
 type listView struct {
 	Filter filter
-	// Typed has the filter's fields as they were sent, and Fault says what is wrong with them.
+	// Typed has the filter's fields as they were sent. Fault says what is wrong with them, if
+	// anything.
 	Typed url.Values
 	Fault string
 	Chips []chip
@@ -20,7 +21,7 @@ type listView struct {
 	// Leading has the causes that are shown at first, and Further those that are shown on request.
 	Leading, Further []causeRow
 	Page             part[*listPage]
-	// Consumer is read for retries alone.
+	// Consumer is read only for a list of retries.
 	Consumer part[*consumerState]
 
 	// First, Previous and Next are links, or empty.
@@ -32,14 +33,14 @@ type listView struct {
 // causeRow is a cause as a list shows it.
 type causeRow struct {
 	cause
-	// Share is its part of the largest cause, in percent.
+	// Share is its count as a percentage of the largest cause's count.
 	Share float64
-	// Search lists its messages, and Sample shows the newest.
+	// Search links to the list of its messages, and Sample to the newest of them.
 	Search, Sample string
 	Buttons        []linkButton
 }
 
-// linkButton leads to the page that asks before an action.
+// linkButton is a button that leads to the confirmation page of an action.
 type linkButton struct {
 	verb
 	Link string
@@ -77,7 +78,8 @@ func (v *visit) showList() error {
 }
 
 func (v *visit) renderList(view *listView) {
-	// A time that came in another form is shown as its field takes it.
+	// Show each value in its canonical form, because a browser's time field accepts only one
+	// format.
 	for _, t := range view.Filter.Terms() {
 		view.Typed.Set(t.Name, t.Value)
 	}

@@ -13,8 +13,8 @@ import (
 
 const pageSize = 50
 
-// pageQuery is one page of a search: what lies just below or just above an ID. With
-// neither, it is the newest dead letters, or the retries that have waited longest.
+// pageQuery is one page of a search: the messages just below or just above an ID. With neither set,
+// it is the newest dead letters, or the retries that were stored first.
 type pageQuery struct {
 	search
 	below, above uint64
@@ -23,9 +23,10 @@ type pageQuery struct {
 // listPage is the rows of a pageQuery, in the order in which they are shown.
 type listPage struct {
 	Rows []row
-	// Unreadable tells of the first stored message that was passed over.
+	// Unreadable is the error for the first stored message that could not be read, if any.
 	Unreadable string
-	// lowest and highest are the IDs from which paging goes on, or 0 where it ends.
+	// lowest and highest are the IDs from which paging continues downwards and upwards, or 0 where
+	// there is no further page.
 	lowest, highest uint64
 }
 
@@ -38,7 +39,7 @@ type row struct {
 	Attempts                      int
 }
 
-// rowOf copies its texts, so that a row does not keep a large message in memory.
+// rowOf copies the message's texts, so that a row does not keep a large message in memory.
 func rowOf(m *message) row {
 	short := func(s string) string { return strings.Clone(clip(s, 300)) }
 	return row{m.ID, m.StreamSeq, short(m.Subject), short(m.Consumer), short(m.Key), short(m.Error), m.State, m.Stored, m.Due, m.Attempts}
@@ -61,7 +62,7 @@ func (c *console) readPage(ctx context.Context, query pageQuery) (*listPage, err
 	last, newestFirst := end.within(query.filter), query.place.HasLetters()
 	read := page.reader(ctx, q, query.filter)
 
-	// One item more than a page tells whether paging goes on.
+	// Read one item more than a page, to learn whether there is a further page.
 	var items []paging.Item[row]
 	var moreBelow, moreAbove bool
 	if query.below != 0 || query.above == 0 && newestFirst {

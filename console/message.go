@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// A page shows so many header fields, and so many bytes of each.
+	// A page shows at most shownFields header fields, and shownFieldBytes bytes of each.
 	shownFields, shownFieldBytes = 100, 1000
-	// downloadsAtOnce bounds the memory for whole bodies.
+	// downloadsAtOnce limits concurrent downloads, since each holds a whole body in memory.
 	downloadsAtOnce = 4
 )
 
@@ -28,7 +28,8 @@ type messageRef struct {
 type messageDetail struct {
 	*message
 	Fields []headerField
-	// MoreFields counts those that are left out, and HeaderFault says why the header cannot be read whole.
+	// MoreFields counts the header fields that are left out. HeaderFault says why the header could
+	// not be parsed completely, if so.
 	MoreFields  int
 	HeaderFault string
 	Body        body
@@ -40,7 +41,8 @@ type messageDetail struct {
 
 type headerField struct{ Name, Value string }
 
-// timelineStep is a failed attempt. After is the time since the one before it, or 0.
+// timelineStep is a failed attempt. After is the time between the previous failure and this
+// attempt's start, or 0.
 type timelineStep struct {
 	deadletter.Attempt
 	After time.Duration
@@ -97,7 +99,8 @@ func (d *messageDetail) addTimeline() {
 type messageView struct {
 	ID      uint64
 	Message part[*messageDetail]
-	// Gone says that the queue holds no such message. Traces then has links that may find it.
+	// Gone is true if the queue holds no such message. Traces then has links to searches that may
+	// find where it went.
 	Gone                    bool
 	Traces                  struct{ Retries, Letters string }
 	Buttons                 []verb
@@ -124,7 +127,8 @@ func (v *visit) showMessage() error {
 	owner := v.place
 	switch err := view.Message.err; {
 	case isMessageGone(err):
-		// A link to a retry has the original's sequence too, which outlasts its ID.
+		// A link to a retry also has the original's sequence, which stays the same when the retry's
+		// ID changes.
 		seq, _ := parseID(v.request.Form.Get("seq"))
 		view.Gone = true
 		view.Traces.Letters = v.links().Search(place{Stream: owner.Stream}, filter{Consumer: owner.Consumer, Seq: seq})
@@ -134,7 +138,8 @@ func (v *visit) showMessage() error {
 	case view.Message.Ready():
 		owner.Consumer = view.Message.Value.Consumer
 	}
-	// Once the message is there, the page stands still, so that it can be read when the message has moved on.
+	// Once the message is loaded the page stops refreshing, so that it stays readable after the
+	// message has left the queue.
 	render(v, "message", page[*messageView]{
 		frame: frame{Title: fmt.Sprintf("%s %d", capitalized(v.place.Noun()), ref.id), Owner: owner, Tab: v.place.QueueTitle(), Live: !view.Message.Ready() && !view.Gone},
 		Data:  view,
@@ -153,7 +158,7 @@ func (v *visit) downloadBody() error {
 	case v.offline:
 		return errOffline
 	}
-	if v.downloads.take(v.patient) != nil {
+	if v.downloads.take(v.pageCtx) != nil {
 		return &refusalError{http.StatusTooManyRequests, "Too many downloads", "Other downloads are under way. Try again in a moment."}
 	}
 	defer v.downloads.free()

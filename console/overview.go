@@ -53,7 +53,7 @@ func (v *visit) showOverview() error {
 		return form.err
 	}
 	start(v, v.checkups, place{})
-	all, found := read(v, v.census, struct{}{}), glance(v, v.checkups, place{})
+	all, found := read(v, v.census, struct{}{}), readBriefly(v, v.checkups, place{})
 	view.Census, view.Checkup = all.partState, found.partState
 	if all.Ready() {
 		view.fill(all.Value, found.Value, func(p place) bool {
@@ -104,7 +104,7 @@ func (view *overviewView) fillConsumers(all *census, found checkup, shown func(p
 	}
 }
 
-// weight puts the findings that matter most first.
+// weight ranks a finding: the higher it is, the earlier the finding is listed.
 func (f finding) weight() int {
 	switch {
 	case f.unsafe():

@@ -8,8 +8,8 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// place is a consumer, or with no Consumer a whole stream. As a queue, the first has
-// retries, and the second dead letters.
+// place identifies a consumer, or a whole stream if Consumer is empty. It also identifies a queue:
+// a consumer's retries, or a stream's dead letters.
 type place struct{ Stream, Consumer string }
 
 // HasLetters reports whether the place's queue is one of dead letters.
@@ -51,7 +51,7 @@ func (p place) check() error {
 	return nil
 }
 
-// links makes the addresses of pages. It holds the prefix.
+// links builds the URLs of pages. Its value is the console's prefix.
 type links string
 
 // Consumer is the page of a consumer.
@@ -83,12 +83,12 @@ func (l links) Message(p place, id uint64) string {
 	return l.Queue(p) + "/" + strconv.FormatUint(id, 10)
 }
 
-// Confirm is the page that asks before an action on all that match a filter.
+// Confirm is the confirmation page for an action on all messages that match a filter.
 func (l links) Confirm(p place, f filter, action Action) string {
 	return l.confirm(selection{search: search{p, f}}, action)
 }
 
-// ConfirmOne is the page that asks before an action on one message.
+// ConfirmOne is the confirmation page for an action on one message.
 func (l links) ConfirmOne(p place, id uint64, action Action) string {
 	return l.confirm(selection{search{place: p}, idsOf(id)}, action)
 }

@@ -14,13 +14,14 @@ import (
 
 // queue is the dead letters of a stream, or the retries of a consumer. Pages treat the two alike.
 type queue interface {
-	// name returns that of the stream that holds the messages, or "" if it is known not to exist.
+	// name returns the name of the stream that holds the messages, or "" if that stream is known
+	// not to exist.
 	name() string
 	list(ctx context.Context, f filter, ids idRange) iter.Seq2[*message, error]
 	get(ctx context.Context, id uint64) (*message, error)
 	summarize(ctx context.Context, f filter, ids idRange) ([]cause, error)
-	// apply carries out an order's action on what matches, and calls done for each message.
-	apply(ctx context.Context, o *order, f filter, ids idRange, done func(id uint64)) error
+	// apply carries out a change's action on the matching messages, and calls done for each.
+	apply(ctx context.Context, o *changeSpec, f filter, ids idRange, done func(id uint64)) error
 }
 
 // idRange includes both ends.
@@ -44,7 +45,7 @@ type message struct {
 	Snoozes int
 }
 
-// cause is the messages whose errors have one cause.
+// cause is a group of messages whose errors have the same cause.
 type cause struct {
 	Cause       string
 	Count       int
@@ -63,24 +64,26 @@ func (c *console) openQueue(ctx context.Context, p place) (queue, error) {
 // queueEnd is where a queue ended at one moment. What is stored later has a higher ID.
 type queueEnd struct {
 	LastID uint64
-	// Created tells the queue from one that is made anew, and repeats its IDs.
+	// Created distinguishes the queue from one that was deleted and created again, which would
+	// repeat its IDs.
 	Created int64
 }
 
-// queueState is a queue's end, and how many messages its stream had lost by then.
+// queueState is a queue's end, and how many messages had been removed from its stream by then.
 type queueState struct {
 	queueEnd
 	removed uint64
 }
 
-// onlyGrewSince reports that all that the queue held in an earlier state is still there.
+// onlyGrewSince reports whether every message that the queue held in an earlier state is still
+// there.
 func (s queueState) onlyGrewSince(earlier queueState) bool {
 	return s.Created == earlier.Created && s.removed == earlier.removed && s.LastID >= earlier.LastID
 }
 
-// stateOf returns the zero value for a queue whose stream does not exist.
+// stateOf reads a queue's state. It returns the zero value if the queue's stream does not exist.
 func (c *console) stateOf(ctx context.Context, q queue) (queueState, error) {
-	ctx, cancel := c.promptly(ctx)
+	ctx, cancel := c.withRequestTimeout(ctx)
 	defer cancel()
 	if q.name() == "" {
 		return queueState{}, nil

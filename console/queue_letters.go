@@ -12,7 +12,7 @@ import (
 type letterQueue struct{ letters *deadletter.Queue }
 
 func (c *console) openLetters(ctx context.Context, stream string) (queue, error) {
-	ctx, cancel := c.promptly(ctx)
+	ctx, cancel := c.withRequestTimeout(ctx)
 	defer cancel()
 	letters, err := survey.Queue(ctx, c.js, stream)
 	switch {
@@ -46,7 +46,7 @@ func (q letterQueue) summarize(ctx context.Context, f filter, ids idRange) (caus
 	return causes, err
 }
 
-func (q letterQueue) apply(ctx context.Context, o *order, f filter, ids idRange, done func(uint64)) (err error) {
+func (q letterQueue) apply(ctx context.Context, o *changeSpec, f filter, ids idRange, done func(uint64)) (err error) {
 	if o.Action == ActionDelete {
 		_, err = q.letters.PurgeEach(ctx, letterFilter(f, ids), done)
 		return err
@@ -87,4 +87,4 @@ func (noLetters) get(context.Context, uint64) (*message, error) {
 
 func (noLetters) summarize(context.Context, filter, idRange) ([]cause, error) { return nil, nil }
 
-func (noLetters) apply(context.Context, *order, filter, idRange, func(uint64)) error { return nil }
+func (noLetters) apply(context.Context, *changeSpec, filter, idRange, func(uint64)) error { return nil }

@@ -21,7 +21,7 @@ func (c *console) openConsumer(ctx context.Context, p place) (*jetstream.Consume
 }
 
 func (c *console) openRetries(ctx context.Context, p place) (retryQueue, error) {
-	ctx, cancel := c.promptly(ctx)
+	ctx, cancel := c.withRequestTimeout(ctx)
 	defer cancel()
 	consumer, err := c.openConsumer(ctx, p)
 	if err != nil {
@@ -53,7 +53,7 @@ func (q retryQueue) summarize(ctx context.Context, f filter, ids idRange) (cause
 	return causes, err
 }
 
-func (q retryQueue) apply(ctx context.Context, o *order, f filter, ids idRange, done func(uint64)) error {
+func (q retryQueue) apply(ctx context.Context, o *changeSpec, f filter, ids idRange, done func(uint64)) error {
 	each := q.retries.RunNowEach
 	if o.Action == ActionCancel {
 		each = q.retries.CancelEach

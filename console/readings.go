@@ -7,7 +7,8 @@ import (
 	"github.com/reprise-go/reprise/console/internal/cache"
 )
 
-// readings is what pages know of NATS. They read through these caches alone, so that they share each read.
+// readings holds the caches through which pages read from NATS. Pages read in no other way, so
+// concurrent pages share each read.
 type readings struct {
 	census    *cache.Cache[struct{}, *census]
 	dead      *cache.Cache[string, deadCounts]
@@ -20,36 +21,40 @@ type readings struct {
 	counts    *cache.Cache[selection, *count]
 	messages  *cache.Cache[messageRef, *messageDetail]
 
-	// A read takes one of these once its queue has answered, so that a stream that is offline holds up no other.
-	// scanning is for a whole queue, and paging for the rows of a page, which must not wait behind those.
-	scanning, paging slots
+	// These limit concurrent reads: scanning those of a whole queue, and paging those of one page
+	// of rows, which must not wait behind scans. A read acquires one only after its queue has
+	// answered, so that an offline stream holds up no other.
+	scanning, paging semaphore
 }
 
 func (c *console) newReadings() readings {
 	const moment, keys = 2 * time.Second, 64
-	// Where a read that is usually quick has been slow, a stream may have been offline, and may be back soon.
+	// Longest is short for reads that are usually quick. If one was slow, a stream may have been
+	// offline, and may be back soon.
 	quick := cache.Policy{Fresh: moment, Longest: 10 * time.Second, Keys: keys}
 	scan := cache.Policy{Fresh: moment, Longest: 2 * time.Minute, Keys: keys}
-	// An exact result must outlast the wait of a page that reloads itself without the script.
+	// An exact result must stay fresh for longer than a browser without the script waits before it
+	// reloads the page.
 	exact := cache.Policy{Fresh: 2 * moment, Exact: true, Keys: keys / 4}
 	return readings{
-		census:    cache.New(c.life, c.spawn, quick, c.takeCensus),
-		dead:      cache.New(c.life, c.spawn, cache.Policy{Fresh: moment / 2, Longest: scan.Longest, Keys: 4096}, c.countDead),
-		checkups:  cache.New(c.life, c.spawn, cache.Policy{Fresh: 30 * time.Second, Longest: time.Minute, Keys: keys}, c.examine),
-		consumers: cache.New(c.life, c.spawn, quick, c.readConsumer),
-		heldKeys:  cache.New(c.life, c.spawn, quick, c.readHeldKeys),
-		dueTimes:  cache.New(c.life, c.spawn, scan, c.readDueTimes),
-		pages:     cache.New(c.life, c.spawn, cache.Policy{Fresh: moment, Longest: 30 * time.Second, Keys: keys}, c.readPage),
-		summaries: cache.New(c.life, c.spawn, scan, c.summarize),
-		counts:    cache.New(c.life, c.spawn, exact, c.countSelection),
-		messages:  cache.New(c.life, c.spawn, exact, c.readMessage),
-		scanning:  make(slots, 3),
-		paging:    make(slots, 4),
+		census:    cache.New(c.lifetime, c.spawn, quick, c.takeCensus),
+		dead:      cache.New(c.lifetime, c.spawn, cache.Policy{Fresh: moment / 2, Longest: scan.Longest, Keys: 4096}, c.countDead),
+		checkups:  cache.New(c.lifetime, c.spawn, cache.Policy{Fresh: 30 * time.Second, Longest: time.Minute, Keys: keys}, c.examine),
+		consumers: cache.New(c.lifetime, c.spawn, quick, c.readConsumer),
+		heldKeys:  cache.New(c.lifetime, c.spawn, quick, c.readHeldKeys),
+		dueTimes:  cache.New(c.lifetime, c.spawn, scan, c.readDueTimes),
+		pages:     cache.New(c.lifetime, c.spawn, cache.Policy{Fresh: moment, Longest: 30 * time.Second, Keys: keys}, c.readPage),
+		summaries: cache.New(c.lifetime, c.spawn, scan, c.summarize),
+		counts:    cache.New(c.lifetime, c.spawn, exact, c.countSelection),
+		messages:  cache.New(c.lifetime, c.spawn, exact, c.readMessage),
+		scanning:  make(semaphore, 3),
+		paging:    make(semaphore, 4),
 	}
 }
 
-// expire has the next pages show what an order has done, and leaves the reads of other streams alone.
-func (r *readings) expire(o *order) {
+// expire drops the cached results that a change has made stale, so that the next pages show its
+// effect. Those of other streams are kept.
+func (r *readings) expire(o *changeSpec) {
 	changed := func(p place) bool { return p.Stream == o.place.Stream }
 	if r.heldKeys.Expire(changed); o.Key != "" {
 		return
@@ -64,15 +69,16 @@ func (r *readings) expire(o *order) {
 	r.messages.Expire(func(m messageRef) bool { return changed(m.place) })
 }
 
-// promptly bounds a few small requests by the time of one. The library would wait several times as long for a leader.
-func (c *console) promptly(ctx context.Context) (context.Context, context.CancelFunc) {
+// withRequestTimeout gives a few small requests together the timeout of one. The library on its own
+// would wait several times as long for a leader.
+func (c *console) withRequestTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, c.js.Timeout())
 }
 
-// slots bounds how many of something go on at once.
-type slots chan struct{}
+// semaphore limits how many operations run at once.
+type semaphore chan struct{}
 
-func (s slots) take(ctx context.Context) error {
+func (s semaphore) take(ctx context.Context) error {
 	select {
 	case s <- struct{}{}:
 		return nil
@@ -81,4 +87,4 @@ func (s slots) take(ctx context.Context) error {
 	}
 }
 
-func (s slots) free() { <-s }
+func (s semaphore) free() { <-s }

@@ -51,7 +51,7 @@ func refusalOf(err error) *refusalError {
 	}
 }
 
-// isGone reports a stream, a consumer or a message that does not exist.
+// isGone reports whether err says that a stream, a consumer or a message does not exist.
 func isGone(err error) bool {
 	return errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrConsumerNotFound) || isMessageGone(err)
 }
@@ -60,16 +60,18 @@ func isMessageGone(err error) bool {
 	return errors.Is(err, deadletter.ErrLetterNotFound) || errors.Is(err, retries.ErrRetryNotFound)
 }
 
-// isUnreadable reports a stored message that was passed over, where nothing worse has happened.
+// isUnreadable reports whether err is about stored messages that could not be decoded, and not
+// about a transient failure.
 func isUnreadable(err error) bool {
 	return (errors.Is(err, deadletter.ErrDamaged) || errors.Is(err, deadletter.ErrUnknownVersion)) && !jetstream.IsTransient(err)
 }
 
 func isTooLate(err error) bool { return errors.Is(err, retries.ErrTooLate) }
 
-// without returns an error, which may be nil, less those of its joined parts that match.
+// without returns err with the joined parts that match removed. err may be nil.
 func without(err error, matches func(error) bool) error {
-	// An error with several %w has parts too, but words of its own between them.
+	// Only take apart the result of errors.Join. An error with several %w also has parts, but has
+	// its own text between them.
 	joined, ok := err.(interface{ Unwrap() []error })
 	if ok && errors.Join(joined.Unwrap()...).Error() == err.Error() {
 		var rest []error
@@ -84,7 +86,7 @@ func without(err error, matches func(error) bool) error {
 	return err
 }
 
-var operatorsWords = strings.NewReplacer("reprise: ", "", "jetstream: ", "", "deadletter: ", "", "retries: ", "", context.DeadlineExceeded.Error(), "no answer in time")
+var errorRewriter = strings.NewReplacer("reprise: ", "", "jetstream: ", "", "deadletter: ", "", "retries: ", "", context.DeadlineExceeded.Error(), "no answer in time")
 
 // describe returns an error's text for a person who does not know the library's packages, or "" for nil.
 func describe(err error) string {
@@ -92,7 +94,7 @@ func describe(err error) string {
 		return ""
 	}
 	// A joined error may repeat its cause on a line of its own.
-	parts := slices.CompactFunc(strings.Split(operatorsWords.Replace(err.Error()), "\n"), func(a, b string) bool {
+	parts := slices.CompactFunc(strings.Split(errorRewriter.Replace(err.Error()), "\n"), func(a, b string) bool {
 		return strings.HasSuffix(a, b) || strings.HasSuffix(b, a)
 	})
 	return clip(strings.Join(parts, "; "), 1000)

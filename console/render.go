@@ -22,7 +22,8 @@ import (
 //go:embed templates assets
 var files embed.FS
 
-// How soon a page that is live asks again, in milliseconds: when it waits for something, and otherwise.
+// How soon a live page refreshes, in milliseconds: refreshSoon while it waits for data, and
+// otherwise refreshLater.
 const refreshSoon, refreshLater = 700, 3000
 
 // page is what a template gets.
@@ -37,19 +38,21 @@ type frame struct {
 	// Owner is the stream or the consumer that the page is about, and Tab names the page among its tabs.
 	Owner place
 	Tab   string
-	// Live has the script keep the page up to date.
+	// Live makes the page's script refresh it.
 	Live bool
 
-	// render fills in the rest. View is the name of the template.
+	// render fills in the remaining fields. View is the name of the template.
 	View, AssetVersion string
 	Links              links
 	Place              place
 	ReadOnly           bool
-	// Offline says that NATS is unreachable, and Closed that it stays so.
+	// Offline is true while NATS is unreachable. Closed is true if the console has stopped, so that
+	// it will stay so.
 	Offline, Closed bool
 	// Running counts the changes that are under way.
 	Running int
-	// Refresh is the script's wait, or 0 for none. Reload has a browser without the script reload the page.
+	// Refresh is how long the script waits before it refreshes, or 0 for never. Reload makes a
+	// browser without the script reload the page.
 	Refresh int
 	Reload  bool
 }
@@ -75,16 +78,16 @@ func (v *visit) complete(f *frame, view string) {
 	if v.status == http.StatusForbidden {
 		return
 	}
-	f.Offline, f.Closed = v.offline, v.life.Err() != nil
+	f.Offline, f.Closed = v.offline, v.lifetime.Err() != nil
 	for _, ch := range v.changes.newestFirst() {
-		if ch.running() && v.may(ActionView, ch.order.place.Stream) {
+		if ch.running() && v.may(ActionView, ch.spec.place.Stream) {
 			f.Running++
 		}
 	}
 	if !f.Live {
 		return
 	}
-	f.Reload = v.lacking || v.offline || v.status == http.StatusServiceUnavailable
+	f.Reload = v.incomplete || v.offline || v.status == http.StatusServiceUnavailable
 	if f.Refresh = refreshLater; f.Reload || v.updating {
 		f.Refresh = refreshSoon
 	}
@@ -100,8 +103,8 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 	return sets
 })
 
-// Text from outside passes through "line" or "lines", which show the characters that
-// would reorder or hide it. html/template then keeps it from being markup.
+// Untrusted text must pass through "line" or "lines", which make visible the characters that could
+// reorder or hide text. html/template then escapes any markup.
 var templateFuncs = template.FuncMap{
 	"line":    plain.Line,
 	"lines":   plain.Block,
@@ -119,7 +122,8 @@ var templateFuncs = template.FuncMap{
 // wholeOf lets a template pass a count of any integer type.
 func wholeOf(n reflect.Value) uint64 { return n.Convert(reflect.TypeFor[uint64]()).Uint() }
 
-// assetVersion is in the address of each asset, so that a browser can keep those until they change.
+// assetVersion is a hash of the assets. It is in each asset's URL, so that a browser can cache them
+// until they change.
 var assetVersion = sync.OnceValue(func() string {
 	sum := sha256.New()
 	names, _ := fs.Glob(files, "assets/*") // The pattern is valid.
@@ -130,7 +134,8 @@ var assetVersion = sync.OnceValue(func() string {
 	return fmt.Sprintf("%.6x", sum.Sum(nil))
 })
 
-// assetTypes does not leave the types to the system's tables, since a browser refuses a script with a wrong one.
+// assetTypes has the content types of the assets. We do not rely on the system's MIME tables,
+// because a browser refuses a script with a wrong type.
 var assetTypes = map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
@@ -141,7 +146,8 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", assetTypes[path.Ext(name)])
-	// In a deploy, an older process may be asked for the assets of a newer one.
+	// Allow caching only for our own version: during a deploy, an older process may be asked for
+	// the assets of a newer one.
 	if r.URL.Query().Get("v") == assetVersion() {
 		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
 	}

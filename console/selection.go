@@ -7,12 +7,12 @@ import (
 	"strings"
 )
 
-// The values of the field "scope". It is never left out, so that a selection in which
-// nothing is ticked cannot pass for everything.
+// The values of the form field "scope". It is required, so that a selection with nothing ticked
+// cannot be mistaken for "all".
 const scopeAll, scopeTicked = "all", "ticked"
 
-// selection is what an action applies to: the messages with some IDs, or with none, all
-// that match the filter. With IDs, the filter only says which list to go back to.
+// selection is what an action applies to: the messages with the given IDs, or if there are no IDs,
+// all that match the filter. With IDs, the filter only says which list to return to.
 type selection struct {
 	search
 	ids idList

@@ -7,25 +7,26 @@ import (
 	"strings"
 )
 
-// A summary keeps so many causes, and shows so many of those at first.
+// A summary keeps keptCauses causes, and a page shows leadingCauses of them at first.
 const keptCauses, leadingCauses = 50, 5
 
-// summary is what matches a search, by cause.
+// summary counts the messages that match a search, by cause.
 type summary struct {
 	// End is the queue's state before it was read. What was stored later is not counted.
 	End   queueState
 	Total int
-	// Causes has the largest, and Others counts the messages of the rest.
+	// Causes has the largest groups. Others counts the messages in the remaining groups.
 	Causes []cause
 	Others int
-	// Unreadable tells of stored messages that were left out.
+	// Unreadable is the error for any stored messages that could not be read, and are left out.
 	Unreadable string
 }
 
 // Leading returns the largest few causes.
 func (s summary) Leading() []cause { return s.Causes[:min(len(s.Causes), leadingCauses)] }
 
-// summarize reads only what is new, if an earlier summary of the rest still holds.
+// summarize returns the summary of a search. If a cached summary is still valid, it reads only the
+// messages that are newer.
 func (c *console) summarize(ctx context.Context, s search) (summary, error) {
 	q, err := c.openQueue(ctx, s.place)
 	if err != nil {
@@ -52,7 +53,8 @@ func (c *console) summarize(ctx context.Context, s search) (summary, error) {
 	return known.with(causes), nil
 }
 
-// reusableSummary returns an earlier summary of a search, or of one for all causes, or else an empty one.
+// reusableSummary returns a cached summary that is still valid for a search, or else an empty one.
+// For a search with a cause, it can also use the summary of the same search without that cause.
 func (c *console) reusableSummary(s search, now queueState) summary {
 	if s.filter.State != "" { // A retry of an ordered key changes its state by the clock alone.
 		return summary{}
@@ -64,9 +66,11 @@ func (c *console) reusableSummary(s search, now queueState) summary {
 	return known
 }
 
-// reusedAt returns the summary if it can be carried on to a later state of its queue, and else an empty one.
+// reusedAt returns s if it can be extended to a later state of its queue, and otherwise an empty
+// summary.
 func (s summary) reusedAt(now queueState) summary {
-	// A new message may have one of the causes that were not kept.
+	// A summary that has dropped some causes cannot be extended, because a new message may have one
+	// of them.
 	if !now.onlyGrewSince(s.End) || s.Others > 0 && now != s.End {
 		return summary{}
 	}
@@ -96,7 +100,8 @@ func (s summary) with(newer []cause) summary {
 		c.Consumers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(all[i].Consumers, c.Consumers))))
 		all[i] = c
 	}
-	// Beyond thousands of causes, the library adds a group for the rarest that no filter selects.
+	// With thousands of causes, the library merges the rarest into a group that no filter selects.
+	// Count those under Others.
 	all = slices.DeleteFunc(all, func(c cause) bool { return c.Cause == "(other causes)" })
 	slices.SortFunc(all, func(a, b cause) int { return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.Cause, b.Cause)) })
 	s.Causes, s.Others = slices.Clone(all[:min(len(all), keptCauses)]), s.Total

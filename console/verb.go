@@ -5,11 +5,12 @@ import "slices"
 // verb has the words for an action.
 type verb struct {
 	Action Action
-	// Label is on its button. Doing and Done tell of it while it runs, and afterwards.
+	// Label is the text of the action's button. Doing describes the action while it runs, and Done
+	// afterwards.
 	Label, Doing, Done string
 	// Effect is what a person should know before agreeing to it.
 	Effect string
-	// Removes says that it cannot be undone.
+	// Removes is true if the action cannot be undone.
 	Removes bool
 }
 
@@ -41,7 +42,7 @@ var verbs = map[Action]verb{
 
 var keyActions = []Action{ActionPauseKey, ActionResumeKey, ActionCloseBreaker}
 
-// On returns the label with what it applies to.
+// On returns the label together with its object, such as "Run 3 retries now".
 func (v verb) On(what string) string {
 	switch v.Action {
 	case ActionRunNow:
@@ -56,7 +57,8 @@ func (v verb) On(what string) string {
 // HasRate reports whether the action goes at a chosen rate.
 func (v verb) HasRate() bool { return v.Action == ActionReplay || v.Action == ActionRepublish }
 
-// buttons returns those that the visitor gets beside the page's messages. Republish has none where the page that asks before a replay leads to it.
+// buttons returns the action buttons that the visitor gets beside the page's messages. Republish
+// has no button if the visitor may replay, because the confirmation page of a replay links to it.
 func (v *visit) buttons() (buttons []verb) {
 	for _, action := range messageActions(v.place) {
 		if v.may(action, v.place.Stream) && (action != ActionRepublish || !v.may(ActionReplay, v.place.Stream)) {
@@ -74,7 +76,8 @@ func messageActions(p place) []Action {
 	return []Action{ActionRunNow, ActionCancel}
 }
 
-// chosenAction returns the action that a request names, if it is among some and the visitor may take it.
+// chosenAction returns the action that a request names. It fails unless the action is in among and
+// the visitor may take it.
 func (v *visit) chosenAction(among []Action) (Action, error) {
 	action := Action(v.request.Form.Get("action"))
 	if !slices.Contains(among, action) {

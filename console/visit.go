@@ -8,36 +8,38 @@ import (
 	"github.com/reprise-go/reprise/console/internal/cache"
 )
 
-// patience is how long a page waits for NATS. What takes longer arrives with a refresh.
-const patience = 500 * time.Millisecond
+// pageWait is how long a page waits for NATS. Data that takes longer arrives with a refresh.
+const pageWait = 500 * time.Millisecond
 
-// visit is one request.
+// visit is the state of one HTTP request.
 type visit struct {
 	*console
 	response http.ResponseWriter
 	request  *http.Request
 	// place has the stream and the consumer in the path, if any.
 	place place
-	// patient ends when the page must go out.
-	patient context.Context
-	// answers has what Config.Authorize has said.
-	answers map[Access]bool
+	// pageCtx ends when the page must be sent, whether or not its data is complete.
+	pageCtx context.Context
+	// authorized caches the results of Config.Authorize.
+	authorized map[Access]bool
 
 	// offline says that there is no link to NATS.
 	offline bool
-	// lacking says that a part of the page has nothing to show yet, and updating that one is being read anew.
-	lacking, updating bool
+	// incomplete is true if a part of the page has no data yet. updating is true if a part is being
+	// read again.
+	incomplete, updating bool
 	// status is that of the worst failure in a part of the page, or 0.
 	status int
 }
 
-// visits makes a handler of serve, which only runs for a visitor who may see the stream, or the change, in the path.
+// visits turns serve into a handler. serve runs only if the visitor may see the stream, or the
+// change, that the path names.
 func (c *console) visits(serve func(*visit) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		patient, cancel := context.WithTimeout(r.Context(), patience)
+		pageCtx, cancel := context.WithTimeout(r.Context(), pageWait)
 		defer cancel()
 		v := &visit{
-			console: c, response: w, request: r, patient: patient, answers: make(map[Access]bool),
+			console: c, response: w, request: r, pageCtx: pageCtx, authorized: make(map[Access]bool),
 			place: place{r.PathValue("stream"), r.PathValue("consumer")}, offline: !c.online(),
 		}
 		if err := v.admit(serve); err != nil {
@@ -49,7 +51,7 @@ func (c *console) visits(serve func(*visit) error) http.Handler {
 func (v *visit) admit(serve func(*visit) error) error {
 	concerned := v.place.Stream
 	if ch, err := v.findChange(v.request.PathValue("change")); err == nil {
-		concerned = ch.order.place.Stream
+		concerned = ch.spec.place.Stream
 	}
 	if err := v.require(ActionView, concerned); err != nil {
 		return err
@@ -57,7 +59,8 @@ func (v *visit) admit(serve func(*visit) error) error {
 	if err := v.place.check(); err != nil {
 		return err
 	}
-	// A part of a filter that is passed over would widen it.
+	// Refuse a query that does not parse completely: ignoring a part of a filter would make it
+	// match more.
 	if err := v.request.ParseForm(); err != nil {
 		return badRequest("The request cannot be read: %v.", err)
 	}
@@ -75,11 +78,11 @@ type part[V any] struct {
 	partState
 }
 
-// partState says how far a part has come.
+// partState says whether a part has been read, and when.
 type partState struct {
 	// At is when the value was read, or zero if there is none yet.
 	At time.Time
-	// Failure says why it could not be read, or read anew.
+	// Failure says why the last read failed, if it did.
 	Failure           string
 	Offline, Updating bool
 
@@ -92,21 +95,21 @@ func (s partState) Ready() bool { return !s.At.IsZero() }
 // Old reports whether the value is old enough for the page to say so.
 func (s partState) Old() bool { return s.Ready() && time.Since(s.At) > 10*time.Second }
 
-// start begins to read a part, so that the reads of one page run side by side.
+// start begins to read a part, so that the reads of one page run concurrently.
 func start[K comparable, V any](v *visit, from *cache.Cache[K, V], key K) {
 	if !v.offline {
 		from.Start(key)
 	}
 }
 
-// read returns a part, as far as it has come when the page's patience ends.
+// read returns a part. If its data is not ready within pageWait, it returns what the cache has.
 func read[K comparable, V any](v *visit, from *cache.Cache[K, V], key K) part[V] {
-	return readUntil(v.patient, v, from, key)
+	return readUntil(v.pageCtx, v, from, key)
 }
 
-// glance is read for a part that is known to be slow, and is not waited for.
-func glance[K comparable, V any](v *visit, from *cache.Cache[K, V], key K) part[V] {
-	brief, cancel := context.WithTimeout(v.patient, patience/5)
+// readBriefly is like read for a part that is known to be slow. It waits only a moment.
+func readBriefly[K comparable, V any](v *visit, from *cache.Cache[K, V], key K) part[V] {
+	brief, cancel := context.WithTimeout(v.pageCtx, pageWait/5)
 	defer cancel()
 	return readUntil(brief, v, from, key)
 }
@@ -125,6 +128,6 @@ func readUntil[K comparable, V any](ctx context.Context, v *visit, from *cache.C
 		state.Failure, v.status = failure.Detail, max(v.status, failure.Status)
 	}
 	v.updating = v.updating || r.Pending
-	v.lacking = v.lacking || !state.Ready() && r.Err == nil
+	v.incomplete = v.incomplete || !state.Ready() && r.Err == nil
 	return part[V]{r.Value, state}
 }

@@ -113,7 +113,8 @@ func (c *Cluster) metaLeader(ctx context.Context) (*Server, raft, error) {
 	return nil, raft{}, errors.New("JetStream has no leader")
 }
 
-// leader believes only the server that names itself: the others may be behind.
+// leader returns the server that leads a group. Only a server that names itself as the leader is
+// believed, because the others' view may be out of date.
 func (c *Cluster) leader(ctx context.Context, g group) (*Server, replica, error) {
 	obstacle := errors.New("no running server has it")
 	for _, s := range c.running() {
@@ -138,8 +139,8 @@ func (c *Cluster) leader(ctx context.Context, g group) (*Server, replica, error)
 	return nil, replica{}, obstacle
 }
 
-// reaches fails until the other servers route the subject to the leader. A leader
-// subscribes a moment after it is elected, and until then there are no responders.
+// reaches fails until every other server routes the subject to the leader. A leader subscribes a
+// moment after it is elected, and until then requests get "no responders".
 func (c *Cluster) reaches(ctx context.Context, leader *Server, subject string) error {
 	type route struct {
 		Remote   string   `json:"remote_name"`

@@ -40,8 +40,8 @@ func (l *logTail) since(mark int64) string {
 	return string(l.text[max(mark-l.dropped, 0):])
 }
 
-// logger is an embedded server's way to the log. It keeps the first fatal
-// message, after which the server stops starting but does not return an error.
+// logger is the logger of an embedded server. It also keeps the first fatal message, because after
+// one the server abandons its start without returning an error.
 type logger struct {
 	tail  *logTail
 	fatal chan string

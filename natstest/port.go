@@ -8,22 +8,22 @@ import (
 	"testing"
 )
 
-// Ports come from below the range that systems give to outgoing connections and
-// to listeners on port 0, so neither takes one while its server is stopped.
+// Ports come from below the ephemeral range, which systems use for outgoing connections and for
+// listeners on port 0. So neither of those takes a server's port while the server is stopped.
 const (
 	firstPort = 20000
 	portCount = 12000
 )
 
-// port is a reserved TCP port. The UDP port of the same number is the lock: it
-// holds across processes, and the system releases it if the holder dies.
+// port is a reserved TCP port. We hold the UDP port of the same number as a lock: that works across
+// processes, and the system releases it if the holder dies.
 type port struct {
 	number int
 	lock   *net.UDPConn
 }
 
-// ReservePort returns a free loopback TCP port that no other user of this package
-// gets until the test ends. It serves for a leaf node or gateway listener.
+// ReservePort returns a free loopback TCP port that no other user of this package gets until the
+// test ends. Use it for a leaf node or gateway listener.
 func ReservePort(tb testing.TB) int {
 	tb.Helper()
 	p, err := reservePort()

@@ -11,11 +11,11 @@ import (
 	"github.com/reprise-go/reprise/internal/wire"
 )
 
-// errRefused marks an answer that would be the same if asked again.
+// errRefused marks a failure that a retry would not change.
 var errRefused = errors.New("the server refused")
 
-// request calls the JetStream API over a connection of its own. It does not use
-// the client, which is what these servers are there to test.
+// request calls the JetStream API over a connection of its own. It does not use this module's
+// client, since that is the code under test.
 func (c *child) request(ctx context.Context, api, body string) error {
 	const inbox = "_INBOX.natstest"
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

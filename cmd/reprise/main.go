@@ -1,6 +1,5 @@
-// Command reprise looks after the retries and the dead letters of JetStream
-// consumers. Run "reprise demo" to see the library at work, and "reprise help"
-// for the rest.
+// Command reprise inspects and manages the retries and the dead letters of JetStream consumers. Run
+// "reprise demo" to see the library at work, and "reprise help" for the rest.
 package main
 
 import (
@@ -20,7 +19,7 @@ func main() {
 		interrupts = append(interrupts, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), interrupts...)
-	// The first signal stops the command in good order, and a second ends it at once.
+	// The first signal stops the command gracefully, and a second ends it at once.
 	context.AfterFunc(ctx, stop)
 	os.Exit(cli.Run(ctx, os.Args[1:], cli.ProcessEnv()))
 }

@@ -1,6 +1,6 @@
-// Bridge keeps nats.go for the connection and the fetching, and takes Reprise's final-ack
-// guard, pacing, timing and backoff policies for the acks. It starts a server of its own,
-// and ends when its order is shipped:
+// Bridge shows how to use nats.go for the connection and for fetching, and Reprise for the acks.
+// The acks then get Reprise's check for a second final ack, its pacing and timing of delayed NAKs,
+// and its backoff policies. It starts a server of its own, and ends when its order is shipped:
 //
 //	go run ./examples/bridge
 package main
@@ -65,7 +65,8 @@ func run(ctx context.Context, out io.Writer) error {
 }
 
 func shipOrder(ctx context.Context, out io.Writer, consumer natsjs.Consumer, bridge *jetstream.Bridge) error {
-	// A bridge renews no lease, so no message waits in a buffer. The iterator lasts through outages.
+	// A bridge sends no progress acks, so pull one message at a time: none should wait in a buffer.
+	// The iterator keeps going through outages.
 	messages, err := consumer.Messages(natsjs.PullMaxMessages(1), natsjs.WithMessagesErrOnMissingHeartbeat(false))
 	if err != nil {
 		return err
@@ -80,7 +81,8 @@ func shipOrder(ctx context.Context, out io.Writer, consumer natsjs.Consumer, bri
 		if err != nil {
 			return err
 		}
-		// Every failure is retried. To give a message up, store a copy first: a TERM keeps none.
+		// Every failure is retried. To give up on a message, store a copy first, because a TERM
+		// keeps none.
 		if result := ship(out, m); result != nil {
 			if err := m.NakWithDelay(policy.Delay(ack.Attempt{N: int(m.Metadata().NumDelivered), Err: result})); err != nil {
 				log.Print(err) // The message comes back when its lease ends.

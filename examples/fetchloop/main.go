@@ -58,7 +58,7 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	// A service would pass ctx itself.
+	// The example stops once the consumer is idle. A service would pass ctx itself.
 	untilIdle, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
@@ -81,7 +81,7 @@ func run(ctx context.Context, out io.Writer) error {
 // loop returns nil when ctx ends, and an error if the consumer or the connection is gone for good.
 func loop(ctx context.Context, consumer *jetstream.Consumer, dead *deadletter.Queue, handle func(*jetstream.Msg) error) error {
 	for ctx.Err() == nil {
-		// Renew keeps the batch ours, however long it takes.
+		// Renew sends progress acks, so the batch is not redelivered however long it takes.
 		batch, err := consumer.Fetch(ctx, 10, &jetstream.FetchOptions{Eager: true, Renew: true})
 		switch {
 		case err == nil || ctx.Err() != nil:

@@ -1,6 +1,6 @@
-// Ledger posts entries to accounts, each account's in order. One account is locked for a
-// while: its entries wait, and the others' go on. It brings its own NATS server. The worker
-// is in worker.go; this file has the books and sets the stage.
+// Ledger posts entries to accounts, each account's entries in order. One account is locked for a
+// while: its entries wait, while those of the others go on. It starts a server of its own. The
+// worker is in worker.go; this file has the books and the set-up.
 //
 //	go run ./examples/ledger
 package main

@@ -9,8 +9,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 )
 
-// work is the whole worker. It gives nothing up, so an account waits for its entry that fails.
-// Run as many as you like: one is active, and the others stand by.
+// work is the whole worker. It never gives up on an entry, so an account waits until its failed
+// entry succeeds. Run as many workers as you like: one is active, and the others stand by.
 func work(ctx context.Context, js *jetstream.Client, post worker.Handler) error {
 	consumer, err := worker.CreateConsumer(ctx, js, "LEDGER", "poster")
 	if err != nil {

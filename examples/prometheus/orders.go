@@ -15,7 +15,7 @@ import (
 	"github.com/reprise-go/reprise/telemetry"
 )
 
-// serveOrders is the application. Each mention of tel adds some metrics.
+// serveOrders is the application. Each use of tel adds some metrics.
 func serveOrders(ctx context.Context, url string, tel *telemetry.Telemetry) error {
 	nc, err := reprise.Connect(ctx, url, &reprise.Config{OnEvent: tel.OnEvent})
 	if err != nil {

@@ -1,7 +1,7 @@
 // Webhook delivers events to the HTTP endpoints of many tenants. One endpoint hangs, one is down,
-// one asks for a pause and one is gone, and none of them holds up the healthy one. It brings its
-// own NATS server and its own endpoints, and ends with the replay of a dead letter. The worker
-// is in worker.go; this file only sets the stage.
+// one asks for a pause and one is gone, and none of them holds up the healthy one. It starts its
+// own NATS server and endpoints, and ends with the replay of a dead letter. The worker is in
+// worker.go; this file is only the set-up.
 //
 //	go run ./examples/webhook
 package main
@@ -31,7 +31,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	slog.SetLogLoggerLevel(slog.LevelError) // The show has its own narration.
+	slog.SetLogLoggerLevel(slog.LevelError) // The example prints its own account of events.
 	err := run(ctx, os.Stdout)
 	stop()
 	if err != nil {
@@ -73,7 +73,8 @@ func run(ctx context.Context, out io.Writer) error {
 	return errors.Join(<-worked, err)
 }
 
-// events has the tenant of each event. Those of "slow" alone could take every slot of the worker.
+// events has the tenant of each event. Without a limit per key, those of "slow" would take every
+// slot of the worker.
 var events = slices.Concat(slices.Repeat([]string{"slow"}, 10), slices.Repeat([]string{"down"}, 4), []string{"busy", "broken", "healthy"})
 
 // show plays the tenants' endpoints, the publisher and the operator.

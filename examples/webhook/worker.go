@@ -25,7 +25,8 @@ func deliver(baseURL string) worker.Handler {
 		if err != nil {
 			return ack.Permanent(err)
 		}
-		// Delivery is at least once. The origin stays the same through retries and replays.
+		// Delivery is at least once. The stream and the sequence stay the same through retries and
+		// replays, so they make a good idempotency key.
 		req.Header.Set("Idempotency-Key", fmt.Sprint(m.Metadata().Stream, "-", m.Metadata().StreamSeq))
 		resp, err := http.DefaultClient.Do(req)
 		if err != nil {
@@ -38,7 +39,7 @@ func deliver(baseURL string) worker.Handler {
 		case resp.StatusCode/100 == 2:
 			return nil
 		case asked && resp.StatusCode == http.StatusTooManyRequests:
-			return ack.Snooze(min(delay, time.Hour), err) // The endpoint is well, so this costs no attempt.
+			return ack.Snooze(min(delay, time.Hour), err) // The endpoint works, so this uses up no attempt.
 		case asked:
 			return ack.RetryAfter(min(delay, time.Hour), err)
 		case resp.StatusCode >= 500, resp.StatusCode == http.StatusTooManyRequests, resp.StatusCode == http.StatusRequestTimeout:
@@ -48,7 +49,7 @@ func deliver(baseURL string) worker.Handler {
 	}
 }
 
-// work is the whole worker. Its delays are short for the sake of the show.
+// work is the whole worker. Its delays are short so that the example ends soon.
 func work(ctx context.Context, js *jetstream.Client, baseURL string, narrator worker.Hook) error {
 	consumer, err := worker.CreateConsumer(ctx, js, "HOOKS", "sender")
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package cache lets any number of pages share one read of something slow. A read runs in
-// the background, so a page can leave without it, and the next page finds its result.
+// Package cache lets any number of pages share one slow read. A read runs in the background, so a
+// page can be sent without its result, and the next page finds it.
 package cache
 
 import (
@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// restFactor keeps the reads of one key to a small share of the time: a result
-	// serves so many times as long as it took to read.
-	restFactor = 8
-	// retryAfter is how long a failure serves.
+	// A result stays fresh for freshFactor times as long as it took to read. That keeps the reads
+	// of one key to a small share of the time.
+	freshFactor = 8
+	// retryAfter is how long a failure is cached.
 	retryAfter = time.Second
 	// abandonAfter is how long a read goes on when nobody asks for it any more.
 	abandonAfter = 15 * time.Second
@@ -20,9 +20,10 @@ const (
 
 // Policy says how a cache spends time and memory.
 type Policy struct {
-	// A result serves for Fresh before it is read again, or if it was slow to read, for up to Longest.
+	// A result is used for Fresh before it is read again. One that was slow to read is used for
+	// longer, up to Longest.
 	Fresh, Longest time.Duration
-	// Exact has a result that is too old no longer serve while the next is read.
+	// Exact discards a stale result when the next read starts, instead of returning it meanwhile.
 	Exact bool
 	// Keys is how many keys are remembered, and so how many can be read at once.
 	Keys int
@@ -30,21 +31,22 @@ type Policy struct {
 
 // Reading is what is known of a key at one moment.
 type Reading[V any] struct {
-	// Value is the last that was read, and At is when that read began. At is zero if there is none.
+	// Value is the result of the last successful read, and At is when that read began. At is zero
+	// if there has been none.
 	Value V
 	At    time.Time
 	// Err is set if the last read has failed.
 	Err error
-	// Pending says that a newer result is due.
+	// Pending is true if the result is stale, or is being read again.
 	Pending bool
 }
 
 // Cache holds the readings of some keys. It is safe for many goroutines.
 type Cache[K comparable, V any] struct {
-	life   context.Context
-	spawn  func(func())
-	policy Policy
-	load   func(context.Context, K) (V, error)
+	lifetime context.Context
+	spawn    func(func())
+	policy   Policy
+	load     func(context.Context, K) (V, error)
 
 	mu      sync.Mutex
 	entries map[K]*entry[V]
@@ -66,9 +68,10 @@ type read struct {
 	abandon *time.Timer
 }
 
-// New returns a cache that calls load on goroutines from spawn, with contexts that end with life.
-func New[K comparable, V any](life context.Context, spawn func(func()), p Policy, load func(context.Context, K) (V, error)) *Cache[K, V] {
-	return &Cache[K, V]{life: life, spawn: spawn, policy: p, load: load, entries: make(map[K]*entry[V])}
+// New returns a cache that calls load on goroutines that spawn starts. The contexts of those calls
+// end with lifetime.
+func New[K comparable, V any](lifetime context.Context, spawn func(func()), p Policy, load func(context.Context, K) (V, error)) *Cache[K, V] {
+	return &Cache[K, V]{lifetime: lifetime, spawn: spawn, policy: p, load: load, entries: make(map[K]*entry[V])}
 }
 
 // Start begins to read a key, unless its result is fresh or on its way.
@@ -78,14 +81,14 @@ func (c *Cache[K, V]) Start(key K) {
 	c.start(key)
 }
 
-// Get is Start that waits for the result until ctx ends. It does not wait if it has an
-// older result, and the last read took longer than ctx has left.
+// Get is like Start, but also waits for the result until ctx ends. It does not wait if it has an
+// older result and the last read took longer than ctx has left.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) Reading[V] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.start(key)
 	deadline, bounded := ctx.Deadline()
-	if hopeless := bounded && !e.last.At.IsZero() && e.took > time.Until(deadline); e.read != nil && !hopeless {
+	if tooSlow := bounded && !e.last.At.IsZero() && e.took > time.Until(deadline); e.read != nil && !tooSlow {
 		c.await(ctx, e.read)
 	}
 	return e.reading()
@@ -101,7 +104,7 @@ func (c *Cache[K, V]) Peek(key K) Reading[V] {
 	return Reading[V]{}
 }
 
-// Expire has some keys read anew when they are next asked for. Their reads that are under way are dropped.
+// Expire marks the keys for which changed returns true as stale, and cancels their running reads.
 func (c *Cache[K, V]) Expire(changed func(K) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -135,7 +138,7 @@ func (c *Cache[K, V]) await(ctx context.Context, r *read) {
 	select {
 	case <-r.done:
 	case <-ctx.Done():
-	case <-c.life.Done():
+	case <-c.lifetime.Done():
 	}
 	c.mu.Lock()
 	r.waiters--
@@ -155,7 +158,7 @@ func (c *Cache[K, V]) start(key K) *entry[V] {
 	if e.freshUntil = (time.Time{}); c.policy.Exact {
 		e.last = Reading[V]{Err: e.last.Err}
 	}
-	ctx, cancel := context.WithCancel(c.life)
+	ctx, cancel := context.WithCancel(c.lifetime)
 	r := &read{cancel: cancel, done: make(chan struct{})}
 	r.abandon = time.AfterFunc(abandonAfter, func() { c.abandonUnwanted(e, r) })
 	e.read = r
@@ -184,7 +187,7 @@ func (c *Cache[K, V]) abandonUnwanted(e *entry[V], r *read) {
 	defer c.mu.Unlock()
 	switch {
 	case e.read != r:
-	case c.life.Err() == nil && (r.waiters > 0 || time.Since(e.asked) < abandonAfter):
+	case c.lifetime.Err() == nil && (r.waiters > 0 || time.Since(e.asked) < abandonAfter):
 		r.abandon.Reset(abandonAfter)
 	default:
 		e.dropRead()
@@ -206,5 +209,5 @@ func (c *Cache[K, V]) run(ctx context.Context, key K, e *entry[V], r *read) {
 		return
 	}
 	e.last, e.took = Reading[V]{Value: value, At: began}, time.Since(began)
-	e.freshUntil = time.Now().Add(max(c.policy.Fresh, min(restFactor*e.took, c.policy.Longest)))
+	e.freshUntil = time.Now().Add(max(c.policy.Fresh, min(freshFactor*e.took, c.policy.Longest)))
 }

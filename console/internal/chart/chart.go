@@ -44,7 +44,8 @@ func Points[V any](history []Sample[V], series func(V) uint64, top uint64) strin
 	return strings.TrimSpace(points.String())
 }
 
-// Share returns a part of a whole in percent. A part that is not 0 stays large enough to be seen.
+// Share returns part as a percentage of whole. A part that is not 0 gives at least 1, so that it
+// stays visible.
 func Share(part, whole uint64) float64 {
 	if part == 0 {
 		return 0

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A history spans Window at most, in so many samples.
+// A history covers at most Window, with at most mostSamples samples.
 const (
 	Window      = time.Hour
 	mostSamples = 120
@@ -17,8 +17,9 @@ type Sample[V any] struct {
 	Value V
 }
 
-// Extend returns a history with one more sample, and leaves the old one as it is. To stay
-// within its bounds it drops what is too old, and then the sample that is missed least.
+// Extend returns a history with one more sample, and does not modify the old one. To stay within
+// the bounds it drops samples that are too old, and then the one whose removal leaves the smallest
+// gap.
 func Extend[V any](history []Sample[V], next Sample[V]) []Sample[V] {
 	for len(history) > 0 && next.At.Sub(history[0].At) > Window {
 		history = history[1:]

@@ -32,18 +32,19 @@ func Up[T any](read Reader[T], first, last uint64, n int) (items []Item[T], _ er
 	return items, nil
 }
 
-// Down returns the highest n items from 1 to last, in order. It reads spans that grow
-// while they hold too few, and leaves one that holds far too many for its upper half.
+// Down returns the highest n items from 1 to last, in ascending order. It reads spans of IDs from
+// last downwards, and makes them larger while they hold too few items. If a span holds far too
+// many, it stops reading it and searches the upper half of what remains.
 func Down[T any](read Reader[T], last uint64, n int) (items []Item[T], _ error) {
 	const growth = 4
 	tooMany := 2 * n
-	// crowd is what was read of the span that was left last, and floor is its highest ID.
-	// It is more than a page, so only what lies above it remains to be searched.
-	var crowd []Item[T]
+	// dense holds what was read of the last span that had too many items, and floor is its highest
+	// ID. It is more than a page, so only IDs above floor remain to be searched.
+	var dense []Item[T]
 	var floor uint64
 	for span := uint64(n); last > floor && len(items) < n; {
 		span = min(span, last-floor)
-		if crowd != nil {
+		if dense != nil {
 			span = min(span, max((last-floor)/2, uint64(n)))
 		}
 		found, err := Up(read, last-span+1, last, tooMany)
@@ -51,12 +52,12 @@ func Down[T any](read Reader[T], last uint64, n int) (items []Item[T], _ error) 
 			return nil, err
 		}
 		if len(found) == tooMany {
-			crowd, floor = found, found[tooMany-1].ID
+			dense, floor = found, found[tooMany-1].ID
 			continue
 		}
 		items, last = slices.Concat(found, items), last-span
 		span = max(span, span*growth) // The product may overflow.
 	}
-	items = slices.Concat(crowd, items)
+	items = slices.Concat(dense, items)
 	return items[max(len(items)-n, 0):], nil
 }

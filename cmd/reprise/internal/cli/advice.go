@@ -32,7 +32,8 @@ func adviseOnInterrupt(ctx context.Context, err error, advice string) error {
 	return err
 }
 
-// adviseOnUnreadable adds advice to an error about records that cannot be read, unless it has some.
+// adviseOnUnreadable adds advice to an error about unreadable records, unless the error already has
+// advice.
 func adviseOnUnreadable(err error, onDamage string) error {
 	if unreadable(err) && advice(err) == "" {
 		return advisedError{err, "A later release of reprise reads later formats. " + onDamage}
@@ -82,7 +83,7 @@ func advice(err error) string {
 	return ""
 }
 
-// nameConsumers says which consumers there are, in place of one that is not.
+// nameConsumers lists a stream's consumers, as advice for an unknown consumer name.
 func nameConsumers(e *survey.UnknownConsumerError) string {
 	names := strings.Join(e.Nearest, ", ")
 	switch {

@@ -70,12 +70,13 @@ type backlogView struct {
 	last             *survey.Backlogs
 }
 
-// countError is a failure to count, which a watch outlasts, unlike a failure to print.
+// countError is a failure to count. A watch goes on after one, but not after a failure to print.
 type countError struct{ error }
 
 func (e countError) Unwrap() error { return e.error }
 
-// watch goes on through an outage, which is when it is needed most.
+// watch prints the counts at each interval. It keeps trying through an outage, which is when it is
+// needed most.
 func (v *backlogView) watch(ctx context.Context, interval time.Duration) error {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -140,7 +141,7 @@ func (v *backlogView) text(now, before *survey.Backlogs) string {
 		}
 		table.Add(cells...)
 	}
-	_ = table.Flush(&text) // A Builder takes all.
+	_ = table.Flush(&text) // Writes to a Builder cannot fail.
 	if len(now.Consumers) == 0 {
 		fmt.Fprintf(&text, "%s has no consumers.\n", plain.Line(v.stream))
 	}

@@ -11,17 +11,17 @@ import (
 // verb has the forms of a change's name: "purge", "Purging" and "Purged".
 type verb struct{ plain, doing, done string }
 
-// tally is the records that a change is about to act on.
+// tally counts the records that a change is about to act on.
 type tally struct {
 	count int
-	// lastID bounds the change, so that it spares the records that come after the count.
+	// lastID bounds the change, so that it does not affect records that are stored after the count.
 	lastID uint64
 }
 
 func (t *tally) add(id uint64) { t.count, t.lastID = t.count+1, id }
 
-// count reads a selection before it is changed. For a dry run it lists the records too.
-// If some cannot be read, the error says so and the tally is that of the others.
+// count counts a selection before it is changed. For a dry run it also lists the records. If some
+// cannot be read, it returns both the tally of the others and an error.
 func (a *app) count(s *selection, dryRun bool) (t tally, _ error) {
 	table := a.recordTable(s)
 	err := a.each(s, 0, func(r record) error {
@@ -36,7 +36,8 @@ func (a *app) count(s *selection, dryRun bool) (t tally, _ error) {
 	return t, errors.Join(err, table.Flush())
 }
 
-// progress shows a bar if there is a terminal for it. step counts a record as done, and end takes the bar away.
+// progress shows a progress bar if standard error is a terminal. step counts a record as done, and
+// end removes the bar.
 func (a *app) progress(v verb, total int) (step func(id uint64), end func()) {
 	if !a.ErrTerminal {
 		return func(uint64) {}, func() {}
@@ -49,16 +50,17 @@ func (a *app) progress(v verb, total int) (step func(id uint64), end func()) {
 type outcome struct {
 	verb   verb
 	dryRun bool
-	// matched is what was found before the change, if it was counted, and done how many were changed.
+	// matched is the count from before the change, if one was made. done is how many records were
+	// changed.
 	matched tally
 	done    int
-	// shortfall, unless it is empty, is a sentence on those that matched and were not changed.
+	// shortfall, if not empty, is a sentence about the records that matched but were not changed.
 	shortfall string
 	// err is what went wrong, if anything.
 	err error
 }
 
-// sayOutcome prints an outcome for a person, unless there is only an error to tell of.
+// sayOutcome prints an outcome as text. It prints nothing if there is only an error to report.
 func (a *app) sayOutcome(s *selection, o outcome) error {
 	if o.done == 0 && o.shortfall == "" {
 		if o.err != nil {

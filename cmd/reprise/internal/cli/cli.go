@@ -16,7 +16,7 @@ type app struct {
 	Env
 	connection connectionFlags
 	json       bool
-	// started says that the command line was understood.
+	// started is set once the command line has been accepted.
 	started bool
 }
 
@@ -68,7 +68,7 @@ func runGroup(cmd *cobra.Command, args []string) error {
 // action is the work of a command.
 type action func(ctx context.Context, args []string) error
 
-// run makes an action fit for cobra. Whatever fails before it is a fault of the command line.
+// run adapts an action to cobra. Any error from before the action starts counts as a usage error.
 func (a *app) run(do action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		a.started = true
@@ -76,7 +76,8 @@ func (a *app) run(do action) func(*cobra.Command, []string) error {
 	}
 }
 
-// arguments checks for the named arguments, and at most so many more.
+// arguments returns a check that the required arguments are there, followed by at most optional
+// more.
 func arguments(optional int, required ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) < len(required) {
@@ -99,7 +100,7 @@ func (a *app) say(text string) error {
 	return err
 }
 
-// note writes a remark on standard error, out of the way of results.
+// note writes a remark to standard error, so that it does not mix with results.
 func (a *app) note(text string) {
 	fmt.Fprintln(a.Err, text)
 }

@@ -12,20 +12,20 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// completionTime is as long as a shell may hang on a tab.
+// completionTime is the longest that tab completion may block the shell.
 const completionTime = 2 * time.Second
 
 func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete)) // It fails only for a misspelt name.
 }
 
-// harmless leaves out the names that a shell should not be given to show.
-func harmless(names []string) []string {
+// printable drops the names that contain characters which are unsafe to show in a shell.
+func printable(names []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return plain.Line(name) != name })
 }
 
 // completeNames completes the arguments STREAM, CONSUMER and KEY, each once those before it are
-// there. It offers nothing beyond so many arguments.
+// there. It completes at most the given number of arguments.
 func (a *app) completeNames(arguments int) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) >= arguments {
@@ -47,11 +47,12 @@ func (a *app) completeNames(arguments int) cobra.CompletionFunc {
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return harmless(names), cobra.ShellCompDirectiveNoFileComp
+		return printable(names), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-// completeFlagAfter completes a flag that names what would follow so many arguments.
+// completeFlagAfter completes a flag's value as if it were the next argument: a stream after 0
+// arguments, a consumer after 1 and a key after 2.
 func (a *app) completeFlagAfter(arguments int) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, begun string) ([]string, cobra.ShellCompDirective) {
 		if len(args) != arguments {

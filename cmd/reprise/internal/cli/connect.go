@@ -23,8 +23,8 @@ type connectionFlags struct {
 	timeout   durationFlag
 }
 
-// addConnectionFlags adds the flags of the nats command. The environment is no flag's
-// default, because help would then print its secrets.
+// addConnectionFlags adds the same connection flags as the nats command has. Environment variables
+// are not used as the flags' defaults, because the help would then print their secrets.
 func (a *app) addConnectionFlags(root *cobra.Command) {
 	c, flags := &a.connection, root.PersistentFlags()
 	flags.StringVarP(&c.URL, "server", "s", "", "server `URLS`, separated by commas ($NATS_URL)")
@@ -46,7 +46,8 @@ func (a *app) addConnectionFlags(root *cobra.Command) {
 	root.MarkFlagsMutuallyExclusive("context", "no-context")
 	root.MarkFlagsMutuallyExclusive("js-domain", "js-api-prefix")
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
-		// A shell variable that is not set must not choose another server.
+		// Refuse an empty value, so that an unset shell variable does not silently select another
+		// server.
 		for name, value := range map[string]string{"server": c.URL, "context": c.Context} {
 			if flags.Changed(name) && value == "" {
 				return usagef("--%s is empty", name)
@@ -55,7 +56,7 @@ func (a *app) addConnectionFlags(root *cobra.Command) {
 		return nil
 	}
 	completeFlag(root, "context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		return harmless(profile.Saved(a.Getenv)), cobra.ShellCompDirectiveNoFileComp
+		return printable(profile.Saved(a.Getenv)), cobra.ShellCompDirectiveNoFileComp
 	})
 }
 

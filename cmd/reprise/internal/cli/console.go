@@ -83,7 +83,8 @@ func (a *app) site(f siteFlags) (host.Site, error) {
 	return site, nil
 }
 
-// consolePassword returns "" for none. White space around it is from an editor or a shell.
+// consolePassword returns the password, or "" if there is none. It trims white space, which an
+// editor or a shell may have added.
 func (a *app) consolePassword(file string) (string, error) {
 	source, text := passwordVariable, a.Getenv(passwordVariable)
 	if file != "" {
@@ -104,8 +105,8 @@ func (a *app) consolePassword(file string) (string, error) {
 	return password, nil
 }
 
-// checkAccess fails at the start for a stream that is mistyped, or an account without JetStream.
-// What may pass, such as an election, is left for the pages to show.
+// checkAccess makes the command fail at once for a mistyped stream, or an account without
+// JetStream. It ignores transient errors, such as an election, which the pages will show.
 func checkAccess(ctx context.Context, js *jetstream.Client, streams []string) (err error) {
 	if len(streams) == 0 {
 		_, err = survey.Names(js.StreamNames(ctx, nil))

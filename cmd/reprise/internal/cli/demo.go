@@ -35,7 +35,7 @@ the demo's own server, and allows changes.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cmd.RunE = a.run(func(ctx context.Context, _ []string) error {
-		// What is merely in the environment may well be production.
+		// Only flags count here. A server that is set in the environment may well be production.
 		elsewhere := a.connection.URL != "" || a.connection.Context != ""
 		play := func(js *jetstream.Client) error { return demo.Run(ctx, js, a.Out) }
 		switch {

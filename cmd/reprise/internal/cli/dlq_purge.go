@@ -20,7 +20,7 @@ they have been counted are spared.`,
   reprise dlq purge ORDERS --id 17`,
 	}
 	flags := a.addLetterFlags(cmd)
-	purge := &removal{verb: verb{"purge", "Purging", "Purged"}, order: "Delete", participle: "deleted"}
+	purge := &removal{verb: verb{"purge", "Purging", "Purged"}, imperative: "Delete", participle: "deleted"}
 	purge.addFlags(cmd)
 	a.addJSONFlag(cmd)
 	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
@@ -38,7 +38,7 @@ they have been counted are spared.`,
 	return cmd
 }
 
-// purger removes the letters that match. One that cannot be read matches no filter.
+// purger returns a remover of the letters that match. It keeps letters that cannot be read.
 func (s *letterSelection) purger(ctx context.Context) remover {
 	return func(lastID uint64, step func(uint64)) (int, error) {
 		filter := s.filter
@@ -47,7 +47,7 @@ func (s *letterSelection) purger(ctx context.Context) remover {
 	}
 }
 
-// deleter removes the one letter that an ID names, whether or not it can be read.
+// deleter returns a remover of the one letter that an ID names, whether or not it can be read.
 func (s *letterSelection) deleter(ctx context.Context) remover {
 	return func(id uint64, step func(uint64)) (int, error) {
 		if err := s.queue.Delete(ctx, id); errors.Is(err, deadletter.ErrLetterNotFound) {
@@ -60,7 +60,8 @@ func (s *letterSelection) deleter(ctx context.Context) remover {
 	}
 }
 
-// evenUnreadable returns the records of a selection by one ID, with a stand-in if that letter cannot be read.
+// evenUnreadable returns the records of a selection by one ID, with a placeholder if that letter
+// cannot be read.
 func (s *letterSelection) evenUnreadable(id uint64) iter.Seq2[record, error] {
 	records := s.records
 	return func(yield func(record, error) bool) {

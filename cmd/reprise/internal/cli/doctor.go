@@ -14,7 +14,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// proseWidth is the widest that sentences are set.
+// proseWidth is the greatest width at which sentences are wrapped.
 const proseWidth = 100
 
 func (a *app) doctorCommand() *cobra.Command {

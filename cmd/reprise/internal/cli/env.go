@@ -13,7 +13,7 @@ type Env struct {
 	Out, Err io.Writer
 	Getenv   func(string) string
 
-	// InTerminal, OutTerminal and ErrTerminal say which streams have a person at the other end.
+	// InTerminal, OutTerminal and ErrTerminal say whether In, Out and Err are terminals.
 	InTerminal, OutTerminal, ErrTerminal bool
 	// Width is the width of the terminal at Out, or 0.
 	Width int

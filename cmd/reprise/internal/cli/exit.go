@@ -23,10 +23,10 @@ const (
 	exitInterrupted = 130
 )
 
-// errProblems ends a check that has printed the problems it found.
+// errProblems is returned by a check that has already printed the problems it found.
 var errProblems = errors.New("problems found")
 
-// usageError is a fault of the command line.
+// usageError is an error in the command line.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
@@ -40,7 +40,7 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 		return exitOK
 	case errors.Is(err, errProblems):
 		return exitProblems
-	case onlyUnread(err):
+	case onlyBrokenPipe(err):
 		return exitFailed
 	case usage || !a.started:
 		code, next = exitUsage, fmt.Sprintf("See '%s --help'.", cmd.CommandPath())
@@ -62,21 +62,22 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 	return code
 }
 
-// onlyUnread reports that all that went wrong is that the output's reader has gone,
-// as head does once it has enough. That needs no message.
-func onlyUnread(err error) bool {
+// onlyBrokenPipe reports whether the only error is that the output's reader has gone, as head does
+// once it has enough. That needs no message.
+func onlyBrokenPipe(err error) bool {
 	if several, ok := err.(interface{ Unwrap() []error }); ok {
-		return !slices.ContainsFunc(several.Unwrap(), func(err error) bool { return !onlyUnread(err) })
+		return !slices.ContainsFunc(several.Unwrap(), func(err error) bool { return !onlyBrokenPipe(err) })
 	}
 	write, ok := errors.AsType[*fs.PathError](err)
 	return ok && errors.Is(write, syscall.EPIPE)
 }
 
-// operatorsWords drops the library's prefixes, and calls its settings by their flags.
-var operatorsWords = strings.NewReplacer(
+// errorRewriter removes the library's prefixes from an error's text, and replaces the names of its
+// settings with those of the flags.
+var errorRewriter = strings.NewReplacer(
 	"reprise: ", "", "jetstream: ", "", "deadletter: ", "", "retries: ", "", "worker: ", "", "\n", "; ",
 	"Auth.CredsFile", "the credentials file", "Auth.User", "--user", "Auth.Password", "--password",
 	"TLS.CAFile", "--tlsca", "TLS.CertFile", "--tlscert", "TLS.KeyFile", "--tlskey", "TLS.HandshakeFirst", "--tlsfirst",
 )
 
-func errorText(err error) string { return plain.Line(operatorsWords.Replace(err.Error())) }
+func errorText(err error) string { return plain.Line(errorRewriter.Replace(err.Error())) }

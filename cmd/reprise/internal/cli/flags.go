@@ -70,7 +70,8 @@ func (f *timeFlag) Set(text string) error {
 	return f.setMoment(text, "an age such as 90m or 7d")
 }
 
-// setMoment needs the time's zone, or it would select other records on another machine.
+// setMoment parses an absolute time. The zone is required, or the same command would select other
+// records on another machine.
 func (f *timeFlag) setMoment(text, alternative string) error {
 	at, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
 	if err != nil {
@@ -80,7 +81,8 @@ func (f *timeFlag) setMoment(text, alternative string) error {
 	return nil
 }
 
-// dueFlag is a timeFlag whose duration is after now, or with a minus before it.
+// dueFlag is like timeFlag, but a duration counts forwards from now, or backwards with a minus
+// sign.
 type dueFlag struct{ timeFlag }
 
 func (f *dueFlag) Set(text string) error {
@@ -99,8 +101,8 @@ func (f *dueFlag) Set(text string) error {
 // errRepeated refuses a second value, which would silently replace the first.
 var errRepeated = errors.New("it can be given only once")
 
-// nameFlag is text that narrows what a command acts on. It cannot be empty, so that
-// a shell variable that is not set does not widen a purge.
+// nameFlag is text that narrows what a command acts on. It cannot be empty, so that an unset shell
+// variable does not widen a purge.
 type nameFlag string
 
 func (*nameFlag) Type() string     { return "NAME" }
@@ -123,7 +125,7 @@ func (*namesFlag) Type() string { return "NAME" }
 
 func (f *namesFlag) String() string { return strings.Join(*f, ",") }
 
-// Set refuses an empty name, since a shell variable that is not set must not lift a limit.
+// Set refuses an empty name, so that an unset shell variable does not remove a restriction.
 func (f *namesFlag) Set(text string) error {
 	for name := range strings.SplitSeq(text, ",") {
 		if name = strings.TrimSpace(name); name == "" {

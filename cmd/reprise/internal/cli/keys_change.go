@@ -12,7 +12,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/retries"
 )
 
-// keyChange is a pause or a resume. Reason and Waiting are from before it, if the key was held up.
+// keyChange is the JSON of a pause or a resume. Reason and Waiting describe the key before the
+// change, if it was held up.
 type keyChange struct {
 	Stream    string         `json:"stream"`
 	Consumer  string         `json:"consumer"`
@@ -51,7 +52,7 @@ runs within its limits. A retry still waits for its own time, unless
 	})
 }
 
-// keyAction carries out a change unless it is a dry run, and returns the words for it.
+// keyAction carries out a change unless it is a dry run, and returns the text to print.
 type keyAction func(context.Context, *retries.Queue, *keyChange) (string, error)
 
 // changeKeyCommand gives a command the arguments, flags and output of a change to one key.
@@ -110,7 +111,8 @@ func resumeKey(ctx context.Context, queue *retries.Queue, c *keyChange) (_ strin
 			return "", fmt.Errorf("the key is not paused now, but its breaker may be open: %w", err)
 		}
 	}
-	// A pause hides an open breaker from the list of held keys, and so does a worker's late report.
+	// The list of held keys may not show an open breaker: a pause hides it, and a worker's report
+	// may be late. Hence "if open".
 	switch {
 	case c.WasPaused:
 		return fmt.Sprintf("%s the pause of the %s, with %s waiting. %s its breaker too, if open.",

@@ -31,7 +31,7 @@ func (a *app) list(s *selection, limit uint) error {
 	return err
 }
 
-// pageOfRows is how many rows are lined up together. A longer list flows on.
+// pageOfRows is how many rows are aligned together. A longer list is printed in several such pages.
 const pageOfRows = 200
 
 // recordTable prints a row for each record.

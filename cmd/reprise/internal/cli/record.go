@@ -12,9 +12,9 @@ import (
 // record is a dead letter or a retry. Its exported fields are its JSON.
 type record interface {
 	id() uint64
-	// row has its cells in a list.
+	// row returns the record's cells for a list.
 	row() []string
-	// describe returns all of it, for a person to read.
+	// describe returns the whole record as text.
 	describe() string
 	body() []byte
 }

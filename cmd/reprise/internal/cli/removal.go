@@ -13,11 +13,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// removal is a change that cannot be participle, and so needs a confirmation.
+// removal is a change that cannot be undone, and so needs a confirmation.
 type removal struct {
 	verb verb
-	// order and participle are its words in the question: "Delete" and "deleted".
-	order, participle string
+	// imperative and participle are the forms of its verb in the prompt: "Delete" and "deleted".
+	imperative, participle string
 
 	yes, dryRun bool
 }
@@ -30,7 +30,7 @@ func (r *removal) addFlags(cmd *cobra.Command) {
 // checkConfirmable refuses a removal that nobody could confirm.
 func (a *app) checkConfirmable(r *removal) error {
 	if !r.yes && !r.dryRun && !a.InTerminal {
-		return usagef("there is no terminal to ask on: give --yes to %s, or --dry-run to see what would go", strings.ToLower(r.order))
+		return usagef("there is no terminal to ask on: give --yes to %s, or --dry-run to see what would go", strings.ToLower(r.imperative))
 	}
 	return nil
 }
@@ -47,7 +47,7 @@ func (a *app) remove(ctx context.Context, js *jetstream.Client, s *selection, r 
 		return o
 	}
 	if !r.yes {
-		question := fmt.Sprintf("%s %s on %s for good?", r.order, s.phrase(t.count), js.Conn().ServerInfo().URL)
+		question := fmt.Sprintf("%s %s on %s for good?", r.imperative, s.phrase(t.count), js.Conn().ServerInfo().URL)
 		if o.err = a.confirm(ctx, question, r.participle); o.err != nil {
 			return o
 		}

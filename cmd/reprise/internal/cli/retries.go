@@ -120,7 +120,8 @@ func (s *retrySelection) upTo(lastID uint64) *retries.Filter {
 	return &filter
 }
 
-// noteInConsumer tells of the messages that no selection includes, if there are any.
+// noteInConsumer prints a note if the consumer itself holds messages, since no selection includes
+// them.
 func (a *app) noteInConsumer(ctx context.Context, s *retrySelection) error {
 	n, err := s.queue.InConsumer(ctx)
 	if n > 0 {

@@ -24,7 +24,7 @@ cancelled, and the exit code is 1.`,
   reprise retries cancel ORDERS billing --seq 1042`,
 	}
 	flags := a.addRetryFlags(cmd)
-	cancel := &removal{verb: verb{"cancel", "Cancelling", "Cancelled"}, order: "Cancel", participle: "cancelled"}
+	cancel := &removal{verb: verb{"cancel", "Cancelling", "Cancelled"}, imperative: "Cancel", participle: "cancelled"}
 	cancel.addFlags(cmd)
 	a.addJSONFlag(cmd)
 	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
@@ -45,7 +45,8 @@ cancelled, and the exit code is 1.`,
 	return cmd
 }
 
-// noteSpared tells of the retries that match, but came after the last that was counted.
+// noteSpared prints a note if matching retries were stored after the count, and so were not
+// cancelled.
 func (a *app) noteSpared(ctx context.Context, s *retrySelection, lastID uint64) {
 	if lastID == s.filter.MaxID {
 		return
@@ -57,8 +58,8 @@ func (a *app) noteSpared(ctx context.Context, s *retrySelection, lastID uint64) 
 	}
 }
 
-// explainMissed makes an outcome tell of the retries for which a cancel came too late. Those include
-// any that it never met, because they ran or got a later ID after they were counted.
+// explainMissed adds to an outcome the retries for which the cancel came too late. These include
+// any that it never saw, because they ran or got a later ID after the count.
 func explainMissed(o outcome) outcome {
 	missed := o.matched.count - o.done
 	if missed > 0 && (o.err == nil || unreadable(o.err)) {

@@ -47,7 +47,8 @@ func dueAlready(n int) string {
 	return fmt.Sprintf("%d matching retries were due already, and needed nothing.", n)
 }
 
-// bringForward counts the retries first, and keeps to those, so that the rest of them were due already.
+// bringForward counts the matching retries, and then makes only those due. So any that it did not
+// change were already due.
 func (a *app) bringForward(ctx context.Context, s *retrySelection, dryRun bool) outcome {
 	o := outcome{verb: bringingForward, dryRun: dryRun}
 	note := func(r *retries.Retry) { o.matched.add(r.ID) }
@@ -65,8 +66,9 @@ func (a *app) bringForward(ctx context.Context, s *retrySelection, dryRun bool) 
 	return o
 }
 
-// notDue leaves the retries that are due out of a list, and calls seen for all. It goes by this
-// machine's clock, so it is a forecast: the server's clock decides what is brought forward.
+// notDue filters out of a list the retries that are already due. It calls seen for every retry. It
+// uses this machine's clock, so the result is an estimate: the server's clock decides what is
+// brought forward.
 func notDue(list iter.Seq2[*retries.Retry, error], seen func(*retries.Retry)) iter.Seq2[*retries.Retry, error] {
 	return func(yield func(*retries.Retry, error) bool) {
 		for r, err := range list {

@@ -49,7 +49,8 @@ single quotes, to list, run or cancel its group.`,
 	return cmd
 }
 
-// readRetries makes a command that prints the retries that match, and then says what it cannot see.
+// readRetries makes a command that prints the matching retries, followed by a note on the messages
+// in the consumer, which it cannot list.
 func (a *app) readRetries(flags *retryFlags, read func(context.Context, *retrySelection) error) func(*cobra.Command, []string) error {
 	return a.run(func(ctx context.Context, args []string) error {
 		return a.withRetries(ctx, args[0], args[1], flags.filter(), func(s *retrySelection) error {
@@ -100,7 +101,8 @@ falls due or fails again, but the sequence of its message stays the same.`,
 	return cmd
 }
 
-// displayNewest shows the retry of one message. That has two for a moment when it is stored anew.
+// displayNewest shows the newest retry of one message. A message has two retries for a moment while
+// it is stored again.
 func (a *app) displayNewest(s *retrySelection, raw bool) error {
 	var newest record
 	err := a.each(&s.selection, 0, func(r record) error {

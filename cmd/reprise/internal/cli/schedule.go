@@ -23,7 +23,7 @@ type scheduleFlags struct {
 	attempts       int
 }
 
-// span is a time that jitter leaves between two bounds.
+// span is the range in which jitter can put a duration.
 type span struct{ least, most time.Duration }
 
 type scheduledAttempt struct {
@@ -93,7 +93,7 @@ func (f scheduleFlags) check() error {
 	return nil
 }
 
-// policy returns the policy without its jitter, and so with its longest delays.
+// policy returns the policy without its jitter, which gives its longest delays.
 func (f scheduleFlags) policy() (_ ack.Policy, description string) {
 	if len(f.delays) > 0 {
 		return ack.Schedule(f.delays), fmt.Sprintf("Delays of %s; the last repeats.", &f.delays)
@@ -132,7 +132,8 @@ func (a *app) printSchedule(f scheduleFlags) error {
 	return table.Flush(a.Out)
 }
 
-// onTheWire rounds nanoseconds as a NAK does, once the noise of floating point is gone.
+// onTheWire rounds nanoseconds up to milliseconds as a NAK does. It first rounds to microseconds,
+// to remove floating-point error.
 func onTheWire(nanoseconds float64) time.Duration {
 	return ack.Clamp(int64(math.Ceil(math.Round(nanoseconds/1e3) / 1e3)))
 }

@@ -15,17 +15,17 @@ import (
 type selection struct {
 	// noun names one record, and owner the stream or the consumer that has them.
 	noun, owner string
-	// nothing says why there are no records, in case there are none.
+	// nothing is the text to print if there are no records.
 	nothing string
 	columns []show.Column
-	// records reads them afresh each time, in the order of their IDs.
+	// records reads the records again on each iteration, in the order of their IDs.
 	records iter.Seq2[record, error]
 }
 
 // phrase returns "3 dead letters of ORDERS" or the like.
 func (s *selection) phrase(n int) string { return plain.Count(n, s.noun) + " of " + s.owner }
 
-// asRecords converts a list of the library's.
+// asRecords converts the library's list of letters or retries to records.
 func asRecords[T deadletter.Letter | retries.Retry](list iter.Seq2[*T, error], convert func(*T) record) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
 		for item, err := range list {
@@ -40,11 +40,11 @@ func asRecords[T deadletter.Letter | retries.Retry](list iter.Seq2[*T, error], c
 	}
 }
 
-// errSkipped ends a list that is whole but for records that cannot be read.
+// errSkipped is returned for a list that is complete except for records that could not be read.
 var errSkipped = errors.New("could not be read")
 
-// unreadable reports an error about records that cannot be read, which leaves the others usable.
-// Letters and retries have the same two.
+// unreadable reports whether err is about unreadable records, so that the other records are still
+// usable. The packages deadletter and retries share these error values.
 func unreadable(err error) bool {
 	return errors.Is(err, deadletter.ErrDamaged) || errors.Is(err, deadletter.ErrUnknownVersion) || errors.Is(err, errSkipped)
 }

@@ -46,7 +46,7 @@ func (s *sheet) failures(f *failures) {
 	s.moment("First failed", f.FirstFailed)
 	s.moment("Last failed", f.LastFailed)
 	if f.Error != "" {
-		// The indent keeps a line of the error from passing for a field.
+		// Indent the error's lines, so that none can be mistaken for a field.
 		lines := strings.ReplaceAll(plain.Block(strings.TrimRight(f.Error, "\n")), "\n", "\n"+strings.Repeat(" ", labelWidth))
 		fmt.Fprintf(&s.text, "%-*s%s\n", labelWidth, "Error", lines)
 	}
@@ -74,7 +74,7 @@ func (s *sheet) history(attempts []attempt) {
 		table.Add(strconv.Itoa(a.N), failed, took, cmp.Or(a.Worker, blank), a.Error)
 	}
 	s.text.WriteString("\nHistory\n")
-	_ = table.Flush(&s.text) // A Builder takes all.
+	_ = table.Flush(&s.text) // Writes to a Builder cannot fail.
 }
 
 func (s *sheet) content(c *content) {

@@ -21,7 +21,8 @@ type causeGroup struct {
 	SampleError string    `json:"sample_error"`
 }
 
-// summarize prints the groups of a selection, if the error that came with them leaves them usable.
+// summarize prints the groups of a selection. err is the error that came with them. If it is about
+// more than unreadable records, nothing is printed.
 func (a *app) summarize(s *selection, groups []causeGroup, err error) error {
 	switch {
 	case err != nil && !unreadable(err):
@@ -44,7 +45,8 @@ func (a *app) summarize(s *selection, groups []causeGroup, err error) error {
 	return errors.Join(err, a.say(text.String()))
 }
 
-// describe cuts the sample to a width. It never cuts the cause, which is there to be pasted into --cause.
+// describe returns the group as text. It cuts the sample to width, but never the cause, which must
+// stay whole to be pasted into --cause.
 func (g *causeGroup) describe(noun string, width int) string {
 	var text strings.Builder
 	text.WriteString(plain.Count(g.Count, noun))

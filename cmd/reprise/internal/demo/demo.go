@@ -1,5 +1,5 @@
-// Package demo shows failed orders coming back on time, and a dead letter with its replay.
-// For the console, it keeps a whole shop busy.
+// Package demo shows failed orders being retried on time, and a dead letter with its replay. For
+// the console's demo, it simulates the traffic of a shop.
 package demo
 
 import (
@@ -24,11 +24,11 @@ const (
 	firstDelay   = 300 * time.Millisecond
 	// orderGap keeps the orders' attempts apart, so that each row has a backlog of its own.
 	orderGap = 60 * time.Millisecond
-	// patience bounds each wait for an attempt.
-	patience = 30 * time.Second
+	// attemptTimeout bounds each wait for an attempt.
+	attemptTimeout = 30 * time.Second
 )
 
-// demo is one performance.
+// demo is one run of the demo.
 type demo struct {
 	js       *jetstream.Client
 	out      io.Writer
@@ -42,16 +42,17 @@ type demo struct {
 // Run plays the demo in streams of its own, which it removes even if ctx ends.
 func Run(ctx context.Context, js *jetstream.Client, out io.Writer) (err error) {
 	d := &demo{js: js, out: out, stream: "REPRISE_DEMO_" + reprise.NewID(), shop: newShop()}
-	// No request to create is abandoned, or the clean-up could overtake it.
-	whole := context.WithoutCancel(ctx)
-	if _, err := js.CreateStream(whole, jetstream.StreamConfig{Name: d.stream, Subjects: []string{d.subject()}}); err != nil {
+	// Requests that create something are never cancelled, or the clean-up could run before they
+	// take effect.
+	uninterrupted := context.WithoutCancel(ctx)
+	if _, err := js.CreateStream(uninterrupted, jetstream.StreamConfig{Name: d.stream, Subjects: []string{d.subject()}}); err != nil {
 		return fmt.Errorf("create the demo's stream: %w", err)
 	}
-	defer func() { err = errors.Join(err, d.cleanUp(whole)) }()
-	if d.consumer, err = worker.CreateConsumer(whole, js, d.stream, consumerName); err != nil {
+	defer func() { err = errors.Join(err, d.cleanUp(uninterrupted)) }()
+	if d.consumer, err = worker.CreateConsumer(uninterrupted, js, d.stream, consumerName); err != nil {
 		return err
 	}
-	if d.queue, err = deadletter.Open(whole, js, d.stream, nil); err != nil {
+	if d.queue, err = deadletter.Open(uninterrupted, js, d.stream, nil); err != nil {
 		return err
 	}
 	w, err := worker.New(d.shop.charge, worker.Config{
@@ -62,7 +63,7 @@ func Run(ctx context.Context, js *jetstream.Client, out io.Writer) (err error) {
 		return err
 	}
 
-	working, stop := context.WithCancel(whole)
+	working, stop := context.WithCancel(uninterrupted)
 	ended := make(chan error, 1)
 	go func() { ended <- w.Run(working, d.consumer); close(ended) }()
 	defer func() { stop(); err = errors.Join(err, <-ended) }()
@@ -125,7 +126,7 @@ func (d *demo) showLetters(ctx context.Context) error {
 	return nil
 }
 
-// cleanUp removes the streams whose names hold this performance's random ID.
+// cleanUp removes the streams whose names contain this run's random ID.
 func (d *demo) cleanUp(ctx context.Context) (failed error) {
 	names := []string{worker.RetryStreamName(d.stream, consumerName), d.stream}
 	if d.queue == nil { // An Open that has failed may have created it.

@@ -22,8 +22,8 @@ type department struct {
 	gap     time.Duration
 	message func(n int) (subject string, body []byte, options jetstream.PublishOptions)
 	jobs    []job
-	// neglected has consumers without a worker, for the console to find fault with.
-	neglected []jetstream.ConsumerConfig
+	// withoutWorker has consumers that no worker reads, so that the console has problems to show.
+	withoutWorker []jetstream.ConsumerConfig
 }
 
 // job is a consumer with its worker.
@@ -48,7 +48,7 @@ func departments() []department {
 			{"billing", bill, worker.Config{MaxAttempts: 4, Backoff: ack.Exponential{Base: second / 2, Factor: 3, Jitter: 0.2}}},
 			{"shipping", ship, worker.Config{MaxAttempts: 5, Backoff: ack.Schedule{8 * second}, Key: tenantOf, PerKey: worker.Limits{Ordered: true}}},
 		},
-		neglected: []jetstream.ConsumerConfig{{Durable: "archive", AckPolicy: jetstream.AckExplicit, MaxDeliver: 3}},
+		withoutWorker: []jetstream.ConsumerConfig{{Durable: "archive", AckPolicy: jetstream.AckExplicit, MaxDeliver: 3}},
 	}, {
 		stream: "WEBHOOKS", subjects: "webhooks.>", gap: 300 * time.Millisecond, message: newWebhook,
 		jobs: []job{{"deliver", deliver, worker.Config{
@@ -61,27 +61,27 @@ func departments() []department {
 	}}
 }
 
-// below returns a random number from 0 to n-1.
-func below[N int | time.Duration](n N) N { return rand.N(n) }
+// randomBelow returns a random number from 0 to n-1.
+func randomBelow[N int | time.Duration](n N) N { return rand.N(n) }
 
-func percent(chance int) bool { return below(100) < chance }
+func percent(chance int) bool { return randomBelow(100) < chance }
 
-func anyOf[T any](choices ...T) T { return choices[below(len(choices))] }
+func anyOf[T any](choices ...T) T { return choices[randomBelow(len(choices))] }
 
-// work takes the time of a call to another service.
+// work simulates a call to another service.
 func work(ctx context.Context) error {
-	return wait.Sleep(ctx, 5*time.Millisecond+below(40*time.Millisecond))
+	return wait.Sleep(ctx, 5*time.Millisecond+randomBelow(40*time.Millisecond))
 }
 
 func traced(contentType string) (options jetstream.PublishOptions) {
 	options.Header.Set("Content-Type", contentType)
-	options.Header.Set("Trace-Id", fmt.Sprintf("%08x%08x", below(1<<30), below(1<<30)))
+	options.Header.Set("Trace-Id", fmt.Sprintf("%08x%08x", randomBelow(1<<30), randomBelow(1<<30)))
 	return options
 }
 
 func newOrder(n int) (string, []byte, jetstream.PublishOptions) {
 	body := fmt.Appendf(nil, `{"order":%d,"currency":%q,"items":[{"sku":"A-%d","quantity":%d,"price":%d.90}],"gift":%t}`,
-		10_000+n, anyOf("EUR", "USD", "JPY"), 100+below(900), 1+below(4), 4+below(80), percent(10))
+		10_000+n, anyOf("EUR", "USD", "JPY"), 100+randomBelow(900), 1+randomBelow(4), 4+randomBelow(80), percent(10))
 	return "orders." + anyOf(tenants...) + ".placed", body, traced("application/json")
 }
 
@@ -91,22 +91,22 @@ func bill(ctx context.Context, m *jetstream.Msg) error {
 	case err != nil:
 		return err
 	case seq%23 == 0:
-		return fmt.Errorf("charge order %d: dial tcp 192.0.2.%d:443: i/o timeout", 10_000+seq-1, 10+below(4))
+		return fmt.Errorf("charge order %d: dial tcp 192.0.2.%d:443: i/o timeout", 10_000+seq-1, 10+randomBelow(4))
 	case percent(9):
 		return ack.Permanent(fmt.Errorf("charge order %d: card declined: %s", 10_000+seq-1, anyOf("insufficient funds", "insufficient funds", "expired")))
 	case percent(2):
 		return ack.Permanent(fmt.Errorf("no tax rate for region %q", anyOf("AX", "GG", "SJ")))
 	case percent(4):
-		return ack.RetryAfter(20*time.Second+below(10*time.Minute), errors.New("payment gateway: HTTP 429 Too Many Requests"))
+		return ack.RetryAfter(20*time.Second+randomBelow(10*time.Minute), errors.New("payment gateway: HTTP 429 Too Many Requests"))
 	case percent(15):
-		return fmt.Errorf("payment gateway: HTTP 503 Service Unavailable (request %08x)", below(1<<30))
+		return fmt.Errorf("payment gateway: HTTP 503 Service Unavailable (request %08x)", randomBelow(1<<30))
 	}
 	return nil
 }
 
 func ship(ctx context.Context, _ *jetstream.Msg) error {
 	if percent(3) {
-		return fmt.Errorf("reserve stock: shelf %d is being counted", 1+below(60))
+		return fmt.Errorf("reserve stock: shelf %d is being counted", 1+randomBelow(60))
 	}
 	return work(ctx)
 }
@@ -138,16 +138,16 @@ func newMail(n int) (string, []byte, jetstream.PublishOptions) {
 		return subject + ".invoice", fmt.Appendf(nil, "%%PDF-1.7\n%%\xe2\xe3\xcf\xd3\nstream\n%s\nendstream\n", digest[:]), traced("application/pdf")
 	}
 	options := traced("text/plain")
-	options.NotBefore = time.Now().Add(below(anyOf(2*time.Minute, time.Hour, 8*time.Hour, 48*time.Hour)))
+	options.NotBefore = time.Now().Add(randomBelow(anyOf(2*time.Minute, time.Hour, 8*time.Hour, 48*time.Hour)))
 	return subject + ".reminder", fmt.Appendf(nil, "Hello,\n\nyour basket %d is still waiting for you.\n", n), options
 }
 
 func sendMail(ctx context.Context, _ *jetstream.Msg) error {
 	switch {
 	case percent(5):
-		return ack.Permanent(fmt.Errorf("smtp 550: no mailbox customer%d@mail.example", below(9000)))
+		return ack.Permanent(fmt.Errorf("smtp 550: no mailbox customer%d@mail.example", randomBelow(9000)))
 	case percent(6):
-		return ack.Snooze(time.Minute+below(30*time.Minute), errors.New("quiet hours at the recipient"))
+		return ack.Snooze(time.Minute+randomBelow(30*time.Minute), errors.New("quiet hours at the recipient"))
 	}
 	return work(ctx)
 }

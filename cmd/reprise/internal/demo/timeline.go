@@ -58,8 +58,8 @@ func (t *timeline) next(ctx context.Context) error {
 		return t.print(ctx, a)
 	case err := <-t.ended:
 		return cmp.Or(err, errors.New("the worker has stopped"))
-	case <-time.After(patience):
-		return fmt.Errorf("no order has reached the worker for %v", patience)
+	case <-time.After(attemptTimeout):
+		return fmt.Errorf("no order has reached the worker for %v", attemptTimeout)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -98,7 +98,8 @@ func (t *timeline) print(ctx context.Context, a attempt) error {
 	return t.table.Flush(t.out)
 }
 
-// backlog asks the server, and gives an ack that is on its way a moment to arrive.
+// backlog reads the backlog from the server. It retries for a moment, in case an ack is still on
+// its way.
 func (t *timeline) backlog(ctx context.Context) (uint64, error) {
 	for tries := 10; ; tries-- {
 		b, err := worker.ReadBacklog(ctx, t.consumer)

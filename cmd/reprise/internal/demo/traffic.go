@@ -20,12 +20,12 @@ const (
 	firstBurst = 400
 	// keptMessages bounds each stream of a demo that is left running.
 	keptMessages = 100_000
-	// tide is the period with which the traffic swells and ebbs.
-	tide = 40 * time.Second
+	// trafficPeriod is the period with which the traffic rises and falls.
+	trafficPeriod = 40 * time.Second
 )
 
-// WithTraffic keeps a shop busy while do runs. Its streams have plain names and are not
-// removed, so the server must be the demo's own. A failure of the shop ends do's context.
+// WithTraffic simulates a shop while do runs. Its streams have plain names and are not removed, so
+// the server must be the demo's own. If the shop fails, do's context ends.
 func WithTraffic(ctx context.Context, js *jetstream.Client, do func(context.Context) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	t := &traffic{js: js, stop: stop}
@@ -70,13 +70,13 @@ func (t *traffic) open(ctx context.Context, d department) error {
 	if err != nil {
 		return err
 	}
-	for _, cfg := range d.neglected {
+	for _, cfg := range d.withoutWorker {
 		if _, err := t.js.CreateConsumer(ctx, d.stream, cfg); err != nil {
 			return err
 		}
 	}
 	for _, j := range d.jobs {
-		if err := t.employ(ctx, d.stream, j, letters); err != nil {
+		if err := t.startWorker(ctx, d.stream, j, letters); err != nil {
 			return err
 		}
 	}
@@ -89,7 +89,7 @@ func (t *traffic) open(ctx context.Context, d department) error {
 	return nil
 }
 
-func (t *traffic) employ(ctx context.Context, stream string, j job, letters *deadletter.Queue) error {
+func (t *traffic) startWorker(ctx context.Context, stream string, j job, letters *deadletter.Queue) error {
 	consumer, err := worker.CreateConsumer(ctx, t.js, stream, j.consumer)
 	if err != nil {
 		return err
@@ -113,11 +113,11 @@ func (t *traffic) publish(ctx context.Context, d department, n int) error {
 func (t *traffic) keepPublishing(ctx context.Context, d department) error {
 	began := time.Now()
 	for n := firstBurst; ; n++ {
-		swell := 1 + 0.8*math.Sin(2*math.Pi*float64(time.Since(began))/float64(tide))
+		swell := 1 + 0.8*math.Sin(2*math.Pi*float64(time.Since(began))/float64(trafficPeriod))
 		if err := wait.Sleep(ctx, time.Duration(float64(d.gap)/swell)); err != nil {
 			return err
 		}
-		// A laptop that wakes from sleep has missed an answer, and the shop goes on.
+		// Ignore a transient error, such as a timeout after a laptop wakes from sleep.
 		if err := t.publish(ctx, d, n); err != nil && !jetstream.IsTransient(err) {
 			return err
 		}

@@ -60,7 +60,8 @@ func (s Site) Serve(ctx context.Context, h http.Handler, logger *slog.Logger, re
 		Handler: s.guard(h), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		ReadTimeout: 30 * time.Second, WriteTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 256 << 10,
 	}
-	// No page takes long, and changes do not run in requests, so there is nothing to wait for.
+	// Close at once instead of shutting down gracefully: no page takes long, and changes do not run
+	// in requests.
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := ready(urlOf(listener.Addr())); err != nil {
 		return errors.Join(err, listener.Close())
@@ -71,7 +72,7 @@ func (s Site) Serve(ctx context.Context, h http.Handler, logger *slog.Logger, re
 	return nil
 }
 
-// urlOf names this machine for a listener on all of its addresses.
+// urlOf returns the URL of a listener. It uses localhost for a listener on all addresses.
 func urlOf(address net.Addr) string {
 	host := address.String()
 	if parsed, err := netip.ParseAddrPort(host); err == nil && parsed.Addr().IsUnspecified() {
@@ -80,8 +81,9 @@ func urlOf(address net.Addr) string {
 	return (&url.URL{Scheme: "http", Host: host, Path: "/"}).String()
 }
 
-// guard asks for the password if there is one. Without one it checks the Host header, since any
-// web page can point a name of its own at loopback, and would then count as the console's origin.
+// guard asks for the password if there is one. Without a password it checks the Host header,
+// against DNS rebinding: any web page can point a name of its own at loopback, and would then count
+// as the console's origin.
 func (s Site) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch _, given, _ := r.BasicAuth(); {
@@ -96,13 +98,15 @@ func (s Site) guard(next http.Handler) http.Handler {
 	})
 }
 
-// sameSecret compares digests, so that its time does not tell the secret's length either.
+// sameSecret compares in constant time. It compares digests, so that the time does not reveal the
+// secret's length either.
 func sameSecret(a, b string) bool {
 	digestA, digestB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 	return subtle.ConstantTimeCompare(digestA[:], digestB[:]) == 1
 }
 
-// isLoopbackName accepts any port, which a tunnel or a container may have changed.
+// isLoopbackName reports whether a Host header names loopback. It accepts any port, since a tunnel
+// or a container may have changed it.
 func isLoopbackName(hostAndPort string) bool {
 	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: hostAndPort}).Hostname()), ".")
 	address, err := netip.ParseAddr(name)

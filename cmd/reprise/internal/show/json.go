@@ -9,8 +9,8 @@ import (
 	"github.com/reprise-go/reprise/internal/plain"
 )
 
-// JSON writes a value as one line. A decoder gets the text back as it was, and a
-// terminal gets no control character: encoding/json lets some through.
+// JSON writes a value as one line. It also escapes the control characters that encoding/json lets
+// through, so that none reaches a terminal. A decoder still gets the original text.
 func JSON[T any](w io.Writer, value T) error {
 	text, err := marshal(value)
 	if err == nil {
@@ -39,7 +39,8 @@ func (a *JSONArray[T]) Add(item T) error {
 	return err
 }
 
-// End closes the array. Without it, no decoder takes a part for the whole.
+// End closes the array. If it is not called, the output is invalid JSON, so that no decoder
+// mistakes a partial list for a complete one.
 func (a *JSONArray[T]) End() error {
 	end := "\n]\n"
 	if !a.begun {

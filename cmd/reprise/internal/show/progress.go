@@ -46,7 +46,7 @@ func NewProgress(to io.Writer, width int, verb string, total int) *Progress {
 	return p
 }
 
-// Step counts one more as done. That may pass the total, which is a forecast.
+// Step counts one more item as done. The count may exceed the total, which is only an estimate.
 func (p *Progress) Step() { p.tracker.Increment(1) }
 
 // Clear takes the bar away, and returns when nothing is left running.
@@ -55,7 +55,8 @@ func (p *Progress) Clear() {
 		p.writer.Stop() // It does nothing if Render has not begun yet, so it may have to be repeated.
 		select {
 		case <-p.ended:
-			// The first erasure is for the "^C" of an interrupt. The work matters more than its bar.
+			// The first erasure is for the "^C" of an interrupt. A failure to erase is not worth an
+			// error.
 			erase := text.EraseLine.Sprint()
 			_, _ = io.WriteString(p.to, "\r"+erase+text.CursorUp.Sprint()+erase)
 			return

@@ -31,7 +31,7 @@ type Table struct {
 
 const (
 	gap = "  "
-	// narrowest is what Fit leaves of the last column in any case.
+	// narrowest is the least width to which Fit cuts the last column.
 	narrowest = 16
 )
 

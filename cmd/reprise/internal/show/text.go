@@ -1,5 +1,5 @@
-// Package show puts text, tables, durations, JSON and progress before a person.
-// Stored text passes through it as text: it cannot steer a terminal.
+// Package show formats text, tables, durations, JSON and progress bars for a terminal. It escapes
+// stored text, so that the text cannot control the terminal.
 package show
 
 import (

@@ -12,22 +12,24 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// order is a change as it was asked for.
-type order struct {
+// changeSpec describes a change that an operator has asked for.
+type changeSpec struct {
 	Action Action
 	selection
-	// Key is set for an action on a key. The other fields are then zero, but for the place.
+	// Key is set for an action on a key. Apart from Action and the place, the other fields are then
+	// zero.
 	Key string
-	// Expected is the count that was agreed to, and end is where the queue ended at that count.
+	// Expected is the count that the operator confirmed. end is where the queue ended when it was
+	// counted.
 	Expected uint64
 	end      queueEnd
 	// Rate is that of a replay, in letters a second.
 	Rate uint64
 }
 
-// carryOut does what is left of an order, and calls done for each message. It can be called
-// again after a failure, since a message that it has dealt with is no longer among those counted.
-func (c *console) carryOut(ctx context.Context, o *order, done func(uint64)) error {
+// carryOut does what is left of a change, and calls done for each message. It can be called again
+// after a failure, because a message that it has dealt with no longer matches the selection.
+func (c *console) carryOut(ctx context.Context, o *changeSpec, done func(uint64)) error {
 	if o.Key != "" {
 		return c.steerKey(ctx, o)
 	}
@@ -46,15 +48,17 @@ func (c *console) carryOut(ctx context.Context, o *order, done func(uint64)) err
 	return o.applyToEach(ctx, q, done)
 }
 
-// applyToEach goes on past a message with a fault of its own, and returns the first such fault.
-func (o *order) applyToEach(ctx context.Context, q queue, done func(uint64)) (fault error) {
+// applyToEach applies the action to the selected IDs one by one. It goes on after an error that
+// concerns only one message, and returns the first such error.
+func (o *changeSpec) applyToEach(ctx context.Context, q queue, done func(uint64)) (fault error) {
 	var ticked count
 	ticked.End.queueEnd = o.end
 	if err := ticked.addEach(ctx, q, o.ids.all()); err != nil {
 		return err
 	}
 	if o.Action == ActionCancel {
-		// An ordered key goes on when its first message is cancelled, so the later ones must be gone by then.
+		// Cancel the latest first. An ordered key resumes when its first message is cancelled, so
+		// the later ones must be gone by then.
 		slices.SortFunc(ticked.Rows, func(a, b row) int { return cmp.Compare(b.StreamSeq, a.StreamSeq) })
 	}
 	for i, r := range ticked.Rows {
@@ -72,8 +76,8 @@ func (o *order) applyToEach(ctx context.Context, q queue, done func(uint64)) (fa
 	return fault
 }
 
-// attrs describes the order for the log.
-func (o *order) attrs() []slog.Attr {
+// attrs describes the change for the log.
+func (o *changeSpec) attrs() []slog.Attr {
 	attrs := []slog.Attr{slog.String("action", string(o.Action)), slog.String("stream", o.place.Stream)}
 	if o.place.Consumer != "" {
 		attrs = append(attrs, slog.String("consumer", o.place.Consumer))
