@@ -69,12 +69,12 @@ func (c *child) reload(ctx context.Context) error {
 		return err
 	}
 	var refusal error
-	err := poll(ctx, "await the verdict", func(context.Context) error {
+	err := poll(ctx, "wait for the result", func(context.Context) error {
 		log := c.server.log.since(mark)
 		if _, cause, ok := strings.Cut(log, "Failed to reload server configuration: "); ok {
 			refusal = errors.New(strings.TrimSpace(cause))
 		} else if !strings.Contains(log, "Reloaded server configuration") {
-			return errors.New("the log shows none")
+			return errors.New("the log does not show it yet")
 		}
 		return nil
 	})

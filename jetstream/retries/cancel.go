@@ -90,7 +90,7 @@ func (c *cancellation) cancelQueued(ctx context.Context) {
 	}
 	hold, err := c.store.HoldDue(ctx)
 	if err != nil {
-		c.run.Note(0, fmt.Errorf("retries: cancel those that are due: %w", err))
+		c.run.Note(0, fmt.Errorf("retries: cancel the due retries: %w", err))
 		return
 	}
 	removed := c.removeAll(ctx, retries)

@@ -26,7 +26,7 @@ func (c *cancellation) cancelShelved(ctx context.Context) {
 	// A shelf can change owners during the removal, so we ask the owners from before and after it.
 	owners := make(shelfOwners)
 	if err := owners.read(ctx, c.store, retries); err != nil {
-		c.run.Note(0, fmt.Errorf("retries: cancel those that are set aside: %w", err))
+		c.run.Note(0, fmt.Errorf("retries: cancel the retries that are set aside: %w", err))
 		return
 	}
 	removed := c.removeAll(ctx, retries)

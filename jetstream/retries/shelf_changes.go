@@ -36,7 +36,7 @@ func (n *shelfChanges) send(ctx context.Context, least int) error {
 	}
 	for some := range slices.Chunk(n.changed, retrystore.MaxNoticed) {
 		if err := n.store.Notify(ctx, &retrystore.Notice{Changed: some}); err != nil {
-			return fmt.Errorf("retries: the workers could not be told of %d retries, for whose former time they may wait until a restart: %w", len(n.changed), err)
+			return fmt.Errorf("retries: the workers could not be told that %d retries have changed, and may wait for the old due times until they restart: %w", len(n.changed), err)
 		}
 	}
 	n.changed = n.changed[:0]

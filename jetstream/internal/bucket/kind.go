@@ -100,7 +100,7 @@ func (k *Kind) Open(ctx context.Context, js *jetstream.Client, name string) (*je
 		return nil, k.Explain(name, err)
 	}
 	if !k.Fits(name, &stream.CachedInfo().Config) {
-		return nil, fmt.Errorf("%w: %q: the stream %s is not laid out as one", k.ErrNotFound, name, stream.Name())
+		return nil, fmt.Errorf("%w: %q: the stream %s exists, but is not laid out as this kind of store", k.ErrNotFound, name, stream.Name())
 	}
 	return stream, nil
 }

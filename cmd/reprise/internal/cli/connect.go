@@ -30,7 +30,7 @@ func (a *app) addConnectionFlags(root *cobra.Command) {
 	flags.StringVarP(&c.URL, "server", "s", "", "server `URLS`, separated by commas ($NATS_URL)")
 	flags.StringVar(&c.Context, "context", "", "`NAME` of a saved context ($NATS_CONTEXT)")
 	flags.BoolVar(&c.noContext, "no-context", false, "use no saved context")
-	flags.StringVar(&c.User, "user", "", "user `NAME`, or alone a token ($NATS_USER)")
+	flags.StringVar(&c.User, "user", "", "user `NAME`, or a token if there is no password ($NATS_USER)")
 	flags.StringVar(&c.Password, "password", "", "the user's `PASSWORD` ($NATS_PASSWORD)")
 	flags.StringVar(&c.Token, "token", "", "`TOKEN` to log in with ($NATS_TOKEN)")
 	flags.StringVar(&c.Creds, "creds", "", "credentials `FILE` ($NATS_CREDS)")

@@ -35,7 +35,7 @@ func (a *app) addLetterFlags(cmd *cobra.Command) *letterFlags {
 	cmd.Args, cmd.ValidArgsFunction = arguments(0, "STREAM"), a.completeNames(1)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if !f.until.IsZero() && !f.since.Before(f.until.Time) {
-			return usagef("--since must be before --until: the last two hours but one are --since 2h --until 1h")
+			return usagef("--since must be before --until, as in --since 2h --until 1h")
 		}
 		return nil
 	}

@@ -33,10 +33,10 @@ func (c *keyChange) name() string {
 func (a *app) keysPauseCommand() *cobra.Command {
 	return a.changeKeyCommand(pauseKey, &cobra.Command{
 		Use:   "pause STREAM CONSUMER KEY",
-		Short: "Have all workers start no message of a key",
-		Long: `Have all workers start no message of a key, until 'reprise keys resume'. Calls
-that are under way go on. The key's messages are set aside, and lose no attempt.
-The pause outlasts restarts and deploys.`,
+		Short: "Stop all workers from starting messages of a key",
+		Long: `Stop all workers from starting messages of a key, until 'reprise keys resume'.
+Running calls go on. The key's messages are set aside, and use up no attempt.
+The pause survives restarts and deploys.`,
 		Example: "  reprise keys pause ORDERS billing acme",
 	})
 }

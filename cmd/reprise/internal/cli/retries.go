@@ -50,7 +50,7 @@ func (a *app) addRetryFlags(cmd *cobra.Command) *retryFlags {
 	cmd.Args, cmd.ValidArgsFunction = arguments(0, "STREAM", "CONSUMER"), a.completeNames(2)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if !f.dueBefore.IsZero() && !f.dueFrom.Before(f.dueBefore.Time) {
-			return usagef("--due-from must be before --due-before: the hour after the next is --due-from 1h --due-before 2h")
+			return usagef("--due-from must be before --due-before, as in --due-from 1h --due-before 2h")
 		}
 		return nil
 	}

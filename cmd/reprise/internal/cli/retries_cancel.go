@@ -16,9 +16,9 @@ func (a *app) retriesCancelCommand() *cobra.Command {
 		Use:   "cancel STREAM CONSUMER",
 		Short: "Cancel retries for good",
 		Long: `Cancel retries for good, after a confirmation. Their messages do not run again,
-and become no dead letters. Retries that arrive after the count are spared.
+and do not become dead letters. Retries stored after the count are kept.
 
-It is too late for one that a worker has taken up. The others are still
+It is too late for a retry that a worker has received. The others are still
 cancelled, and the exit code is 1.`,
 		Example: `  reprise retries cancel ORDERS billing --key acme --dry-run
   reprise retries cancel ORDERS billing --seq 1042`,

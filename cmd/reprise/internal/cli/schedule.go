@@ -53,7 +53,7 @@ It needs no server.
 	flags.Var(&f.base, "base", "the first delay (default 1s)")
 	flags.Var(&f.longest, "max", "the longest delay (default 1h)")
 	flags.Float64Var(&f.factor, "factor", 2, "the `NUMBER` by which each delay grows")
-	flags.Float64Var(&f.jitter, "jitter", 0, "the `SHARE` of a delay, 0 to 1, that chance may take off")
+	flags.Float64Var(&f.jitter, "jitter", 0, "the `SHARE` of a delay, 0 to 1, that is randomly taken off, at most")
 	flags.Var(&f.delays, "delays", "each delay in turn, such as 1s,5s,1m; the last repeats")
 	flags.IntVarP(&f.attempts, "attempts", "n", 10, "the `NUMBER` of attempts, the first included")
 	a.addJSONFlag(cmd)
