@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/reprise-go/reprise"
+	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/jetstream"
 )
 
@@ -19,7 +20,7 @@ const publish = "publish"
 // publication is the span and the measurements of one publish, of a message or of a batch.
 type publication struct {
 	t        *Telemetry
-	nc       *reprise.Conn
+	nc       *conn.Conn
 	span     trace.Span
 	began    time.Time
 	server   []attribute.KeyValue
@@ -34,7 +35,8 @@ func publishAttributes() []attribute.KeyValue {
 }
 
 func (t *Telemetry) beginPublish(ctx context.Context, js *jetstream.Client, messages int, content trace.SpanStartOption) (context.Context, *publication) {
-	p := &publication{t: t, nc: js.Conn(), began: time.Now(), server: serverAttributes(js.Conn().ServerInfo().URL), messages: messages}
+	nc := (*conn.Conn)(js.Conn())
+	p := &publication{t: t, nc: nc, began: time.Now(), server: currentServer(nc), messages: messages}
 	ctx, p.span = t.tracer.Start(ctx, publish, trace.WithSpanKind(trace.SpanKindProducer),
 		trace.WithAttributes(publishAttributes()...), trace.WithAttributes(p.server...), content)
 	return ctx, p
@@ -44,7 +46,7 @@ func (p *publication) noteSent() { p.sent = true }
 
 func (p *publication) end(ctx context.Context, ack jetstream.PubAck, err error) {
 	if p.server == nil { // The connection was down when the publish began.
-		p.server = serverAttributes(p.nc.ServerInfo().URL)
+		p.server = currentServer(p.nc)
 		p.span.SetAttributes(p.server...)
 	}
 	common := append(publishAttributes(), p.server...)

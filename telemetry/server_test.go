@@ -21,3 +21,12 @@ func TestServerAttributes(t *testing.T) {
 		assert.Equal(t, want, serverAttributes(url), url)
 	}
 }
+
+func TestServerCacheParsesOnlyANewURL(t *testing.T) {
+	const first, second = "nats://127.0.0.1:4222", "nats://127.0.0.1:4333"
+	var cache serverCache
+	for _, url := range []string{first, first, "", second, first} {
+		assert.Equal(t, serverAttributes(url), cache.attributes(url), url)
+	}
+	assert.Same(t, &cache.attributes(first)[0], &cache.attributes(first)[0])
+}
