@@ -17,22 +17,23 @@ import (
 const (
 	// lookupTime bounds a request to the retry stream that an attempt can do without.
 	lookupTime = 2 * time.Second
-	// scheduleRest is how long a schedule that cannot be acked stays away.
-	scheduleRest = 10 * time.Minute
+	// scheduleNakDelay is the delay of the NAK for a message schedule that must stay unacked.
+	scheduleNakDelay = 10 * time.Minute
 
-	// A delivery count cannot tell a message that kills its worker from one that shared a
-	// process with it. So beyond its last attempt, a message has a crash marker in the retry
-	// stream while its handler runs. suspectAfter stands in for a MaxAttempts of 0.
+	// A delivery count cannot tell a message that kills its worker from one that only shared a process
+	// with the culprit. So a message that is redelivered beyond its last attempt is a suspect: while its
+	// handler runs, it has a crash marker in the retry stream. A marker that is left behind shows a
+	// crash. suspectAfter takes the place of MaxAttempts if that is 0.
 	suspectAfter = 10
-	// maxCrashes is how many markers, left behind in a row, make a dead letter. Messages that
-	// have left one run solo, so that a bystander does not share the blame.
+	// maxCrashes is how many markers in a row a message may leave behind before it becomes a dead letter. Messages
+	// that have left a marker run solo, one at a time, so that an innocent one is not blamed twice.
 	maxCrashes = 2
 )
 
 const scheduleHeader = "Nats-Schedule"
 
-// admit reports whether a job that the scheduler has started is an attempt. If it is
-// not, the job has been dealt with, and ends as a.end says.
+// admit makes the checks before the handler is called, and reports whether a job that the scheduler has
+// started is an attempt. If it is not, admit has dealt with the job, and a.end says how it ends.
 func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
 	if a.lapsed() && a.comesBack() { // As when the process was suspended.
 		return false
@@ -40,19 +41,19 @@ func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
 	if err := a.identify(ctx); ctx.Err() != nil && err != nil {
 		return a.interrupt(ctx)
 	} else if err != nil {
-		r.keepUnread(a, err)
+		r.handBackUnreadable(a, err)
 		return false
 	}
 	a.route = r.routeOf(a.view.Subject())
-	if j.Repeat {
+	if j.Duplicate {
 		_ = r.release(a, ack.Ack) // If this fails, the message is handled again.
 		return false
 	}
-	if r.passSchedule(ctx, a) || r.ackIfParked(ctx, a) {
+	if r.skipSchedule(ctx, a) || r.ackIfParked(ctx, a) {
 		return false
 	}
 	if needsSolo := r.markAttempt(ctx, a, j.Solo); needsSolo {
-		a.end.how = notCalledSolo
+		a.end.how = endNotCalledSolo
 		return false
 	}
 	if ctx.Err() != nil && a.comesBack() {
@@ -65,17 +66,19 @@ func (r *run) admit(ctx context.Context, a *attempt, j *job) bool {
 	return true
 }
 
-// interrupt ends a job whose context has ended before its handler was called. It returns false.
+// interrupt ends a job whose context has ended before its handler was called. It returns false,
+// as the result for admit.
 func (a *attempt) interrupt(ctx context.Context) bool {
 	if !errors.Is(context.Cause(ctx), ack.ErrLeaseLost) {
-		a.end.how = notCalled
+		a.end.how = endNotCalled
 	}
 	return false
 }
 
-// keepUnread leaves a due message in the retry stream, for a later try or a later release.
-func (r *run) keepUnread(a *attempt, err error) {
-	_ = a.delivery.HandBack(afterTrouble.Delay(ack.Attempt{N: count(a.deliveries)})) // Or the lease brings it back.
+// handBackUnreadable NAKs a message of the retry stream that cannot be loaded or decoded. It stays
+// there, for a later try or for a worker of a later release.
+func (r *run) handBackUnreadable(a *attempt, err error) {
+	_ = a.delivery.HandBack(troubleBackoff.Delay(ack.Attempt{N: clampCount(a.deliveries)})) // Or the lease brings it back.
 	if !errors.Is(err, envelope.ErrUnknownVersion) && !errors.Is(err, envelope.ErrDamaged) {
 		r.problems.report(r.retryStreamProblem("cannot be read", err))
 		return
@@ -91,8 +94,9 @@ func unreadableProblem(which string, store *retrystore.Store, err error) Problem
 	}
 }
 
-// passSchedule keeps a message schedule from the handler, which gets its copy when that is due.
-func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
+// skipSchedule keeps a message schedule from the handler, which gets only the copy that the server
+// stores at the due time. It reports whether the message was a schedule.
+func (r *run) skipSchedule(ctx context.Context, a *attempt) bool {
 	if a.earlier != nil || a.view.Header().Get(scheduleHeader) == "" {
 		return false
 	}
@@ -102,12 +106,13 @@ func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
 	}
 	switch {
 	case stream == nil && !r.js.Conn().ServerInfo().AtLeast(2, 12), stream != nil && !stream.Config.AllowMsgSchedules:
-		return false // It is only a header.
+		return false // The stream has no schedules, so this is an ordinary header.
 	case stream != nil && stream.Config.Retention == jetstream.LimitsPolicy:
 		_ = r.release(a, ack.Ack) // If this fails, the next delivery comes here again.
 	default:
-		// An ack would delete it. The server removes it, and frees its slot, when it fires.
-		_ = a.delivery.HandBack(scheduleRest)
+		// An ack would delete the schedule from this stream. When it fires, the server removes it, and
+		// it ceases to count against MaxAckPending.
+		_ = a.delivery.HandBack(scheduleNakDelay)
 		r.problems.report(Problem{
 			Kind:   ProblemSchedule,
 			Detail: fmt.Sprintf("the schedule on %q was delivered to the consumer, and holds a MaxAckPending slot until it fires", a.view.Subject()),
@@ -117,11 +122,12 @@ func (r *run) passSchedule(ctx context.Context, a *attempt) bool {
 	return true
 }
 
-// ackIfParked finishes a park whose ack was lost, as to a crash. To run the handler
-// would be sooner than was asked for, and would start a second line of retries.
+// ackIfParked acks a redelivery whose retry is already parked, and reports whether it has. That happens
+// when the ack after a park is lost, as in a crash. Running the handler would be too early, and would
+// start a second series of retries.
 func (r *run) ackIfParked(ctx context.Context, a *attempt) bool {
 	store := r.store.Load()
-	// A rescue is itself the retry that waits.
+	// For a rescue, the lookup would find the rescued retry itself.
 	if a.deliveries == 1 || a.kept != nil || a.feed.source == sched.Rescue || store == nil || !store.Info().Config.AllowMsgSchedules {
 		return false
 	}
@@ -134,8 +140,9 @@ func (r *run) ackIfParked(ctx context.Context, a *attempt) bool {
 	return parked
 }
 
-// markAttempt stores a crash marker if the message is suspect, or fails the attempt if it has left
-// too many. If the retry stream is in trouble, the handler runs without a marker.
+// markAttempt stores a crash marker if the message is a suspect, or fails the attempt if the message has
+// left too many. needsSolo says that the job must queue again to run solo. If the retry stream is in
+// trouble, the handler runs without a marker.
 func (r *run) markAttempt(ctx context.Context, a *attempt, solo bool) (needsSolo bool) {
 	if r.cfg.DeadLetter == nil || !solo && !r.isSuspect(a) {
 		return false
@@ -171,7 +178,7 @@ func (r *run) unmark(a *attempt) {
 	if a.marker == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.settling, lookupTime)
+	ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 	defer cancel()
 	if err := a.marker.Unmark(ctx, a.origin()); err != nil {
 		r.problems.report(r.retryStreamProblem("keeps the crash marker of an attempt that has ended", err))

@@ -18,11 +18,12 @@ import (
 )
 
 const (
-	// Every adoptEvery a worker looks at so many of the other workers' claims, chosen at random.
+	// Every adoptEvery, a worker looks at claimsAtOnce of the other workers' claims, chosen at random.
 	adoptEvery, claimsAtOnce = time.Second, 8
-	// strayEvery is the time between two looks for a shelf without a claim, which can take the server some 10 ms.
-	strayEvery = 30 * time.Second
-	// adoptAtOnce is how many messages the scheduler takes without releasing its lock.
+	// findUnclaimedEvery is the time between two searches for a shelf without a claim. A search can
+	// take the server some 10 ms.
+	findUnclaimedEvery = 30 * time.Second
+	// adoptAtOnce is how many messages are passed to the scheduler in one hold of the dispatcher's lock.
 	adoptAtOnce = 1024
 )
 
@@ -34,9 +35,9 @@ func (s *shelves) watch(ctx context.Context) {
 	}
 }
 
-// adopt tries to claim some of the shelves that are not this run's. If one of those has been
-// left, more are likely to be, and it tries all. Of the others it may ask for one. It reports
-// whether the run now has every shelf.
+// adopt tries to claim up to most of the shelves that this run does not own. If one of them turns out to
+// be abandoned, more probably are, so it then tries all. A run with a free slot may also ask the owner
+// of a shelf to hand it over. adopt reports whether the run now owns every shelf.
 func (s *shelves) adopt(ctx context.Context, most int) (hasAll bool) {
 	r, store := s.run, s.run.store.Load()
 	if store == nil || !store.MayHaveShelves() || !r.engine.Online() || r.dispatch.isIdleStandby() {
@@ -69,31 +70,32 @@ func (s *shelves) adopt(ctx context.Context, most int) (hasAll bool) {
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		r.reportShelves("does not let this worker take over the messages that others have set aside", err)
+		r.reportRetryStream("does not let this worker take over the messages that others have set aside", err)
 	}
 	s.takeOver(ctx, claimed...)
 	return err == nil && len(claimed) == len(names)
 }
 
+// othersShelves returns the shelves that this run does not own, and that have a claim or may hold messages.
 func (s *shelves) othersShelves(ctx context.Context, store *retrystore.Store) ([]string, error) {
 	claimed, err := store.ClaimedShelves(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if time.Since(s.strayAt) >= strayEvery {
+	if time.Since(s.searchedAt) >= findUnclaimedEvery {
 		oldest, err := store.OldestShelf(ctx)
 		if oldest != "" && !s.seen[oldest] && !slices.Contains(claimed, oldest) {
-			err = store.ListShelf(ctx, "*", func(p envelope.Place) { s.seen[strings.Clone(p.Shelf)] = true }) // It is seldom the only one.
+			err = store.ListShelf(ctx, "*", func(p envelope.Place) { s.seen[strings.Clone(p.Shelf)] = true }) // A shelf without a claim is seldom the only one.
 		}
 		if err != nil {
 			return nil, err
 		}
-		s.strayAt = time.Now()
+		s.searchedAt = time.Now()
 	}
 	for _, name := range claimed {
 		s.seen[name] = true
 	}
-	others := slices.DeleteFunc(s.notKept(), func(name string) bool {
+	others := slices.DeleteFunc(s.notOwned(), func(name string) bool {
 		if slices.Contains(claimed, name) {
 			return false
 		}
@@ -106,25 +108,25 @@ func (s *shelves) othersShelves(ctx context.Context, store *retrystore.Store) ([
 	return others, nil
 }
 
-// notKept returns the shelves that have been seen, and that this run neither owns nor is giving up.
-func (s *shelves) notKept() []string {
-	s.claiming.Lock() // A claim that has been seen may be that of its own next shelf.
+// notOwned returns the shelves that have been seen, and that this run neither owns nor is giving up.
+func (s *shelves) notOwned() []string {
+	s.claiming.Lock() // Or the claim of this run's next write shelf could be taken for another worker's.
 	defer s.claiming.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name, kept := range s.kept {
-		if !kept {
+	for name, running := range s.hasRenewer {
+		if !running {
 			s.seen[name] = true // It may have messages and no claim.
-			delete(s.kept, name)
+			delete(s.hasRenewer, name)
 		}
 	}
 	return slices.DeleteFunc(slices.Collect(maps.Keys(s.seen)), func(name string) bool {
-		return s.kept[name] || s.run.keys.Ordered && name == envelope.OrderedShelf // To lose that one ends the run.
+		return s.hasRenewer[name] || s.run.keys.Ordered && name == envelope.OrderedShelf // An ordered run that loses this shelf ends, so it never adopts it.
 	})
 }
 
-// takeOver tells the scheduler of the messages on shelves that have just been claimed. It
-// keeps trying until ctx ends or they are lost.
+// takeOver tells the scheduler of the messages on shelves that have just been claimed. It keeps trying
+// until it succeeds, ctx ends or the shelves are lost.
 func (s *shelves) takeOver(ctx context.Context, claimed ...*shelf) {
 	for pause := retrystore.ClaimDelay; len(claimed) > 0 && wait.Sleep(ctx, pause) == nil; pause = startPause {
 		claimed = slices.DeleteFunc(claimed, func(one *shelf) bool { return !one.isHeld() })
@@ -133,12 +135,13 @@ func (s *shelves) takeOver(ctx context.Context, claimed ...*shelf) {
 			return
 		}
 		if ctx.Err() == nil {
-			s.run.reportShelves("does not list the messages that are set aside, so those wait", err)
+			s.run.reportRetryStream("does not list the messages that are set aside, so those wait", err)
 		}
 	}
 }
 
-// list takes the shelves together, so that a key's messages queue in the stream's order.
+// list reads the subjects of some shelves, and passes their messages to the scheduler. It sorts them
+// across all the shelves, so that a key's messages queue in the stream's order.
 func (s *shelves) list(ctx context.Context, owned ...*shelf) error {
 	var refs []sched.Ref
 	counts := make([]int64, len(owned))

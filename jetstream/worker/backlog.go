@@ -8,12 +8,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// Backlog is the work that the workers of a consumer have left.
+// Backlog counts the messages that the workers of a consumer have yet to finish.
 type Backlog struct {
 	// Undelivered and Unacked are the consumer's own counts, as in [jetstream.Backlog].
 	Undelivered, Unacked uint64
-	// Parked counts what the retry stream holds: parked retries, replayed dead letters and
-	// messages that were set aside or handed back, whether they wait, are due or are being handled.
+	// Parked counts the messages in the consumer's retry stream: parked retries, replayed dead letters, and
+	// messages that were delayed, set aside or handed back. It includes those that are due or are being handled.
 	Parked uint64
 }
 

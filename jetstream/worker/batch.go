@@ -12,34 +12,36 @@ import (
 
 const defaultBatchWait = 100 * time.Millisecond
 
-// BatchHandler does the work for several messages at once. It returns nil if all have succeeded,
-// and otherwise one result for each, in their order. Each result has the meaning of a [Handler]'s.
-// A result of another length fails them all, and so does a panic.
+// BatchHandler does the work for several messages at once. It returns nil if all have succeeded. Otherwise it
+// returns one result for each message, in the order of the messages, and each result means the same as that of a
+// [Handler]. If it returns a slice of another length, or panics, all messages have failed.
 //
-// The handler may keep the slice, but must not reorder it. Its context is as that of a Handler,
-// and ends if the lease of any of the messages is lost.
+// The handler may keep the slice of messages, but must not reorder it. Its context behaves like that of
+// a Handler, and ends if the lease of any of the messages is lost.
 type BatchHandler func(context.Context, []*jetstream.Msg) []error
 
-// Batch says when a batch starts.
+// Batch says when a worker from [NewBatch] starts a batch: when it is full, or when its first
+// message has waited long enough.
 type Batch struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// Size is how many messages make a full batch, from 1 to 65,536. The consumer's
-	// MaxAckPending must have room for all batches that are filled or run at one time.
+	// Size is how many messages make a full batch, from 1 to 65,536. The consumer's MaxAckPending must
+	// have room for all batches that are filling or running at one time, over all workers.
 	Size int
-	// Wait is how long after its first message a batch starts that is not full. 0 means 100 ms.
+	// Wait is how long the first message of a batch waits for the batch to fill. 0 means 100 ms.
 	Wait time.Duration
 }
 
-// NewBatch is [New] for a handler of batches. Each message has its own result, retries, dead
-// letter and hooks. [Config.Concurrency], [Config.Timeout] and [Config.PerKey] apply to batches.
-// The config must have no Middleware.
+// NewBatch is like [New], for a handler that takes several messages at once. Each message still has its
+// own result, retries, dead letter and hooks. [Config.Concurrency], [Config.Timeout] and [Config.PerKey]
+// apply to whole batches. The config must have no Middleware.
 //
-// With a [Config.Key], the messages of a batch have one key. Under [Limits.Ordered], those that
-// follow a failed one are not acked: they run again after it, and lose no attempt.
+// With a [Config.Key], all messages of a batch have the same key. Under [Limits.Ordered], the messages
+// that follow a failed one in its batch are not acked. They run again after it, and lose no attempt.
 //
-// A message is given up for a panic only if it was alone. So a batch that panics with a retry
-// in it runs again in halves, at no cost in attempts, until the culprit is alone.
+// A panic does not show which message caused it, so a message is given up for a panic only if it was
+// alone in its batch. If a batch panics and contains a retry, or MaxAttempts is 1, it runs again in two
+// halves, and so on until the culprit is alone. Those calls cost no attempt.
 func NewBatch(h BatchHandler, b Batch, cfg Config) (*Worker, error) {
 	w, err := newWorker(cfg)
 	switch {

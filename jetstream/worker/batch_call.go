@@ -21,18 +21,18 @@ type batchCall struct {
 	// ctx is the context that the BatchStarted hooks have made.
 	ctx  context.Context
 	took time.Duration
-	// isHalf says that it is part of a batch that has panicked.
+	// isHalf says that the batch is a part of one that has panicked.
 	isHalf bool
-	// panicked has the attempts that share a panic.
+	// panicked has the attempts whose failure is a panic of the whole batch.
 	panicked []*attempt
 }
 
-// callBatch runs the hooks that begin a batch, and the handler. overrun may be nil.
+// callBatch runs the BatchStarted and Started hooks, and then the handler. overrun may be nil.
 func (w *Worker) callBatch(b *batchCall, overrun *overrunWatch) {
 	first := b.attempts[0]
 	for _, hook := range w.cfg.Hooks {
 		if hook.BatchStarted != nil {
-			if err := w.protect(first, func() { b.ctx = cmp.Or(hook.BatchStarted(b.ctx, viewsOf(b.attempts)), b.ctx) }); err != nil {
+			if err := w.catchPanic(first, func() { b.ctx = cmp.Or(hook.BatchStarted(b.ctx, viewsOf(b.attempts)), b.ctx) }); err != nil {
 				b.failWith(b.attempts, err)
 			}
 		}
@@ -47,11 +47,11 @@ func (w *Worker) callBatch(b *batchCall, overrun *overrunWatch) {
 	}
 	var results []error
 	var panicked error
-	b.took, panicked = w.timed(b.ctx, first, overrun, func(ctx context.Context) error {
+	b.took, panicked = w.callWithTimeout(b.ctx, first, overrun, func(ctx context.Context) error {
 		msgs := viewsOf(called)
 		results = resultsOf(called, msgs, w.batchHandler(ctx, msgs))
 		for i, err := range results {
-			results[i] = examined(ctx, err)
+			results[i] = withContextCause(ctx, err)
 		}
 		return nil
 	})
@@ -65,7 +65,8 @@ func (w *Worker) callBatch(b *batchCall, overrun *overrunWatch) {
 	}
 }
 
-// callable leaves out the attempts that have failed already, and what must follow those.
+// callable returns the attempts to pass to the handler. It leaves out those that have failed already,
+// and under Ordered all that follow the first of them.
 func (w *Worker) callable(attempts []*attempt) []*attempt {
 	failed := func(a *attempt) bool { return a.result.Err != nil }
 	switch i := slices.IndexFunc(attempts, failed); {
@@ -85,7 +86,8 @@ func viewsOf(attempts []*attempt) []*jetstream.Msg {
 	return msgs
 }
 
-// resultsOf returns nil, or a result for each attempt. If it cannot tell whose the handler's results are, all have failed.
+// resultsOf checks the handler's results. It returns nil if all have succeeded, and otherwise one result
+// for each attempt. If the results cannot be matched to the messages, all have failed.
 func resultsOf(called []*attempt, msgs []*jetstream.Msg, returned []error) []error {
 	var fault error
 	switch {
@@ -103,7 +105,7 @@ func resultsOf(called []*attempt, msgs []*jetstream.Msg, returned []error) []err
 	return slices.Repeat([]error{fault}, len(called))
 }
 
-// failWith gives a panic to those of the attempts that have not failed yet.
+// failWith makes a panic the failure of those attempts that have not failed yet.
 func (b *batchCall) failWith(attempts []*attempt, panicked error) {
 	for _, a := range attempts {
 		if a.result.Err == nil {
@@ -112,39 +114,40 @@ func (b *batchCall) failWith(attempts []*attempt, panicked error) {
 	}
 }
 
-// judge decides which messages run again at once, with no attempt lost. It reports whether that must be in smaller batches.
-func (w *Worker) judge(b *batchCall) (split bool) {
+// markReruns decides which messages of a batch run again at once, with no attempt lost. It reports
+// whether they must run in smaller batches.
+func (w *Worker) markReruns(b *batchCall) (split bool) {
 	for _, a := range b.attempts {
 		a.sealAcks()
 	}
 	isRetry := func(a *attempt) bool { return a.result.Attempt.N > 1 }
 	shared := len(b.panicked) > 1
-	// A first panic that cannot be final is left to the backoff, since its cause may pass.
+	// A first panic that cannot be a final failure is retried after the backoff, since its cause may pass.
 	split = shared && (b.isHalf || w.cfg.MaxAttempts == 1 || slices.ContainsFunc(b.panicked, isRetry))
 	for _, a := range b.panicked {
-		a.failure.shared, a.again = shared, split && !a.isSettled()
+		a.failure.batchPanic, a.rerun = shared, split && !a.isSettled()
 	}
 	if w.cfg.PerKey.Ordered {
-		repeatAfterFailure(b.attempts)
+		rerunAfterFailure(b.attempts)
 	}
 	return split
 }
 
-// repeatAfterFailure has all that follows an unfinished attempt run again, whatever its own result.
-func repeatAfterFailure(attempts []*attempt) {
-	unfinished := slices.IndexFunc(attempts, func(a *attempt) bool { return a.again || !a.isDone() })
+// rerunAfterFailure has all attempts after the first unfinished one run again, whatever their own results.
+func rerunAfterFailure(attempts []*attempt) {
+	unfinished := slices.IndexFunc(attempts, func(a *attempt) bool { return a.rerun || !a.isDone() })
 	if unfinished < 0 {
 		return
 	}
 	for _, a := range attempts[unfinished+1:] {
-		if !a.again && !errors.Is(a.result.Err, ErrCrashed) { // That error keeps its crash markers.
+		if !a.rerun && !errors.Is(a.result.Err, ErrCrashed) { // ErrCrashed must stay, so that the message keeps its crash markers.
 			a.result.Err = errEarlierFailed
 		}
-		a.again = true
+		a.rerun = true
 	}
 }
 
-// finishBatchHooks follows the Finished hooks of the batch's messages.
+// finishBatchHooks runs the BatchFinished hooks. The Finished hooks of the batch's messages must have run.
 func (w *Worker) finishBatchHooks(b *batchCall) {
 	for _, hook := range slices.Backward(w.cfg.Hooks) {
 		if hook.BatchFinished == nil {
@@ -154,6 +157,6 @@ func (w *Worker) finishBatchHooks(b *batchCall) {
 		for i, a := range b.attempts {
 			results[i] = a.result
 		}
-		_ = w.protect(b.attempts[0], func() { hook.BatchFinished(b.ctx, viewsOf(b.attempts), results) }) // It is logged, and the fates stand.
+		_ = w.catchPanic(b.attempts[0], func() { hook.BatchFinished(b.ctx, viewsOf(b.attempts), results) }) // A panic is logged, and changes no outcome.
 	}
 }

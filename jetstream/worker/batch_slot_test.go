@@ -24,6 +24,6 @@ func TestOrderedBatchEndsBeforeAMessageWhoseLeaseHasLapsed(t *testing.T) {
 			called = append(called, a.view.Subject())
 		}
 		assert.Equal(t, want, called)
-		assert.Equal(t, ordered, s.attempts[2].end.how == notCalled)
+		assert.Equal(t, ordered, s.attempts[2].end.how == endNotCalled)
 	}
 }

@@ -12,16 +12,18 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
 )
 
-// Breaker is a circuit breaker for each key. It opens after failures in a row, and then lets one
-// message through after each cooldown, as a probe. When a probe succeeds it closes, and the
-// key's backlog runs within its limits. [ack.Permanent] errors and snoozes are not counted.
+// Breaker configures a circuit breaker, of which each key gets its own. The breaker opens after a number of
+// consecutive failures, and the key's messages then wait. After each cooldown it lets one message through, as a
+// probe. When a probe succeeds the breaker closes, and the key's backlog runs within its limits.
+//
+// [ack.Permanent] errors and snoozes do not count as failures.
 type Breaker struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// Failures is how many in a row open it. 0 means 5.
+	// Failures is how many consecutive failures open the breaker. 0 means 5.
 	Failures int
-	// Cooldown gives the time until the next probe. Its attempt is 1 when the breaker opens, and
-	// one more for each probe that has failed. nil means 5 s, doubling up to 5 minutes.
+	// Cooldown gives the time until the next probe. The attempt number that it gets is 1 when the breaker opens,
+	// and one more for each probe that has failed. nil means 5 s, doubling up to 5 minutes.
 	Cooldown ack.Policy
 }
 
@@ -31,9 +33,9 @@ type BreakerState uint8
 const (
 	// BreakerClosed lets the key's messages run.
 	BreakerClosed BreakerState = iota + 1
-	// BreakerOpen has them wait.
+	// BreakerOpen makes the key's messages wait.
 	BreakerOpen
-	// BreakerHalfOpen means that a probe runs.
+	// BreakerHalfOpen means that a probe is running.
 	BreakerHalfOpen
 )
 
@@ -50,22 +52,24 @@ func (s BreakerState) String() string {
 	return "BreakerState(" + strconv.Itoa(int(s)) + ")"
 }
 
-// BreakerChange says that a key's breaker has entered a state. Of a shared breaker, only the
-// worker that has changed it is told.
+// BreakerChange tells [Hook.BreakerChanged] that a key's breaker has entered a state. If the breaker is
+// shared between workers, only the worker that has changed it is told.
 type BreakerChange struct {
 	Stream, Consumer, Key string
 	State                 BreakerState
-	// For BreakerOpen, Cooldown is the time until the next probe, and Err the error that has led to it.
+	// Cooldown and Err are set for BreakerOpen. They are the time until the next probe, and the error
+	// that has opened the breaker or kept it open.
 	Cooldown time.Duration
 	Err      error
 }
 
-// breakerResult says what an attempt that has been examined means to the breaker of its key.
+// breakerResult says what an attempt means to the breaker of its key. If the attempt has failed,
+// examineFailure must have run.
 func (a *attempt) breakerResult() limit.Result {
 	switch f := &a.failure; {
 	case a.result.Err == nil:
 		return limit.Succeeded
-	case a.again, f.permanent, f.stopped, f.leaseLost, f.unrouted:
+	case a.rerun, f.permanent, f.stopped, f.leaseLost, f.unrouted:
 		return limit.Inconclusive
 	case f.snoozed:
 		return limit.Snoozed
@@ -73,7 +77,7 @@ func (a *attempt) breakerResult() limit.Result {
 	return limit.Failed
 }
 
-// verdict adds the cooldown to that.
+// verdict returns an attempt's breakerResult, with the cooldown that would follow. probe is that of its sched.Job.
 func (r *run) verdict(a *attempt, probe int32) limit.Verdict {
 	v := limit.Verdict{Key: a.key, Err: a.result.Err}
 	if r.cfg.PerKey.Breaker != nil {
@@ -83,16 +87,17 @@ func (r *run) verdict(a *attempt, probe int32) limit.Verdict {
 		return v
 	}
 	try := ack.Attempt{N: int(probe) + 1, Err: v.Err}
-	if r.protect(a, func() { v.Cooldown = r.cfg.PerKey.Breaker.Cooldown.Delay(try) }) != nil {
+	if r.catchPanic(a, func() { v.Cooldown = r.cfg.PerKey.Breaker.Cooldown.Delay(try) }) != nil {
 		v.Cooldown = defaultCooldown.Delay(try)
 	}
 	return v
 }
 
-// breakerNews tells the log, OnProblem and the hooks of changes, in order and on a goroutine of its own.
-type breakerNews struct {
-	run     *run
-	telling sync.WaitGroup
+// breakerNotifier reports the changes of breakers to the log, OnProblem and the hooks. It does so in
+// order and on a goroutine of its own, so a change can be added under the dispatcher's lock.
+type breakerNotifier struct {
+	run       *run
+	notifying sync.WaitGroup
 
 	mu     sync.Mutex
 	queued []BreakerChange
@@ -100,7 +105,7 @@ type breakerNews struct {
 }
 
 // changed takes a verdict that has changed a breaker.
-func (n *breakerNews) changed(v *limit.Verdict) {
+func (n *breakerNotifier) changed(v *limit.Verdict) {
 	if v.Result == limit.Succeeded {
 		n.add(BreakerChange{Key: v.Key, State: BreakerClosed})
 	} else {
@@ -108,17 +113,17 @@ func (n *breakerNews) changed(v *limit.Verdict) {
 	}
 }
 
-func (n *breakerNews) add(c BreakerChange) {
+func (n *breakerNotifier) add(c BreakerChange) {
 	c.Stream, c.Consumer = n.run.consumer.Stream(), n.run.consumer.Name()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.queued = append(n.queued, c); !n.busy {
 		n.busy = true
-		n.telling.Go(n.tellAll)
+		n.notifying.Go(n.notifyAll)
 	}
 }
 
-func (n *breakerNews) tellAll() {
+func (n *breakerNotifier) notifyAll() {
 	defer n.run.engine.EnterLoop()()
 	for {
 		n.mu.Lock()
@@ -129,19 +134,19 @@ func (n *breakerNews) tellAll() {
 			return
 		}
 		for _, c := range changes {
-			n.tell(c)
+			n.notify(c)
 		}
 	}
 }
 
-func (n *breakerNews) tell(c BreakerChange) {
+func (n *breakerNotifier) notify(c BreakerChange) {
 	r, level, key := n.run, slog.LevelInfo, shortKey(c.Key)
 	attrs := []slog.Attr{slog.String("stream", c.Stream), slog.String("consumer", c.Consumer), slog.String("key", key)}
 	if c.State == BreakerOpen {
 		level, attrs = slog.LevelWarn, append(attrs, slog.Duration("cooldown", c.Cooldown), slog.String("error", c.Err.Error()))
 	}
 	r.cfg.Logger.LogAttrs(context.Background(), level, "reprise: the breaker of a key is "+c.State.String(), attrs...)
-	if c.State == BreakerOpen && r.cfg.OnProblem != nil && r.problems.claim(ProblemBreaker) {
+	if c.State == BreakerOpen && r.cfg.OnProblem != nil && r.problems.allow(ProblemBreaker) {
 		r.cfg.OnProblem(Problem{
 			Kind: ProblemBreaker, Err: c.Err,
 			Detail: fmt.Sprintf("the breaker of the key %q is open, and its messages wait", key),
@@ -155,13 +160,13 @@ func (n *breakerNews) tell(c BreakerChange) {
 	}
 }
 
-func (n *breakerNews) callHook(changed func(context.Context, BreakerChange), c BreakerChange) {
+func (n *breakerNotifier) callHook(changed func(context.Context, BreakerChange), c BreakerChange) {
 	defer func() {
 		if value := recover(); value != nil {
 			n.run.cfg.Logger.Error("reprise: a hook panicked", "stream", c.Stream, "consumer", c.Consumer, "panic", value)
 		}
 	}()
-	changed(n.run.settling, c)
+	changed(n.run.requestCtx, c)
 }
 
 // shortKey cuts a key to a length that suits a line of text.

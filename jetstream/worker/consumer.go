@@ -11,14 +11,15 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// CreateConsumer creates a durable pull consumer that suits a worker, of the subjects
-// that match the filters, or of the whole stream. Many programs may call it at once.
+// CreateConsumer creates a durable pull consumer with settings that suit a worker. It delivers the subjects that
+// match the filters, or the whole stream if there are none. Many programs may call it at once.
 //
-// If one of that name exists, it gets these filters and keeps its other settings. The
-// consumer then skips the messages of a filter that is left out, for good, so each such
-// filter is logged as an error event of the connection.
+// If a consumer of that name exists, it gets these filters and keeps its other settings. Take care when
+// that removes a filter: the consumer then skips the matching messages, and never returns to them. A
+// removal is logged as an error event of the connection.
 func CreateConsumer(ctx context.Context, js *jetstream.Client, stream, name string, filters ...string) (*jetstream.Consumer, error) {
-	// A create changes no consumer: neither one that is made meanwhile, nor one that a starting server denies.
+	// A create cannot overwrite a consumer that exists after all, because it was made meanwhile or
+	// because a starting server has wrongly denied it.
 	create := func(ctx context.Context) (*jetstream.Consumer, error) {
 		cfg := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicit, MaxDeliver: -1}
 		return js.CreateConsumer(ctx, stream, withFilters(cfg, filters))
@@ -60,7 +61,7 @@ func filtersOf(cfg *jetstream.ConsumerConfig) []string {
 	return cfg.FilterSubjects
 }
 
-// removedFilters returns those of the old filters that match a subject which no current one does.
+// removedFilters returns the old filters that no current filter covers.
 func removedFilters(old, current []string) []string {
 	if len(current) == 0 {
 		return nil

@@ -11,18 +11,19 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// control turns a consumer's info into what the scheduler goes by. The server applies these
-// controls to its own deliveries, and the scheduler to all that the worker runs.
+// control extracts the controls from a consumer's info: its pause, priority group and MaxAckPending. The server
+// applies them only to that consumer's deliveries. The scheduler applies them to all that the worker runs.
 func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 	cfg, now := &info.Config, m.clock.Now()
 	c := sched.Control{
-		MaxRunning: cfg.MaxAckPending,
-		Full:       isFull(info),
-		// With one slot, the ack of a stored message would let the next overtake it.
-		CanStore:        m.store.Load() != nil && (cfg.MaxAckPending != 1 || m.keys.Ordered),
-		AttemptsLimited: slices.ContainsFunc(m.configs(), func(c *Config) bool { return c.MaxAttempts > 0 }) || cfg.MaxDeliver > 0,
-		Lease:           cfg.Lease(1),
-		RemovesAny:      removesAnyMessage(m.stream.last.Load()),
+		MaxAckPending: cfg.MaxAckPending,
+		Full:          isFull(info),
+		// Under MaxAckPending 1, acking a message that was moved to the retry stream would let
+		// the next one overtake it.
+		CanStore:          m.store.Load() != nil && (cfg.MaxAckPending != 1 || m.keys.Ordered),
+		AttemptsLimited:   slices.ContainsFunc(m.configs(), func(c *Config) bool { return c.MaxAttempts > 0 }) || cfg.MaxDeliver > 0,
+		Lease:             cfg.Lease(1),
+		RemovesOutOfOrder: removesOutOfOrder(m.stream.last.Load()),
 	}
 	if info.Paused {
 		c.PausedUntil = now.Add(info.PauseRemaining)
@@ -30,7 +31,7 @@ func (m *monitor) control(info *jetstream.ConsumerInfo) sched.Control {
 	switch place := &m.cfg.Priority; cfg.PriorityPolicy {
 	case jetstream.PriorityPinnedClient:
 		pinned := pinnedClient(info, place.Group)
-		c.Displaced = pinned != "" && pinned != m.source.flow.Pin()
+		c.Displaced = pinned != "" && pinned != m.consumerFeed.flow.Pin()
 		c.Standby = c.Displaced || pinned == "" && now >= clock.Instant(m.turn.until.Load())
 	case jetstream.PriorityOverflow:
 		c.Standby = (place.MinPending > 0 || place.MinAckPending > 0) &&
@@ -50,14 +51,15 @@ func pinnedClient(info *jetstream.ConsumerInfo, group string) string {
 	return ""
 }
 
-// turn is this worker's claim to the retries of a pinned group in which nobody is pinned.
-type turn struct {
+// retryTurn is this worker's right to run the retries of a pinned priority group while no worker is
+// pinned. The workers elect one of them through a marker in the retry stream.
+type retryTurn struct {
 	id string
 	// until is the clock.Instant at which the turn ends, or 0 if the worker does not have it.
 	until atomic.Int64
 }
 
-// takeTurn claims or renews the turn while retries wait and nobody is pinned, and otherwise ends it.
+// takeTurn claims or renews the turn while retries wait and no worker is pinned. Otherwise it ends the turn.
 func (m *monitor) takeTurn(ctx context.Context, info *jetstream.ConsumerInfo) {
 	store, now, until := m.store.Load(), m.clock.Now(), clock.Instant(m.turn.until.Load())
 	var ownMarker uint64
@@ -74,11 +76,11 @@ func (m *monitor) takeTurn(ctx context.Context, info *jetstream.ConsumerInfo) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
-	// Without room for a claim, only running the retries can make any.
+	// If there is no room for the marker, take the turn anyway, since only running the retries can make room.
 	switch won, err := store.ClaimTurn(ctx, m.turn.id); {
 	case won, retrystore.LacksRoom(err):
 		m.turn.until.Store(int64(now.Add(retrystore.TurnLength)))
-		m.source.info.request()
+		m.consumerFeed.info.request()
 	case err == nil:
 		m.turn.until.Store(0)
 	}

@@ -2,33 +2,34 @@ package worker
 
 import "time"
 
-// failure is what a failed attempt's error, the policy and the slot's context say.
+// failure is what a failed attempt's error, the backoff policy and the slot's context say about it.
 type failure struct {
 	permanent, snoozed bool
-	// unrouted says that the mux has no route for the message. That is a snooze too.
+	// unrouted says that the mux has no route for the message. snoozed is then set too.
 	unrouted bool
-	// shared says that it is the panic of a batch, which another message may have caused.
-	shared bool
-	// delay is the time until the next attempt. asked is the same if the error has asked for it, and 0 if not.
-	delay, asked time.Duration
+	// batchPanic says that the failure is a panic of a batch, which another message may have caused.
+	batchPanic bool
+	// delay is the time until the next attempt. askedDelay is the same if the error has asked for
+	// that delay, and 0 if not.
+	delay, askedDelay time.Duration
 	// stopped and leaseLost say why the handler's context has ended, if it has.
 	stopped, leaseLost bool
 }
 
-// facts are all that the fate of a failed attempt depends on.
+// facts are all that the decision about a failed attempt depends on, apart from the config.
 type facts struct {
 	failure
 	attempt int
 	// age counts from the publish, the NotBefore or the replay.
 	age time.Duration
-	// last says that the server would not deliver the message again.
-	last bool
+	// atMaxDeliver says that the server would not deliver the message again.
+	atMaxDeliver bool
 	// expires says that the stream's MaxAge, or the message's TTL, would remove the message before its retry.
 	expires bool
-	// slotsLow says that retries are about to fill the consumer's MaxAckPending.
-	slotsLow bool
-	// canPark says that the retry stream takes schedules. staysHere says that the message is
-	// ordered or on a shelf, so that it can be neither NAKed nor parked.
+	// ackPendingLow says that retries are on their way to filling the consumer's MaxAckPending.
+	ackPendingLow bool
+	// canPark says that the retry stream takes schedules. staysHere says that the message is ordered or
+	// from a shelf, and so must wait with this worker.
 	canPark, staysHere bool
 }
 
@@ -38,94 +39,98 @@ type action uint8
 const (
 	// abandon sends nothing, since the message may be another worker's by now.
 	abandon action = iota + 1
+	// handBack returns the message at a stop, without the policy's delay.
 	handBack
+	// retry NAKs the message with its delay.
 	retry
+	// park stores the message in the retry stream, as a schedule.
 	park
-	// keep has the message wait with this worker.
+	// keep has the message wait with this worker, on a shelf or in memory.
 	keep
 	deadLetter
 	drop
 )
 
-// fate is what becomes of a message after a failed attempt.
-type fate struct {
+// decision is what becomes of a message after a failed attempt.
+type decision struct {
 	action action
 	delay  time.Duration
-	// unparked is what becomes of it if the retry stream does not take it.
-	unparked action
+	// fallback is the action to take if a park fails.
+	fallback action
 }
 
-// shortSnooze is the longest snooze that is not worth a park, which can be 250 ms late.
+// shortSnooze is the longest snooze that is spent in memory by preference. A parked message can be 250 ms late.
 const shortSnooze = time.Second
 
-// decide returns the fate of a failed attempt. It does no I/O, and calls none of the user's code.
-func decide(cfg *Config, f *facts) fate {
+// decide returns what becomes of a message after a failed attempt. It does no I/O, and calls
+// none of the user's code.
+func decide(cfg *Config, f *facts) decision {
 	giveUp := drop
 	if cfg.DeadLetter != nil {
 		giveUp = deadLetter
 	}
 	exhausted := cfg.MaxAttempts > 0 && f.attempt >= cfg.MaxAttempts && !f.snoozed || cfg.MaxAge > 0 && f.delay > cfg.MaxAge-max(f.age, 0)
-	// A NAK of such a message is its end.
-	doomed := f.last || f.expires
+	// A doomed message would not come back after a NAK.
+	doomed := f.atMaxDeliver || f.expires
 	switch {
-	case f.leaseLost && !f.last:
-		return fate{action: abandon}
+	case f.leaseLost && !f.atMaxDeliver:
+		return decision{action: abandon}
 	case f.unrouted:
-		return passOn(cfg, f)
+		return decideUnrouted(cfg, f)
 	case f.stopped && !doomed && !f.snoozed:
-		return fate{action: handBack, delay: f.asked} // The stop is the likely cause, so the policy has no say.
-	case cfg.givesUp() && (f.permanent || exhausted) && !f.shared:
-		return fate{action: giveUp}
+		return decision{action: handBack, delay: f.askedDelay} // The stop is the likely cause of the failure, so no backoff applies.
+	case cfg.givesUp() && (f.permanent || exhausted) && !f.batchPanic:
+		return decision{action: giveUp}
 	case f.staysHere:
-		return fate{action: keep, delay: f.delay}
-	case f.snoozed && f.canPark && (f.delay > shortSnooze || cfg.Key == nil && (f.slotsLow || doomed)):
-		return fate{action: park, delay: f.delay, unparked: keep}
-	case f.snoozed, cfg.Key != nil && cfg.ParkAfter == 0 && (f.slotsLow || doomed):
-		return fate{action: keep, delay: f.delay}
+		return decision{action: keep, delay: f.delay}
+	case f.snoozed && f.canPark && (f.delay > shortSnooze || cfg.Key == nil && (f.ackPendingLow || doomed)):
+		return decision{action: park, delay: f.delay, fallback: keep}
+	case f.snoozed, cfg.Key != nil && cfg.ParkAfter == 0 && (f.ackPendingLow || doomed):
+		return decision{action: keep, delay: f.delay}
 	}
 
-	unparked := retry
-	if doomed && f.shared {
-		unparked = keep
-	} else if f.last && cfg.givesUp() || f.expires && cfg.DeadLetter != nil {
-		unparked = giveUp
+	fallback := retry
+	if doomed && f.batchPanic {
+		fallback = keep
+	} else if f.atMaxDeliver && cfg.givesUp() || f.expires && cfg.DeadLetter != nil {
+		fallback = giveUp
 	}
-	if cfg.ParkAfter > 0 && (f.delay > cfg.ParkAfter || f.slotsLow || doomed) {
-		return fate{action: park, delay: f.delay, unparked: unparked}
+	if cfg.ParkAfter > 0 && (f.delay > cfg.ParkAfter || f.ackPendingLow || doomed) {
+		return decision{action: park, delay: f.delay, fallback: fallback}
 	}
-	return fate{action: unparked, delay: f.delay}
+	return decision{action: fallback, delay: f.delay}
 }
 
-// passOn returns the fate of a message without a route. It should wait where any worker can get it.
-func passOn(cfg *Config, f *facts) fate {
-	unparked := retry
-	switch doomed := f.last || f.expires; {
+// decideUnrouted is decide for a message without a route. If possible, it waits where any worker can get it.
+func decideUnrouted(cfg *Config, f *facts) decision {
+	fallback := retry
+	switch doomed := f.atMaxDeliver || f.expires; {
 	case f.staysHere, doomed && cfg.DeadLetter == nil:
-		unparked = keep
+		fallback = keep
 	case doomed:
-		unparked = deadLetter
+		fallback = deadLetter
 	}
 	if f.canPark && !cfg.PerKey.Ordered {
-		return fate{action: park, delay: f.delay, unparked: unparked}
+		return decision{action: park, delay: f.delay, fallback: fallback}
 	}
-	return fate{action: unparked, delay: f.delay}
+	return decision{action: fallback, delay: f.delay}
 }
 
-// occupancy is what is known of a consumer's MaxAckPending slots.
-type occupancy struct {
+// ackPendingUse is what is known of a consumer's unacked messages. limit is its MaxAckPending.
+type ackPendingUse struct {
 	limit int
-	// ownWaiting counts this worker's NAKed retries, exactly. The others are from the
-	// consumer's info: the unacked messages that are not in this worker's hands, and those
-	// that have been delivered more than once.
+	// ownWaiting is the exact count of the retries that this worker has NAKed. The other two come from
+	// the consumer's info. elsewhere counts the unacked messages that this worker does not hold, and
+	// redelivered the ones that have been delivered more than once.
 	ownWaiting, elsewhere, redelivered int
 }
 
-// isLow reports whether retries may hold half of the slots. A consumer with one slot is
-// meant to wait for its retry.
-func (o occupancy) isLow() bool {
+// isLow reports whether retries may take up half of MaxAckPending. It is false under MaxAckPending 1,
+// where the consumer is meant to wait for its retry.
+func (u ackPendingUse) isLow() bool {
 	const mostWorkers = 32
-	half := o.limit / 2
-	// Messages in flight to other workers count as elsewhere too, so that alone proves nothing.
-	shared := o.ownWaiting >= max(o.limit/mostWorkers, 1) && o.elsewhere >= half
-	return o.limit > 1 && (o.ownWaiting >= half || o.redelivered >= half || shared)
+	half := u.limit / 2
+	// elsewhere includes what other workers are handling, so it counts only if this worker has many retries too.
+	shared := u.ownWaiting >= max(u.limit/mostWorkers, 1) && u.elsewhere >= half
+	return u.limit > 1 && (u.ownWaiting >= half || u.redelivered >= half || shared)
 }

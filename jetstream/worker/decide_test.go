@@ -10,7 +10,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 )
 
-func TestFateOfAFailure(t *testing.T) {
+func TestDecisionAfterAFailure(t *testing.T) {
 	const short, long = time.Second, time.Hour
 	var (
 		plain   = Config{}
@@ -22,64 +22,64 @@ func TestFateOfAFailure(t *testing.T) {
 		keyed   = Config{Key: KeyFromToken(0)}
 	)
 	nap, sleep := failure{snoozed: true, delay: short}, failure{snoozed: true, delay: long}
-	shared, unrouted := failure{shared: true, delay: short}, failure{unrouted: true, snoozed: true, delay: short}
+	shared, unrouted := failure{batchPanic: true, delay: short}, failure{unrouted: true, snoozed: true, delay: short}
 	soon, late := failure{delay: short}, failure{delay: long}
 	for name, row := range map[string]struct {
 		cfg   Config
 		facts facts
-		want  fate
+		want  decision
 	}{
-		"an ordinary failure":          {letters, facts{failure: soon, attempt: 2}, fate{action: retry, delay: short}},
-		"no limit":                     {plain, facts{failure: late, attempt: 1000}, fate{action: retry, delay: long}},
-		"the last attempt":             {letters, facts{failure: soon, attempt: 3}, fate{action: deadLetter}},
-		"beyond it":                    {full, facts{failure: late, attempt: 4}, fate{action: deadLetter}},
-		"the last attempt, dropped":    {drops, facts{failure: soon, attempt: 3}, fate{action: drop}},
-		"permanent":                    {full, facts{failure: failure{permanent: true}, attempt: 1}, fate{action: deadLetter}},
-		"permanent, with no way out":   {plain, facts{failure: failure{permanent: true, delay: short}}, fate{action: retry, delay: short}},
-		"just young enough":            {aging, facts{failure: soon, age: 59 * time.Second}, fate{action: retry, delay: short}},
-		"too old at its retry":         {aging, facts{failure: soon, age: 59*time.Second + 1}, fate{action: deadLetter}},
-		"from the future":              {aging, facts{failure: late, age: -2 * long}, fate{action: deadLetter}},
-		"a delay of ParkAfter":         {parks, facts{failure: failure{delay: time.Minute}}, fate{action: retry, delay: time.Minute}},
-		"a longer delay":               {parks, facts{failure: late}, fate{park, long, retry}},
-		"few slots left":               {parks, facts{failure: soon, slotsLow: true}, fate{park, short, retry}},
-		"few slots, and no parking":    {plain, facts{failure: soon, slotsLow: true}, fate{action: retry, delay: short}},
-		"expires":                      {full, facts{failure: soon, expires: true}, fate{park, short, deadLetter}},
-		"expires, with no parking":     {letters, facts{failure: soon, expires: true}, fate{action: deadLetter, delay: short}},
-		"expires, and may be dropped":  {drops, facts{failure: soon, expires: true}, fate{action: retry, delay: short}},
-		"the last delivery":            {letters, facts{failure: soon, attempt: 1, last: true}, fate{action: deadLetter, delay: short}},
-		"the last delivery, parked":    {full, facts{failure: soon, attempt: 1, last: true}, fate{park, short, deadLetter}},
-		"the last delivery, dropped":   {drops, facts{failure: soon, attempt: 1, last: true}, fate{action: drop, delay: short}},
-		"a lost lease":                 {full, facts{failure: failure{leaseLost: true}, attempt: 3}, fate{action: abandon}},
-		"the last lease is lost":       {letters, facts{failure: failure{leaseLost: true}, attempt: 3, last: true}, fate{action: deadLetter}},
-		"a stop":                       {full, facts{failure: failure{stopped: true, delay: long}, attempt: 3}, fate{action: handBack}},
-		"a stop, and a delay asked":    {plain, facts{failure: failure{stopped: true, delay: long, asked: long}}, fate{action: handBack, delay: long}},
-		"a snooze at the last attempt": {full, facts{failure: sleep, attempt: 3, canPark: true}, fate{park, long, keep}},
-		"a snooze, with no parking":    {plain, facts{failure: sleep}, fate{action: keep, delay: long}},
-		"a short snooze":               {parks, facts{failure: nap, canPark: true}, fate{action: keep, delay: short}},
-		"a short snooze, few slots":    {parks, facts{failure: nap, canPark: true, slotsLow: true}, fate{park, short, keep}},
-		"a snooze beyond MaxAge":       {aging, facts{failure: sleep}, fate{action: deadLetter}},
-		"a snooze at a stop":           {plain, facts{failure: failure{snoozed: true, stopped: true, delay: long}}, fate{action: keep, delay: long}},
-		"ordered, or on a shelf":       {full, facts{failure: late, staysHere: true}, fate{action: keep, delay: long}},
-		"ordered, the last attempt":    {full, facts{failure: late, staysHere: true, attempt: 3}, fate{action: deadLetter}},
-		"with keys":                    {keyed, facts{failure: late}, fate{action: retry, delay: long}},
-		"with keys, few slots":         {keyed, facts{failure: late, slotsLow: true}, fate{action: keep, delay: long}},
-		"with keys, expires":           {keyed, facts{failure: late, expires: true}, fate{action: keep, delay: long}},
-		"a batch's panic":              {letters, facts{failure: shared, attempt: 3}, fate{action: retry, delay: short}},
-		"a batch's panic, last":        {letters, facts{failure: shared, last: true}, fate{action: keep, delay: short}},
-		"no route":                     {aging, facts{failure: unrouted, age: long, canPark: true}, fate{park, short, retry}},
-		"no route, no parking":         {letters, facts{failure: unrouted, attempt: 9}, fate{action: retry, delay: short}},
-		"no route, expires":            {letters, facts{failure: unrouted, expires: true}, fate{action: deadLetter, delay: short}},
-		"no route, last":               {drops, facts{failure: unrouted, last: true}, fate{action: keep, delay: short}},
-		"no route, on a shelf":         {keyed, facts{failure: unrouted, staysHere: true, canPark: true}, fate{park, short, keep}},
-		"no route, ordered":            {Config{PerKey: Limits{Ordered: true}}, facts{failure: unrouted, staysHere: true, canPark: true}, fate{action: keep, delay: short}},
-		"a stop at the last delivery":  {full, facts{failure: failure{stopped: true, delay: short}, last: true}, fate{park, short, deadLetter}},
+		"an ordinary failure":          {letters, facts{failure: soon, attempt: 2}, decision{action: retry, delay: short}},
+		"no limit":                     {plain, facts{failure: late, attempt: 1000}, decision{action: retry, delay: long}},
+		"the last attempt":             {letters, facts{failure: soon, attempt: 3}, decision{action: deadLetter}},
+		"beyond it":                    {full, facts{failure: late, attempt: 4}, decision{action: deadLetter}},
+		"the last attempt, dropped":    {drops, facts{failure: soon, attempt: 3}, decision{action: drop}},
+		"permanent":                    {full, facts{failure: failure{permanent: true}, attempt: 1}, decision{action: deadLetter}},
+		"permanent, with no way out":   {plain, facts{failure: failure{permanent: true, delay: short}}, decision{action: retry, delay: short}},
+		"just young enough":            {aging, facts{failure: soon, age: 59 * time.Second}, decision{action: retry, delay: short}},
+		"too old at its retry":         {aging, facts{failure: soon, age: 59*time.Second + 1}, decision{action: deadLetter}},
+		"from the future":              {aging, facts{failure: late, age: -2 * long}, decision{action: deadLetter}},
+		"a delay of ParkAfter":         {parks, facts{failure: failure{delay: time.Minute}}, decision{action: retry, delay: time.Minute}},
+		"a longer delay":               {parks, facts{failure: late}, decision{park, long, retry}},
+		"few slots left":               {parks, facts{failure: soon, ackPendingLow: true}, decision{park, short, retry}},
+		"few slots, and no parking":    {plain, facts{failure: soon, ackPendingLow: true}, decision{action: retry, delay: short}},
+		"expires":                      {full, facts{failure: soon, expires: true}, decision{park, short, deadLetter}},
+		"expires, with no parking":     {letters, facts{failure: soon, expires: true}, decision{action: deadLetter, delay: short}},
+		"expires, and may be dropped":  {drops, facts{failure: soon, expires: true}, decision{action: retry, delay: short}},
+		"the last delivery":            {letters, facts{failure: soon, attempt: 1, atMaxDeliver: true}, decision{action: deadLetter, delay: short}},
+		"the last delivery, parked":    {full, facts{failure: soon, attempt: 1, atMaxDeliver: true}, decision{park, short, deadLetter}},
+		"the last delivery, dropped":   {drops, facts{failure: soon, attempt: 1, atMaxDeliver: true}, decision{action: drop, delay: short}},
+		"a lost lease":                 {full, facts{failure: failure{leaseLost: true}, attempt: 3}, decision{action: abandon}},
+		"the last lease is lost":       {letters, facts{failure: failure{leaseLost: true}, attempt: 3, atMaxDeliver: true}, decision{action: deadLetter}},
+		"a stop":                       {full, facts{failure: failure{stopped: true, delay: long}, attempt: 3}, decision{action: handBack}},
+		"a stop, and a delay asked":    {plain, facts{failure: failure{stopped: true, delay: long, askedDelay: long}}, decision{action: handBack, delay: long}},
+		"a snooze at the last attempt": {full, facts{failure: sleep, attempt: 3, canPark: true}, decision{park, long, keep}},
+		"a snooze, with no parking":    {plain, facts{failure: sleep}, decision{action: keep, delay: long}},
+		"a short snooze":               {parks, facts{failure: nap, canPark: true}, decision{action: keep, delay: short}},
+		"a short snooze, few slots":    {parks, facts{failure: nap, canPark: true, ackPendingLow: true}, decision{park, short, keep}},
+		"a snooze beyond MaxAge":       {aging, facts{failure: sleep}, decision{action: deadLetter}},
+		"a snooze at a stop":           {plain, facts{failure: failure{snoozed: true, stopped: true, delay: long}}, decision{action: keep, delay: long}},
+		"ordered, or on a shelf":       {full, facts{failure: late, staysHere: true}, decision{action: keep, delay: long}},
+		"ordered, the last attempt":    {full, facts{failure: late, staysHere: true, attempt: 3}, decision{action: deadLetter}},
+		"with keys":                    {keyed, facts{failure: late}, decision{action: retry, delay: long}},
+		"with keys, few slots":         {keyed, facts{failure: late, ackPendingLow: true}, decision{action: keep, delay: long}},
+		"with keys, expires":           {keyed, facts{failure: late, expires: true}, decision{action: keep, delay: long}},
+		"a batch's panic":              {letters, facts{failure: shared, attempt: 3}, decision{action: retry, delay: short}},
+		"a batch's panic, last":        {letters, facts{failure: shared, atMaxDeliver: true}, decision{action: keep, delay: short}},
+		"no route":                     {aging, facts{failure: unrouted, age: long, canPark: true}, decision{park, short, retry}},
+		"no route, no parking":         {letters, facts{failure: unrouted, attempt: 9}, decision{action: retry, delay: short}},
+		"no route, expires":            {letters, facts{failure: unrouted, expires: true}, decision{action: deadLetter, delay: short}},
+		"no route, last":               {drops, facts{failure: unrouted, atMaxDeliver: true}, decision{action: keep, delay: short}},
+		"no route, on a shelf":         {keyed, facts{failure: unrouted, staysHere: true, canPark: true}, decision{park, short, keep}},
+		"no route, ordered":            {Config{PerKey: Limits{Ordered: true}}, facts{failure: unrouted, staysHere: true, canPark: true}, decision{action: keep, delay: short}},
+		"a stop at the last delivery":  {full, facts{failure: failure{stopped: true, delay: short}, atMaxDeliver: true}, decision{park, short, deadLetter}},
 	} {
 		assert.Equal(t, row.want, decide(&row.cfg, &row.facts), name)
 	}
 }
 
-func TestWhenSlotsRunLow(t *testing.T) {
-	for o, want := range map[occupancy]bool{
+func TestWhenMaxAckPendingRunsLow(t *testing.T) {
+	for o, want := range map[ackPendingUse]bool{
 		{limit: 1000, ownWaiting: 499}:                 false,
 		{limit: 1000, ownWaiting: 500}:                 true,
 		{limit: 1000, redelivered: 500}:                true,

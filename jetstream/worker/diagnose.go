@@ -14,11 +14,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// Diagnose reads a consumer, its stream and its retry stream, and returns what would delay
-// or lose retries under a worker with this config. A nil cfg means the zero config. It
-// changes nothing, and leaves out what it has no permission to read. It reads up to 5000
-// parked retries to find overdue ones, for five seconds at most. If messages are unacked,
-// it listens to the consumer's NAKs for up to 1.5 s.
+// Diagnose checks a consumer, its stream and its retry stream. It returns the problems that would delay
+// or lose retries under a worker with this config. A nil cfg means the zero config. It changes nothing,
+// and skips what it has no permission to read.
+//
+// It can take some seconds. To find overdue retries, it reads up to 5000 parked ones, for five seconds
+// at most. If enough messages are unacked, it listens to the consumer's NAKs for up to 1.5 s.
 func Diagnose(ctx context.Context, c *jetstream.Consumer, cfg *Config) ([]Problem, error) {
 	if cfg == nil {
 		cfg = new(Config)
@@ -67,7 +68,8 @@ func settingsProblems(c *jetstream.ConsumerConfig, stream *jetstream.StreamInfo,
 	return problems
 }
 
-// settingsProblems checks them for each of the worker's routes, and returns the worst problem of each kind.
+// settingsProblems checks a consumer and its stream against each of the worker's routes, and returns the
+// worst problem of each kind.
 func (w *Worker) settingsProblems(c *jetstream.ConsumerConfig, stream *jetstream.StreamInfo) (problems []Problem) {
 	for _, cfg := range w.configs() {
 		for _, p := range settingsProblems(c, stream, cfg) {
@@ -85,7 +87,7 @@ func (w *Worker) settingsProblems(c *jetstream.ConsumerConfig, stream *jetstream
 }
 
 func maxAgeProblem(stream *jetstream.StreamInfo, cfg *Config) (Problem, bool) {
-	if stream == nil || stream.Config.MaxAge <= 0 || outlives(stream.Config.MaxAge, cfg) {
+	if stream == nil || stream.Config.MaxAge <= 0 || streamKeepsLongEnough(stream.Config.MaxAge, cfg) {
 		return Problem{}, false
 	}
 	return Problem{
@@ -95,9 +97,11 @@ func maxAgeProblem(stream *jetstream.StreamInfo, cfg *Config) (Problem, bool) {
 	}, true
 }
 
-// outlives reports whether a stream keeps a failing message until the worker has moved it or given up.
-func outlives(streamAge time.Duration, cfg *Config) bool {
-	defer func() { _ = recover() }() // A policy may expect the handler's own errors. One that panics promises nothing.
+// streamKeepsLongEnough reports whether a stream with this MaxAge keeps a message that always fails
+// until the worker has moved it to the retry stream or given it up.
+func streamKeepsLongEnough(streamAge time.Duration, cfg *Config) bool {
+	// The policy may expect only the handler's own errors. If it panics, the result is false.
+	defer func() { _ = recover() }()
 	if cfg.MaxAge > 0 && cfg.MaxAge < streamAge || cfg.setsAside() {
 		return true
 	}
@@ -165,7 +169,8 @@ func consumerProblems(c *jetstream.ConsumerConfig, cfg *Config) (problems []Prob
 	return problems
 }
 
-// isFull leaves out a MaxAckPending of 1, behind which messages are meant to wait.
+// isFull reports whether MaxAckPending is reached while more messages wait. It is false under
+// MaxAckPending 1, where messages are meant to wait.
 func isFull(info *jetstream.ConsumerInfo) bool {
 	limit := info.Config.MaxAckPending
 	return limit > 1 && info.NumAckPending >= limit && info.NumPending > 0

@@ -11,7 +11,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// retryProblems checks a retry stream as it was last read. stuck is why overdue retries could not be cured, or nil.
+// retryProblems checks a retry stream as it was last read. stuck is why overdue retries could
+// not be released, or nil.
 func retryProblems(store *retrystore.Store, overdue retrystore.Overdue, stuck error, cfg *Config) (problems []Problem) {
 	info := store.Info()
 	if err := store.Check(); err != nil {

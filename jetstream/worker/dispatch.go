@@ -11,32 +11,33 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// renewalSpacing keeps leases that end at slightly different times from each ringing the alarm.
+// renewalSpacing is the least time between two rounds of lease renewals, so that leases which end at
+// nearly the same time share a round.
 const renewalSpacing = 2 * time.Millisecond
 
-// dispatcher drives the scheduler. It passes events in under its one lock, and carries
-// out the scheduler's decisions once it has released that.
+// dispatcher drives the scheduler. It passes events to the scheduler under its one lock, and does the
+// I/O that follows from them after it has released the lock.
 type dispatcher struct {
 	run *run
-	// handling is the parent of the handlers' contexts.
-	handling context.Context
+	// handlerCtx is the parent of the handlers' contexts.
+	handlerCtx context.Context
 	// done is closed when the run has stopped and holds nothing.
 	done chan struct{}
-	// doubted wakes whoever brings an ordered run into step with its consumer.
-	doubted chan struct{}
+	// outOfStep wakes keepOrder when an ordered run is out of step with its consumer.
+	outOfStep chan struct{}
 
-	mu         sync.Mutex
-	sched      *sched.Scheduler[work]
-	alarm      clock.Alarm
-	feeds      [sched.Sources]*feed
-	prefetch   [sched.Sources]prefetchSizer
-	slots      slotPool
-	reading    bool          // The controls have been asked for, and not read since.
-	controlAt  clock.Instant // When they were last read.
-	settledAt  clock.Instant
-	breaks     uint64 // The run's count of broken links, as the scheduler last heard of it.
-	falseFloor uint64 // An ack floor that the consumer's info reports, and that an ordered run has ceased to believe.
-	closed     bool
+	mu           sync.Mutex
+	sched        *sched.Scheduler[work]
+	alarm        clock.Alarm
+	feeds        [sched.Sources]*feed
+	prefetch     [sched.Sources]prefetchSizer
+	slots        slotPool
+	controlAsked bool          // The controls have been requested, and the answer has not come.
+	controlAt    clock.Instant // When the controls were last read.
+	settledAt    clock.Instant
+	breaks       uint64 // The run's count of broken links, as the scheduler last heard of it.
+	falseFloor   uint64 // An ack floor in the consumer's info that countUnacked takes to be stale.
+	closed       bool
 }
 
 // followUp is what must be done after an event, outside the lock.
@@ -45,8 +46,8 @@ type followUp struct {
 	readControl bool
 }
 
-func newDispatcher(handling context.Context, r *run, control sched.Control) *dispatcher {
-	d := &dispatcher{run: r, handling: handling, done: make(chan struct{}), doubted: make(chan struct{}, 1)}
+func newDispatcher(handlerCtx context.Context, r *run, control sched.Control) *dispatcher {
+	d := &dispatcher{run: r, handlerCtx: handlerCtx, done: make(chan struct{}), outOfStep: make(chan struct{}, 1)}
 	d.sched = sched.New[work](sched.Config{
 		Slots: r.cfg.Concurrency, Prefetch: r.cfg.Prefetch, Keys: r.keys,
 	}, control, r.checkedAt)
@@ -66,7 +67,8 @@ func (d *dispatcher) event(apply func(now clock.Instant)) {
 	d.follow(next)
 }
 
-// react brings the slots, the alarm and the pulls in line with the scheduler.
+// react brings the slots, the store operations and the alarm in line with the scheduler, and returns
+// what to do once the lock is released.
 func (d *dispatcher) react(now clock.Instant) (next followUp) {
 	if d.closed {
 		return next
@@ -90,19 +92,19 @@ func (d *dispatcher) react(now clock.Instant) (next followUp) {
 			f.flow.Allow(allowed)
 		}
 	}
-	if !d.reading && d.sched.NeedsControl(now) {
-		d.reading, next.readControl = true, true
+	if !d.controlAsked && d.sched.NeedsControl(now) {
+		d.controlAsked, next.readControl = true, true
 	}
-	for d.sched.HasChores() {
-		chore, found := d.sched.NextChore(now)
+	for d.sched.HasStoreOps() {
+		op, found := d.sched.NextStoreOp(now)
 		if !found {
 			break
 		}
-		go d.run.doChore(chore)
+		go d.run.doStoreOp(op)
 	}
 	if d.sched.OutOfStep() {
 		select {
-		case d.doubted <- struct{}{}:
+		case d.outOfStep <- struct{}{}:
 		default:
 		}
 	}
@@ -117,14 +119,14 @@ func (d *dispatcher) follow(next followUp) {
 		}
 	}
 	if next.readControl {
-		d.run.source.info.request()
+		d.run.consumerFeed.info.request()
 	}
 }
 
 // attach makes f the feed of its source.
 func (d *dispatcher) attach(f *feed) { d.event(func(clock.Instant) { d.feeds[f.source] = f }) }
 
-// detach ends pulling from f. If its consumer is gone, so are the leases, which are looked at now.
+// detach ends pulling from f. It also has the leases checked at once, since they are gone if f's consumer is.
 func (d *dispatcher) detach(f *feed) {
 	d.event(func(now clock.Instant) {
 		d.feeds[f.source] = nil
@@ -138,7 +140,7 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 	d.event(func(now clock.Instant) {
 		if breaks := d.run.linkBreaks.Load(); breaks != d.breaks {
 			d.breaks = breaks
-			d.sched.Doubt(now) // A server that has restarted can use a delivery's sequence again.
+			d.sched.MarkOutOfStep(now) // A server that has restarted can reuse a consumer sequence, which would hide a gap.
 		}
 		f.arrived += uint64(len(batch))
 		for i := range arrivals {
@@ -149,9 +151,9 @@ func (d *dispatcher) arrived(f *feed, batch []*receive.Delivery) {
 }
 
 // controlRead takes the controls from a read of the consumer's info, unless a later read has overtaken it.
-func (d *dispatcher) controlRead(read *reading, control sched.Control) {
+func (d *dispatcher) controlRead(read *infoRead, control sched.Control) {
 	d.event(func(now clock.Instant) {
-		if d.reading = false; read.answered < d.controlAt {
+		if d.controlAsked = false; read.answered < d.controlAt {
 			return
 		}
 		if d.controlAt = read.answered; read.err != nil {
@@ -174,8 +176,8 @@ func (d *dispatcher) forget(s *shelf) {
 	})
 }
 
-// letGo forgets a shelf unless one of its messages is being handled, and reports whether it has.
-func (d *dispatcher) letGo(s *shelf) (done bool) {
+// forgetIfIdle forgets a shelf unless one of its messages is being handled, and reports whether it has.
+func (d *dispatcher) forgetIfIdle(s *shelf) (done bool) {
 	d.event(func(now clock.Instant) {
 		if done = !d.sched.IsAtWorkOn(s.number); done {
 			s.until.Store(0)
@@ -185,7 +187,7 @@ func (d *dispatcher) letGo(s *shelf) (done bool) {
 	return done
 }
 
-// ring is the alarm's function.
+// ring is called by the alarm. It asks the scheduler what is due, and carries that out.
 func (d *dispatcher) ring() {
 	var plan sched.Plan[work]
 	d.event(func(now clock.Instant) {
@@ -203,12 +205,12 @@ func (d *dispatcher) ring() {
 	}
 	for _, j := range plan.Nak {
 		d.run.nak(&j.Msg)
-		d.ended(j, new(ending))
+		d.ended(j, new(jobEnd))
 	}
 	d.run.requeueAll(plan.Store)
 }
 
-// keepLeases renews what needs it, and ends the work on a message whose lease is lost.
+// keepLeases renews the leases that need it, and ends the work on each message whose lease is lost.
 func (d *dispatcher) keepLeases(held []job) {
 	now, next := d.run.clock.Now(), clock.Never
 	var lost []job
@@ -228,7 +230,7 @@ func (d *dispatcher) keepLeases(held []job) {
 func (d *dispatcher) stop()       { d.event(func(clock.Instant) { d.sched.Stop() }) }
 func (d *dispatcher) pullsEnded() { d.event(d.sched.PullsEnded) }
 
-// abort ends the run. It returns what was not settled, and how many of those had a slot.
+// abort ends the run at once. It returns the jobs that were not settled, and how many of them had a slot.
 func (d *dispatcher) abort() (unsettled []job, running int) {
 	d.event(func(now clock.Instant) {
 		running = d.sched.Running()

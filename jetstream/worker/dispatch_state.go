@@ -5,11 +5,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// held returns the number of messages in hand, less those that wait for their time.
-func (d *dispatcher) held() int {
+// inHand returns the number of messages in the worker's memory, without those that sleep until their due time.
+func (d *dispatcher) inHand() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.sched.Held() - d.sched.Sleeping()
+	return d.sched.InHand() - d.sched.Sleeping()
 }
 
 // lastSettled returns when the last final ack was queued, or 0.
@@ -54,16 +54,16 @@ func (d *dispatcher) isIdleStandby() bool {
 	return d.sched.Control().Standby && d.sched.Running() == 0
 }
 
-// isQuiet reports whether no message is on a shelf, or can be on its way to one.
-func (d *dispatcher) isQuiet() bool {
+// holdsNothing reports whether the run has no message at all, in memory or on a shelf.
+func (d *dispatcher) holdsNothing() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.sched.SetAside()+d.sched.Held() == 0
+	return d.sched.ShelvedCount()+d.sched.InHand() == 0
 }
 
 // load returns how many messages the run has set aside, and whether it has a slot to spare.
 func (d *dispatcher) load() (setAside int, slotFree bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.sched.SetAside(), d.sched.Running() < d.run.cfg.Concurrency
+	return d.sched.ShelvedCount(), d.sched.Running() < d.run.cfg.Concurrency
 }

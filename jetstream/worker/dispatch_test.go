@@ -15,14 +15,14 @@ import (
 )
 
 func offlineRun(t *testing.T) *run {
-	return &run{Worker: &Worker{cfg: Config{Concurrency: 1}}, clock: clock.Start(), settling: t.Context()}
+	return &run{Worker: &Worker{cfg: Config{Concurrency: 1}}, clock: clock.Start(), requestCtx: t.Context()}
 }
 
 func TestAReadOfTheControlsThatIsOvertakenChangesNothing(t *testing.T) {
 	d := newDispatcher(t.Context(), offlineRun(t), sched.Control{})
 	require.True(t, d.wantsRescue())
-	d.controlRead(&reading{answered: 2}, sched.Control{Standby: true})
-	d.controlRead(&reading{answered: 1}, sched.Control{})
+	d.controlRead(&infoRead{answered: 2}, sched.Control{Standby: true})
+	d.controlRead(&infoRead{answered: 1}, sched.Control{})
 	assert.False(t, d.wantsRescue())
 }
 

@@ -5,33 +5,34 @@ import (
 	"fmt"
 )
 
-// Errors of Run.
+// Errors that [Worker.Run] returns.
 var (
 	// ErrUnsafeConsumer reports a consumer whose settings would lose messages. Its
 	// text names each setting and its cure.
 	ErrUnsafeConsumer = errors.New("worker: the consumer's settings would lose messages")
-	// ErrHandlersStuck reports handlers that did not return when their contexts ended
-	// at a stop. Their messages were handed back, and their goroutines live on.
+	// ErrHandlersStuck reports that handlers did not return after their contexts had ended at a stop.
+	// Their messages were handed back, and their goroutines are still running.
 	ErrHandlersStuck = errors.New("worker: handlers ignored the stop")
 )
 
-// ErrNotRunning is the [Worker.Health] of a worker that has not started, or that stops.
+// ErrNotRunning is what [Worker.Health] reports for a worker that has not started, is stopping or has stopped.
 var ErrNotRunning = errors.New("worker: not running")
 
 // Reasons why an attempt ended.
 var (
 	// ErrTimeout is the cause of a handler's context when [Config.Timeout] has passed.
 	ErrTimeout = errors.New("worker: the handler timed out")
-	// ErrStopped is the cause of a handler's context when [Config.Grace] has passed.
+	// ErrStopped is the cause of a handler's context when the worker is stopping and [Config.Grace] has passed.
 	ErrStopped = errors.New("worker: stopped")
-	// ErrNoRoute is the result of a message that no route of a mux matches.
+	// ErrNoRoute is the result for a message that no route of a worker from [NewMux] matches.
 	ErrNoRoute = errors.New("worker: no route matches the subject")
-	// ErrCrashed is the failure of a message whose attempts do not end, as when it
+	// ErrCrashed is the failure of a message whose attempts repeatedly never end, as when it
 	// kills the process each time.
 	ErrCrashed = errors.New("worker: the process died or hung in repeated attempts at the message")
 )
 
-// PanicError is the failure of a handler or a Started hook that panicked, or called runtime.Goexit.
+// PanicError is the failure of an attempt in which the handler, a Started or BatchStarted hook or
+// [Config.Key] panicked. A handler or such a hook that calls runtime.Goexit fails in the same way.
 type PanicError struct {
 	// Value is what recover returned.
 	Value any

@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// goexitValue is the value of the [PanicError] of a handler that has ended its goroutine.
+// goexitValue is the Value of the [PanicError] for a handler that has called runtime.Goexit.
 const goexitValue = "runtime.Goexit was called"
 
-// bodyBuffers hold a copy of each payload while its handler runs, since the handler may
-// change the original. Reusing them makes a copy about as cheap as a checksum.
+// bodyBuffers hold a copy of each payload while its handler runs, since the handler may change the payload and a
+// retry needs the original. With reused buffers, a copy costs about as little as a checksum.
 var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // execution is a slot's progress through one job.
@@ -20,7 +20,7 @@ type execution struct {
 	slot *slot
 	// original is the payload as it came, in one of the bodyBuffers.
 	original *[]byte
-	// step is the user's code that is running, for the case that it ends the goroutine.
+	// step says which of the user's code may be running, so that the slot can recover from a runtime.Goexit.
 	step step
 }
 
@@ -32,23 +32,25 @@ const (
 	inConclusion
 )
 
-// serveSlot is the life of a handler goroutine.
+// serveSlot is the body of a slot's goroutine.
 func (r *run) serveSlot(s *slot) {
 	if s.overrun.problems = r.problems; r.batchHandler != nil {
 		r.serveBatches(s)
 	} else {
-		r.resumeSlot(s, ending{})
+		r.resumeSlot(s, jobEnd{})
 	}
 }
 
-func (r *run) resumeSlot(s *slot, last ending) {
+// resumeSlot runs one job after another, after ending the slot's previous job as last says. If the
+// user's code ends the goroutine, resumeSlot carries on in a new one.
+func (r *run) resumeSlot(s *slot, last jobEnd) {
 	defer r.engine.EnterLoop()() // A drain that a handler starts must not wait for that handler.
 	var x execution
 	defer func() {
 		switch x.step { // The user's code has called runtime.Goexit.
 		case inHandler:
 			x.result.Err = r.panicked(&x.attempt, goexitValue)
-			go r.resumeSlot(s, r.leave(&x))
+			go r.resumeSlot(s, r.leaveSlot(&x))
 		case inConclusion:
 			go r.resumeSlot(s, x.end)
 		case inWorker:
@@ -63,7 +65,7 @@ func (r *run) resumeSlot(s *slot, last ending) {
 		x.work, x.ctx = j.Msg, s.ctx
 		if r.admit(s.ctx, &x.attempt, &j) {
 			r.execute(&x)
-			last = r.leave(&x)
+			last = r.leaveSlot(&x)
 		} else {
 			last = x.end
 		}
@@ -79,15 +81,15 @@ func (r *run) execute(x *execution) {
 	x.step = inWorker
 }
 
-// leave concludes the attempt. If that means waiting for the server, and none of the user's
-// code has a part in it, another goroutine does so while the slot goes on.
-func (r *run) leave(x *execution) ending {
+// leaveSlot concludes the attempt. If that means waiting for the server, and none of the user's code has
+// a part in it, it is left to another goroutine, so that the slot can take the next job.
+func (r *run) leaveSlot(x *execution) jobEnd {
 	x.step = inConclusion
 	x.sealAcks()
 	if x.result.Err != nil {
 		r.examineFailure(&x.attempt, context.Cause(x.slot.ctx))
 	}
-	if x.result.Err != nil || x.asked != nil {
+	if x.result.Err != nil || x.ownAck != nil {
 		x.failedAt, x.body = time.Now(), bytes.Clone(*x.original)
 	}
 	bodyBuffers.Put(x.original)
@@ -96,9 +98,9 @@ func (r *run) leave(x *execution) ending {
 	}
 	if r.concludesOffSlot && r.mustWait(&x.attempt) {
 		a, j := x.attempt, x.slot.job
-		a.end = ending{}
+		a.end = jobEnd{}
 		// The scheduler must know that the job has left its slot before it hears of its end.
-		x.end.how, x.end.conclude = stillSettling, func() {
+		x.end.how, x.end.conclude = endSettling, func() {
 			r.conclude(&a)
 			r.dispatch.ended(j, &a.end)
 		}
@@ -109,7 +111,7 @@ func (r *run) leave(x *execution) ending {
 	return x.end
 }
 
-// conclude settles the message, and tells the counters and the hooks.
+// conclude settles the message, updates the counters and runs the Finished hooks.
 func (r *run) conclude(a *attempt) {
 	a.result.Outcome = r.settle(a)
 	r.counters.handlerTime.Add(int64(a.result.HandlerTime))

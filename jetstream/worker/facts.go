@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	// factsTime bounds the wait for a recent info of the consumer, which a failure can do without.
+	// factsTime bounds the wait for a recent info of the consumer, without which a failure can still be settled.
 	factsTime = time.Second
 	// expiryMargin is how long before the stream's MaxAge a retry must be due, to be sure of its delivery.
 	expiryMargin = 500 * time.Millisecond
 )
 
-// examineFailure asks the error and the policy what they want. cause is that of the slot's context.
+// examineFailure fills in a.failure from the attempt's error and the backoff policy. cause is
+// that of the slot's context.
 func (w *Worker) examineFailure(a *attempt, cause error) {
 	f, try := &a.failure, ack.Attempt{N: a.result.Attempt.N, Err: a.result.Err}
 	f.stopped, f.leaseLost = errors.Is(cause, ErrStopped), errors.Is(cause, ack.ErrLeaseLost)
@@ -27,7 +28,7 @@ func (w *Worker) examineFailure(a *attempt, cause error) {
 		try.N += a.earlier.Snoozes
 	}
 	kind, asked := ack.Decide(ack.Schedule{}, try)
-	if f.permanent, f.asked = kind == ack.Term, asked; f.permanent && a.route.cfg.givesUp() {
+	if f.permanent, f.askedDelay = kind == ack.Term, asked; f.permanent && a.route.cfg.givesUp() {
 		return
 	}
 	delayBy := func(p ack.Policy) {
@@ -35,47 +36,48 @@ func (w *Worker) examineFailure(a *attempt, cause error) {
 			f.delay = max(p.Delay(try), 0)
 		}
 	}
-	if w.protect(a, func() { delayBy(a.route.cfg.Backoff) }) != nil {
+	if w.catchPanic(a, func() { delayBy(a.route.cfg.Backoff) }) != nil {
 		delayBy(ack.DefaultPolicy())
 	}
 }
 
-// needsFacts reports whether the consumer's info is too old to decide by. A MaxDeliver
-// that has been set since would make a NAK the end of the message.
+// needsFacts reports whether the consumer's info is too old for a decision. If a MaxDeliver has been set
+// since, a NAK could be the end of the message.
 func (r *run) needsFacts(a *attempt) bool {
 	info := a.feed.info
 	return info != nil && info.last.Load().err == nil && r.clock.Now().Sub(info.answeredAt()) > sched.ControlLife
 }
 
+// gatherFacts collects what decide needs to know of a failed attempt. It may wait for the server.
 func (r *run) gatherFacts(a *attempt) facts {
 	if r.needsFacts(a) && !a.failure.leaseLost {
-		ctx, cancel := context.WithTimeout(r.settling, factsTime)
+		ctx, cancel := context.WithTimeout(r.requestCtx, factsTime)
 		_ = a.feed.info.read(ctx) // Without an answer, the last info serves.
 		cancel()
 	}
-	f := facts{failure: a.failure, attempt: a.result.Attempt.N, last: !a.comesBack(), staysHere: r.staysHere(a)}
+	f := facts{failure: a.failure, attempt: a.result.Attempt.N, atMaxDeliver: !a.comesBack(), staysHere: r.staysHere(a)}
 	f.leaseLost = f.leaseLost || a.lapsed()
-	if f.unrouted { // With one slot, the next message must not overtake it.
+	if f.unrouted { // Under MaxAckPending 1, the next message must not overtake it.
 		f.canPark = r.consumer.CachedInfo().Config.MaxAckPending != 1 && r.prepareParking() == nil
 	} else {
 		f.canPark = r.canPark() && r.dispatch.canSetAside()
 	}
 	f.age = a.age(r.serverClock.At(time.Now()))
-	if f.expires = r.expiresWithin(a, f.delay); f.stopped && !r.expiresWithin(a, f.asked) {
-		f.expires = false // A hand-back does not wait for the policy.
+	if f.expires = r.expiresWithin(a, f.delay); f.stopped && !r.expiresWithin(a, f.askedDelay) {
+		f.expires = false // A hand-back does not use the policy's delay.
 	}
 	if (f.delay <= r.cfg.ParkAfter && r.cfg.ParkAfter > 0 || r.cfg.Key != nil || f.snoozed) && a.feed.flow != nil {
 		info := a.feed.info.good.Load().info
-		f.slotsLow = occupancy{
+		f.ackPendingLow = ackPendingUse{
 			limit: info.Config.MaxAckPending, ownWaiting: a.feed.flow.Waiting(),
-			elsewhere: info.NumAckPending - r.dispatch.held(), redelivered: info.NumRedelivered,
+			elsewhere: info.NumAckPending - r.dispatch.inHand(), redelivered: info.NumRedelivered,
 		}.isLow() || a.feed.source == sched.Due && info.Config.MaxAckPending == 1 // Retries have no order to keep.
 	}
 	return f
 }
 
-// staysHere reports whether a message must wait for its next call with this worker: on its
-// shelf, or before the later messages of its key.
+// staysHere reports whether a message must wait for its next call with this worker, because it is from a
+// shelf or must stay ahead of the later messages of its key.
 func (r *run) staysHere(a *attempt) bool {
 	return a.shelved != nil || r.keys.Ordered && a.feed.source != sched.Rescue
 }
@@ -93,7 +95,7 @@ func (r *run) expiresWithin(a *attempt, delay time.Duration) bool {
 	return delay > life-age-min(expiryMargin, life/10)
 }
 
-// lifetime returns how long a stream, whose info may be nil, keeps a message with this Nats-TTL. 0 is for ever.
+// lifetime returns how long a stream keeps a message with this Nats-TTL, or 0 for ever. stream may be nil.
 func lifetime(stream *jetstream.StreamInfo, ttl string) time.Duration {
 	var maxAge time.Duration
 	if stream != nil {

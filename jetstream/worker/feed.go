@@ -15,26 +15,28 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// replaceTime is how quickly we take it that a consumer can be deleted, made anew and given
-// messages. Workers do that to a retry stream by themselves, and people to a source.
+// replaceTime is the shortest time in which we assume that a consumer can be deleted, created again and
+// given messages. It is shorter for the retry stream's consumer, which workers recreate by themselves,
+// than for the worker's own, which people do.
 var replaceTime = [sched.Sources]time.Duration{sched.Consumer: 100 * time.Millisecond, sched.Due: 10 * time.Millisecond}
 
-// feed is one source of work: the worker's consumer, that of the retry stream, rescues, or a shelf.
+// feed is one source of work: the worker's consumer, the retry stream's consumer, rescued retries, or a shelf.
 type feed struct {
 	source sched.Source
 	// store is nil for the worker's own consumer.
 	store *retrystore.Store
-	// shelf is nil unless it is one. flow and info are nil for that, and for rescues.
+	// shelf is nil unless the feed is a shelf. flow and info are nil for a shelf and for rescues.
 	shelf *shelf
 	flow  *receive.Flow
 	info  *infoReader
-	// firstAckSubject is that of the first delivery.
+	// firstAckSubject is the ack subject of the feed's first delivery, for checkAcks.
 	firstAckSubject atomic.Pointer[string]
 
-	// arrivals is the buffer of whoever passes the feed's deliveries on.
+	// arrivals is describe's buffer. Only the goroutine that passes on the feed's deliveries uses it.
 	arrivals []arrival
 
-	// The dispatcher's lock guards these totals.
+	// arrived counts all deliveries so far, and allowed is how many the flow may have asked for in all.
+	// The dispatcher's lock guards them.
 	arrived, allowed uint64
 }
 
@@ -49,7 +51,7 @@ func (r *run) openFeed(source sched.Source, c *jetstream.Consumer, store *retrys
 	}
 	flow := receive.NewFlow((*receive.Receiver)(receiver), replaceTime[source])
 	r.flows.add(flow)
-	return &feed{source: source, store: store, flow: flow, info: newInfoReader(r.settling, c, flow)}, nil
+	return &feed{source: source, store: store, flow: flow, info: newInfoReader(r.requestCtx, c, flow)}, nil
 }
 
 // run passes deliveries to the dispatcher until ctx ends and the last has arrived. It
@@ -80,9 +82,10 @@ type arrival struct {
 	sched.Arrival
 }
 
-// describe leaves out the deliveries whose key cannot be read, and hands those back.
+// describe prepares deliveries for the scheduler. Those whose records cannot be read are handed back and
+// left out. The result is valid until the next call.
 func (f *feed) describe(r *run, batch []*receive.Delivery) []arrival {
-	checkAfter := time.Hour // Nothing leases a rescue.
+	checkAfter := time.Hour // A rescue has no lease.
 	if f.flow != nil {
 		checkAfter = f.flow.Limits().CheckInterval()
 	}
@@ -90,7 +93,7 @@ func (f *feed) describe(r *run, batch []*receive.Delivery) []arrival {
 	f.arrivals = f.arrivals[:0]
 	for _, delivery := range batch {
 		next := arrival{work{delivery: delivery, feed: f}, sched.Arrival{
-			Source: f.source, Size: delivery.Size(), Last: !delivery.ComesBack(), RenewBy: now.Add(checkAfter), Pending: pending,
+			Source: f.source, Size: delivery.Size(), AtMaxDeliver: !delivery.ComesBack(), RenewBy: now.Add(checkAfter), Pending: pending,
 		}}
 		if r.identifiesOnArrival() && !r.addKey(&next) {
 			continue
@@ -103,19 +106,21 @@ func (f *feed) describe(r *run, batch []*receive.Delivery) []arrival {
 	return f.arrivals
 }
 
-// addKey reports false for a delivery that cannot be read.
+// addKey fills in an arrival's key and ID. It reports false for a delivery that cannot be
+// read, and hands that back.
 func (r *run) addKey(to *arrival) bool {
 	a := attempt{work: to.work}
-	if err := r.findKey(r.settling, &a); err != nil {
-		r.keepUnread(&a, err)
+	if err := r.findKey(r.requestCtx, &a); err != nil {
+		r.handBackUnreadable(&a, err)
 		return false
 	}
 	to.work, to.Keyless, to.Key, to.ID = a.work, r.isKeyless(&a), a.keyToken(), a.id()
-	to.Delivery, to.Pending, to.Again = a.metadata.ConsumerSeq, a.metadata.NumPending, a.deliveries > 1
+	to.ConsumerSeq, to.Pending, to.Redelivered = a.metadata.ConsumerSeq, a.metadata.NumPending, a.deliveries > 1
 	return true
 }
 
-// flowSet has the flows that may hold acks back: the open ones, and those that were closed with some.
+// flowSet has the flows that may be holding acks back, for the flush at a stop. A flow can do so
+// even after it is closed.
 type flowSet struct {
 	mu  sync.Mutex
 	all []*receive.Flow
@@ -124,14 +129,16 @@ type flowSet struct {
 func (s *flowSet) add(flow *receive.Flow) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	const kept = 8 // Of a retry stream that has been opened so often since, no ack is worth waiting for.
+	// The first flow is the worker's own consumer's. The others are of the retry stream, and the acks of
+	// one that has been replaced this many times are not worth waiting for.
+	const kept = 8
 	if len(s.all) > kept {
 		s.all = slices.Delete(s.all, 1, 2)
 	}
 	s.all = append(s.all, flow)
 }
 
-// holdingAcks returns those that do.
+// holdingAcks returns the flows that are holding acks back now.
 func (s *flowSet) holdingAcks() []*receive.Flow {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -8,14 +8,14 @@ import (
 	"github.com/reprise-go/reprise/ack"
 )
 
-// requeueAll moves jobs that have not started to the retry stream, and tells the dispatcher of each.
+// requeueAll moves jobs that have not started to the retry stream, and tells the dispatcher how each has ended.
 func (r *run) requeueAll(jobs []job) {
 	var refused atomic.Bool // After one failure the others are not tried, since each could take a timeout.
-	var all crew
+	var all boundedGroup
 	for _, j := range jobs {
 		all.do(func() {
 			if !refused.Load() && r.requeue(j.Msg, &refused) {
-				r.dispatch.ended(j, new(ending))
+				r.dispatch.ended(j, new(jobEnd))
 			} else {
 				r.dispatch.notStored(j)
 			}
@@ -24,10 +24,11 @@ func (r *run) requeueAll(jobs []job) {
 	all.Wait()
 }
 
-// requeue stores a message as a retry that is due, with the attempts that it has had, and acks
-// the delivery. A NAK would raise the server's delivery count, which cannot go down.
+// requeue stores a message in the retry stream with its count of attempts so far, and acks the delivery.
+// Unlike a NAK, that does not raise the count. The message is due at once, or after what is left of its
+// delay. requeue reports whether the worker is done with the job.
 func (r *run) requeue(w work, refused *atomic.Bool) bool {
-	ctx, cancel := context.WithTimeout(r.settling, lookupTime)
+	ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 	defer cancel()
 	a, store := attempt{work: w}, r.store.Load()
 	switch {
@@ -35,11 +36,11 @@ func (r *run) requeue(w work, refused *atomic.Bool) bool {
 		return true
 	case store == nil || !r.engine.Online() || a.identify(ctx) != nil:
 		return false
-	case r.passSchedule(ctx, &a), r.ackIfParked(ctx, &a):
+	case r.skipSchedule(ctx, &a), r.ackIfParked(ctx, &a):
 		return true
 	}
 	var err error
-	switch record, delay := r.uncalled(&a), r.delayLeft(&w); {
+	switch record, delay := r.recordBeforeCall(&a), r.delayLeft(&w); {
 	case delay == 0:
 		err = store.Enqueue(ctx, record, "", nil)
 	case store.Info().Config.AllowMsgSchedules:
@@ -61,9 +62,9 @@ func (r *run) nak(w *work) {
 	switch {
 	case w.shelved != nil:
 	case r.keys.Ordered:
-		_ = w.delivery.HandBack(0) // Until it is back, the next active worker could start no key.
+		_ = w.delivery.HandBack(0) // No delay: until it is back, the next active worker can start no key.
 	case w.kept != nil && w.kept.isNew():
-		_ = w.delivery.HandBack(0) // A worker that gets it before its time counts no attempt.
+		_ = w.delivery.HandBack(0) // No delay: a worker that gets it before its NotBefore counts no attempt.
 	default:
 		_ = w.delivery.HandBack(r.delayLeft(w))
 	}

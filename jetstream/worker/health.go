@@ -6,12 +6,13 @@ import (
 	"slices"
 )
 
-// Health returns nil only while the worker runs and its pulls are answered, so it can serve a
-// readiness probe. It sends nothing. A paused consumer is healthy, and so is a worker whose
-// slots are all busy, or that stands by for the active one of an ordered consumer.
+// Health returns nil only while the worker is running and the server answers its pulls, so it can serve
+// a readiness probe. It sends nothing. These states are healthy too: the consumer is paused, all
+// handlers are busy, or the worker stands by under [Limits.Ordered].
 //
-// It fails with [ErrNotRunning] before Run has started and once it stops. Otherwise the error is
-// the cause: reprise.ErrDisconnected, say, or [jetstream.ErrNoLeader]. Of several runs, each must be healthy.
+// Health fails with [ErrNotRunning] before Run has started, and from when it begins to stop. Any other
+// error wraps its cause, such as reprise.ErrDisconnected or [jetstream.ErrNoLeader]. If several calls of
+// Run are under way, all must be healthy.
 func (w *Worker) Health() error {
 	w.mu.Lock()
 	runs := slices.Collect(maps.Keys(w.runs))
@@ -52,10 +53,10 @@ func (r *run) health() error {
 // pullTrouble returns why the consumer does not answer, or nil. A worker whose slots are
 // all busy has no pull open, and goes by its last read of the info.
 func (r *run) pullTrouble() error {
-	if err := r.source.flow.Trouble(); err != nil {
+	if err := r.consumerFeed.flow.Trouble(); err != nil {
 		return err
 	}
-	if last := r.source.info.last.Load(); last.err != nil && r.dispatch.lastDelivered() < last.asked {
+	if last := r.consumerFeed.info.last.Load(); last.err != nil && r.dispatch.lastDelivered() < last.asked {
 		return last.err
 	}
 	return nil

@@ -15,10 +15,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// A record carries its message's history. A NAK does not, so under a History above 1 the
-// worker stores a note before it, and whoever next stores the message reads that.
+// A record in the retry stream carries its message's history. A NAK cannot. So with a History above 1,
+// the worker stores the history as a "note" in the retry stream before each NAK. The worker that next
+// stores the message, or gives it up, reads that note.
 
-// tidyNotesEvery is the time between two looks for notes whose messages others have acked.
+// tidyNotesEvery is the time between two searches for the notes of messages that other clients have acked.
 const tidyNotesEvery = 30 * time.Second
 
 var process = sync.OnceValue(func() string {
@@ -26,13 +27,13 @@ var process = sync.OnceValue(func() string {
 	return fmt.Sprintf("%s:%d", host, os.Getpid())
 })
 
-// name says in a history who has made an attempt.
+// name identifies the run in a history, as host:process/run.
 func (r *run) name() string { return process() + "/" + r.id }
 
-// keepsNotes reports whether the history reaches beyond the failure that a worker has seen itself.
+// keepsNotes reports whether the history must include failures from before a NAK.
 func (cfg *Config) keepsNotes() bool { return cfg.History > 1 }
 
-// takesNote reports whether a job's message waits in a consumer after a NAK.
+// takesNote reports whether a NAK of this job needs a note. Only deliveries of a consumer can be NAKed.
 func (r *run) takesNote(a *attempt) bool {
 	return r.cfg.keepsNotes() && (a.feed.source == sched.Consumer || a.feed.source == sched.Due)
 }
@@ -43,15 +44,16 @@ func (a *attempt) noted() retrystore.Noted {
 	return retrystore.Noted{Due: a.feed.source == sched.Due, Origin: envelope.OriginOf(a.delivery.Metadata())}
 }
 
-// recall returns the message with all that is known of its earlier attempts. The bool is false if its note cannot be read.
-func (r *run) recall(a *attempt, body []byte) (_ *envelope.Record, complete bool) {
-	record := a.history(body)
+// recordWithNote returns the message as a record, with all that is known of its earlier attempts.
+// complete is false if the note could not be fetched.
+func (r *run) recordWithNote(a *attempt, body []byte) (_ *envelope.Record, complete bool) {
+	record := a.baseRecord(body)
 	record.Key = cmp.Or(a.keyLabel(), record.Key)
 	store := r.store.Load()
-	if !r.mayHaveNote(a) || a.kept != nil || store == nil { // What is kept has had its note read.
+	if !r.mayHaveNote(a) || a.kept != nil || store == nil { // A kept message has had its note read already.
 		return record, true
 	}
-	ctx, cancel := context.WithTimeout(r.settling, lookupTime)
+	ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 	defer cancel()
 	note, err := store.Note(ctx, a.noted())
 	if err != nil {
@@ -62,15 +64,15 @@ func (r *run) recall(a *attempt, body []byte) (_ *envelope.Record, complete bool
 	return record, err == nil || envelope.IsUnreadable(err)
 }
 
-// uncalled returns a message that is stored before its handler is called.
-func (r *run) uncalled(a *attempt) *envelope.Record {
-	record, _ := r.recall(a, a.view.Data())
+// recordBeforeCall returns the record of a message that is stored before its handler is called.
+func (r *run) recordBeforeCall(a *attempt) *envelope.Record {
+	record, _ := r.recordWithNote(a, a.view.Data())
 	return record
 }
 
-// called returns the message with the history that includes this call, which may have been a snooze.
-func (r *run) called(a *attempt) *envelope.Record {
-	record, _ := r.recall(a, a.body)
+// recordAfterCall returns the record of a message after this call, which may have failed or snoozed.
+func (r *run) recordAfterCall(a *attempt) *envelope.Record {
+	record, _ := r.recordWithNote(a, a.body)
 	if !a.failure.snoozed {
 		return r.addFailure(a, record)
 	}
@@ -78,23 +80,24 @@ func (r *run) called(a *attempt) *envelope.Record {
 	return record
 }
 
-// failed returns the message with the history that includes this call as an attempt.
-func (r *run) failed(a *attempt) *envelope.Record {
-	record, _ := r.recall(a, a.body)
+// recordAfterFailure is like recordAfterCall, but counts the call as a failed attempt even if it was a snooze.
+func (r *run) recordAfterFailure(a *attempt) *envelope.Record {
+	record, _ := r.recordWithNote(a, a.body)
 	return r.addFailure(a, record)
 }
 
+// addFailure adds this attempt to a record's history, and returns the record.
 func (r *run) addFailure(a *attempt, record *envelope.Record) *envelope.Record {
 	earlier := record.History
 	if len(earlier) == 0 && a.earlier != nil {
 		earlier = a.earlier.Failures() // The first release kept only the last.
 	}
-	if record.Attempts == 0 { // Otherwise it stays unknown if an earlier attempt has left no record.
+	if record.Attempts == 0 { // Otherwise the first failure is known already, or was never recorded.
 		record.FirstFailed = a.failedAt
 	}
 	record.Attempts, record.LastFailed, record.Due, record.SnoozeReason = a.result.Attempt.N, a.failedAt, time.Time{}, ""
 	last := envelope.Attempt{N: record.Attempts, Failed: a.failedAt, HandlerTime: a.result.HandlerTime, Worker: r.name()}
-	if a.result.Err != nil { // Or the handler has NAKed it.
+	if a.result.Err != nil { // It is nil if the handler has sent a NAK itself.
 		last.Error = a.result.Err.Error()
 		record.Error = last.Error
 	}
@@ -109,18 +112,18 @@ func (r *run) note(a *attempt) {
 	if store == nil || !r.takesNote(a) {
 		return
 	}
-	record, complete := r.recall(a, nil)
-	if !complete { // The note that is there may know of more attempts than this one.
+	record, complete := r.recordWithNote(a, nil)
+	if !complete { // Do not overwrite a note that may know of more attempts.
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.settling, lookupTime)
+	ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 	defer cancel()
 	if err := store.PutNote(ctx, a.noted(), r.addFailure(a, record)); err != nil {
 		r.reportRequest(r.retryStreamProblem("takes no history, which then lacks some attempts", err))
 	}
 }
 
-// noteOwnAck follows a final ack that the handler has sent by itself.
+// noteOwnAck stores or removes the note after the handler has sent a final ack itself.
 func (r *run) noteOwnAck(a *attempt) {
 	if !a.delivery.Naked() {
 		r.dropNote(a)
@@ -130,10 +133,10 @@ func (r *run) noteOwnAck(a *attempt) {
 	r.note(a)
 }
 
-// dropNote is for a message that has left its consumer.
+// dropNote removes the note of a message that has left its consumer.
 func (r *run) dropNote(a *attempt) {
 	if store := r.store.Load(); store != nil && r.mayHaveNote(a) {
-		ctx, cancel := context.WithTimeout(r.settling, lookupTime)
+		ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 		defer cancel()
 		_ = store.RemoveNote(ctx, a.noted()) // Or tidyNotes does.
 	}
@@ -144,12 +147,13 @@ func (r *run) tidyNotes(ctx context.Context, s *retryStream) {
 	if s.store.Info().State.Msgs == 0 {
 		return
 	}
-	// They cost only room, until the next time.
+	// Errors are ignored: a stale note only takes up room until the next search.
 	_ = s.store.RemoveStaleNotes(ctx, r.consumer)
 	_ = s.store.RemoveStaleNotes(ctx, s.due)
 }
 
-// failureOf returns what a DeadLetterer is told. One of the user's gets a history only if the config asks for it.
+// failureOf returns what a DeadLetterer is told. A user's own DeadLetterer gets a history only
+// if Config.History is set.
 func (r *run) failureOf(a *attempt, record *envelope.Record) deadletter.Failure {
 	f := deadletter.Failure{Err: a.result.Err, Attempts: record.Attempts, FirstFailed: record.FirstFailed, Replays: record.Replays}
 	if _, ours := r.cfg.DeadLetter.(*deadletter.Queue); ours || r.cfg.History > 0 {

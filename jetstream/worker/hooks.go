@@ -9,30 +9,31 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Hook follows attempts. Any function may be nil. Started and Finished get the message as the
-// handler sees it, with its original header. Outside a batch they run on the handler's goroutine.
+// Hook observes attempts, as for logging or tracing. Any of its functions may be nil. Started and
+// Finished get the message as the handler sees it, with its original header. Except in a batch, they run
+// on the handler's goroutine.
 type Hook struct {
-	// Started is called when the worker takes up a message. It returns ctx, or a child
-	// of it, for later hooks, the handler and Finished. The DeadLetterer gets its values.
-	// A panic here is the attempt's failure.
+	// Started is called before the handler. It returns ctx or a child of it, which goes to the later hooks, the
+	// handler and Finished. The DeadLetterer gets that context's values. A panic here is the attempt's failure.
 	Started func(ctx context.Context, m *jetstream.Msg, a Attempt) context.Context
-	// Finished is called once for each Started, when the message's fate is decided.
-	// After a short delay, the next attempt may be under way by then, or even over.
+	// Finished is called once for each call of Started, when the attempt's outcome is known. If the
+	// retry's delay is short, the next attempt may be under way by then, or even over.
 	Finished func(ctx context.Context, m *jetstream.Msg, r Result)
 	// BreakerChanged is called for each change of a key's [Breaker], in order and on a
 	// goroutine of the worker's. It must not block.
 	BreakerChanged func(ctx context.Context, c BreakerChange)
-	// BatchStarted is called before Started is for each message of a batch. It returns ctx, or
-	// a child of it, for later hooks and the handler. What Started returns for one message
-	// of a batch does not reach the handler. A panic here is a panic of the batch.
+	// BatchStarted is called for a batch, before Started is called for each of its messages. It returns
+	// ctx or a child of it, which goes to the later hooks and the handler. In a batch, the context that
+	// Started returns does not reach the handler. A panic here counts as a panic of the batch.
 	BatchStarted func(ctx context.Context, msgs []*jetstream.Msg) context.Context
-	// BatchFinished is called once for each BatchStarted, after Finished has been for each message.
+	// BatchFinished is called once for each call of BatchStarted, after Finished has been called for each message.
 	BatchFinished func(ctx context.Context, msgs []*jetstream.Msg, results []Result)
 }
 
 // Attempt says how a message came to the handler.
 type Attempt struct {
-	// N counts the attempts across parks, from 1. A replay starts it afresh.
+	// N is the number of the attempt, from 1. The count goes on when the message is parked, and begins
+	// again when it is replayed as a dead letter.
 	N int
 	// Replays is how often the message has been replayed as a dead letter.
 	Replays int
@@ -48,12 +49,13 @@ type Attempt struct {
 type Result struct {
 	Attempt Attempt
 	Outcome Outcome
-	// Err is the failure or the snooze: what the handler returned, a [*PanicError] or [ErrCrashed].
-	// If the worker had ended the handler's context, it also matches the cause.
+	// Err is the failure or the snooze: what the handler returned, a [*PanicError] or [ErrCrashed]. If
+	// the worker had ended the handler's context, Err also matches that context's cause.
 	Err error
 	// Delay is the time until the next attempt, for Retried, Parked and Snoozed.
 	Delay time.Duration
-	// HandlerTime is the time in the handler and its middleware. The messages of a batch all have the batch's.
+	// HandlerTime is the time spent in the handler and its middleware. Each message of a batch has the
+	// time of the whole batch.
 	HandlerTime time.Duration
 }
 
@@ -65,15 +67,15 @@ const (
 	Acked Outcome = iota + 1
 	// Retried means that the message waits in its consumer for another attempt.
 	Retried
-	// Parked means that it waits in the retry stream, as a schedule or set aside.
+	// Parked means that the message waits in the retry stream for another attempt.
 	Parked
-	// DeadLettered means that the DeadLetterer has it.
+	// DeadLettered means that the DeadLetterer has stored the message.
 	DeadLettered
-	// Dropped means that it was terminated under [Config.DropExhausted].
+	// Dropped means that the message was terminated under [Config.DropExhausted].
 	Dropped
 	// LeaseLost means that no ack was sent, so the server delivers the message again.
 	LeaseLost
-	// HandedBack means that a stop cut the attempt short, and another worker may have it at once.
+	// HandedBack means that a stop cut the attempt short, and that another worker may have the message at once.
 	HandedBack
 	// Settled means that the handler sent a final ack itself.
 	Settled
@@ -99,11 +101,11 @@ func (o Outcome) String() string {
 type Stats struct {
 	// Started is the sum of the outcomes and of the attempts under way.
 	Started uint64
-	// There is one count for each [Outcome].
+	// Each of these counts the attempts with the [Outcome] of the same name.
 	Acked, Retried, Parked, DeadLettered, Dropped, LeaseLost, HandedBack, Settled uint64
 	// HandlerTime is the total time of the handlers that have returned.
 	HandlerTime time.Duration
-	// Snoozed is the count for that outcome.
+	// Snoozed counts the attempts with the outcome [Snoozed].
 	Snoozed uint64
 }
 
@@ -113,7 +115,7 @@ type counters struct {
 	handlerTime atomic.Int64
 }
 
-// Stats returns the counts since New.
+// Stats returns the counts since the worker was made.
 func (w *Worker) Stats() Stats {
 	of := &w.counters.outcomes
 	return Stats{

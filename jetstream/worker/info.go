@@ -15,26 +15,27 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// infoTime is how long a read may take. After a failure it has the client's timeout, if that is longer.
+// infoTime is how long a read may take. After a failed read, the next may take as long as the client's
+// timeout, up to five times infoTime.
 const infoTime = 2 * time.Second
 
-// infoReader reads a consumer's info for all who need a recent one, with one request at a time.
+// infoReader reads a consumer's info for all who need a recent one. They share one request at a time.
 type infoReader struct {
 	ctx      context.Context
 	consumer *jetstream.Consumer
 	engine   *conn.Conn
 	flow     *receive.Flow
-	// observer, unless nil, is told of each read before those who wait for it.
-	observer interface{ infoRead(*reading) }
+	// observer, unless it is nil, is told of each read before the goroutines that wait for it are.
+	observer interface{ onInfoRead(*infoRead) }
 
 	mu      sync.Mutex
-	current *reading // nil unless a read is under way.
+	current *infoRead // nil unless a read is under way.
 	// last is the last read that has ended, and good the last that has succeeded.
-	last, good atomic.Pointer[reading]
+	last, good atomic.Pointer[infoRead]
 }
 
-// reading is one request for the info. Its fields are set when done is closed.
-type reading struct {
+// infoRead is one request for the info. Its fields may be read once done is closed.
+type infoRead struct {
 	done            chan struct{}
 	asked, answered clock.Instant
 	info            *jetstream.ConsumerInfo
@@ -45,7 +46,7 @@ type reading struct {
 func newInfoReader(ctx context.Context, c *jetstream.Consumer, flow *receive.Flow) *infoReader {
 	r := &infoReader{ctx: ctx, consumer: c, engine: (*conn.Conn)(c.Client().Conn()), flow: flow}
 	now := r.engine.Clock().Now()
-	first := &reading{asked: now, answered: now, info: c.CachedInfo()}
+	first := &infoRead{asked: now, answered: now, info: c.CachedInfo()}
 	r.last.Store(first)
 	r.good.Store(first)
 	return r
@@ -54,12 +55,12 @@ func newInfoReader(ctx context.Context, c *jetstream.Consumer, flow *receive.Flo
 func (r *infoReader) askedAt() clock.Instant    { return r.good.Load().asked }
 func (r *infoReader) answeredAt() clock.Instant { return r.good.Load().answered }
 
-// request starts a read unless one is under way, and returns that.
-func (r *infoReader) request() *reading {
+// request starts a read unless one is under way, and returns the read that is then under way.
+func (r *infoReader) request() *infoRead {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.current == nil {
-		r.current = &reading{done: make(chan struct{})}
+		r.current = &infoRead{done: make(chan struct{})}
 		go r.perform(r.current)
 	}
 	return r.current
@@ -76,7 +77,7 @@ func (r *infoReader) read(ctx context.Context) error {
 	}
 }
 
-func (r *infoReader) perform(current *reading) {
+func (r *infoReader) perform(current *infoRead) {
 	limit := infoTime
 	if r.last.Load().err != nil {
 		limit = max(limit, min(r.consumer.Client().Timeout(), 5*infoTime))
@@ -92,14 +93,14 @@ func (r *infoReader) perform(current *reading) {
 	if r.last.Store(current); current.err == nil {
 		r.good.Store(current)
 	} else if startup.IsNotFound(current.err) {
-		r.flow.LookUp() // It ends the flow once the denial is beyond doubt.
+		r.flow.LookUp() // This ends the flow if the consumer is really gone.
 	}
-	// From here on, whoever needs the info must start a read of its own, or it could miss this one's effect.
+	// Clear current before the observer is told. A caller that joined this read afterwards would miss its effect.
 	r.mu.Lock()
 	r.current = nil
 	r.mu.Unlock()
 	if r.observer != nil {
-		r.observer.infoRead(current)
+		r.observer.onInfoRead(current)
 	}
 	close(current.done)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// JSON returns a handler that decodes each body as [DecodeJSON] does, and passes it to h.
-// For a body that cannot be decoded, h is not called. A nil h gives nil.
+// JSON returns a handler that decodes each body as [DecodeJSON] does, and passes the result to h. If a body cannot
+// be decoded, h is not called, and the message fails permanently. If h is nil, so is the result.
 func JSON[T any](h func(ctx context.Context, m *jetstream.Msg, body T) error) Handler {
 	if h == nil {
 		return nil
@@ -30,9 +30,10 @@ func JSON[T any](h func(ctx context.Context, m *jetstream.Msg, body T) error) Ha
 	}
 }
 
-// DecodeJSON decodes a message's body by the rules of encoding/json, so unknown fields are
-// ignored. Its error is marked [ack.Permanent], and names the field, or the place where the
-// body stops being JSON. If T is a pointer, the body null is an error too.
+// DecodeJSON decodes a message's body by the rules of encoding/json, so unknown fields are ignored. If T
+// is a pointer type, the body null is an error.
+//
+// The error is marked [ack.Permanent]. It names the faulty field, or the byte at which the body stops being JSON.
 func DecodeJSON[T any](m *jetstream.Msg) (T, error) {
 	var body, zero T
 	data := bytes.TrimPrefix(m.Data(), []byte("\ufeff"))
@@ -52,9 +53,9 @@ func DecodeJSON[T any](m *jetstream.Msg) (T, error) {
 	return body, nil
 }
 
-// faultyField returns the path of the value that has caused an error, such as "items[2].due", or "".
-// The errors of types that decode themselves, such as time.Time, name no field. So it decodes
-// each member on its own, and goes into the one that fails in the same way.
+// faultyField returns the path of the value that has caused a decoding error, such as "items[2].due", or
+// "". The errors of types that decode themselves, such as time.Time, name no field. So faultyField
+// decodes each member on its own, and descends into the one that fails with the same error.
 func faultyField[T any](value []byte, fault error) (path string) {
 	budget := 16 << 20 // Bytes to decode, which bounds the work for any body.
 	var before, after string
@@ -67,7 +68,7 @@ func faultyField[T any](value []byte, fault error) (path string) {
 	for deeper := true; deeper; {
 		deeper = false
 		for m := range membersOf(value) {
-			if budget < 0 || m.first && failsAlike(m.open[:1]+m.close) { // Or no member is to blame.
+			if budget < 0 || m.first && failsAlike(m.open[:1]+m.close) { // If the empty parent fails too, no member is to blame.
 				break
 			}
 			if deeper = failsAlike(m.open + string(m.value) + m.close); deeper {
@@ -83,7 +84,8 @@ func faultyField[T any](value []byte, fault error) (path string) {
 type jsonMember struct {
 	value json.RawMessage
 	first bool
-	// step is its part of a path. open and close make it the only member of its parent.
+	// step is the member's part of a path. open and close are the JSON around value that makes it the
+	// only member of its parent.
 	step, open, close string
 }
 

@@ -12,31 +12,31 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// Limits hold for each key on its own. A message that waits for them loses no attempt, and
-// holds up no other key. The zero value sets none.
+// Limits apply to each key separately. See [Config.Key]. A message that waits for a limit loses no
+// attempt, and holds up no other key. The zero value has no limits.
 type Limits struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
-	// Concurrency is how many handlers one key may have at work. 0 means no limit.
+	// Concurrency is how many handlers may be running for one key. 0 means no limit.
 	Concurrency int
-	// Rate is how many may start in a second, evenly spaced. 0 means no limit.
+	// Rate is how many calls a second may start for one key. They are evenly spaced. 0 means no limit.
 	Rate float64
-	// Burst is how many of those may start at once, after a quiet time. 0 means 1.
+	// Burst is how many calls may start at once after a quiet time, despite Rate. 0 means 1.
 	Burst int
 	// Breaker stops calling the handler for a key that keeps failing. nil means none.
 	Breaker *Breaker
-	// Shared makes the limits above hold across all workers of the consumer, not for each
-	// Run. It costs a few requests for a message, and needs nats-server 2.12.
+	// Shared makes the limits above hold across all workers of the consumer. Without it they hold for
+	// each Run separately. It costs a few requests for each message, and needs nats-server 2.12.
 	Shared bool
 
-	// Ordered starts a message only when the earlier ones of its key are finished: acked, or
-	// given up. It holds across workers, of which one is active while the others stand by.
-	// It needs nats-server 2.12.
+	// Ordered starts a message only when all earlier messages of its key are finished: acked, or given
+	// up. The order holds across workers, because only one Run of the consumer is active while the
+	// others stand by. It needs nats-server 2.12.
 	Ordered bool
 }
 
-// KeyFromToken returns a [Config.Key] that takes one token of the subject. The first has
-// the index 0, and the last -1. Subjects without that token have the key "".
+// KeyFromToken returns a [Config.Key] that takes one token of the subject. The first token has the index 0.
+// Negative indexes count from the end, so the last is -1. Subjects without that token have the key "".
 func KeyFromToken(index int) func(*jetstream.Msg) string {
 	return func(m *jetstream.Msg) string {
 		subject, skip := m.Subject(), index
@@ -52,8 +52,8 @@ func KeyFromToken(index int) func(*jetstream.Msg) string {
 	}
 }
 
-// KeyFromHeader returns a [Config.Key] that takes the first value of a header field, whose
-// name must match in case too. Messages without it have the key "".
+// KeyFromHeader returns a [Config.Key] that takes the first value of a header field. The name is
+// case-sensitive. Messages without the field have the key "".
 func KeyFromHeader(name string) func(*jetstream.Msg) string {
 	return func(m *jetstream.Msg) string { return m.Header().Get(name) }
 }
@@ -93,7 +93,7 @@ const defaultFailures = 5
 
 var defaultCooldown = ack.Exponential{Base: 5 * time.Second, Max: 5 * time.Minute, Jitter: 0.2}
 
-// keys returns the limits, with their defaults set, as the scheduler takes them.
+// keys returns the worker's limits in the scheduler's form.
 func (w *Worker) keys() sched.Keys {
 	l := &w.cfg.PerKey
 	rules := limit.Rules{Concurrency: l.Concurrency, Burst: max(l.Burst, 1)}

@@ -13,11 +13,12 @@ import (
 )
 
 const (
-	// The monitor wakes every tick. It reads the consumer's info then if the worker is held back
-	// or in trouble, every busyRead if it has settled something, and every idleRead otherwise.
-	tick, busyRead, idleRead = 500 * time.Millisecond, 2 * time.Second, 5 * time.Second
-	// streamsRead is the time between two reads of the source's and the dead letters' streams.
-	streamsRead = 10 * time.Second
+	// The monitor wakes every monitorTick. It reads the consumer's info that often while the consumer is
+	// paused, full, unreachable or has priority groups. Otherwise it reads every busyReadEvery if the
+	// worker has settled a message lately, and every idleReadEvery if not.
+	monitorTick, busyReadEvery, idleReadEvery = 500 * time.Millisecond, 2 * time.Second, 5 * time.Second
+	// readStreamsEvery is the time between two reads of the infos of the source and dead-letter streams.
+	readStreamsEvery = 10 * time.Second
 	// stallTime is how long MaxAckPending must stay full to count as a stall.
 	stallTime = time.Second
 )
@@ -25,38 +26,39 @@ const (
 // monitor keeps the worker's view of its consumer recent, and reports what goes wrong with it.
 type monitor struct {
 	*run
-	// changed wakes it when the info has been read.
+	// changed wakes the monitor when the info has been read.
 	changed chan struct{}
-	turn    turn
+	turn    retryTurn
 
 	// The monitor's goroutine owns the rest.
 	checked *jetstream.ConsumerInfo // The info whose settings were last checked.
-	// filters are those of which no removal is left to report.
+	// filters are the consumer's filters as of the last report of a removal, or the last check that found none.
 	filters     []string
-	fullSince   *reading
+	fullSince   *infoRead
 	streamsAt   time.Time
-	maxAge      time.Duration // The source's, as last checked.
-	replicas    string        // The detail of the last problem of that kind.
+	maxAge      time.Duration // The source stream's, as last checked.
+	replicas    string        // The Detail of the last ProblemReplicas.
 	acksChecked bool
 }
 
 func newMonitor(r *run) *monitor {
 	info := r.consumer.CachedInfo()
-	m := &monitor{run: r, changed: make(chan struct{}, 1), turn: turn{id: reprise.NewID()}, checked: info, filters: filtersOf(&info.Config)}
+	m := &monitor{run: r, changed: make(chan struct{}, 1), turn: retryTurn{id: reprise.NewID()}, checked: info, filters: filtersOf(&info.Config)}
 	if stream := r.stream.last.Load(); stream != nil {
 		m.maxAge = stream.Config.MaxAge
 	}
 	return m
 }
 
-// infoRead passes the controls on at once, and leaves the rest to the monitor's goroutine.
-func (m *monitor) infoRead(read *reading) {
+// onInfoRead passes the controls to the dispatcher at once, and leaves the other checks to
+// the monitor's goroutine.
+func (m *monitor) onInfoRead(read *infoRead) {
 	var control sched.Control
 	if read.err == nil {
 		m.serverClock.Observe(read.info.Timestamp, m.clock.Time(read.asked), m.clock.Time(read.answered))
 		control = m.control(read.info)
-		if err := refuse(m.settingsProblems(&read.info.Config, nil)); err != nil {
-			m.stop(err) // Before those who wait for this read go on, and take another message.
+		if err := errorIfUnsafe(m.settingsProblems(&read.info.Config, nil)); err != nil {
+			m.stop(err) // Stop now, before those who wait for this read can take another message.
 		}
 	}
 	m.dispatch.controlRead(read, control)
@@ -68,10 +70,10 @@ func (m *monitor) infoRead(read *reading) {
 
 func (m *monitor) watch(ctx context.Context) {
 	defer m.engine.EnterLoop()()
-	ticker := time.NewTicker(tick)
+	ticker := time.NewTicker(monitorTick)
 	defer ticker.Stop()
 	for {
-		read := m.source.info.good.Load()
+		read := m.consumerFeed.info.good.Load()
 		m.checkSettings(read.info)
 		if ctx.Err() != nil {
 			return
@@ -85,7 +87,7 @@ func (m *monitor) watch(ctx context.Context) {
 		case <-ctx.Done():
 		case <-ticker.C:
 			if m.clock.Now().Sub(read.answered) >= m.readInterval(read) {
-				m.source.info.request()
+				m.consumerFeed.info.request()
 			}
 			if m.engine.Online() {
 				m.takeTurn(ctx, read.info)
@@ -96,17 +98,17 @@ func (m *monitor) watch(ctx context.Context) {
 	}
 }
 
-func (m *monitor) readInterval(read *reading) time.Duration {
+func (m *monitor) readInterval(read *infoRead) time.Duration {
 	info := read.info
 	switch {
-	case info.Paused, isFull(info), m.source.info.last.Load().err != nil:
+	case info.Paused, isFull(info), m.consumerFeed.info.last.Load().err != nil:
 		return 0
 	case info.Config.PriorityPolicy != jetstream.PriorityNone:
-		return tick
+		return monitorTick
 	case m.dispatch.lastSettled().Add(time.Second) > read.asked:
-		return busyRead
+		return busyReadEvery
 	}
-	return idleRead
+	return idleReadEvery
 }
 
 // checkSettings repeats the check of the start when the consumer's config has changed.
@@ -136,8 +138,9 @@ func peers(info *jetstream.ConsumerInfo) int {
 	return len(info.Cluster.Replicas)
 }
 
-// checkStall reports a MaxAckPending that stays full, with no new message delivered, though a slot is free.
-func (m *monitor) checkStall(read *reading) {
+// checkStall reports a consumer whose MaxAckPending stays full, so that no new message is delivered,
+// although the worker has a free slot.
+func (m *monitor) checkStall(read *infoRead) {
 	info, since := read.info, m.fullSince
 	switch {
 	case !isFull(info) || info.Paused:
@@ -145,15 +148,15 @@ func (m *monitor) checkStall(read *reading) {
 	case since == nil || since.info.Delivered.Stream != info.Delivered.Stream:
 		m.fullSince = read
 	case read.asked.Sub(since.answered) >= stallTime:
-		if held := m.dispatch.held(); held < info.NumAckPending && held/max(m.batching.Size, 1) < m.cfg.Concurrency {
+		if held := m.dispatch.inHand(); held < info.NumAckPending && held/max(m.batching.Size, 1) < m.cfg.Concurrency {
 			m.problems.report(stallProblem(info))
 		}
 	}
 }
 
-// checkStreams reads the source's stream, and reports each change for the worse in its MaxAge or in the replicas.
+// checkStreams reads the source stream's info, and reports new problems with its MaxAge or with the replicas.
 func (m *monitor) checkStreams(ctx context.Context) {
-	if time.Since(m.streamsAt) < streamsRead {
+	if time.Since(m.streamsAt) < readStreamsEvery {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
@@ -179,16 +182,17 @@ func (m *monitor) checkStreams(ctx context.Context) {
 
 // checkAcks finds out, once, whether a consumer of the same name in another domain gets the acks too.
 func (m *monitor) checkAcks(ctx context.Context) {
-	subject, stream := m.source.firstAckSubject.Load(), m.stream.last.Load()
+	subject, stream := m.consumerFeed.firstAckSubject.Load(), m.stream.last.Load()
 	inDomain := m.js.Conn().ServerInfo().Domain != "" || stream != nil && stream.Domain != ""
 	if m.acksChecked || subject == nil || !inDomain {
 		return
 	}
 	m.acksChecked = true
-	ctx, cancel := context.WithTimeout(ctx, tick)
+	ctx, cancel := context.WithTimeout(ctx, monitorTick)
 	defer cancel()
 	var consumers int
-	// A consumer confirms an ack of an unknown kind, and does nothing else.
+	// A consumer confirms an ack of an unknown kind without acting on it, so this counts
+	// the consumers that listen.
 	for _, err := range m.js.Conn().RequestMany(ctx, &msg.Msg{Subject: *subject, Data: []byte("?")}, &reprise.RequestManyOptions{MaxReplies: 2}) {
 		if err == nil {
 			consumers++

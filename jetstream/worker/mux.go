@@ -13,28 +13,29 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// Route sends the messages of some subjects to a handler. Its other fields take the place
-// of those of the [Config] for these messages, also when the handler panics.
+// Route sends the messages of some subjects to a handler. For those messages, its Backoff, MaxAttempts
+// and Timeout replace the ones in the [Config], also when the handler panics.
 type Route struct {
 	_ [0]func() // Not comparable, so that it can gain fields of any type.
 
 	// Subject may have the wildcards "*" and ">".
 	Subject string
 	Handler Handler
-	// Backoff of nil means the config's.
+	// Backoff gives the delay after a failure. nil means the config's.
 	Backoff ack.Policy
-	// MaxAttempts and Timeout of 0 mean the config's, and a negative value no limit.
+	// For MaxAttempts and Timeout, 0 means the config's value, and a negative value means no limit.
 	MaxAttempts int
 	Timeout     time.Duration
 }
 
-// NewMux is [New] with a handler for each route. [Config.Middleware] wraps each of them.
+// NewMux is like [New], with a handler for each route. [Config.Middleware] wraps each of them.
 //
-// Of the routes that match a subject, the most specific gets the message, whatever their order. At
-// the first token in which two differ, a literal comes before "*", and that before ">".
+// If several routes match a subject, the most specific one gets the message, whatever their order. At
+// the first token in which two routes differ, a literal wins over "*", and "*" wins over ">".
 //
-// A message without a route is never given up, since a newer worker may know it. It comes back
-// with growing pauses, for any worker, and is reported as [ProblemNoRoute].
+// A message without a route is not given up, since a newer worker may have a route for it. It comes back
+// after growing delays, for any worker, and is reported as [ProblemNoRoute]. It becomes a dead letter
+// only if it cannot be parked, and MaxDeliver or the stream's MaxAge would otherwise end it.
 func NewMux(routes []Route, cfg Config) (*Worker, error) {
 	w, err := newWorker(cfg)
 	if err != nil {
@@ -48,13 +49,13 @@ func NewMux(routes []Route, cfg Config) (*Worker, error) {
 			return nil, err
 		}
 	}
-	slices.SortFunc(w.routes, func(a, b *route) int { return strings.Compare(wildness(a.subject), wildness(b.subject)) })
-	// No middleware may turn this result into a success.
+	slices.SortFunc(w.routes, func(a, b *route) int { return strings.Compare(specificityKey(a.subject), specificityKey(b.subject)) })
+	// The fallback is not wrapped, so that no middleware can turn its error into a success.
 	w.fallback.handler = func(_ context.Context, m *jetstream.Msg) error {
 		return fmt.Errorf("%w %q", ErrNoRoute, m.Subject())
 	}
 	w.fallback.cfg = new(w.cfg)
-	w.fallback.cfg.Backoff, w.fallback.cfg.DropExhausted = afterTrouble, false
+	w.fallback.cfg.Backoff, w.fallback.cfg.DropExhausted = troubleBackoff, false
 	return w, nil
 }
 
@@ -88,9 +89,9 @@ func (w *Worker) addRoute(r *Route) error {
 	return nil
 }
 
-// wildness has a letter for each token of a pattern. Of two patterns that match one subject,
-// it sorts the more specific first.
-func wildness(pattern string) string {
+// specificityKey returns a sort key with a letter for each token of a pattern. Of two patterns that
+// match one subject, the more specific has the smaller key.
+func specificityKey(pattern string) string {
 	var letters []byte
 	for token := range strings.SplitSeq(pattern, ".") {
 		letters = append(letters, byte('b'+slices.Index([]string{"*", ">"}, token)))
@@ -110,7 +111,7 @@ func (w *Worker) routeOf(subject string) *route {
 
 func (w *Worker) lacksRoute(a *attempt) bool { return w.routes != nil && a.route == &w.fallback }
 
-// configs returns those that hold for the worker's handlers.
+// configs returns the config of each route, or the worker's own if it is not a mux.
 func (w *Worker) configs() (all []*Config) {
 	if w.routes == nil {
 		return []*Config{&w.cfg}

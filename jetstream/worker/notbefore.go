@@ -12,11 +12,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// holdIfEarly looks at the NotBefore of a delivery of the worker's own consumer. If that is still to
-// come, it gives the work a history without attempts, and returns when it is due. Otherwise it returns 0.
+// holdIfEarly looks at the NotBefore of a delivery of the worker's own consumer. If that time is still to come, it
+// makes the work a kept message without attempts, and returns when it is due. Otherwise it returns 0.
 func (r *run) holdIfEarly(w *work, now clock.Instant) (due clock.Instant) {
 	m := (*jetstream.Msg)(w.delivery)
-	notBefore, _ := m.NotBefore() // A malformed one fails its attempt.
+	notBefore, _ := m.NotBefore() // checkNotBefore fails the attempt if it is malformed.
 	if notBefore.IsZero() || m.Header().Get(scheduleHeader) != "" {
 		return 0
 	}
@@ -33,7 +33,7 @@ func (r *run) holdIfEarly(w *work, now clock.Instant) (due clock.Instant) {
 }
 
 // parkEarly moves a message that has come before its NotBefore to the retry stream.
-func (r *run) parkEarly(j job) answer {
+func (r *run) parkEarly(j job) storeOpResult {
 	a := &attempt{work: j.Msg}
 	ended := func(_ *sched.Scheduler[work], now clock.Instant) { r.dispatch.end(j, &a.end, now) }
 	if a.lapsed() && a.comesBack() {
@@ -55,7 +55,8 @@ func (r *run) parkEarly(j job) answer {
 	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotParked(j, now) }
 }
 
-// checkNotBefore fails an attempt whose NotBefore cannot be read. A replay is the operator's word to run it anyway.
+// checkNotBefore fails an attempt whose NotBefore is malformed. A replay is exempt, since an operator
+// has asked to run it anyway.
 func (a *attempt) checkNotBefore() (malformed error) {
 	if a.result.Attempt.Replays > 0 || a.result.Err != nil {
 		return nil
@@ -74,7 +75,8 @@ func malformedNotBeforeProblem(a *attempt, err error) Problem {
 	}
 }
 
-// age returns how long the message has been the workers' to handle, at a time on the server's clock.
+// age returns the time since the message was published, was replayed or reached its NotBefore, whichever
+// is latest. now is on the server's clock.
 func (a *attempt) age(now time.Time) time.Duration {
 	age := now.Sub(a.born())
 	if notBefore, _ := a.view.NotBefore(); !notBefore.IsZero() {

@@ -20,22 +20,27 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// Of the runs of an ordered consumer, the one that owns the ordered shelf is active. The others
-// stand by and pull nothing. One that loses the shelf stops, and Worker.Run begins another.
+// Among the runs of an ordered consumer, the one that owns the ordered shelf is active. The others stand
+// by, and pull nothing. A run that loses the shelf stops, and Worker.Run begins a new one.
+//
+// The active run is "in step" while it holds every message that the consumer counts as unacked. No
+// message starts while it is out of step. internal/sched/order.go says why.
 
 const (
-	// A standby tries to claim every standbyPause, and repeats the checks of the start every standbyCheck.
+	// A standby tries to claim the ordered shelf every standbyPause, and repeats the checks of the
+	// start every standbyCheck.
 	standbyPause, standbyCheck = 200 * time.Millisecond, 5 * time.Second
 	// The pause between two counts of the unacked messages doubles from the first to the longest.
 	firstCountPause, longestCountPause = 2 * time.Millisecond, 100 * time.Millisecond
-	// What a dead worker has held is free after a lease. A wait that lasts so much longer is reported.
+	// The messages of a dead worker are free after one lease. If the wait for them lasts
+	// reportAfterLease longer, it is reported.
 	reportAfterLease = 2 * time.Second
 )
 
-// errDeposed is the cause of the stop of a run that is no longer the active one.
-var errDeposed = errors.New("worker: another worker may have become the active one")
+// errNotActive is the cause of the stop of a run that has lost the ordered shelf.
+var errNotActive = errors.New("worker: another worker may have become the active one")
 
-// standBy starts, and waits until this run is the active one.
+// standBy makes the checks of the start, and waits until this run is the active one.
 func (r *run) standBy(ctx context.Context) (*retryStream, *retrystore.Claim, error) {
 	for {
 		retries, err := r.start(ctx)
@@ -68,15 +73,15 @@ func (r *run) claimActive(ctx context.Context, store *retrystore.Store) (*retrys
 	return store.Claim(ctx, envelope.OrderedShelf, r.id, r.claimLease())
 }
 
-// depose stops a run that has lost the ordered shelf. Its handlers get no grace.
-func (r *run) depose() {
+// deactivate stops a run that has lost the ordered shelf. Its handlers get no grace period.
+func (r *run) deactivate() {
 	r.dispatch.event(func(clock.Instant) { r.dispatch.sched.ActiveUntil(0) })
-	r.stop(errDeposed)
+	r.stop(errNotActive)
 	r.stopHandling(ack.ErrLeaseLost)
 }
 
-// keepOrder reads what is set aside, and from then on brings the scheduler into step with
-// the consumer whenever it is not. Nothing starts before both are done.
+// keepOrder takes over all messages that are set aside. From then on it brings the run back in step
+// whenever it is out of step. No message starts before both are done.
 func (r *run) keepOrder(ctx context.Context, active *shelf) {
 	defer r.engine.EnterLoop()()
 	if r.shelves.takeOver(ctx, active); !active.listed.Load() {
@@ -95,25 +100,25 @@ func (r *run) keepOrder(ctx context.Context, active *shelf) {
 	defer watching.Wait()
 	watching.Go(func() { r.shelves.watch(ctx) })
 
-	for ticker := time.Tick(lookEvery); ctx.Err() == nil; {
+	for ticker := time.Tick(recheckEvery); ctx.Err() == nil; {
 		r.getInStep(ctx)
 		select {
-		case <-r.dispatch.doubted:
+		case <-r.dispatch.outOfStep:
 		case <-ctx.Done():
 		case <-ticker:
-			r.dispatch.event(r.dispatch.sched.CheckReplay)
-			if r.dispatch.isQuiet() {
+			r.dispatch.event(r.dispatch.sched.CheckPosition)
+			if r.dispatch.holdsNothing() {
 				_ = r.shelves.list(ctx, active) // A former active worker's last write may have come late.
 			}
 		}
 	}
 }
 
-// getInStep returns when the run holds all of the consumer's unacked messages.
+// getInStep counts the consumer's unacked messages again and again, until the run holds all of them.
 func (r *run) getInStep(ctx context.Context) {
 	began := time.Now()
 	for pause := firstCountPause; r.dispatch.isOutOfStep(); pause = min(2*pause, longestCountPause) {
-		read := r.source.info.request()
+		read := r.consumerFeed.info.request()
 		select {
 		case <-read.done:
 		case <-ctx.Done():
@@ -153,14 +158,16 @@ func (d *dispatcher) undo(forgotten []job) {
 	d.slots.cancel(forgotten, ack.ErrLeaseLost)
 }
 
-// countUnacked compares the consumer's count of unacked messages with those of them that the
-// run holds, and returns how many are elsewhere. overdue says that what was lost must have come again by now.
-func (d *dispatcher) countUnacked(read *reading, overdue bool) (missing int) {
+// countUnacked compares the consumer's count of unacked messages with those that the run holds, and
+// returns how many are elsewhere. overdue says that the wait has outlasted a lease, so that lost
+// deliveries should have come again.
+func (d *dispatcher) countUnacked(read *infoRead, overdue bool) (missing int) {
 	info := read.info
-	var repeats []*receive.Delivery
+	var duplicates []*receive.Delivery
 	d.event(func(now clock.Instant) {
-		// After a reset to sequence 1, a server can go on reporting the ack floor from before it.
-		// The messages that seem to be missing are then those in hand.
+		// After a reset to sequence 1, a server can go on reporting the ack floor from before the reset.
+		// Messages that the run holds then lie below the floor, and seem to be missing. So once the wait
+		// is overdue, that floor is ignored.
 		floor := info.AckFloor.Stream
 		if overdue {
 			d.falseFloor = floor
@@ -168,15 +175,15 @@ func (d *dispatcher) countUnacked(read *reading, overdue bool) (missing int) {
 		if floor == d.falseFloor {
 			floor = 0
 		}
-		held := make(map[uint64]bool) // A new leader can deliver again what is in hand.
+		held := make(map[uint64]bool) // By stream sequence, since a new leader can redeliver a message that the run holds.
 		for j := range d.sched.Unacked() {
 			delivery := j.Msg.delivery
 			m := delivery.Metadata()
 			switch {
 			case delivery.Acked() || delivery.Lapsed():
-			case j.Repeat:
-				repeats = append(repeats, delivery)
-			case read.counts(&m, delivery.Arrived(), floor):
+			case j.Duplicate:
+				duplicates = append(duplicates, delivery)
+			case read.mustCount(&m, delivery.Arrived(), floor):
 				held[m.StreamSeq] = true
 			}
 		}
@@ -186,23 +193,25 @@ func (d *dispatcher) countUnacked(read *reading, overdue bool) (missing int) {
 			LastDelivery: info.Delivered.Consumer, Position: info.Delivered.Stream, Pending: info.NumPending,
 		}, now)
 	})
-	// The consumer counts the second copy of a finished message only if the first came from a shelf. Nothing
-	// starts while the run is out of step, so the ack that settles that question cannot wait for its turn.
+	// A duplicate of a finished message counts as unacked only if the first copy came from a shelf,
+	// which is not known here. Acking it removes the doubt. That cannot wait until the duplicate starts,
+	// since nothing starts while the run is out of step.
 	if missing > 0 {
-		for _, delivery := range repeats {
+		for _, delivery := range duplicates {
 			_ = delivery.Send(ack.Ack, 0) // If this is lost, the lease brings the message again.
 		}
 	}
 	return missing
 }
 
-// counts reports whether the info must count an unacked delivery. It may lack one that came
-// later, and one below the ack floor, which the stream's limits have removed.
-func (r *reading) counts(m *msg.Metadata, arrived clock.Instant, floor uint64) bool {
+// mustCount reports whether the info's count of unacked messages must include a delivery. It may lack a delivery
+// that was made after the request, and one at or below the ack floor, which the stream's limits have removed.
+func (r *infoRead) mustCount(m *msg.Metadata, arrived clock.Instant, floor uint64) bool {
 	return (arrived < r.asked || m.ConsumerSeq <= r.info.Delivered.Consumer) && m.StreamSeq > floor
 }
 
-// removesAnyMessage reports whether a stream, whose info may be nil, by itself removes other messages than its oldest.
-func removesAnyMessage(stream *jetstream.StreamInfo) bool {
+// removesOutOfOrder reports whether a stream can, by itself, remove a message while it keeps older ones.
+// If stream is nil, that is assumed.
+func removesOutOfOrder(stream *jetstream.StreamInfo) bool {
 	return stream == nil || stream.Config.MaxMsgsPerSubject > 0 || stream.Config.AllowMsgTTL || stream.Config.AllowRollup
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestWhichDeliveriesAnInfoMustCount(t *testing.T) {
-	read := reading{asked: 100, info: new(jetstream.ConsumerInfo)}
+	read := infoRead{asked: 100, info: new(jetstream.ConsumerInfo)}
 	read.info.Delivered.Consumer = 7
 	for name, tc := range map[string]struct {
 		delivery, sequence uint64
@@ -23,6 +23,6 @@ func TestWhichDeliveriesAnInfoMustCount(t *testing.T) {
 		"it was sent after the answer":                  {8, 8, 101, false},
 		"the stream has removed it":                     {3, 3, 99, false},
 	} {
-		assert.Equal(t, tc.counted, read.counts(&msg.Metadata{ConsumerSeq: tc.delivery, StreamSeq: tc.sequence}, tc.arrived, 3), name)
+		assert.Equal(t, tc.counted, read.mustCount(&msg.Metadata{ConsumerSeq: tc.delivery, StreamSeq: tc.sequence}, tc.arrived, 3), name)
 	}
 }

@@ -12,7 +12,7 @@ import (
 // overrunAfter is how long a handler may run on after its Timeout before that is reported.
 const overrunAfter = time.Second
 
-// overrunWatch reports a handler that ignores its Timeout. A slot reuses its timer.
+// overrunWatch reports a handler that ignores its Timeout. Each slot has one, and reuses its timer.
 type overrunWatch struct {
 	problems *reporter
 	timer    *time.Timer

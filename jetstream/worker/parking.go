@@ -12,14 +12,14 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// lateParking makes the retry stream, or gives it schedules, for a worker whose config has not
-// asked for that. Messages with a NotBefore or without a route need it.
-type lateParking struct {
-	// opened wakes whoever serves the retry stream.
+// onDemandParking is the state for creating the retry stream, or allowing schedules on it, in a worker
+// whose config does not ask for that. Messages with a NotBefore or without a route need it.
+type onDemandParking struct {
+	// opened wakes serveRetries.
 	opened chan struct{}
 
 	mu sync.Mutex
-	// refusal is the result of the last try, which stands until retryAt.
+	// refusal is the error of the last try. It is returned without a new try until retryAt.
 	refusal error
 	retryAt time.Time
 }
@@ -43,7 +43,7 @@ func (r *run) prepareParking() error {
 	if p.refusal = r.openForParking(); jetstream.IsTransient(p.refusal) {
 		p.retryAt = time.Now().Add(reopenEvery)
 	} else if p.refusal != nil {
-		p.retryAt = time.Now().Add(lookEvery)
+		p.retryAt = time.Now().Add(recheckEvery)
 	}
 	return p.refusal
 }
@@ -58,11 +58,11 @@ func (r *run) parkRecord(record *envelope.Record, from time.Time, delay time.Dur
 	if store == nil { // It has just been deleted.
 		return jetstream.ErrStreamNotFound
 	}
-	return store.Park(r.settling, record, from, delay)
+	return store.Park(r.requestCtx, record, from, delay)
 }
 
 func (r *run) openForParking() error {
-	ctx, cancel := context.WithTimeout(r.settling, startTime)
+	ctx, cancel := context.WithTimeout(r.requestCtx, startTime)
 	defer cancel()
 	o := r.cfg.retryOptions()
 	o.Create, o.Park = true, true

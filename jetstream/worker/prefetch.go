@@ -13,7 +13,8 @@ type prefetchSizer struct {
 	busy   time.Duration
 }
 
-// observe judges handlers by the average of some dozens, since the runtime can hold up any one.
+// observe takes the time of one call, and returns a new size after each sample of calls. A single call
+// says little, since the runtime can delay it.
 func (p *prefetchSizer) observe(took time.Duration, flow *receive.Flow) (size int, changed bool) {
 	const sample, sampleTime = 32, 32 * time.Millisecond
 	p.count++

@@ -14,12 +14,13 @@ import (
 // reportEvery is how often a problem that lasts is reported.
 const reportEvery = time.Minute
 
-// Problem is a setting or a state that delays or loses retries.
+// Problem is a setting or a state that can delay or lose messages. [Diagnose] returns problems, and a
+// running worker passes them to [Config.OnProblem] and its logger.
 type Problem struct {
 	Kind ProblemKind
-	// Unsafe says that Run refuses the consumer.
+	// Unsafe says that the problem would lose messages, so that Run fails with [ErrUnsafeConsumer].
 	Unsafe bool
-	// Detail says what is wrong, and Cure what to do about it. Both are for people.
+	// Detail says what is wrong, and Cure what to do about it. Both are for people. Programs should use Kind.
 	Detail, Cure string
 	// Err is the error behind it, if there is one.
 	Err error
@@ -44,7 +45,8 @@ const (
 	ProblemAckPolicy ProblemKind = "ack-policy"
 	// ProblemMaxDeliver is a limit after which the server gives up without a dead letter.
 	ProblemMaxDeliver ProblemKind = "max-deliver"
-	// ProblemBackOff is a BackOff, which sets the leases and distorts other clients' delays.
+	// ProblemBackOff is a consumer with a BackOff, which replaces AckWait and lengthens the NAK
+	// delays of other clients.
 	ProblemBackOff ProblemKind = "backoff"
 	// ProblemTemporary is a consumer that the server deletes when it is unused.
 	ProblemTemporary ProblemKind = "temporary"
@@ -52,12 +54,13 @@ const (
 	ProblemHeadersOnly ProblemKind = "headers-only"
 	// ProblemMaxAge is a stream that removes messages by age, waiting retries included.
 	ProblemMaxAge ProblemKind = "max-age"
-	// ProblemStall is a full MaxAckPending with messages behind it.
+	// ProblemStall is a consumer whose MaxAckPending is reached while more messages wait.
 	ProblemStall ProblemKind = "max-ack-pending"
-	// ProblemUnpaced is a client whose delayed NAKs keep the consumer's redelivery timer from firing.
+	// ProblemUnpaced is another client that sends delayed NAKs so often that the consumer's
+	// redelivery timer does not fire.
 	ProblemUnpaced ProblemKind = "unpaced"
-	// ProblemOrder is a setting that does not go with an order that is meant to be kept, or an
-	// ordered worker that waits for messages which another client holds.
+	// ProblemOrder is a setting that conflicts with [Limits.Ordered] or with a MaxAckPending of 1. It is
+	// also an ordered worker that waits for messages which another client holds.
 	ProblemOrder ProblemKind = "order"
 	// ProblemOverdue is a parked retry that the server has not released at its time.
 	ProblemOverdue ProblemKind = "overdue"
@@ -67,9 +70,10 @@ const (
 	ProblemReplicas ProblemKind = "replicas"
 )
 
-// Problems that a worker meets at work.
+// Problems that a worker meets while it runs. [Diagnose] can also find ProblemRetryStream.
 const (
-	// ProblemPausedKey is the pause of a key that the worker, which has no Key, cannot tell from others.
+	// ProblemPausedKey is a key that an operator has paused, although the worker has no [Config.Key] and
+	// so cannot hold back that key's messages.
 	ProblemPausedKey ProblemKind = "paused-key"
 	// ProblemNoDeadLetter is a permanent failure under a config that never gives up.
 	ProblemNoDeadLetter ProblemKind = "no-dead-letter"
@@ -85,15 +89,19 @@ const (
 	ProblemFilters ProblemKind = "filters"
 	// ProblemOverrun is a handler that runs on after its Timeout.
 	ProblemOverrun ProblemKind = "overrun"
-	// ProblemSchedule is a message schedule that the consumer has delivered, and that must stay unacked.
+	// ProblemSchedule is a message schedule that the consumer has delivered. It must stay unacked until
+	// it fires, and counts against MaxAckPending until then.
 	ProblemSchedule ProblemKind = "schedule"
-	// ProblemLost is a failed message that the server will not deliver again, and that had nowhere else to go.
+	// ProblemLost is a failed message that the server will not deliver again, and that could be neither
+	// parked nor stored as a dead letter.
 	ProblemLost ProblemKind = "lost"
-	// ProblemSharedAcks is a consumer of the same name in another domain, which gets this one's acks.
+	// ProblemSharedAcks is a consumer of the same name in another JetStream domain, which gets
+	// this consumer's acks too.
 	ProblemSharedAcks ProblemKind = "shared-acks"
 	// ProblemBreaker is a key whose circuit breaker is open.
 	ProblemBreaker ProblemKind = "breaker"
-	// ProblemSharedLimits is shared limits that cannot be read or updated. They are kept, so messages wait.
+	// ProblemSharedLimits means that shared limits cannot be read or updated. Messages then wait, so
+	// that no limit is exceeded.
 	ProblemSharedLimits ProblemKind = "shared-limits"
 	// ProblemBatchSize is a MaxAckPending that has no room for a full batch.
 	ProblemBatchSize ProblemKind = "batch-size"
@@ -105,8 +113,8 @@ const (
 	ProblemMalformed ProblemKind = "malformed"
 )
 
-// refuse returns an error that explains the unsafe ones of the problems, if there are any.
-func refuse(problems []Problem) error {
+// errorIfUnsafe returns an error that explains the unsafe problems, or nil if there is none.
+func errorIfUnsafe(problems []Problem) error {
 	var unsafe []string
 	for _, p := range problems {
 		if p.Unsafe {
@@ -119,7 +127,8 @@ func refuse(problems []Problem) error {
 	return fmt.Errorf("%w: %s", ErrUnsafeConsumer, strings.Join(unsafe, "; "))
 }
 
-// reporter passes the problems of one run on, each kind at most once in reportEvery.
+// reporter passes the problems of one call of Run to the logger and OnProblem, each kind at
+// most once in reportEvery.
 type reporter struct {
 	cfg      *Config
 	consumer *jetstream.Consumer
@@ -134,7 +143,7 @@ func newReporter(cfg *Config, c *jetstream.Consumer) *reporter {
 
 // report returns false if the problem's kind has been reported too recently.
 func (r *reporter) report(p Problem) bool {
-	if !r.claim(p.Kind) {
+	if !r.allow(p.Kind) {
 		return false
 	}
 	attrs := []slog.Attr{slog.String("stream", r.consumer.Stream()), slog.String("consumer", r.consumer.Name()), slog.String("cure", p.Cure)}
@@ -148,7 +157,8 @@ func (r *reporter) report(p Problem) bool {
 	return true
 }
 
-func (r *reporter) claim(kind ProblemKind) bool {
+// allow reports whether a problem of this kind may be reported now, and if so notes the time.
+func (r *reporter) allow(kind ProblemKind) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if last, known := r.last[kind]; known && time.Since(last) < reportEvery {

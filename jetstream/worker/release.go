@@ -8,11 +8,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 )
 
-// release lets go of the message for good, with an Ack or a Term.
+// release lets go of the message for good, with an Ack or a Term. A message from a shelf is
+// removed from there instead.
 func (r *run) release(a *attempt, kind ack.Kind) error {
 	err := r.sendRelease(a, kind)
 	if err == nil {
-		a.end.how = finished
+		a.end.how = endFinished
 		r.dropNote(a)
 	}
 	return err
@@ -20,8 +21,8 @@ func (r *run) release(a *attempt, kind ack.Kind) error {
 
 func (r *run) sendRelease(a *attempt, kind ack.Kind) error {
 	var reason string
-	if a.asked != nil {
-		reason = a.asked.Reason
+	if a.ownAck != nil {
+		reason = a.ownAck.Reason
 	} else if kind == ack.Term {
 		reason = a.result.Err.Error()
 	}
@@ -31,10 +32,11 @@ func (r *run) sendRelease(a *attempt, kind ack.Kind) error {
 	case a.shelved != nil:
 		return r.unshelve(a)
 	case hasParts || r.keys.Ordered:
-		// The parts may go, and the next message of the key may start, only when no delivery can follow.
-		err := r.insist(a, func(ctx context.Context) error { return d.ConfirmInTurn(ctx, kind, reason, a.ackSent) })
+		// Wait for the server to confirm the ack. Only when no redelivery can follow may the record's
+		// parts be removed, or the key's next message start.
+		err := r.retryTransient(a, func(ctx context.Context) error { return d.ConfirmInTurn(ctx, kind, reason, a.ackSent) })
 		if err == nil && hasParts {
-			_ = a.feed.store.RemoveParts(r.settling, a.record) // The sweeper finds what this leaves.
+			_ = a.feed.store.RemoveParts(r.requestCtx, a.record) // The sweeper finds what this leaves.
 		}
 		return err
 	case kind == ack.Term:
@@ -44,33 +46,34 @@ func (r *run) sendRelease(a *attempt, kind ack.Kind) error {
 	}
 }
 
+// unshelve removes a finished message from its shelf.
 func (r *run) unshelve(a *attempt) error {
 	shelf := a.feed.shelf
 	if a.ackSent != nil {
-		a.ackSent() // A purge is about to be sent, and a batch must not wait for each answer in turn.
+		a.ackSent() // The purge is about to be sent. A batch must not wait for each answer in turn.
 	}
-	err := r.insist(a, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, lookupTime) // A leader that steps down can swallow a request.
+	err := r.retryTransient(a, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, lookupTime) // A leader that steps down can leave a request unanswered.
 		defer cancel()
 		wasThere, err := shelf.store.Unshelve(ctx, a.shelved)
 		if !wasThere {
-			r.spent.add(a.shelved.Sequence)
+			r.handled.add(a.shelved.Sequence)
 		}
 		return err
 	})
 	if err == nil {
 		shelf.messages.Add(-1)
 	} else {
-		r.reportShelves("keeps a message that is finished, which will be handled again", err)
+		r.reportRetryStream("keeps a message that is finished, which will be handled again", err)
 	}
 	return err
 }
 
-// insist repeats a request through an outage, for as long as the message is this worker's.
-func (r *run) insist(a *attempt, request func(context.Context) error) error {
+// retryTransient repeats a request after each transient error, for as long as the message is this worker's.
+func (r *run) retryTransient(a *attempt, request func(context.Context) error) error {
 	for {
-		err := request(r.settling)
-		if !jetstream.IsTransient(err) || a.lapsed() || wait.Sleep(r.settling, renewAgain) != nil {
+		err := request(r.requestCtx)
+		if !jetstream.IsTransient(err) || a.lapsed() || wait.Sleep(r.requestCtx, renewAgain) != nil {
 			return err
 		}
 	}

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// A look for held keys takes the dispatcher's lock, so the pause before the next grows with their number.
+	// A look for held keys takes the dispatcher's lock, so the pause before the next look is heldEvery,
+	// plus heldEveryKey for each key.
 	heldEvery, heldEveryKey            = time.Second, 10 * time.Microsecond
 	mostReported, longestReportedError = 1000, 200
 )
@@ -24,16 +25,17 @@ var heldReasons = map[sched.Reason]string{
 	sched.ByBreaker: retrystore.HeldByBreaker, sched.ByPause: retrystore.HeldByPause,
 }
 
-// reportHeldKeys keeps the run's report in the retry stream up to date, until ctx ends. There is none while no key is held up.
+// reportHeldKeys keeps the run's report of held-up keys in the retry stream up to date, until ctx ends.
+// Package retries shows it to operators. There is no report while no key is held up.
 func (r *run) reportHeldKeys(ctx context.Context) {
 	defer r.engine.EnterLoop()()
 	var stored retrystore.Report
 	var storedAt time.Time
 	put := func(report retrystore.Report) {
 		const patience = time.Second // A stop waits for it.
-		ctx, cancel := context.WithTimeout(r.settling, patience)
+		ctx, cancel := context.WithTimeout(r.requestCtx, patience)
 		defer cancel()
-		// It is only for operators, who hear of the stream's trouble in other ways.
+		// A failure is ignored: the report is only for operators, who hear of the stream's trouble in other ways.
 		if store := r.store.Load(); store != nil && r.engine.Online() && store.PutReport(ctx, r.id, report) == nil {
 			stored, storedAt = report, time.Now()
 		}
@@ -50,12 +52,12 @@ func (r *run) reportHeldKeys(ctx context.Context) {
 	}
 }
 
-// heldKeys also returns how many keys it has looked at.
+// heldKeys returns the report, and how many keys it has looked at.
 func (r *run) heldKeys() (report retrystore.Report, keys int) {
 	d := r.dispatch
 	d.mu.Lock()
 	held, more := d.sched.HeldKeys(mostReported, r.clock.Now())
-	keys = d.sched.Keys()
+	keys = d.sched.KeyCount()
 	d.mu.Unlock()
 
 	report.Omitted = more

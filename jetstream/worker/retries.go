@@ -18,16 +18,17 @@ import (
 )
 
 const (
-	// reopenEvery is the pause before a retry stream that has failed is opened again, and
-	// lookEvery that between looks for one which only other workers would create.
+	// reopenEvery is the pause before a retry stream that has failed is opened again.
 	reopenEvery = time.Second
-	lookEvery   = 5 * time.Second
+	// recheckEvery is the pause between two checks for something rare, such as a retry stream that
+	// another worker has created.
+	recheckEvery = 5 * time.Second
 )
 
 var errReplaced = errors.New("worker: the stream has been deleted and made anew")
 
-// RetryStreamName returns the name of the stream that holds a consumer's parked retries
-// and replays, as permissions and tools need it.
+// RetryStreamName returns the name of a consumer's retry stream, which holds its parked retries and
+// replays. Permissions and tools need that name.
 func RetryStreamName(stream, consumer string) string {
 	return envelope.Retries{Stream: stream, Consumer: consumer}.Name()
 }
@@ -36,11 +37,11 @@ func retriesOf(c *jetstream.Consumer) envelope.Retries {
 	return envelope.Retries{Stream: c.Stream(), Consumer: c.Name()}
 }
 
-// retryStream is an open retry stream, with the consumer of what is due there.
+// retryStream is an open retry stream, with the consumer that delivers its due messages.
 type retryStream struct {
 	store *retrystore.Store
 	due   *jetstream.Consumer
-	// limit is the source's MaxAckPending that due was last given.
+	// limit is the source consumer's MaxAckPending, as it was last copied to due.
 	limit int
 }
 
@@ -80,7 +81,7 @@ func markUnsafe(err error) error {
 	return err
 }
 
-// limitDue keeps the MaxAckPending of the retry stream's consumer in step with the source's.
+// limitDue gives the retry stream's consumer the same MaxAckPending as the source consumer.
 func (r *run) limitDue(ctx context.Context, s *retryStream) {
 	limit := r.consumer.CachedInfo().Config.MaxAckPending
 	if limit == s.limit {
@@ -95,11 +96,11 @@ func (r *run) limitDue(ctx context.Context, s *retryStream) {
 	}
 }
 
-// serveRetries feeds the dispatcher from the retry stream whenever there is one, so that
-// nothing is stranded there when a config stops parking. s is nil unless it is open already.
+// serveRetries feeds the dispatcher from the retry stream whenever one exists, even if the config needs none. So
+// nothing is stranded there when a new config stops parking. s is the stream if it is open already, or else nil.
 func (r *run) serveRetries(ctx context.Context, s *retryStream) error {
 	defer r.engine.EnterLoop()()
-	needed, pause := r.cfg.needsRetryStream(), lookEvery
+	needed, pause := r.cfg.needsRetryStream(), recheckEvery
 	if needed {
 		pause = reopenEvery
 	}
@@ -123,7 +124,7 @@ func (r *run) serveRetries(ctx context.Context, s *retryStream) error {
 		case needed && (unsafe || refused):
 			return err
 		case refused && r.store.Load() == nil:
-			again = nil // The worker has no business with retry streams, unless it gets to make one.
+			again = nil // It lacks the permission, so it looks again only if it creates the stream itself.
 		case unsafe, r.store.Load() != nil:
 			r.retryState.Store(&err)
 			r.problems.report(r.retryStreamProblem("cannot be read", err))
@@ -149,7 +150,7 @@ func (r *run) serveRetryStream(ctx context.Context, s *retryStream) error {
 		return err
 	}
 	defer f.flow.Close()
-	r.source.info.request() // The controls say that jobs can now be stored.
+	r.consumerFeed.info.request() // New controls tell the scheduler that jobs can now be stored.
 
 	serving, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -160,11 +161,12 @@ func (r *run) serveRetryStream(ctx context.Context, s *retryStream) error {
 	return context.Cause(serving)
 }
 
-// sweep looks after the retry stream until ctx ends. It returns an error if the stream can no longer serve.
+// sweep maintains the retry stream until ctx ends: it releases overdue retries, removes stale notes and
+// reports problems. It returns an error if the stream can no longer be used.
 func (r *run) sweep(ctx context.Context, s *retryStream, due *feed) error {
 	sweeper, rescues, opened := s.store.NewSweeper(), &feed{source: sched.Rescue, store: s.store}, s.store.Info()
 	defer func() {
-		last, cancel := context.WithTimeout(r.settling, lookupTime)
+		last, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 		defer cancel()
 		sweeper.Close(last)
 	}()

@@ -11,9 +11,11 @@ import (
 
 var decimal = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)$`)
 
-// ParseRetryAfter reads the value of an HTTP Retry-After header as a delay for [ack.RetryAfter]
-// or [ack.Snooze]. That is a date, or seconds such as "120" or "0.75". A date in the past gives 0.
-// The result can be as long as [ack.MaxDelay], so bound what comes from a stranger.
+// ParseRetryAfter reads the value of an HTTP Retry-After header as a delay for [ack.RetryAfter] or
+// [ack.Snooze]. The value is a date, or a number of seconds such as "120" or "0.75". For anything else
+// ok is false. A date in the past gives 0.
+//
+// The delay can be as long as [ack.MaxDelay], so set a bound of your own if you do not trust the sender.
 func ParseRetryAfter(value string) (delay time.Duration, ok bool) {
 	value = strings.TrimSpace(value)
 	if decimal.MatchString(value) {

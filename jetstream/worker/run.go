@@ -22,17 +22,17 @@ import (
 const (
 	// unwindTime is how long a handler has to return once its context has ended at a stop.
 	unwindTime = 2 * time.Second
-	// giveUpTime is how long those who still wait for the server then have to give up.
+	// giveUpTime is how long requests to the server then have to return, after they are cancelled.
 	giveUpTime = 250 * time.Millisecond
 	// flushTime bounds the wait for the server to take the last acks.
 	flushTime = 5 * time.Second
 )
 
-// errStopAsked is the cause of a stop that is no failure.
+// errStopAsked is the cause of a stop that is not a failure.
 var errStopAsked = errors.New("worker: asked to stop")
 
-// run is the state of one call of Run, or under Ordered of one turn as the active worker.
-// docs/architecture.md lists its goroutines.
+// run is the state of one call of Run. Under Ordered, a call of Run makes a new run each time that it
+// has ceased to be the active one. docs/architecture.md lists a run's goroutines.
 type run struct {
 	*Worker
 	// id names the call of Run in the retry stream.
@@ -47,9 +47,9 @@ type run struct {
 	stop context.CancelCauseFunc
 	// stopHandling ends the contexts of all handlers.
 	stopHandling context.CancelCauseFunc
-	// settling is the context of the worker's own requests about a message. No hook or
-	// handler can end it, and it outlasts those of the handlers.
-	settling context.Context
+	// requestCtx is the context of the worker's own requests about a message. No hook or handler can end
+	// it, and it outlasts the handlers' contexts.
+	requestCtx context.Context
 
 	// checkedAt is when the start read the consumer's info.
 	checkedAt   clock.Instant
@@ -58,9 +58,9 @@ type run struct {
 	flows       flowSet
 	// store is nil while there is no retry stream.
 	store      atomic.Pointer[retrystore.Store]
-	parking    lateParking
-	breakers   breakerNews
-	spent      spentRecords
+	parking    onDemandParking
+	breakers   breakerNotifier
+	handled    recentlyHandled
 	linkBreaks atomic.Uint64
 	// pausedAtStart has the keys that were paused when the run last started.
 	pausedAtStart map[string]bool
@@ -70,11 +70,12 @@ type run struct {
 	standby atomic.Bool
 
 	// These are set before state becomes nil.
-	source   *feed
-	dispatch *dispatcher
-	monitor  *monitor
-	shelves  *shelves
-	// state is why the run is not at work, or nil. retryState is why its retries do not flow, or nil.
+	consumerFeed *feed
+	dispatch     *dispatcher
+	monitor      *monitor
+	shelves      *shelves
+	// state is why the run is not working, or nil. retryState is why it gets no retries, or
+	// nil. Both are for Health.
 	state, retryState atomic.Pointer[error]
 }
 
@@ -87,7 +88,7 @@ func newRun(w *Worker, id string, problems *reporter) *run {
 	return r
 }
 
-// run starts, works and stops. A drain of the connection waits for all three.
+// run starts, works and stops. A drain of the connection waits until it has returned.
 func (r *run) run(parent context.Context) error {
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(parent))
 	r.stop = stop
@@ -131,14 +132,14 @@ func (r *run) run(parent context.Context) error {
 // serve works until ctx ends, and then stops in order. active is nil unless the run is ordered.
 func (r *run) serve(ctx context.Context, retries *retryStream, active *retrystore.Claim) error {
 	detached := context.WithoutCancel(ctx)
-	handling, stopHandling := context.WithCancelCause(receive.WithConn(detached, r.engine))
+	handlerCtx, stopHandling := context.WithCancelCause(receive.WithConn(detached, r.engine))
 	defer stopHandling(ErrStopped)
-	settling, stopSettling := context.WithCancel(detached)
-	r.settling, r.stopHandling = settling, stopHandling
+	requestCtx, stopRequests := context.WithCancel(detached)
+	r.requestCtx, r.stopHandling = requestCtx, stopHandling
 
 	var err error
-	if r.source, err = r.openFeed(sched.Consumer, r.consumer, nil); err != nil {
-		stopSettling()
+	if r.consumerFeed, err = r.openFeed(sched.Consumer, r.consumer, nil); err != nil {
+		stopRequests()
 		if errors.Is(err, reprise.ErrDraining) {
 			r.stop(errStopAsked)
 		}
@@ -146,8 +147,8 @@ func (r *run) serve(ctx context.Context, retries *retryStream, active *retrystor
 		return nil
 	}
 	r.monitor = newMonitor(r)
-	r.source.info.observer = r.monitor
-	r.dispatch = newDispatcher(handling, r, r.monitor.control(r.consumer.CachedInfo()))
+	r.consumerFeed.info.observer = r.monitor
+	r.dispatch = newDispatcher(handlerCtx, r, r.monitor.control(r.consumer.CachedInfo()))
 	r.shelves = newShelves(r)
 	r.state.Store(nil)
 	r.standby.Store(false)
@@ -155,12 +156,12 @@ func (r *run) serve(ctx context.Context, retries *retryStream, active *retrystor
 	var feeding sync.WaitGroup
 	if active != nil {
 		own := r.shelves.add(retries.store, envelope.OrderedShelf, active)
-		r.shelves.makeOwn(own)
+		r.shelves.setWriteShelf(own)
 		feeding.Go(func() { r.keepOrder(ctx, own) })
 	} else {
 		feeding.Go(func() { r.shelves.watch(ctx) })
 	}
-	feeding.Go(func() { r.stop(cmp.Or(r.source.run(ctx, r.dispatch), errStopAsked)) })
+	feeding.Go(func() { r.stop(cmp.Or(r.consumerFeed.run(ctx, r.dispatch), errStopAsked)) })
 	feeding.Go(func() { r.stop(cmp.Or(r.serveRetries(ctx, retries), errStopAsked)) })
 	feeding.Go(func() { r.monitor.watch(ctx) })
 	feeding.Go(func() { r.watchStarvation(ctx) })
@@ -174,22 +175,23 @@ func (r *run) serve(ctx context.Context, retries *retryStream, active *retrystor
 	r.dispatch.stop()
 	feeding.Wait()
 	r.dispatch.pullsEnded()
-	stuck := r.finish(stopSettling)
-	r.breakers.telling.Wait()
-	stopSettling()
+	stuck := r.awaitJobs(stopRequests)
+	r.breakers.notifying.Wait()
+	stopRequests()
 	r.monitor.endTurn(detached)
-	r.source.flow.Close()
+	r.consumerFeed.flow.Close()
 	defer r.shelves.close(errors.Is(stuck, ErrHandlersStuck)) // Last, so that the next owner finds the acks sent.
 	return errors.Join(stuck, r.flush(detached))
 }
 
-// finish waits for the jobs in hand, and ends the handlers' contexts when the grace period is over.
-func (r *run) finish(stopSettling context.CancelFunc) error {
+// awaitJobs waits at a stop for the jobs that the run holds. After the grace period it ends the
+// handlers' contexts, then the worker's own requests, and at last it hands back what is left.
+func (r *run) awaitJobs(stopRequests context.CancelFunc) error {
 	select {
 	case <-r.dispatch.done:
 		return nil
 	case <-r.engine.Done(): // No ack can be sent any more.
-	case <-r.dispatch.handling.Done(): // The run is no longer the active one.
+	case <-r.dispatch.handlerCtx.Done(): // The run is no longer the active one.
 	case <-time.After(r.cfg.Grace):
 	}
 	r.stopHandling(ErrStopped)
@@ -198,7 +200,7 @@ func (r *run) finish(stopSettling context.CancelFunc) error {
 		return nil
 	case <-time.After(unwindTime):
 	}
-	stopSettling()
+	stopRequests()
 	select {
 	case <-r.dispatch.done:
 		return errors.New("worker: the server did not answer in time for the last messages to be settled")
@@ -226,7 +228,7 @@ func (r *run) finish(stopSettling context.CancelFunc) error {
 	return errors.Join(stuck, lost)
 }
 
-// flush waits until the server has the last acks. It does not fail for an outage that cannot have cost any.
+// flush waits until the server has the last acks. During an outage it fails only if acks may have been lost.
 func (r *run) flush(ctx context.Context) error {
 	const ackSubjects, courtesy = "$JS.ACK.", 250 * time.Millisecond
 	holding := r.flows.holdingAcks()
@@ -236,7 +238,7 @@ func (r *run) flush(ctx context.Context) error {
 	}
 	// The server answers in order, so it has whatever was sent well before a request that it has answered.
 	settledAt := r.dispatch.lastSettled()
-	needed := unsent || settledAt != 0 && settledAt.Add(time.Second) > r.source.info.askedAt()
+	needed := unsent || settledAt != 0 && settledAt.Add(time.Second) > r.consumerFeed.info.askedAt()
 	limit := courtesy
 	if needed {
 		limit = flushTime
@@ -253,7 +255,7 @@ func (r *run) flush(ctx context.Context) error {
 	return nil
 }
 
-// linkObserver stops a run when its connection drains or closes. It is a conn.Member.
+// linkObserver stops a run when its connection drains or closes, and counts broken links.
 type linkObserver struct{ run *run }
 
 func (*linkObserver) LinkUp()                       {}

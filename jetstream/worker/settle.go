@@ -11,16 +11,17 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 )
 
-// afterTrouble paces the deliveries of a message that the worker itself could not deal with.
-var afterTrouble = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minute, Jitter: 0.2}
+// troubleBackoff gives the delays for a message that the worker itself could not deal with,
+// such as one without a route.
+var troubleBackoff = ack.Exponential{Base: 500 * time.Millisecond, Max: time.Minute, Jitter: 0.2}
 
 // mustWait reports whether settling an attempt is likely to wait for the server.
 func (r *run) mustWait(a *attempt) bool {
 	return r.staysHere(a) || r.mayHaveNote(a) || a.result.Err != nil && (r.cfg.needsRetryStream() || a.failure.unrouted || r.needsFacts(a))
 }
 
-// settle carries out a message's fate. Wherever it moves a message, the new copy is
-// confirmed before the old is let go, so a crash in between can only repeat work.
+// settle acks, retries, parks or gives up a message after an attempt. Wherever it moves a message, the
+// new copy is confirmed before the old one is released, so a crash in between can only repeat work.
 func (r *run) settle(a *attempt) Outcome {
 	if !errors.Is(a.result.Err, ErrCrashed) {
 		r.unmark(a) // The handler has returned.
@@ -29,8 +30,8 @@ func (r *run) settle(a *attempt) Outcome {
 	case a.delivery.Acked():
 		r.noteOwnAck(a)
 		return Settled
-	case a.asked != nil:
-		return r.settleAsAsked(a)
+	case a.ownAck != nil:
+		return r.settleOwnAck(a)
 	case a.result.Err == nil:
 		return outcomeOf(r.release(a, ack.Ack), Acked)
 	}
@@ -39,22 +40,22 @@ func (r *run) settle(a *attempt) Outcome {
 		r.problems.report(noRouteProblem(a.view.Subject()))
 	}
 	known := r.gatherFacts(a)
-	f := decide(a.route.cfg, &known)
-	if f.action == park {
-		if a.result.Delay = f.delay; r.park(a, f.delay) {
+	d := decide(a.route.cfg, &known)
+	if d.action == park {
+		if a.result.Delay = d.delay; r.park(a, d.delay) {
 			_ = r.release(a, ack.Ack) // If this fails, the next delivery finds the message parked.
 			return a.unlessSnoozed(Parked)
 		}
-		f.action, a.result.Delay = f.unparked, 0
+		d.action, a.result.Delay = d.fallback, 0
 	}
-	switch f.action {
+	switch d.action {
 	case abandon:
 		a.delivery.Abandon()
 		return LeaseLost
 	case handBack:
-		return outcomeOf(r.tryAgain(a, f.delay), HandedBack)
+		return outcomeOf(r.tryAgain(a, d.delay), HandedBack)
 	case keep:
-		if a.result.Delay = f.delay; r.keep(a, f.delay) {
+		if a.result.Delay = d.delay; r.keep(a, d.delay) {
 			return a.unlessSnoozed(Parked)
 		}
 		return a.unlessSnoozed(Retried)
@@ -65,9 +66,9 @@ func (r *run) settle(a *attempt) Outcome {
 	case retry, park:
 	}
 	r.reportRetry(a, &known)
-	a.result.Delay = f.delay
+	a.result.Delay = d.delay
 	r.note(a)
-	return outcomeOf(a.delivery.HandBack(f.delay-time.Since(a.failedAt)), Retried)
+	return outcomeOf(a.delivery.HandBack(d.delay-time.Since(a.failedAt)), Retried)
 }
 
 func (a *attempt) unlessSnoozed(o Outcome) Outcome {
@@ -77,12 +78,12 @@ func (a *attempt) unlessSnoozed(o Outcome) Outcome {
 	return o
 }
 
-// settleAsAsked carries out the handler's own ack.
-func (r *run) settleAsAsked(a *attempt) Outcome {
-	if a.asked.Kind != ack.Nak {
-		return outcomeOf(r.release(a, a.asked.Kind), Settled)
+// settleOwnAck carries out the handler's own ack, which the worker has held back.
+func (r *run) settleOwnAck(a *attempt) Outcome {
+	if a.ownAck.Kind != ack.Nak {
+		return outcomeOf(r.release(a, a.ownAck.Kind), Settled)
 	}
-	return outcomeOf(r.tryAgain(a, a.asked.Delay), Settled)
+	return outcomeOf(r.tryAgain(a, a.ownAck.Delay), Settled)
 }
 
 // tryAgain has the message come back after a delay, whatever the policy says.
@@ -98,10 +99,10 @@ func (r *run) tryAgain(a *attempt, delay time.Duration) error {
 	return nil
 }
 
-// reportRetry reports a retry in the consumer that is not what the message needed.
+// reportRetry reports a NAK that is a poor outcome: the message will not come back, or its error was permanent.
 func (r *run) reportRetry(a *attempt, f *facts) {
 	switch {
-	case f.last, f.expires:
+	case f.atMaxDeliver, f.expires:
 		limit := "the consumer's MaxDeliver"
 		if f.expires {
 			limit = "the stream's MaxAge or its own TTL"
@@ -120,10 +121,10 @@ func (r *run) reportRetry(a *attempt, f *facts) {
 	}
 }
 
-// park reports whether the retry stream has confirmed a retry of the message.
+// park stores the message as a parked retry, and reports whether the retry stream has confirmed that.
 func (r *run) park(a *attempt, delay time.Duration) bool {
-	err := r.parkRecord(r.called(a), a.failedAt, delay)
-	if err != nil && r.settling.Err() == nil {
+	err := r.parkRecord(r.recordAfterCall(a), a.failedAt, delay)
+	if err != nil && r.requestCtx.Err() == nil {
 		r.problems.report(r.retryStreamProblem("takes no retry, so retries wait in the consumer", err))
 	}
 	return err == nil
@@ -139,23 +140,24 @@ func (r *run) deadLetter(a *attempt) Outcome {
 	if limit := a.route.cfg.MaxAttempts; limit > 0 && tries >= limit {
 		tries -= limit - 1
 	}
-	a.result.Delay = afterTrouble.Delay(ack.Attempt{N: tries})
+	a.result.Delay = troubleBackoff.Delay(ack.Attempt{N: tries})
 	return outcomeOf(r.tryAgain(a, a.result.Delay), Retried)
 }
 
-// putLetter insists for as long as it may if the server would not deliver the message again.
+// putLetter stores the dead letter, and reports whether that has succeeded. It tries once if the server
+// would deliver the message again. Otherwise it keeps trying until the run ends.
 func (r *run) putLetter(a *attempt) bool {
-	// The DeadLetterer gets the hooks' values, and the worker's own end.
+	// The DeadLetterer's context has the values of the hooks' context, and ends with requestCtx.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(a.ctx))
 	defer cancel()
-	defer context.AfterFunc(r.settling, cancel)()
+	defer context.AfterFunc(r.requestCtx, cancel)()
 
-	record := r.failed(a)
+	record := r.recordAfterFailure(a)
 	m := a.view.With(record.Content(), a.metadata)
 	failure := r.failureOf(a, record)
 	for try := 1; ; try++ {
 		var err error
-		panicked := r.protect(a, func() { err = r.cfg.DeadLetter.Put(ctx, m, failure) })
+		panicked := r.catchPanic(a, func() { err = r.cfg.DeadLetter.Put(ctx, m, failure) })
 		if err = cmp.Or(panicked, err); err == nil {
 			return true
 		}
@@ -164,14 +166,15 @@ func (r *run) putLetter(a *attempt) bool {
 			Detail: fmt.Sprintf("message %d could not be stored as a dead letter, so it is not terminated", record.Origin.Sequence),
 			Cure:   "check that the dead-letter stream has a leader and room, and that the worker may publish to it",
 		})
-		pause := afterTrouble.Delay(ack.Attempt{N: try})
+		pause := troubleBackoff.Delay(ack.Attempt{N: try})
 		if a.comesBack() && !r.expiresWithin(a, pause) || wait.Sleep(ctx, pause) != nil {
 			return false
 		}
 	}
 }
 
-// outcomeOf is what an ack has achieved. Without one, the end of the lease brings the message back.
+// outcomeOf returns the intended outcome if the ack was sent. If no ack was, the end of the lease
+// brings the message back.
 func outcomeOf(ackErr error, intended Outcome) Outcome {
 	switch {
 	case ackErr == nil:

@@ -16,10 +16,10 @@ import (
 )
 
 // syncLimits applies a request to the shared state of a key's limits.
-func (r *run) syncLimits(sync *sched.Sync) answer {
+func (r *run) syncLimits(sync *sched.Sync) storeOpResult {
 	grant, err := r.applyToShared(sync)
 	if err != nil {
-		if r.settling.Err() == nil {
+		if r.requestCtx.Err() == nil {
 			r.problems.report(Problem{
 				Kind: ProblemSharedLimits, Err: err,
 				Detail: fmt.Sprintf("the shared limits in the retry stream %s cannot be updated, so messages wait", retriesOf(r.consumer).Name()),
@@ -36,12 +36,13 @@ func (r *run) syncLimits(sync *sched.Sync) answer {
 	}
 }
 
-// applyToShared returns a grant whose instants are those of the worker's clock.
+// applyToShared updates the key's record in the retry stream by compare-and-set. It returns the grant,
+// with its instants converted to the worker's clock.
 func (r *run) applyToShared(sync *sched.Sync) (g limit.Grant, err error) {
 	if !r.engine.Online() { // Or the request would wait in the outbox.
 		return g, reprise.ErrDisconnected
 	}
-	ctx, cancel := context.WithTimeout(r.settling, lookupTime)
+	ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 	defer cancel()
 	lease, key := r.claimLease(), cmp.Or(sync.Key, envelope.KeyToken(""))
 	err = r.store.Load().UpdateLimit(ctx, key, func(stored []byte, serverTime time.Time) ([]byte, time.Duration, error) {
@@ -55,7 +56,7 @@ func (r *run) applyToShared(sync *sched.Sync) (g limit.Grant, err error) {
 		now := clock.Instant(serverTime.UnixNano())
 		toLocal := r.clock.Now().Sub(now)
 		g = state.Apply(&r.keys.Rules, r.id, &sync.Request, lease, now)
-		// The margin is for the calls to end before another worker has their permits.
+		// The grant ends early by a margin, so that calls can end before another worker gets their permits.
 		if g.From, g.Until = g.From.Add(toLocal), g.Until.Add(toLocal-lease/8); g.IsOpen() {
 			g.OpenUntil = max(g.OpenUntil.Add(toLocal), 1)
 		}

@@ -16,32 +16,36 @@ import (
 )
 
 const (
-	// The lease of a shelf, or of shared permits, is the consumer's own within these bounds.
+	// The lease of a shelf, or of shared permits, is as long as that of the consumer's deliveries,
+	// but within these bounds.
 	shortestClaim, longestClaim = time.Second, 30 * time.Second
-	// renewEvery is the longest time between two renewals of a claim, and renewAgain that after one has failed.
+	// renewEvery is the longest time between two renewals of a claim. renewAgain is the pause
+	// after a renewal has failed.
 	renewEvery, renewAgain = 2 * time.Second, retrystore.ClaimDelay / 5
 )
 
 var errShelfLost = errors.New("worker: the lease on the messages that are set aside has ended")
 
-// shelf is a shelf of the retry stream that this run owns, for as long as it renews its claim.
+// shelf is a part of the retry stream that holds messages which are set aside. This run owns it for as
+// long as it renews its claim, a lease that is stored in the retry stream too.
 type shelf struct {
 	run    *run
 	number int
 	name   string
 	store  *retrystore.Store
-	claim  *retrystore.Claim // Its keeper's goroutine owns it.
+	claim  *retrystore.Claim // Only renewLoop uses it, once that has started.
 	feed   feed
 
 	// until is the clock.Instant at which the claim ends, or 0 once the shelf is dropped.
 	until atomic.Int64
-	// messages is at least the number of those that the scheduler knows of, or that are being written.
+	// messages is an upper bound of the shelf's messages that the scheduler knows of, or that are being written.
 	messages atomic.Int64
-	// listed says that the scheduler knows of all that was there when it was claimed.
+	// listed says that the scheduler knows of all messages that were on the shelf when it was claimed.
 	listed atomic.Bool
 
-	// No delivery count tells which messages of a shelf were running when its last owner died.
-	// They are among the first of their keys to run, which are counted here and get crash markers.
+	// afterCrash says that the shelf's last owner died. A message on a shelf has no delivery count to
+	// show that it was running then. Those that were running are among the first of their keys, so
+	// suspects counts for each key how many of its next messages get crash markers.
 	afterCrash bool
 	suspectsMu sync.Mutex
 	suspects   map[string]int
@@ -63,7 +67,7 @@ func (s *shelf) placeOf(ref sched.Ref) envelope.Place {
 	return envelope.Place{Shelf: s.name, Key: ref.Queue.Value().Key, Sequence: ref.Sequence, Born: ref.Born}
 }
 
-// suspect has the next messages of a key get crash markers, as many as can have been running.
+// suspect has one more of a key's next messages get a crash marker, up to as many as can have been running.
 func (s *shelf) suspect(key string) {
 	s.suspectsMu.Lock()
 	defer s.suspectsMu.Unlock()
@@ -73,7 +77,8 @@ func (s *shelf) suspect(key string) {
 	s.suspects[key] = min(s.suspects[key]+1, s.run.cfg.Concurrency)
 }
 
-// takeSuspect reports whether the next message of a key may have killed the shelf's last owner.
+// takeSuspect reports whether the next message of a key may have killed the shelf's last owner, and
+// counts that message off.
 func (s *shelf) takeSuspect(key string) bool {
 	s.suspectsMu.Lock()
 	defer s.suspectsMu.Unlock()
@@ -89,8 +94,8 @@ func (s *shelf) takeSuspect(key string) bool {
 // isActiveLease reports whether the shelf's claim makes this run the active one of an ordered consumer.
 func (s *shelf) isActiveLease() bool { return s.run.keys.Ordered && s.name == envelope.OrderedShelf }
 
-// keep renews the claim until ctx ends, or the shelf is lost, empty or needed elsewhere.
-func (s *shelf) keep(ctx context.Context) {
+// renewLoop renews the claim until ctx ends, or the shelf is lost, empty or needed by another worker.
+func (s *shelf) renewLoop(ctx context.Context) {
 	defer s.run.engine.EnterLoop()()
 	every, wasStandby := min(s.run.claimLease()/4, renewEvery), false
 	for pause := every; wait.Sleep(ctx, min(pause, s.timeLeft()/2)) == nil; {
@@ -99,21 +104,21 @@ func (s *shelf) keep(ctx context.Context) {
 			continue
 		case errors.Is(err, retrystore.ErrClaimed), !s.isHeld():
 			s.run.shelves.drop(s)
-			s.run.reportShelves("has not renewed this worker's lease on the messages that it has set aside, so it gives them up", err)
+			s.run.reportRetryStream("has not renewed this worker's lease on the messages that it has set aside, so it gives them up", err)
 			if s.isActiveLease() { // In a full account, only a release lets another run take over.
 				<-ctx.Done()
 				s.giveUp()
 			}
 			return
 		case err != nil:
-			s.run.reportShelves("does not renew this worker's lease on the messages that it has set aside", err)
+			s.run.reportRetryStream("does not renew this worker's lease on the messages that it has set aside", err)
 			pause = renewAgain
 		default:
 			pause = every
 		}
 		standby := s.run.dispatch.isIdleStandby()
 		neededElsewhere := standby && wasStandby || s.claim.AskedBy != ""
-		if s.listed.Load() && !s.isActiveLease() && (s.run.shelves.closeIfEmpty(s) || neededElsewhere && s.run.dispatch.letGo(s)) {
+		if s.listed.Load() && !s.isActiveLease() && (s.run.shelves.closeIfEmpty(s) || neededElsewhere && s.run.dispatch.forgetIfIdle(s)) {
 			break
 		}
 		wasStandby = standby
@@ -129,14 +134,15 @@ func (s *shelf) renew(ctx context.Context) error {
 	defer cancel()
 	s.claim.Offer = s.run.shelves.offerOf(s)
 	err := s.claim.Renew(ctx)
-	if s.isHeld() { // What has once been seen to lapse stays so.
-		s.noteClaim()
+	if s.isHeld() { // Once the claim has been seen to lapse, it stays lapsed.
+		s.updateUntil()
 	}
 	return err
 }
 
-func (s *shelf) noteClaim() {
-	// The margin is for handlers to return, and for the clocks to differ.
+// updateUntil sets s.until from the claim.
+func (s *shelf) updateUntil() {
+	// The margin gives handlers time to return, and allows for differences between clocks.
 	until := s.run.clock.At(s.claim.Until).Add(-min(time.Until(s.claim.Until)/8, time.Second))
 	if s.until.Store(max(int64(until), s.until.Load())); s.isActiveLease() {
 		s.run.dispatch.event(func(clock.Instant) { s.run.dispatch.sched.ActiveUntil(clock.Instant(s.until.Load())) })
@@ -148,10 +154,11 @@ func (s *shelf) giveUp() {
 	if s.run.shelves.drop(s); s.run.shelves.stuck.Load() || !s.run.engine.Online() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.run.settling), lookupTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.run.requestCtx), lookupTime)
 	defer cancel()
-	// The released claim of an ordered consumer stays, and makes room for the next in a full account.
-	if !s.isActiveLease() && (s.messages.Load() <= 0 || s.run.dispatch.isQuiet()) {
+	// The claim of the ordered shelf is released and never removed. In a full account, the room that it
+	// takes is what lets the next claim be stored.
+	if !s.isActiveLease() && (s.messages.Load() <= 0 || s.run.dispatch.holdsNothing()) {
 		if empty, err := s.store.IsEmpty(ctx, s.name); empty && err == nil && s.claim.Remove(ctx) == nil {
 			return
 		}

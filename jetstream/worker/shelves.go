@@ -13,44 +13,47 @@ import (
 )
 
 const (
-	// A worker begins a new shelf when its own has a shelfShare of its backlog, and at least smallestShelf
-	// messages. So a backlog comes in pieces, few and small enough for other workers to take some over.
-	shelfShare, smallestShelf = 4, 256
+	// A run begins a new write shelf when the current one holds backlog/shelfDivisor messages, and
+	// at least smallestShelf. So a backlog is divided into a few shelves, each small enough for
+	// another worker to take over.
+	shelfDivisor, smallestShelf = 4, 256
 )
 
-// shelves are those that one run owns: its own, which it writes to, those that it has filled,
-// and those that it has adopted from other workers.
+// shelves are the shelves that one run owns: its write shelf, the ones that it has filled earlier, and
+// the ones that it has adopted from other workers.
 type shelves struct {
 	run *run
-	// keeping ends the keepers, which then release their claims unless stuck is set.
-	keeping context.Context
-	end     context.CancelFunc
-	keepers sync.WaitGroup
-	stuck   atomic.Bool
+	// renewing is the context of the renewers, the goroutines that run renewLoop. When it ends they
+	// release their claims, unless stuck is set.
+	renewing context.Context
+	end      context.CancelFunc
+	renewers sync.WaitGroup
+	stuck    atomic.Bool
 
-	// claiming is held while the own shelf is claimed. It guards the last refusal.
+	// claiming is held while a new write shelf is claimed. It guards refusal, the error of the last try.
 	claiming  sync.Mutex
 	refusal   error
 	refusedAt time.Time
 
-	mu       sync.Mutex
-	byNumber map[int]*shelf
-	own      *shelf
-	count    int
-	// kept says whether a shelf's keeper is still at work. adopt takes out those that are not.
-	kept map[string]bool
+	mu         sync.Mutex
+	byNumber   map[int]*shelf
+	writeShelf *shelf
+	count      int
+	// hasRenewer says whether a shelf's renewer is still running. notOwned removes the entries that are false.
+	hasRenewer map[string]bool
 
-	// These are adopt's alone. seen has the shelves that it has heard of, and that may not be empty.
-	seen    map[string]bool
-	strayAt time.Time
-	// asked is the shelf that it waits for its owner to hand over, until askedUntil.
+	// Only adopt uses these. seen has the shelves that it has heard of, and that may not be empty.
+	// searchedAt is when it last searched for a shelf without a claim.
+	seen       map[string]bool
+	searchedAt time.Time
+	// asked is a shelf whose owner it has asked to hand it over. It asks for no other until askedUntil.
 	asked      string
 	askedUntil time.Time
 }
 
 func newShelves(r *run) *shelves {
-	s := &shelves{run: r, byNumber: make(map[int]*shelf), kept: make(map[string]bool), seen: make(map[string]bool)}
-	s.keeping, s.end = context.WithCancel(context.WithoutCancel(r.settling))
+	s := &shelves{run: r, byNumber: make(map[int]*shelf), hasRenewer: make(map[string]bool), seen: make(map[string]bool)}
+	s.renewing, s.end = context.WithCancel(context.WithoutCancel(r.requestCtx))
 	return s
 }
 
@@ -60,7 +63,7 @@ func (s *shelves) close(stuck bool) {
 	s.mu.Lock()
 	s.end()
 	s.mu.Unlock()
-	s.keepers.Wait()
+	s.renewers.Wait()
 }
 
 // numbered returns nil for a shelf that has been dropped.
@@ -70,21 +73,21 @@ func (s *shelves) numbered(number int) *shelf {
 	return s.byNumber[number]
 }
 
-// add takes a shelf that has just been claimed, and keeps its claim from now on.
+// add takes a shelf that has just been claimed, and renews its claim from now on.
 func (s *shelves) add(store *retrystore.Store, name string, claim *retrystore.Claim) *shelf {
 	added := &shelf{run: s.run, name: name, store: store, claim: claim, afterCrash: claim.AfterCrash}
 	added.feed = feed{source: sched.Shelf, store: store, shelf: added}
-	added.noteClaim()
+	added.updateUntil()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.count++
-	if added.number, s.byNumber[s.count] = s.count, added; s.keeping.Err() == nil {
-		s.kept[name] = true
-		s.keepers.Go(func() {
-			added.keep(s.keeping)
+	if added.number, s.byNumber[s.count] = s.count, added; s.renewing.Err() == nil {
+		s.hasRenewer[name] = true
+		s.renewers.Go(func() {
+			added.renewLoop(s.renewing)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.kept[name] = false
+			s.hasRenewer[name] = false
 		})
 	}
 	return added
@@ -94,40 +97,40 @@ func (s *shelves) add(store *retrystore.Store, name string, claim *retrystore.Cl
 func (s *shelves) drop(dropped *shelf) {
 	dropped.until.Store(0)
 	s.mu.Lock()
-	if delete(s.byNumber, dropped.number); s.own == dropped {
-		s.own = nil
+	if delete(s.byNumber, dropped.number); s.writeShelf == dropped {
+		s.writeShelf = nil
 	}
 	s.mu.Unlock()
-	if s.keeping.Err() != nil {
+	if s.renewing.Err() != nil {
 		return
 	}
 	if s.run.dispatch.forget(dropped); dropped.isActiveLease() {
-		s.run.depose()
+		s.run.deactivate()
 	}
 }
 
-// closeIfEmpty reports whether nothing is left of a shelf. Nothing is then written to it any more.
+// closeIfEmpty reports whether a shelf has no messages left. If so, nothing more is written to it.
 func (s *shelves) closeIfEmpty(open *shelf) bool {
-	// The count is too high after repeated writes, which the scheduler's own is not.
+	// Repeated writes make the shelf's count too high, so the scheduler is asked too.
 	before := open.messages.Load()
-	if before > 0 && !s.run.dispatch.isQuiet() {
+	if before > 0 && !s.run.dispatch.holdsNothing() {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	empty := open.messages.Load() == before
-	if empty && s.own == open {
-		s.own = nil
+	if empty && s.writeShelf == open {
+		s.writeShelf = nil
 	}
 	return empty
 }
 
-// beginWrite returns the run's own shelf, and counts a message for it.
+// beginWrite returns the write shelf, claiming a new one if need be, and counts one more message on it.
 func (s *shelves) beginWrite(ctx context.Context) (*shelf, error) {
 	s.claiming.Lock()
 	defer s.claiming.Unlock()
 	s.mu.Lock()
-	needsNew := s.own == nil || s.own.messages.Load() >= smallestShelf && s.own.messages.Load() >= s.backlog()/shelfShare
+	needsNew := s.writeShelf == nil || s.writeShelf.messages.Load() >= smallestShelf && s.writeShelf.messages.Load() >= s.backlog()/shelfDivisor
 	s.mu.Unlock()
 	if needsNew && !s.run.keys.Ordered && time.Since(s.refusedAt) >= reopenEvery {
 		if s.refusal = s.claimNew(ctx); s.refusal != nil {
@@ -136,11 +139,11 @@ func (s *shelves) beginWrite(ctx context.Context) (*shelf, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.own == nil {
+	if s.writeShelf == nil {
 		return nil, cmp.Or(s.refusal, errShelfLost)
 	}
-	s.own.messages.Add(1)
-	return s.own, nil
+	s.writeShelf.messages.Add(1)
+	return s.writeShelf, nil
 }
 
 func (s *shelves) claimNew(ctx context.Context) error {
@@ -151,12 +154,12 @@ func (s *shelves) claimNew(ctx context.Context) error {
 	if err == nil {
 		own := s.add(store, name, claim)
 		own.listed.Store(true)
-		s.makeOwn(own)
+		s.setWriteShelf(own)
 	}
 	return err
 }
 
-// backlog needs mu.
+// backlog returns the number of messages on all shelves. It needs mu.
 func (s *shelves) backlog() (messages int64) {
 	for _, owned := range s.byNumber {
 		messages += max(owned.messages.Load(), 0)
@@ -164,18 +167,19 @@ func (s *shelves) backlog() (messages int64) {
 	return messages
 }
 
-// offerOf offers each shelf but the one that is written to. An ordered run must have them all.
+// offerOf returns what to tell other workers about handing a shelf over. The write shelf is not offered,
+// and an ordered run offers none, since it needs them all.
 func (s *shelves) offerOf(owned *shelf) retrystore.Offer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if owned == s.own || s.run.keys.Ordered || !owned.listed.Load() {
+	if owned == s.writeShelf || s.run.keys.Ordered || !owned.listed.Load() {
 		return retrystore.Offer{}
 	}
 	return retrystore.Offer{Messages: int(owned.messages.Load()), Backlog: int(s.backlog())}
 }
 
-func (s *shelves) makeOwn(own *shelf) {
+func (s *shelves) setWriteShelf(owned *shelf) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.own = s.byNumber[own.number]
+	s.writeShelf = s.byNumber[owned.number]
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/reprise-go/reprise/internal/receive"
 )
 
-// slot is the state of one handler goroutine. Its context serves one job after
-// another, until a lost lease ends it.
+// slot is the state of one handler goroutine. Its context is reused for one job after another, until
+// something cancels it, such as a lost lease.
 type slot struct {
 	// The dispatcher's lock guards these. The slot's own goroutine reads them without it.
 	job job
-	// batch is empty unless the worker takes batches. job is then its first.
+	// batch is empty unless the worker takes batches. job is then the first of the batch.
 	batch  []job
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -23,9 +23,9 @@ type slot struct {
 	attempts []attempt
 }
 
-func (s *slot) take(handling context.Context, j job) {
+func (s *slot) take(handlerCtx context.Context, j job) {
 	if s.job = j; s.ctx == nil || s.ctx.Err() != nil {
-		s.ctx, s.cancel = context.WithCancelCause(handling)
+		s.ctx, s.cancel = context.WithCancelCause(handlerCtx)
 	}
 }
 
@@ -36,14 +36,14 @@ type slotPool struct {
 	wakeUp sync.Cond
 	all    []*slot
 	asleep int
-	// waking says that a slot is on its way to the scheduler. That one wakes the next if
-	// need be, so fast handlers, which empty the queue first, do not pay for waking all.
+	// waking says that a slot has been woken, and has yet to ask the scheduler for a job. That slot wakes the next
+	// one if need be. So fast handlers, which empty the queue first, do not pay for waking every slot.
 	waking bool
 }
 
 func (p *slotPool) init(mu *sync.Mutex, serve func(*slot)) { p.wakeUp.L, p.serve = mu, serve }
 
-// wakeOne sends one more slot to the scheduler.
+// wakeOne wakes a sleeping slot, or else starts a new one.
 func (p *slotPool) wakeOne() {
 	if p.waking = true; p.asleep > 0 {
 		p.wakeUp.Signal()
@@ -85,7 +85,7 @@ func (p *slotPool) cancelFunc(cause error, chosen func(*work) bool) {
 }
 
 // next ends the slot's last job, and waits for another. It reports false when there will be none.
-func (d *dispatcher) next(s *slot, last *ending) (job, bool) {
+func (d *dispatcher) next(s *slot, last *jobEnd) (job, bool) {
 	d.mu.Lock()
 	now := d.run.clock.Now()
 	switch {
@@ -98,12 +98,12 @@ func (d *dispatcher) next(s *slot, last *ending) (job, bool) {
 	default:
 		d.leftSlot(s.job, last, now)
 	}
-	s.job, s.batch, *last = job{}, s.batch[:0], ending{}
+	s.job, s.batch, *last = job{}, s.batch[:0], jobEnd{}
 	for {
 		j, started := d.sched.Start(now)
 		if started {
 			s.batch = d.sched.Batch(s.batch)
-			if s.take(d.handling, j); j.Probe > 0 {
+			if s.take(d.handlerCtx, j); j.Probe > 0 {
 				d.run.breakers.add(BreakerChange{Key: j.Msg.key, State: BreakerHalfOpen})
 			}
 		}

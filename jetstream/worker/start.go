@@ -16,8 +16,9 @@ import (
 const (
 	// startPause is the time between two tries to start.
 	startPause = 250 * time.Millisecond
-	// firstStartTime bounds the first look at the consumer, so that silence is reported soon.
-	// startTime bounds the later ones, and outlasts the doubt about a "not found".
+	// firstStartTime bounds the first read of the consumer's info, so that a silent server is reported
+	// soon. startTime bounds the later ones. It is long enough to confirm a "not found", which a
+	// starting server can give wrongly.
 	firstStartTime, startTime = 3 * time.Second, 15 * time.Second
 )
 
@@ -61,7 +62,7 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 		return nil, err
 	}
 	problems := r.settingsProblems(&info.Config, stream)
-	if err := refuse(problems); err != nil {
+	if err := errorIfUnsafe(problems); err != nil {
 		return nil, err
 	}
 	for _, p := range problems {
@@ -73,7 +74,7 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 		return nil, nil
 	}
 	retries, err := r.useRetries(ctx)
-	if errors.Is(err, jetstream.ErrNotEnabled) { // The consumer has answered, so it is an import that is missing.
+	if errors.Is(err, jetstream.ErrNotEnabled) { // The consumer has answered, so the likely cause is a missing import.
 		err = &unreachableRetriesError{err}
 	} else if err == nil {
 		r.pausedAtStart, err = r.pausedKeys(ctx, retries.store)
@@ -81,19 +82,19 @@ func (r *run) tryStart(ctx context.Context, limit time.Duration) (*retryStream, 
 	return retries, err
 }
 
-// unreachableRetriesError marks a lack of responders that waiting does not cure.
+// unreachableRetriesError marks a lack of responders for the retry stream, which waiting would not cure.
 type unreachableRetriesError struct{ error }
 
 func (e *unreachableRetriesError) Unwrap() error { return e.error }
 
-// sourceStream is the info of the consumer's stream, for a user who may read it.
+// sourceStream reads and caches the info of the consumer's stream, if the user has the permission.
 type sourceStream struct {
 	consumer  *jetstream.Consumer
 	last      atomic.Pointer[jetstream.StreamInfo]
 	forbidden atomic.Bool
 }
 
-// read returns nil, nil if the user may not read the info. It asks only once then.
+// read returns nil, nil if the user may not read the info. After such a refusal it does not ask again.
 func (s *sourceStream) read(ctx context.Context) (*jetstream.StreamInfo, error) {
 	if s.forbidden.Load() {
 		return nil, nil

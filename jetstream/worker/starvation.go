@@ -14,11 +14,13 @@ import (
 )
 
 const (
-	// A client that starves a consumer's timer has at least starvingUnacked messages waiting on it.
+	// A client that sends delayed NAKs often enough keeps the consumer's redelivery timer from firing,
+	// which "starves" that timer. Such a client has at least starvingUnacked messages unacked.
 	starvingUnacked = 15
 	// The pause between two looks for such a client doubles up to longestLookPause.
 	longestLookPause = 30 * time.Second
-	// overdueFor is how long after its time a retry on the server's timer is a reason to look.
+	// overdueFor is how long after the due time of its last retry on the server's timer
+	// the worker goes on looking.
 	overdueFor = 10 * time.Second
 )
 
@@ -36,18 +38,19 @@ func findStarvation(ctx context.Context, c *jetstream.Consumer) (p Problem, foun
 	}, true, nil
 }
 
-// watchStarvation looks for an unpaced client while the worker has retries on the server's
-// timer, and others have messages too. It ends if the user may not listen to acks.
+// watchStarvation looks for a client that starves the timer. It looks only while the worker has retries
+// that depend on the server's timer, and other clients have unacked messages too. It ends if the user
+// may not subscribe to acks.
 func (r *run) watchStarvation(ctx context.Context) {
 	defer r.engine.EnterLoop()()
-	for pause := tick; wait.Sleep(ctx, pause) == nil; {
-		until := r.source.flow.ServerTimedUntil()
+	for pause := monitorTick; wait.Sleep(ctx, pause) == nil; {
+		until := r.consumerFeed.flow.ServerTimedUntil()
 		if until == 0 || r.clock.Now().Sub(until) > overdueFor || r.unackedElsewhere() < starvingUnacked {
-			pause = tick
+			pause = monitorTick
 			continue
 		}
 		pause = min(2*pause, longestLookPause)
-		if r.source.info.read(ctx) != nil || r.unackedElsewhere() < starvingUnacked {
+		if r.consumerFeed.info.read(ctx) != nil || r.unackedElsewhere() < starvingUnacked {
 			continue // The last info was old.
 		}
 		switch p, found, err := findStarvation(ctx, r.consumer); {
@@ -61,5 +64,5 @@ func (r *run) watchStarvation(ctx context.Context) {
 
 // unackedElsewhere counts the messages that other clients hold or have NAKed, and our own overdue retries.
 func (r *run) unackedElsewhere() int {
-	return r.source.info.good.Load().info.NumAckPending - r.source.flow.Waiting() - r.dispatch.held()
+	return r.consumerFeed.info.good.Load().info.NumAckPending - r.consumerFeed.flow.Waiting() - r.dispatch.inHand()
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// work is a message in the worker's hands, with the feed that brought it.
+// work is a message that the worker holds, with the feed that brought it. It is the scheduler's Job.Msg.
 type work struct {
-	// delivery takes no acks if the message is from a shelf.
+	// delivery is only a placeholder, which takes no acks, if the message is from a shelf.
 	delivery *receive.Delivery
 	feed     *feed
-	// shelved is nil unless the message is from a shelf, which is then its feed's.
+	// shelved is nil unless the message is from a shelf, which is then feed.shelf.
 	shelved *retrystore.Shelved
-	// kept is nil unless the message has waited in memory since its last call, or for its first.
+	// kept is nil unless the message has waited in memory, since its last call or for its NotBefore.
 	kept *keptMessage
 
 	// hasKey says that the Key function has returned key.
@@ -30,13 +30,13 @@ type work struct {
 
 type job = sched.Job[work]
 
-// keptMessage is a message with a history that no stream has.
+// keptMessage is a message that waits in memory until due, with a history that is not stored in any stream.
 type keptMessage struct {
 	*envelope.Record
 	due clock.Instant
 }
 
-// isNew reports whether it waits for its NotBefore, and so has never been called.
+// isNew reports whether the handler has never been called for the message, so that it waits for its NotBefore.
 func (k *keptMessage) isNew() bool { return k.Attempts+k.Snoozes == 0 }
 
 // lapsed reports whether another worker may have the message by now.
@@ -66,7 +66,7 @@ func (r *run) findKey(ctx context.Context, a *attempt) error {
 	return nil
 }
 
-// isKeyless reports whether a message goes by no key's limits, since no handler will be called for it.
+// isKeyless reports whether a message is exempt from the keys' limits, because it has no route and so no handler.
 func (w *Worker) isKeyless(a *attempt) bool { return w.lacksRoute(a) && !w.cfg.PerKey.Ordered }
 
 // callKey calls the Key function, whose panic will be the message's failure.
@@ -91,7 +91,8 @@ func (w *work) keyLabel() string {
 	return envelope.KeyLabel(w.key)
 }
 
-// keyToken names the message's lane, and its key on a shelf. A message whose key is unknown has a lane to itself.
+// keyToken returns the name of the message's key in the scheduler and on a shelf. If the Key function
+// has panicked, the message gets a key of its own.
 func (a *attempt) keyToken() string {
 	if a.keyPanic != nil {
 		return "~" + strconv.FormatUint(a.metadata.StreamSeq, 10)

@@ -11,18 +11,19 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
-// Worker is a handler with its config and counters. It is safe for many goroutines,
-// and may run several times, in turn or at once.
+// Worker is a handler with its config and counters. It is safe for concurrent use, and [Worker.Run] may
+// be called several times, in turn or at once.
 type Worker struct {
 	cfg Config
-	// routes is nil unless the worker is a mux. The most specific come first. fallback has
-	// the messages that match none, which are all of a worker from New.
+	// routes is nil unless the worker is a mux. The most specific routes come first. fallback gets the
+	// messages that match no route. In a worker from New, that is all of them.
 	routes   []*route
 	fallback route
 	// batchHandler is nil unless the worker is from NewBatch. It takes the place of the fallback's handler.
 	batchHandler BatchHandler
 	batching     sched.Batching
-	// concludesOffSlot says that none of the user's code has a part in settling a message.
+	// concludesOffSlot says that none of the user's code has a part in settling a message, so that
+	// another goroutine than the slot's may do it.
 	concludesOffSlot bool
 	counters         counters
 	stopwatch        clock.Clock
@@ -31,7 +32,8 @@ type Worker struct {
 	runs map[*run]struct{}
 }
 
-// New checks cfg and returns a worker. It sends nothing.
+// New returns a worker that calls h for each message. It fails with [jetstream.ErrInvalidConfig] if cfg
+// is invalid or h is nil. It sends nothing to the server.
 func New(h Handler, cfg Config) (*Worker, error) {
 	w, err := newWorker(cfg)
 	if err != nil {
@@ -54,29 +56,30 @@ func newWorker(cfg Config) (*Worker, error) {
 	return w, nil
 }
 
-// Run handles the consumer's messages, its parked retries and its replayed dead
-// letters, through reconnects and leader changes. If the server does not answer at the
-// start, it waits. It fails with [ErrUnsafeConsumer] as soon as a setting would lose
-// messages, and also if the consumer is deleted or the connection closes.
+// Run handles the consumer's messages, its parked retries and its replayed dead letters. It carries on
+// through reconnects and leader changes, and if the server does not answer at the start, it waits.
 //
-// When ctx ends or the connection drains, Run stops pulling, hands back what has not
-// started, gives handlers their [Config.Grace], and returns nil once the server has
-// every ack.
+// When ctx ends or the connection drains, Run stops pulling, hands back the messages that have not
+// started, and gives running handlers their [Config.Grace]. It returns nil once the server has every
+// ack, or [ErrHandlersStuck] if a handler does not return.
 //
-// Under [Limits.Ordered], Run stands by for as long as another is the active one.
+// Run fails with [ErrUnsafeConsumer] as soon as a setting would lose messages. It also fails if the
+// consumer is deleted or the connection closes.
+//
+// Under [Limits.Ordered], Run stands by for as long as another Run of the consumer is active.
 func (w *Worker) Run(ctx context.Context, c *jetstream.Consumer) error {
 	if c == nil {
 		return invalidConfig("the consumer is nil")
 	}
 	id, problems := reprise.NewID(), newReporter(&w.cfg, c)
 	for {
-		if err := w.track(ctx, newRun(w, id, problems)); !errors.Is(err, errDeposed) {
+		if err := w.track(ctx, newRun(w, id, problems)); !errors.Is(err, errNotActive) {
 			return err
 		}
 	}
 }
 
-// track runs r, and has Health look at it meanwhile.
+// track runs r, and lists it for Health meanwhile.
 func (w *Worker) track(ctx context.Context, r *run) error {
 	w.mu.Lock()
 	w.runs[r] = struct{}{}

@@ -6,51 +6,53 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
-// A key without messages forgets its failures after these times: the first while its breaker
-// is closed, and the second from the end of a cooldown.
+// A key without messages forgets the state of its breaker. A closed breaker's failures are forgotten
+// after forgetFailures. An open breaker is forgotten forgetOpen after the end of its cooldown.
 const forgetFailures, forgetOpen = time.Minute, 10 * time.Minute
 
-// Result is what a call says of the health of its key.
+// Result is what one call of the handler says about the health of its key.
 type Result uint8
 
 const (
-	// Inconclusive says nothing, as a permanent failure does. After such a probe the next may start at once.
+	// Inconclusive says nothing about the key, as with a permanent failure. After an inconclusive probe,
+	// the next probe may start at once.
 	Inconclusive Result = iota
-	// Succeeded ends a row of failures.
+	// Succeeded resets the count of consecutive failures.
 	Succeeded
-	// Failed adds to it.
+	// Failed adds one to that count.
 	Failed
-	// Snoozed is no failure, but after such a probe there is another cooldown.
+	// Snoozed is not a failure, but a probe that snoozes begins another cooldown.
 	Snoozed
 )
 
-// Verdict is the end of a call.
+// Verdict describes how a call ended, for the breaker of its key.
 type Verdict struct {
 	Result Result
-	Probe  bool
+	// Probe says that the call was the one that an open breaker lets through after a cooldown.
+	Probe bool
 	// Cooldown is the time until the next probe, should this call open the breaker or leave it open.
 	Cooldown time.Duration
-	// Key and Err are for whoever reports a change.
+	// Key and Err are only passed on, to whoever reports a change of the breaker.
 	Key string
 	Err error
 }
 
 // Breaker is a key's circuit breaker. The zero value is closed.
 type Breaker struct {
-	// Failures counts those in a row, and Probes the failed probes since it opened.
+	// Failures counts consecutive failures. Probes counts the probes that have failed since the breaker opened.
 	Failures int `json:"failures,omitempty"`
 	Probes   int `json:"probes,omitempty"`
-	// OpenUntil is when the next probe may start, or 0 while it is closed.
+	// OpenUntil is when the next probe may start, or 0 while the breaker is closed.
 	OpenUntil clock.Instant `json:"open_until_ns,omitempty"`
 }
 
 // IsOpen reports whether only a probe may start.
 func (b *Breaker) IsOpen() bool { return b.OpenUntil != 0 }
 
-// Record takes a verdict, and reports whether it has opened or closed the breaker, or begun another cooldown.
+// Record applies a verdict. It reports whether the breaker has opened, closed or begun another cooldown.
 func (b *Breaker) Record(r *Rules, v *Verdict, now clock.Instant) (changed bool) {
 	switch wasOpen := b.IsOpen(); {
-	case v.Result == Inconclusive, wasOpen && !v.Probe: // A call from before it opened is old news.
+	case v.Result == Inconclusive, wasOpen && !v.Probe: // A call that started before the breaker opened does not count.
 		return false
 	case v.Result == Succeeded:
 		*b = Breaker{}

@@ -1,5 +1,5 @@
-// Package limit has the arithmetic of one key's limits: its pace, its circuit breaker, and how
-// workers divide them when they are shared. It does no I/O and reads no clock.
+// Package limit has the arithmetic of one key's limits: its rate, its circuit breaker, and how workers
+// divide both, and the key's concurrency, when the limits are shared. It does no I/O and reads no clock.
 package limit
 
 import (
@@ -8,36 +8,41 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
-// Rules are the limits of each key. A zero field sets none.
+// Rules are the limits of each key. A zero field means no limit of that kind.
 type Rules struct {
 	Concurrency int
-	// Interval is the time between two starts, of which Burst may come at once. Burst is at least 1.
+	// Interval is the time between two starts. After a quiet time, Burst starts may come at
+	// once. Burst is at least 1.
 	Interval time.Duration
 	Burst    int
-	// Failures in a row open the breaker.
+	// Failures is how many consecutive failures open the breaker.
 	Failures int
 }
 
 // Any reports whether there is a limit.
 func (r *Rules) Any() bool { return r.Concurrency > 0 || r.Interval > 0 || r.Failures > 0 }
 
-// lateness is how late a timer may ring without costing the key any of its rate.
-const lateness = 2 * time.Millisecond
+// timerSlack is how late a timer may fire without costing the key any of its rate.
+const timerSlack = 2 * time.Millisecond
 
-// Pace is the instant of a key's next start, if all its starts were evenly spaced. Unlike
-// a count in fixed windows, it lets no more through where two windows meet.
-type Pace clock.Instant
+// RateState is all the state of a key's rate limit: the instant of its next start, if its starts were evenly
+// spaced. Unlike a count in fixed windows, it lets no extra starts through where two windows meet.
+type RateState clock.Instant
 
-// Allows returns when the next start may be.
-func (p Pace) Allows(r *Rules) clock.Instant {
-	return clock.Instant(p).Add(-time.Duration(r.Burst-1) * r.Interval)
+// Allows returns the earliest instant of the next start, with the burst taken into account.
+func (s RateState) Allows(r *Rules) clock.Instant {
+	return clock.Instant(s).Add(-time.Duration(r.Burst-1) * r.Interval)
 }
 
-// From returns the pace of a key that has had nothing to start until now.
-func (p Pace) From(now clock.Instant) Pace { return max(p, Pace(now)) }
+// From returns the state of a key that has had nothing to start until now.
+func (s RateState) From(now clock.Instant) RateState { return max(s, RateState(now)) }
 
-// Next returns the instant that a start counts for, if it is now.
-func (p Pace) Next(now clock.Instant) clock.Instant { return max(clock.Instant(p), now.Add(-lateness)) }
+// Next returns the instant at which a start that happens now is booked.
+func (s RateState) Next(now clock.Instant) clock.Instant {
+	return max(clock.Instant(s), now.Add(-timerSlack))
+}
 
-// After returns the pace after a start.
-func (p Pace) After(r *Rules, now clock.Instant) Pace { return Pace(p.Next(now).Add(r.Interval)) }
+// After returns the state after a start that happens now.
+func (s RateState) After(r *Rules, now clock.Instant) RateState {
+	return RateState(s.Next(now).Add(r.Interval))
+}

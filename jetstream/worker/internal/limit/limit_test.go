@@ -15,21 +15,21 @@ const lease = 30 * time.Second
 
 func at(d time.Duration) clock.Instant { return clock.Instant(time.Hour + d) }
 
-func TestPaceAllowsABurstAndThenSpacesStarts(t *testing.T) {
+func TestRateAllowsABurstAndThenSpacesStarts(t *testing.T) {
 	rules, now := &Rules{Interval: time.Second, Burst: 3}, at(0)
-	pace := Pace(0).From(now)
+	rate := RateState(0).From(now)
 	var starts []clock.Instant
 	for range 5 {
-		now = max(now, pace.Allows(rules))
-		starts, pace = append(starts, now), pace.After(rules, now)
+		now = max(now, rate.Allows(rules))
+		starts, rate = append(starts, now), rate.After(rules, now)
 	}
 	assert.Equal(t, []clock.Instant{at(0), at(0), at(0), at(time.Second), at(2 * time.Second)}, starts)
 }
 
-func TestPaceMakesUpForALateTimerAndNoMore(t *testing.T) {
-	rules, pace := &Rules{Interval: time.Second, Burst: 1}, Pace(at(0))
-	assert.Equal(t, at(time.Second), pace.After(rules, at(lateness)).Allows(rules))
-	assert.Equal(t, at(time.Minute+time.Second-lateness), pace.After(rules, at(time.Minute)).Allows(rules))
+func TestRateMakesUpForALateTimerAndNoMore(t *testing.T) {
+	rules, rate := &Rules{Interval: time.Second, Burst: 1}, RateState(at(0))
+	assert.Equal(t, at(time.Second), rate.After(rules, at(timerSlack)).Allows(rules))
+	assert.Equal(t, at(time.Minute+time.Second-timerSlack), rate.After(rules, at(time.Minute)).Allows(rules))
 }
 
 func TestBreakerStates(t *testing.T) {
@@ -77,7 +77,7 @@ func TestPermitsMoveOnlyWhenTheyAreGivenBack(t *testing.T) {
 func TestWorkersTakeTurnsWhenPermitsAreFewer(t *testing.T) {
 	var s Shared
 	var holders []string
-	for now := time.Duration(0); now < 4*turn; now += turn / 4 {
+	for now := time.Duration(0); now < 4*permitTurn; now += permitTurn / 4 {
 		for _, id := range []string{"a", "b", "c"} {
 			g := s.Apply(&Rules{Concurrency: 1}, id, &Request{Waiting: 1}, lease, at(now))
 			if g.Usable > 0 && (holders == nil || holders[len(holders)-1] != id) {

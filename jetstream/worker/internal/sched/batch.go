@@ -7,23 +7,25 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
-// A batch is the first jobs of one lane. Its first job has the slot, and is what the limits of
-// its key count. The others follow it. A lane with too few jobs gathers: its gate stays closed
-// until it has enough, or until the first has waited for long enough.
+// A batch is made of the first jobs of one lane. Only its first job takes a slot and counts against the
+// key's limits. The other jobs are its followers.
+//
+// A lane with too few jobs for a full batch is "gathering": its gate stays closed until it has enough
+// jobs, or until the first of them has waited for Batching.Wait.
 
 // MaxBatch is the largest size of a batch.
 const MaxBatch = maxPull
 
-// longAgo is the start of a gathering that is over, however long it may take.
-const longAgo = -clock.Never
+// gatheringOver is the value of keyLane.gathersFrom that ends the gathering at once, whatever Batching.Wait is.
+const gatheringOver = -clock.Never
 
-// Batching says how jobs are put together. The zero value starts each alone.
+// Batching says how jobs are grouped into batches. With the zero value each job starts alone.
 type Batching struct {
 	Size int
 	Wait time.Duration
 }
 
-// split has the jobs of a lane up to a rank start in smaller batches.
+// split limits the size of a lane's batches, for its jobs up to the rank last. It follows from a panic.
 type split struct {
 	last uint64
 	size int
@@ -34,15 +36,15 @@ func (s *Scheduler[M]) batches() bool { return s.cfg.Keys.Batch.Size > 0 }
 // fullBatch returns the size of a full batch, which is 1 without batches.
 func (s *Scheduler[M]) fullBatch() int {
 	size := max(s.cfg.Keys.Batch.Size, 1)
-	if s.control.MaxRunning > 0 {
-		return min(size, s.control.MaxRunning)
+	if s.control.MaxAckPending > 0 {
+		return min(size, s.control.MaxAckPending)
 	}
 	return size
 }
 
 // batchSize returns how many jobs the next batch of a lane may have.
 func (s *Scheduler[M]) batchSize(l *keyLane) int {
-	if !s.batches() || l.breaker.IsOpen() { // A probe costs one message an attempt, and no more.
+	if !s.batches() || l.breaker.IsOpen() { // A probe is a batch of one, so that it costs only one message an attempt.
 		return 1
 	}
 	size := s.fullBatch()
@@ -54,13 +56,13 @@ func (s *Scheduler[M]) batchSize(l *keyLane) int {
 
 // gathersUntil returns until when a lane waits for more jobs, or 0.
 func (s *Scheduler[M]) gathersUntil(l *keyLane) clock.Instant {
-	if !s.batches() || s.phase != working || l.gathersFrom == longAgo || len(l.splits) > 0 || l.backlog() >= s.batchSize(l) {
+	if !s.batches() || s.phase != working || l.gathersFrom == gatheringOver || len(l.splits) > 0 || l.backlog() >= s.batchSize(l) {
 		return 0
 	}
 	return l.gathersFrom.Add(s.cfg.Keys.Batch.Wait)
 }
 
-// callsWaiting returns how many calls a lane's backlog is good for now.
+// callsWaiting returns how many calls a lane's backlog could start now, if there were no limits.
 func (s *Scheduler[M]) callsWaiting(l *keyLane, now clock.Instant) int {
 	if l.backlog() == 0 || l.paused || s.gathersUntil(l) > now {
 		return 0
@@ -75,13 +77,13 @@ func (s *Scheduler[M]) batchNeedsRead(l *keyLane, now clock.Instant) bool {
 	}
 	rank, _ := l.refs.First()
 	if rank == l.order.waitsFor && l.order.due > now {
-		return false // The batch ends before it.
+		return false // That message is not due, so the batch ends before it.
 	}
 	size := s.batchSize(l)
 	return len(l.waiting) < size || s.entries[l.waiting[size-1]].rank >= rank
 }
 
-// hasBatch reports whether all jobs of the lane's next batch are in memory, or will never be.
+// hasBatch reports whether the lane's next batch waits for no read from a shelf and no write to one.
 func (s *Scheduler[M]) hasBatch(l *keyLane, now clock.Instant) bool {
 	switch {
 	case !s.batches() || s.phase != working:
@@ -100,7 +102,7 @@ func (s *Scheduler[M]) startFollowers(l *keyLane, first int32, now clock.Instant
 	l.endSplitsBelow(last.rank)
 	s.batch, last.isHalf = append(s.batch[:0], first), len(l.splits) > 0
 	for size := s.batchSize(l); len(s.batch) < size && !last.solo; {
-		// A second copy of a message starts a batch of its own, where it is known as a repeat.
+		// A second copy of a message starts a batch of its own, so that it can be recognized as a duplicate.
 		e := s.first(l)
 		if e == nil || e.state != queued || e.solo || e.rank == last.rank || s.isAheadOfConsumer(e.rank) || !s.mayStart(e, now) ||
 			slices.ContainsFunc(l.splits, func(part split) bool { return part.last < e.rank }) {
@@ -127,28 +129,30 @@ func (s *Scheduler[M]) Batch(to []Job[M]) []Job[M] {
 	return to
 }
 
-// Split has the jobs of a running batch start in batches of half its size, once they are NotCalled.
+// Split limits the next batches of these running jobs to half the size. The driver then
+// passes each job to NotCalled.
 func (s *Scheduler[M]) Split(batch []Job[M]) {
 	if e := s.entryOf(batch[len(batch)-1]); e != nil {
 		e.lane.splits = append(e.lane.splits, split{last: e.rank, size: (len(batch) + 1) / 2})
 	}
 }
 
-// countNewcomer has a lane that has become ready meet the demand of a free slot, unless its key is at work.
-// A small remainder on a shelf counts against the Consumer, or keys of one message each would
-// be pulled and set aside without end.
-func (s *Scheduler[M]) countNewcomer(l *keyLane, source Source) {
-	if l.running > 0 || l.newcomerOf != nil {
+// countLane counts a lane whose batch has become ready against the free slots, unless its key has a call
+// running. If what is left on a shelf is less than a batch, it is counted for the Consumer. Otherwise
+// keys with one message each would be pulled and set aside without end.
+func (s *Scheduler[M]) countLane(l *keyLane, source Source) {
+	if l.running > 0 || l.countedFor != nil {
 		return
 	}
 	if source == Shelf && l.backlog() < s.batchSize(l) {
 		source = Consumer
 	}
-	l.newcomerOf = &s.sources[source]
-	l.newcomerOf.newcomers++
+	l.countedFor = &s.sources[source]
+	l.countedFor.countedLanes++
 }
 
-// gatherersAreInTheWay reports whether the jobs that wait for company may be what has stopped the deliveries.
-func (s *Scheduler[M]) gatherersAreInTheWay(now clock.Instant) bool {
+// gatheringBlocksDeliveries reports whether deliveries may have stopped because partial
+// batches take up MaxAckPending.
+func (s *Scheduler[M]) gatheringBlocksDeliveries(now clock.Instant) bool {
 	return s.isCrowded() && now.Sub(s.arrivedAt) >= shortWait
 }

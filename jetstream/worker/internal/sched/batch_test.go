@@ -58,7 +58,7 @@ func TestSplitHalvesOnlyItsOwnJobsAndDoesNotWait(t *testing.T) {
 func TestFreeSlotsPullWholeBatchesWithinMaxAckPending(t *testing.T) {
 	s := newBatching(3, 100, false)
 	assert.Equal(t, 300, s.Wanted(Consumer, now))
-	limited := New[string](s.cfg, Control{MaxRunning: 250}, now)
+	limited := New[string](s.cfg, Control{MaxAckPending: 250}, now)
 	assert.Equal(t, 250, limited.Wanted(Consumer, now))
 }
 
@@ -80,16 +80,16 @@ func TestOfManyKeysOnShelvesFewAreReadBackAndEachWhole(t *testing.T) {
 				s.Adopt(Ref{Queue: unique.Make(Queue{Key: strconv.Itoa(key)}), ID: ID{Sequence: sequence}}, now)
 			}
 		}
-		for c, found := s.NextChore(now); found; c, found = s.NextChore(now) {
-			s.ChoreEnded(c.Kind)
+		for c, found := s.NextStoreOp(now); found; c, found = s.NextStoreOp(now) {
+			s.StoreOpEnded(c.Kind)
 			s.ReadBack(c.Job, "read", bytes, now)
 		}
-		assert.Equal(t, batches*size, s.Held(), "messages of %d bytes", bytes)
+		assert.Equal(t, batches*size, s.InHand(), "messages of %d bytes", bytes)
 		assert.Len(t, batchAt(s, now), size)
 	}
 }
 
-func TestRescueWaitsForNoCompany(t *testing.T) {
+func TestRescueDoesNotWaitForAFullBatch(t *testing.T) {
 	s := newBatching(1, 3, false)
 	arrive(s, Rescue, 1, "overdue")
 	assert.Len(t, batchAt(s, now), 1)
@@ -146,14 +146,14 @@ func TestOrderedBatchEndsBeforeTheFirstMessageThatIsNotDue(t *testing.T) {
 	for sequence := range uint64(5) {
 		s.Adopt(Ref{Queue: unique.Make(Queue{}), ID: ID{Sequence: sequence + 1}}, now)
 	}
-	for round := 0; s.HasChores(); round++ {
+	for round := 0; s.HasStoreOps(); round++ {
 		require.Zero(t, round, "what is not due is read again")
-		var reads []Chore[string]
-		for c, found := s.NextChore(now); found; c, found = s.NextChore(now) {
+		var reads []StoreOp[string]
+		for c, found := s.NextStoreOp(now); found; c, found = s.NextStoreOp(now) {
 			reads = append(reads, c)
 		}
 		for _, c := range reads {
-			if s.ChoreEnded(Read); c.Ref.Sequence <= 2 {
+			if s.StoreOpEnded(Read); c.Ref.Sequence <= 2 {
 				s.ReadBack(c.Job, strconv.FormatUint(c.Ref.Sequence, 10), 1, now)
 			} else {
 				s.Shelved(c.Job, c.Ref, now.Add(time.Hour), now)

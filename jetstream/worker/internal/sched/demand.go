@@ -5,9 +5,9 @@ import "github.com/reprise-go/reprise/internal/clock"
 const (
 	// maxPull bounds what is asked of a source at once, however many slots are free.
 	maxPull = 1 << 16
-	// A prefetch that cannot be handed back takes at most a keptShare of MaxAckPending.
-	keptShare = 4
-	// maxQueuedBytes ends the prefetch of a source.
+	// A prefetch that cannot be handed back takes at most MaxAckPending/keptDivisor.
+	keptDivisor = 4
+	// A source is not prefetched from while maxQueuedBytes of it are queued.
 	maxQueuedBytes = 16 << 20
 	// With keys a prefetch is at most maxKeyedPrefetch, and nothing more is pulled while twice as many wait.
 	maxKeyedPrefetch = 2048
@@ -15,21 +15,26 @@ const (
 	maxSearch = 256
 )
 
-// demand is what a source has been asked for and has not delivered. Each count falls by one with each arrival.
+// demand is the account of one source: what it has been asked for and has not yet delivered, and
+// how much of it is queued.
 type demand struct {
-	// forSlots is what free slots have asked for. Every source is offered every free slot,
-	// and keeps the offer: that is what keeps healthy messages and retries from starving each other.
+	// forSlots is how many deliveries are wanted for free slots. Every source is offered every free
+	// slot, and the offer stands even if another source fills the slot first. That keeps new messages
+	// and retries from starving each other.
 	forSlots int
-	// ahead is what the prefetch has asked for.
+	// ahead is how many deliveries are wanted for the prefetch, whose size is prefetch.
 	ahead, prefetch     int
 	queued, queuedBytes int
 
-	// A delivery for a key that has work already does not meet forSlots. So the pulling goes on
-	// through one key's backlog, to the other keys behind it. newcomers counts the queued jobs
-	// that have met it, and search is a larger pull that follows from many that have not.
-	newcomers, search int
+	// With keys, a delivery whose key already has work does not reduce forSlots. So pulling goes on
+	// through one key's backlog, to reach the keys behind it.
+	//
+	// countedLanes is the number of lanes whose first job has reduced forSlots and has not started.
+	// search is the size of a larger pull, which grows with each delivery that does not reduce forSlots.
+	countedLanes, search int
 }
 
+// arrived accounts for a delivery. meetsDemand says that it can fill a free slot.
 func (d *demand) arrived(meetsDemand bool, pending uint64) {
 	if d.ahead = max(d.ahead-1, 0); meetsDemand {
 		d.forSlots, d.search = max(d.forSlots-1, 0), d.search/2
@@ -38,8 +43,9 @@ func (d *demand) arrived(meetsDemand bool, pending uint64) {
 	}
 }
 
-// maySearch reports whether pulls may grow through deliveries that meet no demand. Without keys
-// those are the early ones, and what a pull then brings too much must be free to hand back.
+// maySearch reports whether pulls may grow while deliveries arrive that cannot fill a slot. Without
+// keys, only early deliveries are of that kind. A larger pull may then bring too much, so it is allowed
+// only if the surplus can be handed back at no cost in attempts.
 func (s *Scheduler[M]) maySearch() bool {
 	k := &s.cfg.Keys
 	return k.Distinct || s.control.CanStore && s.cfg.Prefetch == 0 && !k.Ordered && !s.batches()
@@ -47,9 +53,9 @@ func (s *Scheduler[M]) maySearch() bool {
 
 // SetPrefetch sets how many jobs of a source may be requested or queued, unless Config fixes that.
 func (s *Scheduler[M]) SetPrefetch(source Source, n int) {
-	// What cannot be handed back would keep its MaxAckPending slots from the other workers.
-	if c := &s.control; c.AttemptsLimited && !c.CanStore && c.MaxRunning > 0 {
-		n = min(n, c.MaxRunning/keptShare)
+	// A prefetch that cannot be handed back would keep its part of MaxAckPending from the other workers.
+	if c := &s.control; c.AttemptsLimited && !c.CanStore && c.MaxAckPending > 0 {
+		n = min(n, c.MaxAckPending/keptDivisor)
 	}
 	if k := &s.cfg.Keys; k.InUse() {
 		if n = min(n, maxKeyedPrefetch); !k.Distinct && k.Interval > 0 {
@@ -71,13 +77,14 @@ func (s *Scheduler[M]) Wanted(source Source, now clock.Instant) int {
 	switch {
 	case !s.mayPull(source, now):
 		d.forSlots, d.ahead = 0, 0
-	case source == Consumer && s.order.outOfStep && (!s.isFull(source) || now < s.shelves.restUntil):
-		// If the shelf takes nothing, only getting into step can make room there.
+	case source == Consumer && s.order.outOfStep && (!s.isFull(source) || now < s.shelves.backoffUntil):
+		// Pull for the missing deliveries. Do so even with full memory if the shelf refuses writes,
+		// since only getting back in step can then make room.
 		return min(s.order.missing, maxKeyedPrefetch)
 	case s.isFull(source):
 		return 0
 	case s.batches() && s.cfg.Keys.Distinct: // It is not known how many deliveries it takes to fill a batch.
-		if d.newcomers > s.freeSlots() {
+		if d.countedLanes > s.freeSlots() {
 			return 0
 		}
 		return max(s.fullBatch(), maxSearch)
@@ -99,12 +106,13 @@ func (s *Scheduler[M]) isFull(source Source) bool {
 		(k.Distinct || k.Ordered) && d.queued >= s.fullBatch() && (d.queued >= max(2*maxKeyedPrefetch, s.cfg.Prefetch) || d.queuedBytes >= maxQueuedBytes)
 }
 
-// WantsRescue reports whether to bring a job of the source Rescue.
+// WantsRescue reports whether the driver may bring a job of the source Rescue.
 func (s *Scheduler[M]) WantsRescue(now clock.Instant) bool {
 	return s.mayPull(Due, now) && s.waitingFor(Rescue) == 0
 }
 
-// mayPull leaves a pause of the Consumer to the server, whose heartbeats then go on.
+// mayPull reports whether to pull from a source. A paused Consumer is still pulled from: the server
+// enforces that pause, and its heartbeats go on.
 func (s *Scheduler[M]) mayPull(source Source, now clock.Instant) bool {
 	return s.phase == working && (source == Consumer || source == Due && !s.control.Standby && !s.paused(now))
 }
@@ -112,11 +120,11 @@ func (s *Scheduler[M]) mayPull(source Source, now clock.Instant) bool {
 // offerSlots asks each source for enough to fill the free slots.
 func (s *Scheduler[M]) offerSlots(now clock.Instant) {
 	free := int(min(int64(min(s.freeSlots(), maxPull))*int64(s.fullBatch()), maxPull))
-	if s.control.MaxRunning > 0 {
-		free = min(free, s.control.MaxRunning)
+	if s.control.MaxAckPending > 0 {
+		free = min(free, s.control.MaxAckPending)
 	}
 	if s.cfg.Keys.Distinct && s.cfg.Slots == 1 {
-		free++ // Or no delivery would ever find its key at work, and start a search for others.
+		free++ // Without one more, no delivery would ever find its key busy, which is what starts a search for other keys.
 	}
 	for _, source := range [...]Source{Consumer, Due} {
 		if d := &s.sources[source]; s.mayPull(source, now) {
@@ -129,7 +137,7 @@ func (s *Scheduler[M]) offerSlots(now clock.Instant) {
 func (s *Scheduler[M]) waitingFor(source Source) int {
 	switch k := &s.cfg.Keys; {
 	case k.Distinct && source != Rescue:
-		return s.sources[source].newcomers
+		return s.sources[source].countedLanes
 	case k.InUse():
 		return s.sources[source].queued
 	}

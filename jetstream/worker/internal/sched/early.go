@@ -7,9 +7,9 @@ import (
 	"github.com/reprise-go/reprise/internal/queue"
 )
 
-// A delivery is early if it arrives before the time that its publisher has asked for. It takes no
-// slot and no part of its key's limits, and is parked. An ordered one goes to the shelf instead,
-// where it keeps its place. Until that has worked it sleeps in memory.
+// A delivery is early if it arrives before its NotBefore. It takes no slot, does not count against its
+// key's limits, and is parked. Under Ordered it is set aside instead, so that it keeps its place in its
+// key. Until it has been stored, it sleeps in memory.
 const (
 	// parkLateness is how late the server can release a parked message. A shorter wait is spent in memory.
 	parkLateness = 250 * time.Millisecond
@@ -19,30 +19,31 @@ const (
 
 // parks are the early deliveries on their way to the retry stream.
 type parks struct {
-	toPark    queue.Queue[int32]
-	underWay  int
-	restUntil clock.Instant
+	toPark       queue.Queue[int32]
+	underWay     int
+	backoffUntil clock.Instant
 }
 
 func (s *Scheduler[M]) arrivedEarly(e *entry[M], a *Arrival, now clock.Instant) {
 	if s.cfg.Keys.InUse() && !a.Keyless {
 		s.placeInLane(e, a, now)
 	}
-	e.due, e.early, e.spare = a.Due, true, false
+	e.due, e.early, e.speculative = a.Due, true, false
 	s.storeEarly(s.add(*e), now)
 }
 
-// storeEarly has an early delivery stored if it can be, and otherwise has it sleep for a while.
+// storeEarly parks an early delivery or sets it aside. If that is not possible now, or the wait is too
+// short to be worth it, the delivery sleeps.
 func (s *Scheduler[M]) storeEarly(id int32, now clock.Instant) {
 	e, c := &s.entries[id], &s.control
-	crowded := c.MaxRunning > 0 && s.sleeping >= c.MaxRunning/crowdShare
+	crowded := c.MaxAckPending > 0 && s.sleeping >= c.MaxAckPending/crowdedDivisor
 	switch worthIt := s.phase == working && (e.due.Sub(now) > parkLateness || crowded); {
-	case worthIt && !s.cfg.Keys.Ordered && now >= s.parks.restUntil:
+	case worthIt && !s.cfg.Keys.Ordered && now >= s.parks.backoffUntil:
 		s.move(id, parking)
 		s.parks.toPark.Push(id)
-	case worthIt && s.cfg.Keys.Ordered && c.CanStore && !s.order.outOfStep && s.replay.stragglers == 0 && now >= s.shelves.restUntil:
+	case worthIt && s.cfg.Keys.Ordered && c.CanStore && !s.order.outOfStep && s.reset.preResetJobs == 0 && now >= s.shelves.backoffUntil:
 		s.setAside(id)
-		s.advance(e.lane, now)
+		s.updateLane(e.lane, now)
 	default:
 		s.queueAgain(id, now)
 	}
@@ -53,8 +54,8 @@ func (s *Scheduler[M]) NotParked(j Job[M], now clock.Instant) {
 	if s.entryOf(j) == nil {
 		return
 	}
-	s.parks.restUntil = now.Add(storeRest)
-	// The others are not tried, since each could take a timeout.
+	s.parks.backoffUntil = now.Add(storeBackoff)
+	// The parks that have not begun are called off too, since each could take a timeout.
 	for s.parks.toPark.Push(j.id); s.parks.toPark.Len() > 0; {
 		s.rejoin(s.parks.toPark.Pop(), now)
 	}

@@ -10,12 +10,12 @@ import (
 )
 
 func TestShortDelaysAreParkedOnceTheyCrowd(t *testing.T) {
-	s := New[string](Config{Slots: 2}, Control{MaxRunning: 80}, now)
+	s := New[string](Config{Slots: 2}, Control{MaxAckPending: 80}, now)
 	for range 30 {
 		s.Arrived("m", Arrival{RenewBy: clock.Never, Due: now.Add(time.Millisecond)}, now)
 	}
 	var parks int
-	for _, found := s.NextChore(now); found; _, found = s.NextChore(now) {
+	for _, found := s.NextStoreOp(now); found; _, found = s.NextStoreOp(now) {
 		parks++
 	}
 	assert.Equal(t, 20, parks)
@@ -28,7 +28,7 @@ func TestPullingWaitsForParking(t *testing.T) {
 		s.Arrived("m", Arrival{RenewBy: clock.Never, Due: now.Add(time.Hour)}, now)
 	}
 	assert.Zero(t, s.Wanted(Consumer, now))
-	s.NextChore(now)
+	s.NextStoreOp(now)
 	assert.Equal(t, 2, s.Wanted(Consumer, now))
 }
 

@@ -9,28 +9,28 @@ import (
 type Arrival struct {
 	Source Source
 	Size   int
-	// Last says that the server would not deliver the message again.
-	Last bool
+	// AtMaxDeliver says that the server would not deliver the message again.
+	AtMaxDeliver bool
 	// RenewBy is when its lease first needs attention.
 	RenewBy clock.Instant
 	// Due is when it may first start, or 0.
 	Due clock.Instant
 
-	// The rest is needed only with keys. Keyless keeps it out of their lanes and their limits.
+	// The remaining fields matter most with keys. Keyless keeps the delivery out of the keys' lanes and limits.
 	Keyless bool
 	Key     string
 	ID      ID
-	// Delivery is the consumer's own sequence, and Pending its count of the messages that follow.
-	Delivery, Pending uint64
-	// Again says that it has been delivered before.
-	Again bool
+	// ConsumerSeq is the delivery's consumer sequence. Pending is the consumer's count of undelivered messages.
+	ConsumerSeq, Pending uint64
+	// Redelivered says that the message has been delivered before.
+	Redelivered bool
 }
 
 // Arrived queues a delivery.
 func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	d := &s.sources[a.Source]
-	spare := d.forSlots == 0 && a.Source != Rescue && !s.hasFixedPrefetch(a.Source) && !s.batches()
-	e := entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, last: a.Last, spare: spare}
+	speculative := d.forSlots == 0 && a.Source != Rescue && !s.hasFixedPrefetch(a.Source) && !s.batches()
+	e := entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, atMaxDeliver: a.AtMaxDeliver, speculative: speculative}
 	if a.Source == Consumer {
 		s.backlogged = a.Pending > 0
 	}
@@ -54,24 +54,24 @@ func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	}
 	if s.phase >= stopped || s.control.Standby && a.Source != Consumer {
 		s.reviewAt = 0
-	} else if spare {
-		s.reviewAt = min(s.reviewAt, now.Add(s.control.patience()))
+	} else if speculative {
+		s.reviewAt = min(s.reviewAt, now.Add(s.control.maxPrefetchWait()))
 	}
 }
 
-// joinLane queues a delivery with its key. It reports whether that is work of a kind that the
-// worker did not have, since only such a delivery meets the demand of a free slot.
+// joinLane queues a delivery in the lane of its key. It reports whether the delivery can fill a free
+// slot. With many keys, that is so only if its key had no work, and is not held up by a limit.
 func (s *Scheduler[M]) joinLane(e *entry[M], a *Arrival, now clock.Instant) (isNew bool) {
 	l, d := s.placeInLane(e, a, now), &s.sources[a.Source]
 	if isNew = l.backlog()+l.running == 0 && !s.batches(); isNew {
-		l.newcomerOf = d
-		d.newcomers++
+		l.countedFor = d
+		d.countedLanes++
 	}
 	if s.move(s.add(*e), queued); a.Source == Rescue {
-		l.gathersFrom = longAgo // Only its end makes room for the other retries.
+		l.gathersFrom = gatheringOver // The other retries get room only when this one ends, so it must not wait.
 	}
-	s.advance(l, now)
-	if isNew = isNew && l.newcomerOf != nil; !isNew && s.maySetAside(now) {
+	s.updateLane(l, now)
+	if isNew = isNew && l.countedFor != nil; !isNew && s.maySetAside(now) {
 		s.setAsideFrom(l, len(l.waiting)-1, now)
 	}
 	s.shelves.reviewAt = min(s.shelves.reviewAt, now.Add(shortWait))
@@ -87,31 +87,31 @@ func (s *Scheduler[M]) placeInLane(e *entry[M], a *Arrival, now clock.Instant) *
 	return e.lane
 }
 
-// LeftSlot frees the slot of a running job whose fate is still being carried out.
+// LeftSlot frees the slot of a job whose handler has returned, and which is still being settled.
 func (s *Scheduler[M]) LeftSlot(j Job[M], now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		s.move(j.id, settling)
-		s.advance(e.lane, now)
+		s.updateLane(e.lane, now)
 		s.offerSlots(now)
 	}
 }
 
-// Finished ends a job whose message is gone from its source. If it is ordered, the server has confirmed that.
+// Finished ends a job whose message is gone from its source. Under Ordered, the server must have confirmed that.
 func (s *Scheduler[M]) Finished(j Job[M], now clock.Instant) {
-	if e := s.entryOf(j); e != nil && e.lane != nil && !e.straggles {
+	if e := s.entryOf(j); e != nil && e.lane != nil && !e.predatesReset {
 		e.lane.order.finished = e.id
 	}
 	s.end(j, now)
 }
 
-// Settled ends a job that was started or handed back, and whose message may come again.
-func (s *Scheduler[M]) Settled(j Job[M], now clock.Instant) {
+// Unfinished ends a job that was started or handed back, and whose message may come again.
+func (s *Scheduler[M]) Unfinished(j Job[M], now clock.Instant) {
 	switch e := s.entryOf(j); {
 	case e == nil:
 	case e.source == Shelf:
-		s.Shelved(j, e.ref, now.Add(storeRest), now)
+		s.Shelved(j, e.ref, now.Add(storeBackoff), now)
 	case e.source == Consumer:
-		if s.Doubt(now); s.cfg.Keys.Ordered { // If a reset is why its ack has failed, the next delivery shows that.
+		if s.MarkOutOfStep(now); s.cfg.Keys.Ordered { // If a reset is why its ack has failed, the next delivery shows that.
 			s.sources[Consumer].forSlots = max(s.sources[Consumer].forSlots, 1)
 		}
 		fallthrough
@@ -125,25 +125,25 @@ func (s *Scheduler[M]) end(j Job[M], now clock.Instant) {
 		l := e.lane
 		s.remove(j.id)
 		s.endedAt = now
-		s.advance(l, now)
+		s.updateLane(l, now)
 		s.offerSlots(now)
 	}
 }
 
-// NotCalled queues a started job again, since its handler has not been called. With solo,
-// it starts only while no other solo job runs.
+// NotCalled queues a started job again, in its old place if it has a key, because its attempt was not
+// made or does not count. With solo, it starts only while no other solo job runs.
 func (s *Scheduler[M]) NotCalled(j Job[M], solo bool, now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		s.move(j.id, returning)
 		if e.solo, s.reviewAt = e.solo || solo, 0; e.lane != nil {
-			e.lane.gathersFrom = longAgo // It has waited for its batch already.
+			e.lane.gathersFrom = gatheringOver // It has waited for its batch already.
 		}
 		s.queueAgain(j.id, now)
 		s.offerSlots(now)
 	}
 }
 
-// NotStored queues a job again that the retry stream has not taken.
+// NotStored answers Plan.Store for a job that the retry stream has not taken, and queues the job again.
 func (s *Scheduler[M]) NotStored(j Job[M], now clock.Instant) {
 	if e := s.entryOf(j); e != nil {
 		e.unstorable, s.reviewAt = true, 0
@@ -151,8 +151,8 @@ func (s *Scheduler[M]) NotStored(j Job[M], now clock.Instant) {
 	}
 }
 
-// Renewed answers Plan.Renew. The jobs in lost have lost their leases, and the others need
-// attention by next. A lost job that is queued is dropped, unless nobody else would get it.
+// Renewed answers Plan.Renew. The jobs in lost have lost their leases, and the other leases need attention by
+// next. A lost job that is still waiting is dropped, unless it is at MaxDeliver and so would not come again.
 func (s *Scheduler[M]) Renewed(lost []Job[M], next, now clock.Instant) {
 	s.renewAt = min(s.renewAt, next)
 	if len(lost) == 0 {
@@ -161,12 +161,12 @@ func (s *Scheduler[M]) Renewed(lost []Job[M], next, now clock.Instant) {
 	dropped := make(map[int32]bool)
 	for _, j := range lost {
 		e := s.entryOf(j)
-		dropped[j.id] = dropped[j.id] || e != nil && !e.last
+		dropped[j.id] = dropped[j.id] || e != nil && !e.atMaxDeliver
 		if e != nil && e.source == Consumer {
-			s.Doubt(now)
+			s.MarkOutOfStep(now)
 		}
 	}
-	s.keepWaiting(now, func(id int32) bool {
+	s.filterWaiting(now, func(id int32) bool {
 		if dropped[id] {
 			s.remove(id)
 		}
@@ -188,11 +188,12 @@ func (s *Scheduler[M]) ControlRead(c Control, now clock.Instant) {
 	s.offerSlots(now)
 }
 
-// ControlUnreadable says that the consumer's info could not be read. Until it can, what
-// the Consumer has delivered goes by the last controls, and retries wait.
+// ControlUnreadable says that the consumer's info could not be read. Until it can, the Consumer's
+// deliveries start under the last known controls, and the jobs of other sources wait.
 func (s *Scheduler[M]) ControlUnreadable() { s.unreadable = true }
 
-// Stop ends pulling and starting. Last deliveries still start, unless they can be stored.
+// Stop ends pulling and starting. The exception is a delivery at MaxDeliver that cannot be moved to the
+// retry stream: it still starts, after PullsEnded.
 func (s *Scheduler[M]) Stop() { s.phase = max(s.phase, stopping) }
 
 // PullsEnded says that nothing more arrives after a Stop, so that the queued jobs can be handed back.
@@ -200,12 +201,12 @@ func (s *Scheduler[M]) PullsEnded(now clock.Instant) {
 	s.phase, s.reviewAt = max(s.phase, stopped), 0
 	if s.cfg.Keys.Shared || s.batches() {
 		for _, l := range s.keys.byKey {
-			s.advance(l, now) // It gives back its permits, and ceases to gather.
+			s.updateLane(l, now) // The lane gives back its permits, and stops gathering.
 		}
 	}
 }
 
-// Abort ends the run. It returns the jobs that were not settled, of which later events are ignored.
+// Abort ends the run at once, and returns the jobs that had not ended. Later events for those jobs are ignored.
 func (s *Scheduler[M]) Abort() (unsettled []Job[M]) {
 	s.phase = aborted
 	s.lanes = [lanes]queue.Queue[int32]{}

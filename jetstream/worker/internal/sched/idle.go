@@ -9,11 +9,11 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
 )
 
-// idleKeys remembers the pace and the breaker of keys that have no work, for as long as those
-// matter. It goes by a hash of the key, so that a million of them take little room.
+// idleKeys remembers the rate and the breaker of keys that have no work, for as long as those matter.
+// Its maps are indexed by a hash of the key, so that a million keys take little memory.
 type idleKeys struct {
 	seed     maphash.Seed
-	paces    map[uint64]limit.Pace
+	rates    map[uint64]limit.RateState
 	breakers map[uint64]idleBreaker
 	sweepAt  clock.Instant
 }
@@ -21,24 +21,25 @@ type idleKeys struct {
 type idleBreaker struct {
 	limit.Breaker
 	until clock.Instant
-	// These are zero unless the breaker is open, which operators want to know.
+	// key and failure are for HeldKeys. They are zero unless the breaker is open.
 	key     string
 	failure *limit.Verdict
 }
 
 func newIdleKeys() idleKeys {
-	return idleKeys{seed: maphash.MakeSeed(), paces: map[uint64]limit.Pace{}, breakers: map[uint64]idleBreaker{}, sweepAt: clock.Never}
+	return idleKeys{seed: maphash.MakeSeed(), rates: map[uint64]limit.RateState{}, breakers: map[uint64]idleBreaker{}, sweepAt: clock.Never}
 }
 
-func (k *idleKeys) len() int { return len(k.paces) + len(k.breakers) }
+func (k *idleKeys) len() int { return len(k.rates) + len(k.breakers) }
 
-// remember keeps of shared limits, which the retry stream has, only a cooldown.
+// remember takes the state of a lane that is being retired. Shared limits are stored in the retry
+// stream, so of those it keeps only an open breaker, until its cooldown ends.
 func (k *idleKeys) remember(l *keyLane, keys *Keys, now clock.Instant) {
 	b := idleBreaker{Breaker: l.breaker, until: l.breaker.KeepUntil(now)}
 	if keys.Shared {
 		b.until = b.OpenUntil
-	} else if keys.Interval > 0 && clock.Instant(l.pace) > now {
-		k.paces[maphash.String(k.seed, l.key)] = l.pace
+	} else if keys.Interval > 0 && clock.Instant(l.rate) > now {
+		k.rates[maphash.String(k.seed, l.key)] = l.rate
 	}
 	if b.IsOpen() {
 		b.key, b.failure = l.key, l.failure
@@ -51,7 +52,7 @@ func (k *idleKeys) remember(l *keyLane, keys *Keys, now clock.Instant) {
 	}
 }
 
-// recall gives a new lane what is remembered of its key, and forgets that.
+// recall moves what is remembered of a key into its new lane.
 func (k *idleKeys) recall(l *keyLane, now clock.Instant) {
 	if k.len() == 0 {
 		return
@@ -60,8 +61,8 @@ func (k *idleKeys) recall(l *keyLane, now clock.Instant) {
 	if b := k.breakers[hash]; b.until > now {
 		l.breaker, l.failure = b.Breaker, b.failure
 	}
-	l.pace = k.paces[hash]
-	delete(k.paces, hash)
+	l.rate = k.rates[hash]
+	delete(k.rates, hash)
 	delete(k.breakers, hash)
 }
 
@@ -69,12 +70,13 @@ func (k *idleKeys) sweep(now clock.Instant) {
 	if now < k.sweepAt {
 		return
 	}
-	k.paces = without(k.paces, func(_ uint64, p limit.Pace) bool { return clock.Instant(p) <= now })
+	k.rates = without(k.rates, func(_ uint64, p limit.RateState) bool { return clock.Instant(p) <= now })
 	k.breakers = without(k.breakers, func(_ uint64, b idleBreaker) bool { return b.until <= now })
 	k.planSweep(now)
 }
 
-// planSweep leaves more time between longer sweeps, which keeps their share of the time small.
+// planSweep sets the time of the next sweep. The pause grows with the number of keys, so that sweeping
+// takes a small part of the time.
 func (k *idleKeys) planSweep(now clock.Instant) {
 	const shortest, forEachKey = time.Second, 10 * time.Microsecond
 	if k.sweepAt = clock.Never; k.len() > 0 {
@@ -82,7 +84,7 @@ func (k *idleKeys) planSweep(now clock.Instant) {
 	}
 }
 
-// without deletes from a map, and gives its memory back if little is left.
+// without deletes entries from a map. If few are left it returns a copy, since a map never shrinks.
 func without[V any](m map[uint64]V, del func(uint64, V) bool) map[uint64]V {
 	before := len(m)
 	if maps.DeleteFunc(m, del); len(m) > before/4 {

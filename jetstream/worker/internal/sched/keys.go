@@ -12,10 +12,10 @@ import (
 
 // Keys says how the jobs of one key are limited.
 type Keys struct {
-	// Distinct says that there are many keys. Without it, all jobs have one.
+	// Distinct says that the worker has a Key function. Otherwise all jobs have the same key.
 	Distinct bool
 	limit.Rules
-	// Shared says that the rules hold across workers. It does not go with Ordered, which has one worker.
+	// Shared says that the rules hold across workers. It is never set with Ordered, which has one active worker.
 	Shared  bool
 	Ordered bool
 	Batch   Batching
@@ -27,19 +27,19 @@ func (k *Keys) InUse() bool { return k.Distinct || k.Ordered || k.Any() || k.Bat
 // keyLane is the state of one key. It exists only while the key has work.
 type keyLane struct {
 	key string
-	// waiting has the jobs in memory that have not started, by rank. One that is on its way to or
-	// from a shelf keeps its place. refs are the messages that are only on a shelf.
+	// waiting has the jobs in memory that have not started, sorted by rank. A job that is being written to a shelf
+	// or read from one keeps its place there. refs has the messages that are only on a shelf, also by rank.
 	waiting []int32
 	refs    queue.Heap[uint64, Ref]
-	// jobs counts all its jobs in memory, and readBack those in waiting that are from a shelf.
-	// moving counts those in waiting that are being written or read.
+	// jobs counts all of the lane's jobs in memory. Of those in waiting, readBack counts the ones from a
+	// shelf, and moving the ones that are being written or read.
 	jobs, readBack, moving, running, settling int
 
-	// gathersFrom is when the first job of its next batch has come.
+	// gathersFrom is when the first job of the next batch arrived, or gatheringOver.
 	gathersFrom clock.Instant
 	splits      []split
 
-	pace    limit.Pace
+	rate    limit.RateState
 	breaker limit.Breaker
 	// failure is the verdict on the last call that has counted against the breaker, or nil.
 	failure *limit.Verdict
@@ -48,15 +48,16 @@ type keyLane struct {
 	share   share
 	order   keyOrder
 
-	// callTime is the shorter of its last two calls, so that one stall of the process does not count.
+	// callTime is the shorter of the key's last two calls, so that a single stall of the process does not count.
 	callTime, lastCallTime time.Duration
-	// movedAt is when a call last began or ended, or when the lane last ceased to be empty.
+	// movedAt is when a call last began or ended, or when the lane last ceased to be empty. reviewedAt
+	// is when reviewLanes last looked at the lane.
 	movedAt, reviewedAt clock.Instant
 
-	// newcomerOf is the source whose demand the lane's first job has met, or nil.
-	newcomerOf *demand
-	// These say which of the scheduler's lists have the lane. Those are not searched: a lane
-	// that has changed is found out when it reaches the front.
+	// countedFor is the source among whose countedLanes this lane is, or nil.
+	countedFor *demand
+	// These say which of the scheduler's lists hold the lane. A lane is never searched for in a list, nor removed
+	// from the middle: one that no longer belongs there is dropped when it reaches the front.
 	inReady, inUnread, inSolo bool
 	timers                    int
 	wakeAt                    clock.Instant
@@ -65,51 +66,55 @@ type keyLane struct {
 
 func (l *keyLane) backlog() int { return len(l.waiting) + l.refs.Len() }
 
-// So many lanes are kept for reuse, if their lists are no longer than this.
-const mostSpare, longestSpare = 4096, 64
+// Up to maxPooledLanes retired lanes are kept for reuse, if their waiting lists have no more
+// capacity than maxPooledLen.
+const maxPooledLanes, maxPooledLen = 4096, 64
 
 // keyLanes are the lanes of all keys, and the lists in which they wait for their turn.
 type keyLanes struct {
 	byKey map[string]*keyLane
 	// ready has the lanes whose first job needs only a slot, by that job's source.
 	ready [Sources]queue.Queue[*keyLane]
-	// behindSolo has those whose first job waits for the solo job that runs.
+	// behindSolo has the lanes whose first job is solo, and waits for the solo job that is running.
 	behindSolo []*keyLane
 	timers     queue.Heap[clock.Instant, *keyLane]
-	spare      []*keyLane
+	pool       []*keyLane
 	idle       idleKeys
 	paused     map[string]bool
-	// arrivals ranks the jobs unless they are ordered.
+	// arrivals is the counter that gives jobs their ranks, unless they are ordered.
 	arrivals uint64
 }
 
-// laneOf returns the lane of a key. The caller adds to it, and then calls advance.
+// laneOf returns the lane of a key, which it creates if need be. The caller must add to the lane,
+// and then call updateLane.
 func (s *Scheduler[M]) laneOf(key string, now clock.Instant) *keyLane {
 	if !s.cfg.Keys.Distinct && s.cfg.Keys.InUse() {
-		key = "" // What an earlier config has set aside is limited with the rest.
+		key = "" // Messages that an earlier config has set aside under their keys share the one lane.
 	}
 	l := s.keys.byKey[key]
 	if l == nil {
-		if last := len(s.keys.spare) - 1; last >= 0 {
-			l, s.keys.spare = s.keys.spare[last], s.keys.spare[:last]
+		if last := len(s.keys.pool) - 1; last >= 0 {
+			l, s.keys.pool = s.keys.pool[last], s.keys.pool[:last]
 		} else {
 			l = new(keyLane)
 		}
-		*l = keyLane{key: strings.Clone(key), waiting: l.waiting, wakeAt: clock.Never, paused: s.keys.paused[key]} // The key may be part of a message.
+		// The key is cloned because it may be a substring of a message, which it would keep alive.
+		*l = keyLane{key: strings.Clone(key), waiting: l.waiting, wakeAt: clock.Never, paused: s.keys.paused[key]}
 		s.keys.idle.recall(l, now)
 		s.keys.byKey[l.key] = l
 	}
 	if l.backlog() == 0 {
-		l.movedAt, l.gathersFrom, l.pace = now, now, l.pace.From(now)
+		l.movedAt, l.gathersFrom, l.rate = now, now, l.rate.From(now)
 	}
 	return l
 }
 
+// retire removes a lane that has no work. The lane is reused only if no list still holds it.
 func (s *Scheduler[M]) retire(l *keyLane, now clock.Instant) {
 	s.keys.idle.remember(l, &s.cfg.Keys, now)
 	delete(s.keys.byKey, l.key)
-	if l.retired = true; !l.inReady && !l.inUnread && !l.inSolo && !l.share.awaitsTurn && l.timers == 0 && len(s.keys.spare) < mostSpare && cap(l.waiting) <= longestSpare {
-		s.keys.spare = append(s.keys.spare, l)
+	if l.retired = true; !l.inReady && !l.inUnread && !l.inSolo && !l.share.awaitsTurn && l.timers == 0 && len(s.keys.pool) < maxPooledLanes && cap(l.waiting) <= maxPooledLen {
+		s.keys.pool = append(s.keys.pool, l)
 	}
 }
 
@@ -122,9 +127,9 @@ func (s *Scheduler[M]) nextRank(id ID) uint64 {
 	return s.keys.arrivals
 }
 
-// line puts a job into its lane, or takes it out. Of two copies of a message, the one
-// from a shelf goes first, since it knows more of the message's history.
-func (s *Scheduler[M]) line(id int32, in bool) {
+// setInLane puts a job into its lane's waiting list, or takes it out. Of two copies of a message, the
+// one from a shelf goes first, since it knows more of the message's history.
+func (s *Scheduler[M]) setInLane(id int32, in bool) {
 	e, step := &s.entries[id], 1
 	switch l := e.lane; {
 	case in:
@@ -135,7 +140,7 @@ func (s *Scheduler[M]) line(id int32, in bool) {
 			}
 		}
 		l.waiting = slices.Insert(l.waiting, i, id)
-	case l.waiting[0] == id && len(l.waiting) > longestSpare: // Or a batch would take quadratic time.
+	case l.waiting[0] == id && len(l.waiting) > maxPooledLen: // Shifting the list would take quadratic time for a batch.
 		l.waiting, step = l.waiting[1:], -1
 	default:
 		i := slices.Index(l.waiting, id)
@@ -162,26 +167,27 @@ func (s *Scheduler[M]) first(l *keyLane) *entry[M] {
 
 // gate is what a key's limits say of its next start.
 type gate struct {
-	// at is the earliest instant for it, and shut says that it must also wait for a call to end, or for a permit.
-	at   clock.Instant
-	shut bool
+	// at is the earliest instant of that start. blocked says that the start must also wait for an event,
+	// such as the end of a call or a permit.
+	at      clock.Instant
+	blocked bool
 }
 
-func (g gate) isOpen(now clock.Instant) bool { return !g.shut && g.at <= now }
+func (g gate) isOpen(now clock.Instant) bool { return !g.blocked && g.at <= now }
 
 func (s *Scheduler[M]) gateOf(l *keyLane, now clock.Instant) (g gate) {
 	k := &s.cfg.Keys
-	g.at, g.shut = max(l.breaker.OpenUntil, s.gathersUntil(l)), l.probing || k.Concurrency > 0 && l.running >= k.Concurrency
+	g.at, g.blocked = max(l.breaker.OpenUntil, s.gathersUntil(l)), l.probing || k.Concurrency > 0 && l.running >= k.Concurrency
 	if k.Interval > 0 {
-		g.at = max(g.at, l.pace.Allows(&k.Rules))
+		g.at = max(g.at, l.rate.Allows(&k.Rules))
 	}
 	switch {
 	case l.paused:
 		g.at = clock.Never
 	case k.Ordered:
-		g.at, g.shut = max(g.at, s.firstDue(l)), g.shut || l.running+l.settling > 0 || s.awaitsReplay(l)
+		g.at, g.blocked = max(g.at, s.firstDue(l)), g.blocked || l.running+l.settling > 0 || s.awaitsConsumer(l)
 	case k.Shared:
-		g.shut = g.shut || !l.hasPermit(&k.Rules, now)
+		g.blocked = g.blocked || !l.hasPermit(&k.Rules, now)
 	}
 	return g
 }
@@ -192,8 +198,9 @@ func (s *Scheduler[M]) isReady(l *keyLane, g gate, now clock.Instant) bool {
 	return e != nil && e.state == queued && g.isOpen(now) && (!e.solo || !s.soloRunning) && s.hasBatch(l, now)
 }
 
-// advance puts a lane that has changed into the lists that it belongs in, or retires it. l may be nil.
-func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
+// updateLane must follow each change of a lane. It puts the lane into the lists that it now belongs in,
+// or retires it. l may be nil.
+func (s *Scheduler[M]) updateLane(l *keyLane, now clock.Instant) {
 	if l == nil || l.retired {
 		return
 	}
@@ -201,13 +208,13 @@ func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
 		s.planSync(l, now)
 	}
 	if l.backlog() == 0 {
-		if l.endNewcomer(); l.jobs == 0 && l.share.isIdle() {
+		if l.uncountLane(); l.jobs == 0 && l.share.isIdle() {
 			s.retire(l, now)
 		}
 		return
 	}
 	g := s.gateOf(l, now)
-	s.replay.awaited = s.replay.awaited || s.awaitsReplay(l)
+	s.reset.awaited = s.reset.awaited || s.awaitsConsumer(l)
 	s.planReadBack(l, g, now)
 	switch e := s.first(l); {
 	case s.isReady(l, g, now):
@@ -216,7 +223,7 @@ func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
 			s.keys.ready[e.source].Push(l)
 		}
 		if s.batches() {
-			s.countNewcomer(l, e.source)
+			s.countLane(l, e.source)
 		}
 		return
 	case g.at > now:
@@ -225,18 +232,18 @@ func (s *Scheduler[M]) advance(l *keyLane, now clock.Instant) {
 		l.inSolo, s.keys.behindSolo = true, append(s.keys.behindSolo, l)
 	}
 	if !s.cfg.Keys.Shared || l.share.until != 0 || l.paused { // A lane that awaits its first grant is not known to be held up.
-		l.endNewcomer()
+		l.uncountLane()
 	}
 }
 
-func (l *keyLane) endNewcomer() {
-	if l.newcomerOf != nil {
-		l.newcomerOf.newcomers--
-		l.newcomerOf = nil
+func (l *keyLane) uncountLane() {
+	if l.countedFor != nil {
+		l.countedFor.countedLanes--
+		l.countedFor = nil
 	}
 }
 
-// wake has the lane advanced by the given instant.
+// wake sets a timer that updates the lane, no later than at.
 func (s *Scheduler[M]) wake(l *keyLane, at clock.Instant) {
 	if at < l.wakeAt {
 		l.wakeAt = at
@@ -245,13 +252,13 @@ func (s *Scheduler[M]) wake(l *keyLane, at clock.Instant) {
 	}
 }
 
-func (s *Scheduler[M]) ringTimers(now clock.Instant, p *Plan[M]) {
+func (s *Scheduler[M]) fireTimers(now clock.Instant, p *Plan[M]) {
 	for timers := &s.keys.timers; firstOf(timers) <= now; {
 		at, l := timers.Pop()
 		if l.timers--; at == l.wakeAt && !l.retired {
 			l.wakeAt = clock.Never
 			s.endLapsedCalls(l, now, p)
-			s.advance(l, now)
+			s.updateLane(l, now)
 		}
 	}
 }
@@ -264,12 +271,13 @@ func firstOf[T any](timers *queue.Heap[clock.Instant, T]) clock.Instant {
 	return at
 }
 
-// tidyReady leaves a lane that is ready at the front of each list that has one.
-func (s *Scheduler[M]) tidyReady(now clock.Instant) {
+// dropStaleReady removes lanes that are no longer ready from the front of each ready list. It first
+// updates the lanes that waited for a solo job, if that has ended.
+func (s *Scheduler[M]) dropStaleReady(now clock.Instant) {
 	if len(s.keys.behindSolo) > 0 && !s.soloRunning {
 		for _, l := range s.keys.behindSolo {
 			l.inSolo = false
-			s.advance(l, now)
+			s.updateLane(l, now)
 		}
 		s.keys.behindSolo = nil
 	}
@@ -280,7 +288,7 @@ func (s *Scheduler[M]) tidyReady(now clock.Instant) {
 				break
 			}
 			ready.Pop().inReady = false
-			s.advance(l, now)
+			s.updateLane(l, now)
 			s.offerSlots(now)
 		}
 	}
@@ -293,23 +301,24 @@ func (s *Scheduler[M]) startKeyed(source Source, now clock.Instant) int32 {
 	s.move(id, running)
 	e := &s.entries[id]
 	l.inReady, l.movedAt, e.startedAt = false, now, now
-	if l.endNewcomer(); s.batches() {
+	if l.uncountLane(); s.batches() {
 		s.startFollowers(l, id, now)
 	}
 	l.share.hasTurn = s.awaitingTurn.Len() == 0
 	if k.Interval > 0 {
-		l.pace = l.pace.After(&k.Rules, now)
+		l.rate = l.rate.After(&k.Rules, now)
 		l.share.starts = max(l.share.starts-1, 0)
 	}
 	if l.breaker.IsOpen() {
 		l.probing, l.share.mayProbe, e.probe = true, false, l.breaker.Probes+1
 	}
-	s.advance(l, now)
+	s.updateLane(l, now)
 	return id
 }
 
-// Called takes the verdict on a running job whose handler has returned, before the job leaves its
-// slot. It reports whether that has changed the key's breaker. A shared one changes in a sync.
+// Called takes the verdict on a running job whose handler has returned. It must come before the job
+// leaves its slot. It reports whether the key's breaker has changed. A shared breaker never changes
+// here, but in the next sync.
 func (s *Scheduler[M]) Called(j Job[M], v *limit.Verdict, now clock.Instant) (changed bool) {
 	e, k := s.entryOf(j), &s.cfg.Keys
 	if e == nil || e.lane == nil {
@@ -318,7 +327,7 @@ func (s *Scheduler[M]) Called(j Job[M], v *limit.Verdict, now clock.Instant) (ch
 	l, took := e.lane, now.Sub(e.startedAt)
 	l.callTime, l.lastCallTime, l.movedAt = min(took, l.lastCallTime), took, now
 	if v.Result == limit.Failed {
-		l.failure = &limit.Verdict{Key: strings.Clone(v.Key), Err: v.Err} // The key may be part of a message.
+		l.failure = &limit.Verdict{Key: strings.Clone(v.Key), Err: v.Err} // The key may be a substring of a message.
 	}
 	switch v.Probe = e.probe > 0; {
 	case k.Failures == 0:

@@ -51,10 +51,10 @@ type call struct {
 // modelWorker is a scheduler with what its driver is doing.
 type modelWorker struct {
 	*Scheduler[*held]
-	name   string
-	shelf  int
-	calls  []*call
-	chores []Chore[*held]
+	name     string
+	shelf    int
+	calls    []*call
+	storeOps []StoreOp[*held]
 }
 
 // keyHistory is what the limits of one key, in one worker or in all, are judged by.
@@ -103,7 +103,9 @@ func newWorld(t *rapid.T, keys Keys) *world {
 	return w
 }
 
-func (w *world) control() Control { return Control{CanStore: true, MaxRunning: 16, Lease: time.Minute} }
+func (w *world) control() Control {
+	return Control{CanStore: true, MaxAckPending: 16, Lease: time.Minute}
+}
 
 func (w *world) newWorker(name string, shelf int) *modelWorker {
 	s := &modelWorker{Scheduler: New[*held](w.cfg, w.control(), w.now), name: name, shelf: shelf}
@@ -155,7 +157,7 @@ func (w *world) deliver(s *modelWorker, leaseEnded bool) bool {
 	m := w.messages[i]
 	w.deliveries++
 	if m.unacked, m.astray, m.parked = true, s == nil, false; s != nil {
-		s.Arrived(&held{message: m, due: m.notBefore}, Arrival{Size: 1, RenewBy: clock.Never, Due: m.notBefore, Key: m.key, ID: m.id, Delivery: w.deliveries}, w.now)
+		s.Arrived(&held{message: m, due: m.notBefore}, Arrival{Size: 1, RenewBy: clock.Never, Due: m.notBefore, Key: m.key, ID: m.id, ConsumerSeq: w.deliveries}, w.now)
 	}
 	return true
 }
@@ -180,7 +182,7 @@ func (w *world) start(s *modelWorker) bool {
 	}
 	w.checkStart(s, j)
 	batch := s.Batch(nil)
-	if w.checkBatch(batch); j.Repeat {
+	if w.checkBatch(batch); j.Duplicate {
 		require.True(w.t, j.Msg.finished, "a message is skipped")
 		w.release(j.Msg)
 		s.Finished(j, w.now)
@@ -238,7 +240,7 @@ func (w *world) settleJob(s *modelWorker, j Job[*held], done bool) {
 	if done {
 		if m.finished = true; w.chance("the ack is lost", 8) {
 			m.astray = m.astray || m.from == Ref{}
-			s.Settled(j, w.now)
+			s.Unfinished(j, w.now)
 			return
 		}
 		w.release(m)
@@ -280,16 +282,16 @@ func (w *world) write(s *modelWorker, m *held, due clock.Instant) (ref Ref, stor
 	return ref, false, maybe
 }
 
-func (w *world) beginChores(s *modelWorker) {
-	for c, found := s.NextChore(w.now); found; c, found = s.NextChore(w.now) {
-		s.chores = append(s.chores, c)
+func (w *world) beginStoreOps(s *modelWorker) {
+	for c, found := s.NextStoreOp(w.now); found; c, found = s.NextStoreOp(w.now) {
+		s.storeOps = append(s.storeOps, c)
 	}
 }
 
-func (w *world) endChore(s *modelWorker, i int) {
-	c := s.chores[i]
-	s.chores = slices.Delete(s.chores, i, i+1)
-	switch s.ChoreEnded(c.Kind); c.Kind {
+func (w *world) endStoreOp(s *modelWorker, i int) {
+	c := s.storeOps[i]
+	s.storeOps = slices.Delete(s.storeOps, i, i+1)
+	switch s.StoreOpEnded(c.Kind); c.Kind {
 	case Write:
 		if ref, stored, maybe := w.write(s, c.Job.Msg, c.Job.Msg.due); stored {
 			s.Shelved(c.Job, ref, c.Job.Msg.due, w.now)
@@ -315,7 +317,7 @@ func (w *world) endChore(s *modelWorker, i int) {
 			m.parked, m.unacked = true, false
 			s.Finished(c.Job, w.now)
 		}
-	case Share:
+	case SyncLimits:
 		w.sync(s, c.Sync)
 	}
 }
@@ -352,6 +354,6 @@ func (w *world) tick(s *modelWorker) {
 	for _, j := range slices.Concat(p.Store, p.Nak) { // At a stop, or for a prefetch that has proved too large.
 		require.True(w.t, !w.cfg.Keys.Ordered || s.phase == stopped, "an ordered message is handed back")
 		j.Msg.astray = true
-		s.Settled(j, w.now)
+		s.Unfinished(j, w.now)
 	}
 }

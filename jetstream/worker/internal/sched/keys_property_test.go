@@ -21,11 +21,11 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			}
 		}
 	}
-	chore := func(t *rapid.T) {
+	storeOp := func(t *rapid.T) {
 		s := w.anyWorker()
-		if w.beginChores(s); len(s.chores) > 0 {
-			w.endChore(s, rapid.IntRange(0, len(s.chores)-1).Draw(t, "chore"))
-			w.beginChores(s)
+		if w.beginStoreOps(s); len(s.storeOps) > 0 {
+			w.endStoreOp(s, rapid.IntRange(0, len(s.storeOps)-1).Draw(t, "store op"))
+			w.beginStoreOps(s)
 		}
 	}
 	start := func(*rapid.T) { w.start(w.anyWorker()) }
@@ -36,7 +36,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 				more = w.deliver(s, w.chance("a lease has ended", 2))
 			}
 		},
-		"start": start, "start another": start, "progress": progress, "more progress": progress, "chore": chore, "another chore": chore,
+		"start": start, "start another": start, "progress": progress, "more progress": progress, "store op": storeOp, "another store op": storeOp,
 		"operate": w.operate,
 		"count":   func(*rapid.T) { w.count(w.workers[0]) },
 		"wait": func(t *rapid.T) {
@@ -87,8 +87,8 @@ func (w *world) step() (busy bool) {
 		for w.start(s) {
 			busy = true
 		}
-		for w.beginChores(s); len(s.chores) > 0; busy = true {
-			w.endChore(s, 0)
+		for w.beginStoreOps(s); len(s.storeOps) > 0; busy = true {
+			w.endStoreOp(s, 0)
 		}
 	}
 	return busy
@@ -111,7 +111,7 @@ func (w *world) finish() {
 	w.healthy = true
 	w.pause(nil)
 	for _, s := range w.workers {
-		s.Doubt(w.now) // No later delivery may come to show that the last has gone astray.
+		s.MarkOutOfStep(w.now) // No later delivery may come to show that the last has gone astray.
 	}
 	for steps, wasBusy := 0, true; ; steps++ {
 		require.Less(w.t, steps, 200*(len(w.messages)+100), "the workers never come to rest")
@@ -138,7 +138,7 @@ func (w *world) finish() {
 	}
 	require.Empty(w.t, w.shelves)
 	for _, s := range w.workers {
-		require.Zero(w.t, s.Held()+s.SetAside()+s.Sleeping()+s.sources[Consumer].newcomers+s.sources[Consumer].queued)
+		require.Zero(w.t, s.InHand()+s.ShelvedCount()+s.Sleeping()+s.sources[Consumer].countedLanes+s.sources[Consumer].queued)
 		require.Zero(w.t, s.sources[Shelf].queuedBytes)
 		require.Zero(w.t, len(s.keys.byKey)+s.keys.idle.len(), "an idle key is remembered")
 		require.GreaterOrEqual(w.t, s.Wanted(Consumer, w.now), w.cfg.Slots)

@@ -6,31 +6,34 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 )
 
-// An ordered job starts only when every earlier message of its key is finished. An earlier one
-// is in its lane, in memory or on a shelf, or else it has been delivered to someone unknown.
-// So nothing starts unless the worker is in step: it holds all that the consumer counts as unacked.
+// An ordered job starts only when every earlier message of its key is finished. An earlier message is
+// either in the key's lane, in memory or on a shelf, or it has been delivered and has not reached this
+// worker. The key of such a missing message is unknown.
+//
+// So nothing starts unless the worker is "in step": it holds every message that the consumer counts as unacked.
+// Whatever may have lost a delivery puts it out of step, until a count shows that none is missing.
 
 // consumerOrder is what is known of the consumer's deliveries as a whole.
 type consumerOrder struct {
 	outOfStep bool
-	// doubtedAt is when a delivery last went, or may have gone, unaccounted for.
-	doubtedAt clock.Instant
-	// lastDelivery is the consumer's sequence of the last delivery, which has arrived at deliveredAt.
+	// outOfStepAt is the last time that a delivery was lost, or may have been.
+	outOfStepAt clock.Instant
+	// lastDelivery is the consumer sequence of the last delivery, which arrived at Scheduler.deliveredAt.
 	lastDelivery uint64
 	// missing is how many deliveries to pull for while out of step.
 	missing int
-	// owed is how many deliveries are known to have gone astray, and have not come again.
-	owed int
+	// lostDeliveries counts the deliveries that are known to be lost, and have not been redelivered.
+	lostDeliveries int
 	// activeUntil is until when no other worker can be the active one.
 	activeUntil clock.Instant
 }
 
 // keyOrder is what keeps one key in order.
 type keyOrder struct {
-	// The ref of the rank waitsFor is not due before due.
+	// The ref whose rank is waitsFor must not start before due.
 	waitsFor uint64
 	due      clock.Instant
-	// finished is the last message that is.
+	// finished is the key's last finished message.
 	finished ID
 }
 
@@ -47,6 +50,7 @@ func (s *Scheduler[M]) firstDue(l *keyLane) clock.Instant {
 	return 0
 }
 
+// inOrder reports whether the order allows any job to start.
 func (s *Scheduler[M]) inOrder(now clock.Instant) bool {
 	return !s.cfg.Keys.Ordered || !s.order.outOfStep && now < s.order.activeUntil
 }
@@ -54,26 +58,28 @@ func (s *Scheduler[M]) inOrder(now clock.Instant) bool {
 // ActiveUntil says until when no other worker can be the active one of an ordered consumer.
 func (s *Scheduler[M]) ActiveUntil(until clock.Instant) { s.order.activeUntil = until }
 
-// Doubt says that a delivery may have gone astray, as with a broken link.
-func (s *Scheduler[M]) Doubt(now clock.Instant) {
+// MarkOutOfStep says that a delivery may have been lost, as with a broken link. It has no effect
+// unless the keys are ordered.
+func (s *Scheduler[M]) MarkOutOfStep(now clock.Instant) {
 	if s.cfg.Keys.Ordered {
-		s.order.outOfStep, s.order.doubtedAt = true, now
+		s.order.outOfStep, s.order.outOfStepAt = true, now
 	}
 }
 
+// followDelivery looks for a gap in the consumer sequences, which shows a lost delivery.
 func (s *Scheduler[M]) followDelivery(a *Arrival, now clock.Instant) {
-	s.followReplay(a, now)
+	s.followPosition(a, now)
 	o := &s.order
-	if a.Delivery != o.lastDelivery+1 {
-		s.Doubt(now)
+	if a.ConsumerSeq != o.lastDelivery+1 {
+		s.MarkOutOfStep(now)
 	}
-	if a.Delivery > o.lastDelivery {
-		o.owed += int(min(a.Delivery-o.lastDelivery-1, maxPull))
+	if a.ConsumerSeq > o.lastDelivery {
+		o.lostDeliveries += int(min(a.ConsumerSeq-o.lastDelivery-1, maxPull))
 	}
-	if a.Again {
-		o.owed = max(o.owed-1, 0)
+	if a.Redelivered {
+		o.lostDeliveries = max(o.lostDeliveries-1, 0)
 	}
-	o.lastDelivery, o.missing = a.Delivery, max(o.missing-1, 0)
+	o.lastDelivery, o.missing = a.ConsumerSeq, max(o.missing-1, 0)
 }
 
 // OutOfStep reports whether the driver must read the consumer's info, and call Counted.
@@ -92,32 +98,35 @@ func (s *Scheduler[M]) Unacked() iter.Seq[Job[M]] {
 	}
 }
 
-// Count is what an info of the consumer has shown.
+// Count is the result of comparing the consumer's info with the jobs of Unacked.
 type Count struct {
-	// Held is how many of its unacked messages are among those of Unacked, and Missing how many are not.
+	// Held is how many of the consumer's unacked messages are among those jobs, and Missing how many are not.
 	Held, Missing int
-	// LastDelivery is its count of deliveries, which may lag.
+	// LastDelivery is the consumer sequence of its last delivery. The info may lag behind the deliveries.
 	LastDelivery uint64
-	// Position is the last stream sequence that it has delivered, and Pending its count of the messages after that.
+	// Position is the last stream sequence that the consumer has delivered, and Pending its
+	// count of later messages.
 	Position, Pending uint64
-	Asked             clock.Instant
+	// Asked is when the info was requested.
+	Asked clock.Instant
 }
 
-// Counted brings the worker into step if it holds all unacked messages.
+// Counted puts the worker back in step if it holds all unacked messages.
 func (s *Scheduler[M]) Counted(c Count, now clock.Instant) {
 	o := &s.order
 	if !o.outOfStep {
 		return
 	}
 	if c.Held == 0 && s.deliveredAt < c.Asked {
-		o.owed, o.lastDelivery = c.Missing, max(o.lastDelivery, c.LastDelivery)
+		o.lostDeliveries, o.lastDelivery = c.Missing, max(o.lastDelivery, c.LastDelivery)
 	}
-	// A message in hand that the stream has removed would hide one that is missing. So
-	// those that are owed must come again, or their leases must have ended.
-	if !s.control.RemovesAny || now.Sub(o.doubtedAt) > s.control.Lease+longWait {
-		o.owed = 0
+	// If the stream has removed a message that the worker holds, the counts can match although another
+	// message is missing. Where the stream can do that, the lost deliveries must first come again, or
+	// their leases must have ended.
+	if !s.control.RemovesOutOfOrder || now.Sub(o.outOfStepAt) > s.control.Lease+longWait {
+		o.lostDeliveries = 0
 	}
-	if o.missing = max(c.Missing, o.owed); o.missing == 0 && c.Asked > o.doubtedAt {
+	if o.missing = max(c.Missing, o.lostDeliveries); o.missing == 0 && c.Asked > o.outOfStepAt {
 		if o.outOfStep = false; s.deliveredAt < c.Asked {
 			o.lastDelivery = max(o.lastDelivery, c.LastDelivery)
 		}

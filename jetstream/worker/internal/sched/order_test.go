@@ -24,16 +24,16 @@ func newInStep(t *testing.T, c Control) (s *Scheduler[string], x Job[string]) {
 }
 
 func deliverAs(s *Scheduler[string], key string, delivery uint64) {
-	s.Arrived(key, Arrival{RenewBy: clock.Never, Key: key, ID: ID{Sequence: delivery}, Delivery: delivery}, now)
+	s.Arrived(key, Arrival{RenewBy: clock.Never, Key: key, ID: ID{Sequence: delivery}, ConsumerSeq: delivery}, now)
 }
 
-func TestNothingOrderedStartsAfterADoubtUntilACountEndsIt(t *testing.T) {
+func TestNothingOrderedStartsOutOfStepUntilACountMatches(t *testing.T) {
 	for name, doubt := range map[string]func(*Scheduler[string], Job[string]){
-		"the link has broken":           func(s *Scheduler[string], _ Job[string]) { s.Doubt(now) },
-		"a delivery is skipped":         func(s *Scheduler[string], _ Job[string]) { deliverAs(s, "z", 4) },
-		"a new leader counts anew":      func(s *Scheduler[string], _ Job[string]) { deliverAs(s, "z", 2) },
-		"a fate may not have been kept": func(s *Scheduler[string], x Job[string]) { s.Settled(x, now) },
-		"a lease is lost":               func(s *Scheduler[string], x Job[string]) { s.Renewed([]Job[string]{x}, clock.Never, now) },
+		"the link has broken":      func(s *Scheduler[string], _ Job[string]) { s.MarkOutOfStep(now) },
+		"a delivery is skipped":    func(s *Scheduler[string], _ Job[string]) { deliverAs(s, "z", 4) },
+		"a new leader counts anew": func(s *Scheduler[string], _ Job[string]) { deliverAs(s, "z", 2) },
+		"a job ends unfinished":    func(s *Scheduler[string], x Job[string]) { s.Unfinished(x, now) },
+		"a lease is lost":          func(s *Scheduler[string], x Job[string]) { s.Renewed([]Job[string]{x}, clock.Never, now) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, x := newInStep(t, storing)
@@ -52,10 +52,10 @@ func TestNothingOrderedStartsAfterADoubtUntilACountEndsIt(t *testing.T) {
 
 func TestASkippedDeliveryIsAwaitedWhereARemovalCouldHideIt(t *testing.T) {
 	c := storing
-	c.RemovesAny = true
+	c.RemovesOutOfOrder = true
 	for name, end := range map[string]func(*Scheduler[string]) clock.Instant{
 		"it comes again": func(s *Scheduler[string]) clock.Instant {
-			s.Arrived("z", Arrival{RenewBy: clock.Never, Key: "z", ID: ID{Sequence: 3}, Delivery: 5, Again: true}, now)
+			s.Arrived("z", Arrival{RenewBy: clock.Never, Key: "z", ID: ID{Sequence: 3}, ConsumerSeq: 5, Redelivered: true}, now)
 			return now + 1
 		},
 		"its lease is over": func(*Scheduler[string]) clock.Instant { return now.Add(2 * c.Lease) },

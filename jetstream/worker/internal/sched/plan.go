@@ -2,14 +2,15 @@ package sched
 
 import "github.com/reprise-go/reprise/internal/clock"
 
-// Plan is what the driver must do with the passing of time.
+// Plan is what the driver must do after a Tick.
 type Plan[M comparable] struct {
 	// Renew has every job with a lease, if some lease needs attention. The driver answers with Renewed.
 	Renew []Job[M]
-	// Store has jobs to move to the retry stream, where they lose no attempt. The
-	// driver answers each with Settled or NotStored.
+	// Store has jobs to move to the retry stream, where they lose no attempt. The driver answers each
+	// with Unfinished or NotStored.
 	Store []Job[M]
-	// Nak has jobs to hand back to their consumer, which counts a delivery. The driver answers each with Settled.
+	// Nak has jobs to hand back to their consumer, which raises their delivery count. The driver
+	// answers each with Unfinished.
 	Nak []Job[M]
 	// Lapsed has running jobs whose shared permits may be another worker's by now. The driver ends their contexts.
 	Lapsed []Job[M]
@@ -33,7 +34,7 @@ func (s *Scheduler[M]) Deadline(now clock.Instant) clock.Instant {
 func (s *Scheduler[M]) Tick(now clock.Instant, p *Plan[M]) {
 	*p = Plan[M]{}
 	s.wakeSleepers(now)
-	s.ringTimers(now, p)
+	s.fireTimers(now, p)
 	s.keys.idle.sweep(now)
 	s.reviewLanes(now)
 	if now >= s.reviewAt {
@@ -66,13 +67,13 @@ func (s *Scheduler[M]) review(now clock.Instant, p *Plan[M]) {
 			s.SetPrefetch(Source(source), 0)
 		}
 	}
-	s.keepWaiting(now, func(id int32) bool {
-		switch e := &s.entries[id]; s.wayBack(e, e.spare && slowed[e.source]) {
+	s.filterWaiting(now, func(id int32) bool {
+		switch e := &s.entries[id]; s.handBackWayOf(e, e.speculative && slowed[e.source]) {
 		case byStore:
 			p.Store = append(p.Store, s.job(id))
 		case byNak:
 			p.Nak = append(p.Nak, s.job(id))
-			s.Doubt(now)
+			s.MarkOutOfStep(now)
 		case toShelf:
 			s.setAside(id)
 			return false
@@ -80,7 +81,7 @@ func (s *Scheduler[M]) review(now clock.Instant, p *Plan[M]) {
 			s.leaveRef(id, e.ref, e.due, now)
 			return false
 		case stays:
-			if end := e.arrived.Add(s.control.patience()); e.spare && end > now {
+			if end := e.arrived.Add(s.control.maxPrefetchWait()); e.speculative && end > now {
 				s.reviewAt = min(s.reviewAt, end)
 			}
 			return true
@@ -90,29 +91,33 @@ func (s *Scheduler[M]) review(now clock.Instant, p *Plan[M]) {
 	})
 }
 
-// slowedSources reports which sources have a spare job that has run out of patience.
+// slowedSources reports which sources have a speculative job that has waited for maxPrefetchWait.
 func (s *Scheduler[M]) slowedSources(now clock.Instant) (slowed [Sources]bool) {
 	for i := range s.entries {
-		if e := &s.entries[i]; e.state == queued && e.spare && now.Sub(e.arrived) >= s.control.patience() {
+		if e := &s.entries[i]; e.state == queued && e.speculative && now.Sub(e.arrived) >= s.control.maxPrefetchWait() {
 			slowed[e.source] = true
 		}
 	}
 	return slowed
 }
 
-type way uint8
+// handBackWay is how a queued job leaves the worker without a call of its handler.
+type handBackWay uint8
 
 const (
-	stays way = iota
+	stays handBackWay = iota
 	byStore
 	byNak
 	toShelf
-	byRef // It is on a shelf already.
+	byRef // It is on a shelf already, so only its ref is kept.
 )
 
-// wayBack says how a queued job leaves without a call of its handler, if it does. Only a stop, or a
-// standby whose retry stream refuses it, may cost a message one of a limited number of attempts.
-func (s *Scheduler[M]) wayBack(e *entry[M], surplus bool) way {
+// handBackWayOf says whether a queued job is handed back, and how. surplus says that the job is part of
+// a prefetch that has proved too large.
+//
+// A NAK costs the message an attempt. If attempts are limited, a delivery is therefore NAKed only at a
+// stop, or by a standby that cannot move it to the retry stream.
+func (s *Scheduler[M]) handBackWayOf(e *entry[M], surplus bool) handBackWay {
 	forOthers := s.control.Standby && e.source != Consumer || s.displaced(e)
 	switch {
 	case e.source == Shelf && s.phase == stopped:
@@ -123,7 +128,7 @@ func (s *Scheduler[M]) wayBack(e *entry[M], surplus bool) way {
 		return toShelf
 	case s.canStore(e):
 		return byStore
-	case e.last:
+	case e.atMaxDeliver:
 		return stays
 	case s.phase == stopped, e.source == Rescue, !s.control.AttemptsLimited:
 		return byNak

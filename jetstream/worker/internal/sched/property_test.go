@@ -80,7 +80,7 @@ func (m *model) arrive(t *rapid.T) {
 	for range rapid.IntRange(1, 4).Draw(t, "count") {
 		d := &delivery{source: source, last: source == Consumer && rapid.IntRange(0, 5).Draw(t, "last") == 0}
 		m.all = append(m.all, d)
-		m.s.Arrived(d, Arrival{Source: source, Size: 1, Last: d.last, RenewBy: m.now.Add(time.Second)}, m.now)
+		m.s.Arrived(d, Arrival{Source: source, Size: 1, AtMaxDeliver: d.last, RenewBy: m.now.Add(time.Second)}, m.now)
 	}
 	if source == Consumer {
 		m.deliveredAt = m.now
@@ -98,8 +98,8 @@ func (m *model) start(t *rapid.T) {
 	require.False(t, m.ended, "a start after the end")
 	require.False(t, m.paused(), "a start in a pause")
 	require.Less(t, len(running), m.cfg.Slots)
-	if m.control.MaxRunning > 0 {
-		require.Less(t, len(running), m.control.MaxRunning)
+	if m.control.MaxAckPending > 0 {
+		require.Less(t, len(running), m.control.MaxAckPending)
 	}
 	require.False(t, j.Solo && slices.ContainsFunc(running, func(r *delivery) bool { return r.job.Solo }), "two solo jobs")
 	switch {
@@ -158,7 +158,7 @@ func (m *model) readControl(c Control) {
 }
 
 func (m *model) settle(d *delivery) {
-	m.s.Settled(d.job, m.now)
+	m.s.Unfinished(d.job, m.now)
 	m.end(d)
 }
 
@@ -172,7 +172,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		"settle": func(t *rapid.T) { m.settle(m.pick(t, inSlot, offSlot, toStore, toNak)) },
 		"settle again": func(t *rapid.T) {
 			if d := m.pick(t, gone); d.job.Msg != nil {
-				m.s.Settled(d.job, m.now) // As a stuck handler does after the end.
+				m.s.Unfinished(d.job, m.now) // As a stuck handler does after the end.
 			}
 		},
 		"leave the slot": func(t *rapid.T) {
@@ -192,7 +192,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 		},
 		"control": func(t *rapid.T) {
 			c := Control{
-				MaxRunning: rapid.IntRange(-1, 3).Draw(t, "limit"), CanStore: rapid.Bool().Draw(t, "store"), AttemptsLimited: rapid.Bool().Draw(t, "limited"),
+				MaxAckPending: rapid.IntRange(-1, 3).Draw(t, "limit"), CanStore: rapid.Bool().Draw(t, "store"), AttemptsLimited: rapid.Bool().Draw(t, "limited"),
 				Standby: rapid.IntRange(0, 2).Draw(t, "standby") == 0, Lease: 4 * time.Second,
 			}
 			if c.Displaced = c.Standby && rapid.Bool().Draw(t, "displaced"); rapid.IntRange(0, 3).Draw(t, "pause") == 0 {
@@ -229,7 +229,7 @@ func (m *model) stopActions() map[string]func(*rapid.T) {
 
 func (m *model) check(t *rapid.T) {
 	held := len(m.all) - len(m.at(gone))
-	require.Equal(t, held, m.s.Held())
+	require.Equal(t, held, m.s.InHand())
 	require.Len(t, m.at(inSlot), m.s.Running())
 	require.Equal(t, m.pullsEnded && held == 0, m.s.Done())
 	require.False(t, slices.ContainsFunc(m.all, func(d *delivery) bool { return d.starts > 1 || d.settlings > 1 }), "a delivery is run or settled twice")

@@ -8,15 +8,18 @@ import (
 )
 
 const (
-	// maxReading keeps the answers, of up to max_payload each, far below what a server buffers for a connection.
+	// maxReading is how many reads may be under way at once. It keeps the answers, of up to max_payload
+	// each, far below what a server buffers for a connection.
 	maxReading = 16
-	// A key reads ahead what it could start within shortWait, up to maxDepth, unless its gate stays
-	// closed for readAheadTime. All keys together read ahead so many messages and bytes.
-	maxDepth, readAheadTime         = 32, 250 * time.Millisecond
+	// A key reads ahead as many messages as it could start within shortWait, and at most maxDepth. It
+	// reads none ahead while its gate stays closed for readAheadTime or longer.
+	maxDepth, readAheadTime = 32, 250 * time.Millisecond
+	// These bound what all keys together have read ahead.
 	maxReadAhead, maxReadAheadBytes = 1024, 8 << 20
 )
 
-// planReadBack has a lane wait for a read if it needs one. If it must wait long, it gives up what it has read ahead.
+// planReadBack queues a lane for a read if it needs one. A lane whose gate stays closed for long drops
+// the messages that it has read ahead, and keeps only their refs.
 func (s *Scheduler[M]) planReadBack(l *keyLane, g gate, now clock.Instant) {
 	if l.readBack > 0 && g.at.Sub(now) >= 2*readAheadTime {
 		for _, id := range slices.Clone(l.waiting) {
@@ -37,21 +40,23 @@ func (s *Scheduler[M]) needsRead(l *keyLane, g gate, now clock.Instant) bool {
 		return false
 	case g.isOpen(now) && (s.first(l) == nil || s.batchNeedsRead(l, now)):
 		return true
-	case g.at.Sub(now) >= readAheadTime || g.shut && l.running+l.settling == 0 || l.order.due > now:
+	case g.at.Sub(now) >= readAheadTime || g.blocked && l.running+l.settling == 0 || l.order.due > now:
 		return false
 	case d.queued >= maxReadAhead || d.queuedBytes >= maxReadAheadBytes:
 		return false
 	}
-	soon := int(shortWait / max(s.paceOf(l, g, now), shelfPace))
+	soon := int(shortWait / max(s.startInterval(l, g, now), shelfInterval))
 	if l.lastCallTime == 0 {
-		soon = 0 // Nothing is known of it, and thousands of keys may wake at once.
+		soon = 0 // The key's speed is unknown, and thousands of keys may wake at once.
 	}
-	return l.readBack < max(min(s.room(l)+soon, maxDepth), s.batchSize(l))
+	return l.readBack < max(min(s.freeCalls(l)+soon, maxDepth), s.batchSize(l))
 }
 
-// nextRead takes the next ref of the lane whose turn it is, and holds its place with a job that has no message yet.
+// nextRead takes the first ref of the next lane that needs a read. A job without a message keeps the
+// ref's place in the lane until the read is answered.
 func (s *Scheduler[M]) nextRead(now clock.Instant) (id int32, found bool) {
-	// What is read back waits behind few others, and so does what comes after it.
+	// Few lanes may be ready with a message from a shelf, so that a lane that joins them does
+	// not wait long for a slot.
 	ready := s.keys.ready[Shelf].Len()
 	enough := ready >= max(min(s.cfg.Slots, maxReadAhead), maxReading) || ready > s.freeSlots() && s.sources[Shelf].queuedBytes >= maxReadAheadBytes
 	if s.phase != working || s.shelves.reading >= maxReading || enough || s.sleepersFull() {
@@ -64,18 +69,19 @@ func (s *Scheduler[M]) nextRead(now clock.Instant) (id int32, found bool) {
 			id = s.add(entry[M]{source: Shelf, lane: l, rank: rank, id: ref.ID, ref: ref, arrived: now})
 			s.move(id, reading)
 		}
-		// A lane keeps its turn until it has its batch, or many would each hold a part of one.
+		// A lane keeps its turn until its whole batch is being read. Otherwise many lanes would
+		// each hold a part of a batch.
 		if !found || !s.batchNeedsRead(l, now) {
 			s.shelves.unread.Pop().inUnread = false
 		}
-		if s.advance(l, now); found {
+		if s.updateLane(l, now); found {
 			return id, true
 		}
 	}
 	return 0, false
 }
 
-// takeRef removes the first ref of a lane, and its copies from writes that were repeated.
+// takeRef removes the first ref of a lane, together with the duplicates that repeated writes have left.
 func (s *Scheduler[M]) takeRef(l *keyLane) (rank uint64, ref Ref) {
 	rank, ref = l.refs.First()
 	for next := ref; next == ref; _, next = l.refs.First() {
@@ -92,7 +98,7 @@ func (s *Scheduler[M]) ReadBack(j Job[M], m M, size int, now clock.Instant) {
 	if e := s.entryOf(j); e != nil && e.outdated {
 		s.Shelved(j, e.ref, 0, now)
 	} else if e != nil {
-		s.sources[Shelf].queuedBytes += size // It has been counted with none.
+		s.sources[Shelf].queuedBytes += size // The job was counted with a size of 0.
 		e.msg, e.size = m, size
 		s.queueAgain(j.id, now)
 	}

@@ -44,7 +44,7 @@ func TestSourcesTakeTurns(t *testing.T) {
 	for range 5 {
 		j := start(t, s)
 		order += j.Msg
-		s.Settled(j, now)
+		s.Unfinished(j, now)
 	}
 	assert.Equal(t, "axbyc", order)
 }
@@ -53,7 +53,7 @@ func TestARetryThatMustWaitHoldsUpNoOtherJob(t *testing.T) {
 	s := New[string](Config{Slots: 1}, Control{Standby: true}, now)
 	arrive(s, Due, 1, "x")
 	arrive(s, Consumer, 1, "a", "b")
-	s.Settled(start(t, s), now)
+	s.Unfinished(start(t, s), now)
 	assert.Equal(t, "b", start(t, s).Msg)
 }
 
@@ -73,7 +73,7 @@ func TestPrefetchIsToppedUpFromHalfAndBoundedInBytes(t *testing.T) {
 	s := New[string](Config{Slots: 1, Prefetch: 4}, storing, now)
 	assert.Equal(t, 4, s.Wanted(Consumer, now))
 	arrive(s, Consumer, 1, "a", "b", "c", "d")
-	s.Settled(start(t, s), now)
+	s.Unfinished(start(t, s), now)
 	assert.Zero(t, s.Wanted(Consumer, now))
 	start(t, s)
 	assert.Equal(t, 2, s.Wanted(Consumer, now))
@@ -92,7 +92,7 @@ func TestNothingStartsWhileTooMuchIsBeingSettled(t *testing.T) {
 		}
 		arrive(s, Consumer, size, "next")
 		assert.False(t, s.CanStart(now), "%d jobs", jobs)
-		s.Settled(last, now)
+		s.Unfinished(last, now)
 		assert.True(t, s.CanStart(now), "%d jobs", jobs)
 	}
 }
@@ -155,7 +155,7 @@ func TestAShorterLeaseIsLookedAtAtOnce(t *testing.T) {
 }
 
 func TestAPrefetchThatCannotGoBackLeavesRoomForOtherWorkers(t *testing.T) {
-	s := New[string](Config{Slots: 1}, Control{AttemptsLimited: true, MaxRunning: 1000}, now)
+	s := New[string](Config{Slots: 1}, Control{AttemptsLimited: true, MaxAckPending: 1000}, now)
 	s.SetPrefetch(Consumer, 8000)
 	assert.Equal(t, 250, s.Wanted(Consumer, now))
 }

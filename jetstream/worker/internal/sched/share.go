@@ -8,50 +8,53 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
 )
 
-// Under shared limits a key starts only what its last sync has granted: permits for calls at
-// one time, a span of the key's rate, and the breaker's probe. A worker gives back at once
-// what it cannot use, and nothing tells it of what others give back, so it asks again.
+// Under shared limits, a key starts only what its last sync has granted. A sync is one update of the
+// key's record in the retry stream. It can grant permits for concurrent calls, a number of starts of the
+// key's rate, and the breaker's probe. A worker gives back at once what it cannot use. Nothing tells it
+// when other workers give something back, so it polls.
 //
-// Thousands of keys can have a backlog on a shelf, and wait only for a slot. So they take turns
-// to ask, and no more of them have a turn than could start soon.
+// Thousands of keys can have a backlog on a shelf and be waiting only for a slot. Such keys take turns
+// to sync, and no more of them have a turn than could start soon.
 const (
 	maxSyncing = 64
-	// A key that has too few permits asks again after a pause that doubles. One that has
-	// enough looks every lookEvery for others that want some, and at the breaker.
+	// A key that has too few permits syncs again after a pause that doubles from firstPause to longestPause. A key
+	// that has enough syncs every lookEvery, to see whether other workers want permits or have opened the breaker.
 	firstPause, longestPause, lookEvery = 4 * time.Millisecond, 64 * time.Millisecond, 200 * time.Millisecond
-	// syncRest is the pause after a sync has failed.
-	syncRest = 250 * time.Millisecond
-	// reserveAhead is how much of its rate a key reserves at once. However late the
-	// grant comes, it is good for leastWindow.
+	// syncBackoff is the pause after a sync has failed.
+	syncBackoff = 250 * time.Millisecond
+	// reserveAhead is the span of its rate that a key reserves at once. However late a grant arrives,
+	// its starts can be used for at least leastWindow.
 	reserveAhead, leastWindow = 100 * time.Millisecond, 10 * time.Millisecond
 )
 
-// share is a key's part in its shared limits.
+// share is what this worker has been granted of a key's shared limits, and the state of its syncs.
 type share struct {
 	held, usable int
-	// starts are reserved until windowEnd.
+	// starts is how many reserved starts are left. They expire at windowEnd.
 	starts    int
 	windowEnd clock.Instant
 	mayProbe  bool
-	// until is when the grant ends, or 0 before the first. listed says that the shared state may have an entry of ours.
-	until  clock.Instant
-	listed bool
+	// until is when the grant ends, or 0 before the first grant. hasEntry says that the shared state may
+	// have an entry for this worker.
+	until    clock.Instant
+	hasEntry bool
 
+	// verdicts are those that the next sync will report.
 	verdicts []limit.Verdict
-	// urgent says that one of those must be shared at once, and halted that nothing starts until then.
+	// urgent says that the next sync must be at once. halted says that nothing starts until it is answered.
 	urgent, halted bool
 
-	// hasTurn says that the key may ask and start. awaitsTurn says that it is in the queue for that.
+	// hasTurn says that the key may sync and start. awaitsTurn says that it is in Scheduler.awaitingTurn.
 	hasTurn, awaitsTurn bool
 
 	syncing bool
 	// wanted is how many permits the last sync has asked for.
-	wanted                     int
-	pause                      time.Duration
-	lookAt, renewAt, restUntil clock.Instant
+	wanted                        int
+	pause                         time.Duration
+	lookAt, renewAt, backoffUntil clock.Instant
 }
 
-func (sh *share) isIdle() bool { return !sh.syncing && !sh.listed && !sh.urgent }
+func (sh *share) isIdle() bool { return !sh.syncing && !sh.hasEntry && !sh.urgent }
 
 // Sync is a request to the shared state of a key.
 type Sync struct {
@@ -61,7 +64,7 @@ type Sync struct {
 }
 
 func (l *keyLane) hasStarts(now clock.Instant) bool {
-	return l.share.starts > 0 && l.pace.Next(now) < l.share.windowEnd
+	return l.share.starts > 0 && l.rate.Next(now) < l.share.windowEnd
 }
 
 func (l *keyLane) hasPermit(r *limit.Rules, now clock.Instant) bool {
@@ -70,6 +73,7 @@ func (l *keyLane) hasPermit(r *limit.Rules, now clock.Instant) bool {
 		(r.Concurrency == 0 || l.running < sh.usable) && (r.Interval == 0 || l.hasStarts(now))
 }
 
+// noteVerdict keeps a verdict for the next sync. Of consecutive successes it keeps only the first.
 func (l *keyLane) noteVerdict(v *limit.Verdict) {
 	sh := &l.share
 	sh.halted = sh.halted || v.Probe || v.Result == limit.Failed
@@ -93,7 +97,7 @@ func (s *Scheduler[M]) requestOf(l *keyLane, now clock.Instant) limit.Request {
 	if k.Interval > 0 && req.Waiting > 0 {
 		starts := min(s.callsWaiting(l, now), int(max(reserveAhead/k.Interval, 1)))
 		req.Waiting, req.Reserved = min(req.Waiting, starts), l.hasStarts(now)
-		// What it reserves and cannot use is lost to all workers.
+		// Starts that a worker reserves and cannot use are lost to all workers.
 		if req.SlowCalls = l.lastCallTime == 0 || l.callTime > k.Interval; req.SlowCalls || s.awaitingTurn.Len() > 0 {
 			starts = min(req.Waiting, max(s.freeSlots(), 1), s.cfg.Slots-l.running)
 		}
@@ -107,10 +111,10 @@ func (s *Scheduler[M]) requestOf(l *keyLane, now clock.Instant) limit.Request {
 	return req
 }
 
-// planSync has a lane wait for a sync, now or at the time when it needs one.
+// planSync queues a lane for a sync if it needs one now, and otherwise sets a timer for when it will.
 func (s *Scheduler[M]) planSync(l *keyLane, now clock.Instant) {
 	sh := &l.share
-	if sh.listed && now < sh.until {
+	if sh.hasEntry && now < sh.until {
 		s.wake(l, sh.until)
 	}
 	if !sh.hasTurn && l.backlog() > 0 {
@@ -125,7 +129,7 @@ func (s *Scheduler[M]) planSync(l *keyLane, now clock.Instant) {
 		return
 	}
 	at := s.syncDue(l, now)
-	if at = max(at, sh.restUntil); at > now {
+	if at = max(at, sh.backoffUntil); at > now {
 		s.wake(l, at)
 		return
 	}
@@ -133,26 +137,27 @@ func (s *Scheduler[M]) planSync(l *keyLane, now clock.Instant) {
 	s.unsynced.Push(l)
 }
 
+// syncDue returns when a lane needs its next sync.
 func (s *Scheduler[M]) syncDue(l *keyLane, now clock.Instant) clock.Instant {
 	k, sh, req, at := &s.cfg.Keys, &l.share, s.requestOf(l, now), clock.Never
-	if sh.listed {
+	if sh.hasEntry {
 		at = sh.renewAt
 	}
 	mayStart := (k.Concurrency == 0 || sh.usable > 0 && (!req.SlowCalls || sh.usable > l.running)) && (!l.breaker.IsOpen() || sh.mayProbe)
 	switch {
-	case sh.urgent, req.Keep < sh.held, sh.listed && req.Running+req.Waiting == 0:
+	case sh.urgent, req.Keep < sh.held, sh.hasEntry && req.Running+req.Waiting == 0:
 		return now
 	case req.Waiting == 0:
 		return at // If its breaker is open, the lane wakes for the probe.
 	case now >= sh.until, min(req.Running+req.Waiting, k.Concurrency) > sh.wanted, mayStart && req.Starts > 0:
 		return now
-	case req.Reserved && mayStart: // It has nothing to learn until it starts.
-		return min(at, max(sh.lookAt, l.pace.Allows(&k.Rules)))
+	case req.Reserved && mayStart: // A sync would tell it nothing new before its reserved start.
+		return min(at, max(sh.lookAt, l.rate.Allows(&k.Rules)))
 	}
 	return min(at, sh.lookAt)
 }
 
-// giveTurns lets the next keys ask for grants, while few others are on their way to a slot.
+// giveTurns lets more keys sync, as long as few others are syncing, reading back or waiting for a slot.
 func (s *Scheduler[M]) giveTurns(now clock.Instant) {
 	onTheirWay := func() int {
 		return s.unsynced.Len() + s.syncing + s.shelves.unread.Len() + s.shelves.reading + s.keys.ready[Shelf].Len()
@@ -160,7 +165,7 @@ func (s *Scheduler[M]) giveTurns(now clock.Instant) {
 	for s.awaitingTurn.Len() > 0 && s.phase == working && onTheirWay() < max(min(s.cfg.Slots, maxSyncing), maxReading) {
 		l := s.awaitingTurn.Pop()
 		l.share.awaitsTurn, l.share.hasTurn = false, true
-		s.advance(l, now)
+		s.updateLane(l, now)
 	}
 }
 
@@ -178,10 +183,10 @@ func (s *Scheduler[M]) nextSync(now clock.Instant) *Sync {
 func (s *Scheduler[M]) Synced(sync *Sync, g *limit.Grant, now clock.Instant) {
 	l, sh := sync.lane, &sync.lane.share
 	sh.syncing, sh.halted = false, sh.halted && sh.urgent
-	sh.held, sh.usable, sh.listed, sh.until = g.Held, g.Usable, g.Listed, g.Until
+	sh.held, sh.usable, sh.hasEntry, sh.until = g.Held, g.Usable, g.HasEntry, g.Until
 	l.breaker, sh.mayProbe = g.Breaker, g.MayProbe && !l.probing && !sh.halted
 	if g.Starts > 0 {
-		sh.starts, l.pace = g.Starts, limit.Pace(g.From)
+		sh.starts, l.rate = g.Starts, limit.RateState(g.From)
 		sh.windowEnd = max(g.From.Add(time.Duration(g.Starts)*s.cfg.Keys.Interval), now.Add(leastWindow))
 	}
 	sh.renewAt, sh.lookAt = now.Add(max(g.Until.Sub(now)/3, firstPause)), now.Add(lookEvery)
@@ -191,19 +196,19 @@ func (s *Scheduler[M]) Synced(sync *Sync, g *limit.Grant, now clock.Instant) {
 	} else {
 		sh.pause = 0
 	}
-	s.advance(l, now)
+	s.updateLane(l, now)
 	s.offerSlots(now)
 }
 
 // NotSynced answers a Sync that has failed. The key keeps to what it was last granted.
 func (s *Scheduler[M]) NotSynced(sync *Sync, now clock.Instant) {
 	l, sh := sync.lane, &sync.lane.share
-	sh.syncing, sh.restUntil, sh.renewAt = false, now.Add(syncRest), now
-	sh.verdicts, sh.urgent, sh.listed = slices.Concat(sync.Verdicts, sh.verdicts), true, true
+	sh.syncing, sh.backoffUntil, sh.renewAt = false, now.Add(syncBackoff), now
+	sh.verdicts, sh.urgent, sh.hasEntry = slices.Concat(sync.Verdicts, sh.verdicts), true, true
 	if l.jobs+l.refs.Len() == 0 && now >= sh.until || s.phase >= stopped && l.running == 0 {
-		l.share = share{restUntil: sh.restUntil, awaitsTurn: sh.awaitsTurn} // Its entry ends by itself.
+		l.share = share{backoffUntil: sh.backoffUntil, awaitsTurn: sh.awaitsTurn} // Give up. The worker's entry expires by itself.
 	}
-	s.advance(l, now)
+	s.updateLane(l, now)
 }
 
 // endLapsedCalls ends the calls of a key whose permits may have gone to another worker.

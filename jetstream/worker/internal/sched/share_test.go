@@ -13,7 +13,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker/internal/limit"
 )
 
-// sharing is a scheduler whose chores all succeed at once, with no other worker.
+// sharing is a scheduler whose store operations all succeed at once, with no other worker.
 type sharing struct {
 	*Scheduler[string]
 	now    clock.Instant
@@ -32,14 +32,14 @@ func (s *sharing) shelve(key string, n int) {
 	}
 }
 
-func (s *sharing) doChores() {
-	for c, found := s.NextChore(s.now); found; c, found = s.NextChore(s.now) {
+func (s *sharing) doStoreOps() {
+	for c, found := s.NextStoreOp(s.now); found; c, found = s.NextStoreOp(s.now) {
 		s.do(c)
 	}
 }
 
-func (s *sharing) do(c Chore[string]) {
-	if s.ChoreEnded(c.Kind); c.Kind == Read {
+func (s *sharing) do(c StoreOp[string]) {
+	if s.StoreOpEnded(c.Kind); c.Kind == Read {
 		s.ReadBack(c.Job, c.Ref.Queue.Value().Key, 1, s.now)
 		return
 	}
@@ -57,7 +57,7 @@ func TestFewOfManyWaitingKeysAskForPermitsAndAllGetATurn(t *testing.T) {
 	for i := range keys {
 		s.shelve(strconv.Itoa(i), 3)
 	}
-	s.doChores()
+	s.doStoreOps()
 	assert.LessOrEqual(t, len(s.grants), 2*maxReading)
 
 	started := map[string]bool{}
@@ -67,7 +67,7 @@ func TestFewOfManyWaitingKeysAskForPermitsAndAllGetATurn(t *testing.T) {
 		require.False(t, started[j.Msg], "a key has a second turn before another has its first")
 		started[j.Msg] = true
 		s.Finished(j, s.now)
-		s.doChores()
+		s.doStoreOps()
 	}
 }
 
@@ -77,7 +77,7 @@ func TestSlowKeyReservesOnlyTheStartsThatItHasPermitsFor(t *testing.T) {
 	for range 50 {
 		s.ControlRead(Control{Lease: time.Minute}, s.now)
 		s.Tick(s.now, new(Plan[string]))
-		s.doChores()
+		s.doStoreOps()
 		s.Start(s.now)
 		s.now = s.now.Add(time.Millisecond)
 	}
@@ -91,15 +91,15 @@ func TestSlowKeyReservesOnlyTheStartsThatItHasPermitsFor(t *testing.T) {
 func TestAPermitThatIsBeingGivenBackStartsNothing(t *testing.T) {
 	s := newSharing(4, limit.Rules{Concurrency: 2, Burst: 1})
 	deliverAs(s.Scheduler, "a", 1)
-	s.doChores()
+	s.doStoreOps()
 	s.Finished(start(t, s.Scheduler), s.now)
-	giveBack, _ := s.NextChore(s.now)
-	require.Equal(t, Share, giveBack.Kind)
+	giveBack, _ := s.NextStoreOp(s.now)
+	require.Equal(t, SyncLimits, giveBack.Kind)
 	require.Zero(t, giveBack.Sync.Keep)
 
 	deliverAs(s.Scheduler, "a", 2)
 	assert.False(t, s.CanStart(s.now))
 	s.do(giveBack)
-	s.doChores()
+	s.doStoreOps()
 	assert.True(t, s.CanStart(s.now))
 }

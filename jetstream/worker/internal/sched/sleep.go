@@ -11,16 +11,17 @@ type sleeper struct {
 	job int32
 }
 
-// Keep has a started job wait in memory until due, under its lease, as m from now on.
-// A write that has failed may have left a copy on a shelf, at maybe, unless that is zero.
+// Keep has a started job wait in memory until due, under its lease. m replaces the job's message. If a
+// failed write may have left a copy on a shelf, maybe is its ref. Otherwise maybe is zero.
 func (s *Scheduler[M]) Keep(j Job[M], m M, maybe Ref, due, now clock.Instant) {
 	e := s.entryOf(j)
 	if e == nil {
 		return
 	}
 	s.move(j.id, returning)
-	// The shelf's copy of a message that is kept has an older history.
-	e.msg, e.due, e.spare, e.early, e.unstorable = m, due, false, false, e.source == Shelf
+	// A job from a shelf is marked unstorable, so that it is not dropped for the copy on the
+	// shelf, whose history is older.
+	e.msg, e.due, e.speculative, e.early, e.unstorable = m, due, false, false, e.source == Shelf
 	if maybe != (Ref{}) && e.undone {
 		s.Shelved(j, maybe, due, now)
 		return
@@ -28,12 +29,12 @@ func (s *Scheduler[M]) Keep(j Job[M], m M, maybe Ref, due, now clock.Instant) {
 	s.rejoin(j.id, now)
 	if maybe != (Ref{}) {
 		s.addRef(e.lane, e.rank, maybe)
-		s.advance(e.lane, now)
+		s.updateLane(e.lane, now)
 	}
 	s.offerSlots(now)
 }
 
-// rejoin sends a job to the back of its lane, unless the lane is ordered.
+// rejoin sends a job to the back of its lane. In an ordered lane it keeps its place.
 func (s *Scheduler[M]) rejoin(id int32, now clock.Instant) {
 	if e := &s.entries[id]; e.lane != nil {
 		if e.rank = s.nextRank(e.id); e.lane.backlog() == 0 && !s.cfg.Keys.Ordered {
@@ -43,7 +44,8 @@ func (s *Scheduler[M]) rejoin(id int32, now clock.Instant) {
 	s.queueAgain(id, now)
 }
 
-// queueAgain queues a job that has left the queue, or has it sleep until it is due. It drops one that is undone.
+// queueAgain queues a job that has left the queue, or puts it to sleep if it is not due. A job that a
+// reset has undone is dropped.
 func (s *Scheduler[M]) queueAgain(id int32, now clock.Instant) {
 	e := &s.entries[id]
 	if e.undone {
@@ -66,7 +68,7 @@ func (s *Scheduler[M]) queueAgain(id int32, now clock.Instant) {
 	if e.isDelivery() && e.lane != nil {
 		s.shelves.reviewAt = min(s.shelves.reviewAt, now.Add(shortWait))
 	}
-	s.advance(e.lane, now)
+	s.updateLane(e.lane, now)
 }
 
 func (s *Scheduler[M]) wakeSleepers(now clock.Instant) {
@@ -78,7 +80,7 @@ func (s *Scheduler[M]) wakeSleepers(now clock.Instant) {
 			continue
 		}
 		switch e := &s.entries[z.job]; {
-		case e.state != asleep: // It has gone since.
+		case e.state != asleep: // The job has ended or moved since it was put to sleep.
 		case e.due <= now:
 			s.rejoin(z.job, now)
 		case e.early:

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// ControlLife is for how long the controls are trusted once they are read. A delivery of
-	// the Consumer vouches for them too, but only on behalf of that consumer's jobs.
+	// ControlLife is how long the controls are trusted after they have been read. A delivery from the Consumer
+	// also shows that the controls allow work, but that counts only for the Consumer's own jobs.
 	ControlLife = 100 * time.Millisecond
 
 	// Nothing starts while so much is being settled outside the slots.
@@ -32,8 +32,8 @@ func (s *Scheduler[M]) Start(now clock.Instant) (Job[M], bool) {
 // CanStart reports whether Start would return a job.
 func (s *Scheduler[M]) CanStart(now clock.Instant) bool { return s.nextLane(now) >= 0 }
 
-// NeedsControl reports whether the controls must be read for a queued job to start. It says
-// so halfway through their life, so that a steady flow of jobs never waits for them.
+// NeedsControl reports whether the controls must be read for a queued job to start. It asks for that
+// when half of ControlLife has passed, so that a steady flow of jobs never waits for the read.
 func (s *Scheduler[M]) NeedsControl(now clock.Instant) bool {
 	if s.phase != working || s.unreadable || s.paused(now) {
 		return false // The driver reads them at its own pace while they are unreadable or paused.
@@ -41,9 +41,9 @@ func (s *Scheduler[M]) NeedsControl(now clock.Instant) bool {
 	if stalled := now >= s.checkStallAt(now); stalled || now.Sub(s.controlAt) <= ControlLife/2 {
 		return stalled
 	}
-	s.tidyReady(now)
+	s.dropStaleReady(now)
 	for i := range s.lanes {
-		if e := s.head(i); e != nil && now.Sub(s.vouchedAt(e)) > ControlLife/2 && s.freeSlots() > 0 && (!e.solo || !s.soloRunning) {
+		if e := s.head(i); e != nil && now.Sub(s.controlFreshAt(e)) > ControlLife/2 && s.freeSlots() > 0 && (!e.solo || !s.soloRunning) {
 			return true
 		}
 	}
@@ -55,7 +55,7 @@ func (s *Scheduler[M]) nextLane(now clock.Instant) int {
 	if s.freeSlots() <= 0 || s.paused(now) || s.settling >= maxSettling || s.settlingBytes >= maxSettlingBytes || !s.inOrder(now) {
 		return -1
 	}
-	s.tidyReady(now)
+	s.dropStaleReady(now)
 	for i := range lanes {
 		lane := (s.turn + i) % lanes
 		if e := s.head(lane); e != nil && s.mayStart(e, now) {
@@ -76,11 +76,11 @@ func (s *Scheduler[M]) head(lane int) *entry[M] {
 }
 
 func (s *Scheduler[M]) mayStart(e *entry[M], now clock.Instant) bool {
-	switch fresh := now.Sub(s.vouchedAt(e)) <= ControlLife; {
+	switch fresh := now.Sub(s.controlFreshAt(e)) <= ControlLife; {
 	case e.solo && s.soloRunning:
 		return false
 	case s.phase != working:
-		return s.phase == stopped && e.last && !s.canStore(e)
+		return s.phase == stopped && e.atMaxDeliver && !s.canStore(e)
 	case e.source != Consumer:
 		return fresh && !s.control.Standby
 	case s.displaced(e) && s.canStore(e):
@@ -90,7 +90,9 @@ func (s *Scheduler[M]) mayStart(e *entry[M], now clock.Instant) bool {
 	}
 }
 
-func (s *Scheduler[M]) vouchedAt(e *entry[M]) clock.Instant {
+// controlFreshAt returns when the controls were last known to allow a job to start. A delivery is no
+// evidence if the job's batch may include jobs of other sources.
+func (s *Scheduler[M]) controlFreshAt(e *entry[M]) clock.Instant {
 	mixed := s.batches() && s.sources[Due].queued+s.sources[Rescue].queued+s.sources[Shelf].queued > 0
 	if e.source == Consumer && !mixed {
 		return max(s.controlAt, s.deliveredAt)
@@ -111,8 +113,8 @@ func (s *Scheduler[M]) canStore(e *entry[M]) bool {
 
 func (s *Scheduler[M]) freeSlots() int {
 	slots := s.cfg.Slots
-	if s.control.MaxRunning > 0 {
-		slots = min(slots, s.control.MaxRunning)
+	if s.control.MaxAckPending > 0 {
+		slots = min(slots, s.control.MaxAckPending)
 	}
 	return slots - s.running
 }

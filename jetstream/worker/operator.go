@@ -15,14 +15,16 @@ import (
 )
 
 const (
-	// After a notice more are likely, so for a busySpell the worker looks every busyPoll.
+	// After a notice more are likely, so the worker polls every busyPoll until busySpell has passed.
 	busySpell, busyPoll = time.Second, 10 * time.Millisecond
-	// pausesEvery is the time between two reads of the paused keys without a notice, which may have found no room.
+	// pausesEvery is how often the paused keys are read even without a notice, since a
+	// notice may have found no room.
 	pausesEvery = 5 * time.Second
 )
 
-// steering follows what operators do through package retries. It is for one goroutine.
-type steering struct {
+// noticeFollower follows the notices that package retries leaves in the retry stream when an operator
+// changes something. Only one goroutine may use it.
+type noticeFollower struct {
 	run   *run
 	store *retrystore.Store
 	// last is the sequence of the last notice, which was read at lastAt.
@@ -31,37 +33,38 @@ type steering struct {
 	pausesAt time.Time
 }
 
-// followOperators carries out notices until ctx ends. It begins with those that are stored, which is harmless.
+// followOperators applies notices until ctx ends. It begins with the old ones that are still
+// stored, which is harmless.
 func (r *run) followOperators(ctx context.Context) {
 	defer r.engine.EnterLoop()()
-	s := steering{run: r}
+	f := noticeFollower{run: r}
 	for pause := time.Duration(0); wait.Sleep(ctx, pause) == nil; {
-		r.spent.age()
-		if err := s.look(ctx); err != nil && ctx.Err() == nil && !jetstream.IsTransient(err) && !startup.IsNotFound(err) {
-			// The sweeper reports a stream that is out or gone.
-			r.reportShelves("does not tell what operators have paused, cancelled or brought forward", err)
+		r.handled.rotate()
+		if err := f.poll(ctx); err != nil && ctx.Err() == nil && !jetstream.IsTransient(err) && !startup.IsNotFound(err) {
+			// Outages and a missing stream are left to sweep to report.
+			r.reportRetryStream("does not tell what operators have paused, cancelled or brought forward", err)
 		}
-		if pause = retrystore.NoticePoll; time.Since(s.lastAt) < busySpell {
+		if pause = retrystore.NoticePoll; time.Since(f.lastAt) < busySpell {
 			pause = busyPoll
 		}
 	}
 }
 
-func (s *steering) look(ctx context.Context) error {
-	store := s.run.store.Load()
-	if store == nil || !store.MayHaveShelves() || !s.run.engine.Online() {
+func (f *noticeFollower) poll(ctx context.Context) error {
+	store := f.run.store.Load()
+	if store == nil || !store.MayHaveShelves() || !f.run.engine.Online() {
 		return nil
 	}
-	if store != s.store { // It may be a new stream, whose sequences begin again.
-		*s = steering{run: s.run, store: store}
+	if store != f.store { // It may be a new stream, whose sequences begin again.
+		*f = noticeFollower{run: f.run, store: store}
 	}
 	for {
 		ctx, cancel := context.WithTimeout(ctx, lookupTime)
-		n, err := store.NextNotice(ctx, s.last)
+		n, err := store.NextNotice(ctx, f.last)
 		if n != nil {
-			err = s.obey(ctx, n)
-		} else if err == nil && time.Since(s.pausesAt) >= pausesEvery {
-			err = s.readPauses(ctx)
+			err = f.apply(ctx, n)
+		} else if err == nil && time.Since(f.pausesAt) >= pausesEvery {
+			err = f.readPauses(ctx)
 		}
 		if cancel(); n == nil || err != nil {
 			return err
@@ -69,10 +72,12 @@ func (s *steering) look(ctx context.Context) error {
 	}
 }
 
-func (s *steering) obey(ctx context.Context, n *retrystore.Notice) error {
-	r := s.run
-	if s.last, s.lastAt = n.Sequence, time.Now(); n.Pauses {
-		s.pausesAt = time.Time{}
+// apply carries out a notice. If the notice asks this run, apply answers which of the removed
+// messages had already started.
+func (f *noticeFollower) apply(ctx context.Context, n *retrystore.Notice) error {
+	r := f.run
+	if f.last, f.lastAt = n.Sequence, time.Now(); n.Pauses {
+		f.pausesAt = time.Time{}
 	}
 	if n.CloseBreaker != "" && r.dispatch.closeBreaker(envelope.TokenOfLabel(n.CloseBreaker)) {
 		r.breakers.add(BreakerChange{Key: keyOfLabel(n.CloseBreaker), State: BreakerClosed})
@@ -84,8 +89,8 @@ func (s *steering) obey(ctx context.Context, n *retrystore.Notice) error {
 	if !slices.Contains(n.AskedOf, r.id) {
 		return nil
 	}
-	started := slices.DeleteFunc(n.Removed, func(sequence uint64) bool { return !running[sequence] && !r.spent.has(sequence) })
-	return s.store.Answer(ctx, n, r.id, started)
+	started := slices.DeleteFunc(n.Removed, func(sequence uint64) bool { return !running[sequence] && !r.handled.has(sequence) })
+	return f.store.Answer(ctx, n, r.id, started)
 }
 
 func keyOfLabel(label string) string {
@@ -95,16 +100,16 @@ func keyOfLabel(label string) string {
 	return label
 }
 
-func (s *steering) readPauses(ctx context.Context) error {
-	paused, err := s.run.pausedKeys(ctx, s.store)
+func (f *noticeFollower) readPauses(ctx context.Context) error {
+	paused, err := f.run.pausedKeys(ctx, f.store)
 	if err == nil {
-		s.pausesAt = time.Now()
-		s.run.dispatch.event(func(now clock.Instant) { s.run.dispatch.sched.PauseKeys(paused, now) })
+		f.pausesAt = time.Now()
+		f.run.dispatch.event(func(now clock.Instant) { f.run.dispatch.sched.PauseKeys(paused, now) })
 	}
 	return err
 }
 
-// pausedKeys returns them as the scheduler names them. A worker without keys has none.
+// pausedKeys reads the paused keys, and returns them under the scheduler's names. A worker without keys has none.
 func (r *run) pausedKeys(ctx context.Context, store *retrystore.Store) (map[string]bool, error) {
 	if !r.cfg.storesKeys() {
 		return nil, nil
@@ -123,7 +128,8 @@ func (r *run) pausedKeys(ctx context.Context, store *retrystore.Store) (map[stri
 	return paused, err
 }
 
-// laneKey returns the scheduler's name for the key with a token. If all messages have one key, that has no name.
+// laneKey returns the scheduler's name for the key with this token. Without a Key function,
+// the one key is named "".
 func (r *run) laneKey(token string) string {
 	if !r.keys.Distinct && token == envelope.KeyToken("") {
 		return ""
@@ -136,7 +142,8 @@ func (d *dispatcher) closeBreaker(token string) (wasOpen bool) {
 	return wasOpen
 }
 
-// reread takes the sequences of originals. It returns the retry stream's sequences of those that are being handled.
+// reread has the scheduler read messages on shelves again, given the stream sequences of their
+// originals. It returns the retry stream's sequences of those that are being handled.
 func (d *dispatcher) reread(originals []uint64) (running map[uint64]bool) {
 	changed, running := make(map[uint64]bool, len(originals)), make(map[uint64]bool)
 	for _, sequence := range originals {

@@ -34,7 +34,7 @@ func (w *world) operate(t *rapid.T) {
 	default:
 		refs := slices.SortedFunc(maps.Keys(w.shelves), func(a, b Ref) int { return int(a.Sequence) - int(b.Sequence) })
 		if len(refs) > 0 {
-			w.steer(rapid.SampledFrom(refs).Draw(t, "ref"), action == "cancel")
+			w.changeShelved(rapid.SampledFrom(refs).Draw(t, "ref"), action == "cancel")
 		}
 	}
 }
@@ -46,8 +46,8 @@ func (w *world) pause(keys map[string]bool) {
 	}
 }
 
-// steer changes all copies of a message on shelves, unless the consumer has it too.
-func (w *world) steer(ref Ref, cancel bool) {
+// changeShelved changes all copies of a message on shelves, unless the consumer has it too.
+func (w *world) changeShelved(ref Ref, cancel bool) {
 	m := w.messages[ref.Sequence-1]
 	for _, s := range w.workers {
 		if m.unacked || slices.ContainsFunc(s.entries, func(e entry[*held]) bool { return e.state != unused && e.id == m.id && e.source != Shelf }) {
@@ -77,10 +77,10 @@ func refOf(key string, sequence uint64) Ref {
 // beginRead takes the read that the scheduler must want.
 func beginRead(t *testing.T, s *Scheduler[string]) Job[string] {
 	t.Helper()
-	c, found := s.NextChore(now)
+	c, found := s.NextStoreOp(now)
 	require.True(t, found, "nothing is read back")
 	require.Equal(t, Read, c.Kind)
-	s.ChoreEnded(Read)
+	s.StoreOpEnded(Read)
 	return c.Job
 }
 
@@ -132,7 +132,7 @@ func TestHeldKeysHaveTheirReasonsAndComeLargestFirst(t *testing.T) {
 	for range 3 {
 		if j := start(t, s); j.Msg == "broken" {
 			s.Called(j, &limit.Verdict{Result: limit.Failed, Cooldown: time.Hour, Key: j.Msg}, now)
-			s.Settled(j, now)
+			s.Unfinished(j, now)
 		}
 	}
 	broken := HeldKey[string]{Key: "broken", Reason: ByBreaker, Until: now.Add(time.Hour), InHand: 2, OldestBorn: 96, Sample: "broken", Failure: &limit.Verdict{Key: "broken"}}

@@ -25,20 +25,21 @@ type HeldKey[M comparable] struct {
 	Reason Reason
 	// Until is the end of the breaker's cooldown, or when an ordered key's first job is due, or else 0.
 	Until clock.Instant
-	// InHand counts the jobs that wait, and are on no shelf nor about to be. OldestBorn is the least ID.Born of those.
+	// InHand counts the key's waiting jobs that are neither from a shelf nor about to be set aside.
+	// OldestBorn is the least ID.Born among them.
 	InHand     int
 	OldestBorn int64
 	// Sample is one of its messages in memory, or zero.
 	Sample M
-	// Failure is this worker's last that an open breaker has counted, or nil.
+	// Failure is the key's last failure in this worker if its breaker is open, or else nil.
 	Failure *limit.Verdict
 }
 
-// Keys returns how many keys HeldKeys looks at.
-func (s *Scheduler[M]) Keys() int { return len(s.keys.byKey) + len(s.keys.idle.breakers) }
+// KeyCount returns how many keys HeldKeys looks at.
+func (s *Scheduler[M]) KeyCount() int { return len(s.keys.byKey) + len(s.keys.idle.breakers) }
 
-// HeldKeys returns up to most of the keys that are held up, largest backlog first, and how many more there are.
-// A key without work is among them during the cooldown of its breaker.
+// HeldKeys returns the keys that are held up, largest backlog first. It returns no more than most, and
+// the number that it has left out. A key without work is included during the cooldown of its breaker.
 func (s *Scheduler[M]) HeldKeys(most int, now clock.Instant) (held []HeldKey[M], more int) {
 	var largest queue.Heap[int64, *keyLane]
 	for _, l := range s.keys.byKey {
@@ -77,8 +78,8 @@ func (s *Scheduler[M]) heldBy(l *keyLane, now clock.Instant) (_ Reason, until cl
 	case k.Ordered && s.firstDue(l) > now:
 		return ByOrder, s.firstDue(l)
 	case l.refs.Len() == 0 && (len(l.waiting) == 0 || now.Sub(s.entries[l.waiting[0]].arrived) < longWait):
-		return 0, 0 // Its limits let it keep up.
-	case k.Interval > 0 && l.pace.Allows(&k.Rules) > now:
+		return 0, 0 // The key keeps up with its messages.
+	case k.Interval > 0 && l.rate.Allows(&k.Rules) > now:
 		return ByLimit, 0
 	case k.Ordered && l.running+l.settling > 0:
 		return ByOrder, 0

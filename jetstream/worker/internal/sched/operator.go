@@ -11,22 +11,23 @@ import (
 
 // These are the events that come from an operator.
 
-// PauseKeys has no job of these keys start, and ends the pause of all others. It keeps the map.
+// PauseKeys pauses these keys, and resumes all others. The scheduler keeps the map, so the
+// caller must not change it.
 func (s *Scheduler[M]) PauseKeys(keys map[string]bool, now clock.Instant) {
 	before := s.keys.paused
 	s.keys.paused = keys
 	for _, changed := range [...]map[string]bool{before, keys} {
 		for key := range changed {
 			if l := s.keys.byKey[key]; l != nil && l.paused != keys[key] {
-				l.paused, l.movedAt, l.pace = keys[key], now, l.pace.From(now)
-				s.advance(l, now)
+				l.paused, l.movedAt, l.rate = keys[key], now, l.rate.From(now)
+				s.updateLane(l, now)
 			}
 		}
 	}
 	s.offerSlots(now)
 }
 
-// CloseBreaker has a key forget its failures, and reports whether its breaker was open. A shared one is read again.
+// CloseBreaker resets a key's breaker, and reports whether it was open. A shared breaker is then read again.
 func (s *Scheduler[M]) CloseBreaker(key string, now clock.Instant) (wasOpen bool) {
 	l := s.keys.byKey[key]
 	if l == nil {
@@ -37,12 +38,12 @@ func (s *Scheduler[M]) CloseBreaker(key string, now clock.Instant) (wasOpen bool
 	}
 	wasOpen = l.breaker.IsOpen()
 	l.breaker, l.share.urgent = limit.Breaker{}, s.cfg.Keys.Shared
-	s.advance(l, now)
+	s.updateLane(l, now)
 	return wasOpen
 }
 
-// Reread drops what is known of the messages on shelves that have these sequences, so that
-// each is read back before it starts or waits any longer. It returns those that have started.
+// Reread forgets the content and the due time of the messages on shelves that have these stream sequences. Each is
+// then read back before it starts or waits any longer. Reread returns those that have already started.
 func (s *Scheduler[M]) Reread(sequences map[uint64]bool, now clock.Instant) (started []M) {
 	for id := range int32(len(s.entries)) {
 		switch e := &s.entries[id]; {
@@ -50,7 +51,7 @@ func (s *Scheduler[M]) Reread(sequences map[uint64]bool, now clock.Instant) (sta
 		case e.source == Shelf && (e.state == queued || e.state == asleep):
 			l := e.lane
 			s.leaveRef(id, e.ref, 0, now)
-			s.advance(l, now)
+			s.updateLane(l, now)
 		case e.source == Shelf && (e.state == running || e.state == settling):
 			started = append(started, e.msg)
 			fallthrough
@@ -63,13 +64,14 @@ func (s *Scheduler[M]) Reread(sequences map[uint64]bool, now clock.Instant) (sta
 		for _, l := range s.keys.byKey {
 			if l.order.due > now && sequences[l.order.waitsFor] {
 				l.order.due = 0
-				s.advance(l, now)
+				s.updateLane(l, now)
 			}
 		}
 	}
 	return started
 }
 
+// wakeRefs queues the sleeping refs that have these stream sequences.
 func (s *Scheduler[M]) wakeRefs(sequences map[uint64]bool, now clock.Instant) {
 	var woken []Ref
 	s.shelves.messages -= s.sleepers.DeleteFunc(func(z sleeper) bool {

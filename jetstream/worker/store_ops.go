@@ -19,77 +19,77 @@ import (
 // electionTime is how long a stream may take to get a new leader.
 const electionTime = 3 * time.Second
 
-// answer tells the scheduler of a chore's result. It is called under the dispatcher's lock.
-type answer func(s *sched.Scheduler[work], now clock.Instant)
+// storeOpResult tells the scheduler how a StoreOp has ended. It is called under the dispatcher's lock.
+type storeOpResult func(s *sched.Scheduler[work], now clock.Instant)
 
-// doChore makes one request of the retry stream for the scheduler.
-func (r *run) doChore(c sched.Chore[work]) {
-	var result answer
-	switch c.Kind {
+// doStoreOp carries out an operation on the retry stream that the scheduler has asked for.
+func (r *run) doStoreOp(op sched.StoreOp[work]) {
+	var result storeOpResult
+	switch op.Kind {
 	case sched.Write:
-		result = r.setAside(c.Job)
+		result = r.setAside(op.Job)
 	case sched.Read:
-		result = r.readBack(c.Job, c.Ref)
+		result = r.readBack(op.Job, op.Ref)
 	case sched.Park:
-		result = r.parkEarly(c.Job)
-	case sched.Share:
-		result = r.syncLimits(c.Sync)
+		result = r.parkEarly(op.Job)
+	case sched.SyncLimits:
+		result = r.syncLimits(op.Sync)
 	}
 	r.dispatch.event(func(now clock.Instant) {
-		r.dispatch.sched.ChoreEnded(c.Kind)
+		r.dispatch.sched.StoreOpEnded(op.Kind)
 		result(r.dispatch.sched, now)
 	})
 }
 
-// setAside moves a delivery that has not started to a shelf, with the attempts that it has had.
-func (r *run) setAside(j job) answer {
+// setAside moves a delivery that has not started to a shelf, with its count of attempts so far.
+func (r *run) setAside(j job) storeOpResult {
 	a := &attempt{work: j.Msg}
 	ended := func(_ *sched.Scheduler[work], now clock.Instant) { r.dispatch.end(j, &a.end, now) }
 	if a.lapsed() && a.comesBack() {
 		return ended
 	}
-	err := a.identify(r.settling)
-	if err == nil && (r.passSchedule(r.settling, a) || r.ackIfParked(r.settling, a)) {
+	err := a.identify(r.requestCtx)
+	if err == nil && (r.skipSchedule(r.requestCtx, a) || r.ackIfParked(r.requestCtx, a)) {
 		return ended
 	}
 	if err == nil {
 		if a.kept != nil {
 			a.end.due = a.kept.due
 		}
-		if err = r.shelve(a, r.uncalled(a)); err == nil {
+		if err = r.shelve(a, r.recordBeforeCall(a)); err == nil {
 			return ended
 		}
 	}
-	r.reportShelves("takes no message that is set aside, so those wait in the consumer and can hold up other keys", err)
+	r.reportRetryStream("takes no message that is set aside, so those wait in the consumer and can hold up other keys", err)
 	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotShelved(j, a.end.ref, now) }
 }
 
-// shelve stores a delivery's message on the worker's own shelf, and lets go of the delivery.
-// If the write has failed and may have been stored all the same, it sets a.end.ref too.
+// shelve stores a delivery's message on the run's write shelf, and acks the delivery. It sets a.end.ref
+// if it succeeds, and also if it fails but the message may have been stored.
 func (r *run) shelve(a *attempt, record *envelope.Record) error {
-	shelf, err := r.shelves.beginWrite(r.settling)
+	shelf, err := r.shelves.beginWrite(r.requestCtx)
 	if err != nil {
 		return err
 	}
 	id := a.id()
 	place := envelope.Place{Shelf: shelf.name, Key: a.keyToken(), Sequence: id.Sequence, Born: id.Born}
-	write := func() error { return shelf.store.SetAside(r.settling, place, record) }
+	write := func() error { return shelf.store.SetAside(r.requestCtx, place, record) }
 	if !record.Due.IsZero() {
-		write = func() error { return shelf.store.Reshelve(r.settling, place, record, nil) }
+		write = func() error { return shelf.store.Reshelve(r.requestCtx, place, record, nil) }
 	}
 	// A write without an answer may have been stored, and the message would then run twice. So it is repeated.
 	began := time.Now()
 	for err = write(); jetstream.IsTransient(err) && time.Since(began) < electionTime && shelf.isHeld(); err = write() {
-		if wait.Sleep(r.settling, startPause) != nil {
+		if wait.Sleep(r.requestCtx, startPause) != nil {
 			break
 		}
 	}
 	switch {
-	case !shelf.isHeld(): // Its next owner may have listed it before this write.
+	case !shelf.isHeld(): // The shelf's next owner may have listed it before this write.
 		err = cmp.Or(err, errShelfLost)
 	case err == nil:
-		doubtful := r.release(a, ack.Ack) != nil // The delivery then comes again, as a second copy.
-		a.end.how, a.end.ref, a.end.doubtful = shelved, shelf.refOf(place), doubtful
+		ackUncertain := r.release(a, ack.Ack) != nil // If the ack is lost, the delivery comes again as a second copy.
+		a.end.how, a.end.ref, a.end.ackUncertain = endShelved, shelf.refOf(place), ackUncertain
 		return nil
 	case jetstream.IsTransient(err):
 		a.end.ref = shelf.refOf(place)
@@ -99,10 +99,10 @@ func (r *run) shelve(a *attempt, record *envelope.Record) error {
 	return err
 }
 
-// readBack reads a message from its shelf.
-func (r *run) readBack(j job, ref sched.Ref) answer {
+// readBack reads a message from its shelf. One that is not due, or cannot be read, stays there for a later read.
+func (r *run) readBack(j job, ref sched.Ref) storeOpResult {
 	missing := func(s *sched.Scheduler[work], now clock.Instant) { s.Missing(j, now) }
-	later := func(due clock.Instant) answer {
+	later := func(due clock.Instant) storeOpResult {
 		return func(s *sched.Scheduler[work], now clock.Instant) { s.Shelved(j, ref, due, now) }
 	}
 	shelf := r.shelves.numbered(ref.Queue.Value().Shelf)
@@ -110,30 +110,30 @@ func (r *run) readBack(j job, ref sched.Ref) answer {
 		return missing
 	}
 	asked := r.clock.Now()
-	message, err := shelf.store.ReadBack(r.settling, shelf.placeOf(ref))
+	message, err := shelf.store.ReadBack(r.requestCtx, shelf.placeOf(ref))
 	switch {
 	case errors.Is(err, jetstream.ErrMsgNotFound):
 		shelf.messages.Add(-1)
 		return missing
 	case errors.Is(err, envelope.ErrUnknownVersion), errors.Is(err, envelope.ErrDamaged):
 		r.problems.report(unreadableProblem(fmt.Sprintf("the message on %s", retriesOf(r.consumer).Aside(shelf.placeOf(ref))), shelf.store, err))
-		return later(asked.Add(lookEvery))
+		return later(asked.Add(recheckEvery))
 	case err != nil:
-		r.reportShelves("cannot be read, so what is set aside waits", err)
+		r.reportRetryStream("cannot be read, so what is set aside waits", err)
 		return later(r.clock.Now().Add(startPause))
 	}
 	if left := message.Due.Sub(r.serverClock.At(r.clock.Time(asked))); left > 0 {
 		return later(asked.Add(left))
 	}
 	a := &attempt{work: work{delivery: new(receive.Delivery), feed: &shelf.feed, shelved: message}}
-	_ = r.findKey(r.settling, a) // It has nothing to load, and so cannot fail.
+	_ = r.findKey(r.requestCtx, a) // The record is loaded already, so this cannot fail.
 	return func(s *sched.Scheduler[work], now clock.Instant) { s.ReadBack(j, a.work, message.Size(), now) }
 }
 
-// keep has a message wait with this worker for its next call: on a shelf if it can, and
-// otherwise in memory, under its lease. It returns whether the message is on a shelf.
+// keep has a message wait with this worker for its next call: on a shelf if possible, and otherwise in
+// memory, under its lease. It reports whether the message is on a shelf.
 func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
-	record := r.called(a)
+	record := r.recordAfterCall(a)
 	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, retrystore.LongestWait))
 	a.end.due = r.clock.At(a.failedAt).Add(delay)
 
@@ -141,28 +141,30 @@ func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 	switch {
 	case a.shelved != nil:
 		shelf := a.feed.shelf
-		r.spent.add(a.shelved.Sequence)
-		if err = shelf.store.Reshelve(r.settling, a.shelved.Place, record, a.shelved); err == nil {
-			a.end.how, a.end.ref = shelved, shelf.refOf(a.shelved.Place)
+		r.handled.add(a.shelved.Sequence)
+		if err = shelf.store.Reshelve(r.requestCtx, a.shelved.Place, record, a.shelved); err == nil {
+			a.end.how, a.end.ref = endShelved, shelf.refOf(a.shelved.Place)
 		}
 	case r.cfg.setsAside() && r.dispatch.canSetAside() && a.feed.source != sched.Rescue && !r.isKeyless(a):
 		err = r.shelve(a, record)
 	}
-	if a.end.how == shelved {
+	if a.end.how == endShelved {
 		return true
 	}
 	if err != nil {
-		r.reportShelves("takes no message that must wait, so those wait in this worker's memory", err)
+		r.reportRetryStream("takes no message that must wait, so those wait in this worker's memory", err)
 	}
-	a.end.how, a.end.kept = kept, &keptMessage{Record: record, due: a.end.due}
+	a.end.how, a.end.kept = endKept, &keptMessage{Record: record, due: a.end.due}
 	return false
 }
 
-func (r *run) reportShelves(what string, err error) { r.reportRequest(r.retryStreamProblem(what, err)) }
+func (r *run) reportRetryStream(what string, err error) {
+	r.reportRequest(r.retryStreamProblem(what, err))
+}
 
 // reportRequest reports a request that has failed, unless the run has ended or the link is down.
 func (r *run) reportRequest(p Problem) {
-	if r.settling.Err() == nil && r.engine.Online() { // The connection reports its own outage.
+	if r.requestCtx.Err() == nil && r.engine.Online() { // The connection reports its own outage.
 		r.problems.report(p)
 	}
 }

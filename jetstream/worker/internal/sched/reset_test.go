@@ -12,7 +12,7 @@ import (
 
 // deliverAnew brings a first delivery of the key "k", with more to follow, and returns the jobs that it undoes.
 func deliverAnew(s *Scheduler[string], name string, sequence, delivery uint64) (forgotten []string) {
-	a := Arrival{RenewBy: clock.Never, Key: "k", ID: ID{Sequence: sequence}, Delivery: delivery, Pending: 1}
+	a := Arrival{RenewBy: clock.Never, Key: "k", ID: ID{Sequence: sequence}, ConsumerSeq: delivery, Pending: 1}
 	for _, j := range s.RewindFor(&a, now) {
 		forgotten = append(forgotten, j.Msg)
 	}
@@ -42,7 +42,7 @@ func TestAResetUndoesTheDeliveriesThatComeAgain(t *testing.T) {
 	for i, name := range []string{"1 again", "2 again"} {
 		j := start(t, s)
 		assert.Equal(t, name, j.Msg)
-		assert.False(t, j.Repeat)
+		assert.False(t, j.Duplicate)
 		deliverAnew(s, "2 again", uint64(i+2), uint64(i+2))
 		s.Finished(j, now)
 	}
@@ -55,12 +55,12 @@ func TestNothingIsSetAsideWhileAMessageFromBeforeAResetIsAtWork(t *testing.T) {
 	deliverAnew(s, "1 again", 1, 1)
 	s.Counted(Count{Held: 1, Position: 1, Pending: 1, Asked: now + 1}, now+1)
 	s.Tick(now.Add(2*longWait), new(Plan[string]))
-	assert.Zero(t, s.SetAside())
+	assert.Zero(t, s.ShelvedCount())
 
 	s.Finished(old, now.Add(2*longWait))
 	s.PauseKeys(map[string]bool{"k": true}, now.Add(2*longWait))
 	s.Tick(now.Add(3*longWait), new(Plan[string]))
-	assert.Equal(t, 1, s.SetAside())
+	assert.Equal(t, 1, s.ShelvedCount())
 }
 
 func TestAnUndoneDeliveryThatReturnsFromItsSlotIsDropped(t *testing.T) {
@@ -89,7 +89,7 @@ func TestAFailedAckAsksForADeliveryThatWouldShowAReset(t *testing.T) {
 		deliverAnew(s, "old", sequence+1, sequence+1)
 	}
 	require.Zero(t, s.Wanted(Consumer, now))
-	s.Settled(start(t, s), now)
+	s.Unfinished(start(t, s), now)
 	s.Counted(Count{Held: 2, Missing: -2, Asked: now + 1}, now+1)
 	assert.Equal(t, 1, s.Wanted(Consumer, now+1))
 }
@@ -105,20 +105,20 @@ func TestAMessageOnAShelfWaitsUntilTheConsumerHasReachedItAgain(t *testing.T) {
 	for name, reach := range map[string]func(*Scheduler[string]){
 		"it is delivered again": func(s *Scheduler[string]) { deliverAnew(s, "5", 5, 1) },
 		"it has left the stream": func(s *Scheduler[string]) {
-			s.CheckReplay(now)
+			s.CheckPosition(now)
 			s.Counted(Count{Position: 5, Pending: 1, Asked: now + 1}, now+1)
 		},
 		"the stream has been made anew": func(s *Scheduler[string]) {
-			s.CheckReplay(now)
+			s.CheckPosition(now)
 			s.Counted(Count{Position: 2, Asked: now + 1}, now+1)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newOrdered(4)
 			s.Adopt(Ref{Queue: unique.Make(Queue{Key: "k"}), ID: ID{Sequence: 5}}, now)
-			assert.False(t, s.HasChores(), "it is not read back")
+			assert.False(t, s.HasStoreOps(), "it is not read back")
 			reach(s)
-			assert.True(t, s.HasChores())
+			assert.True(t, s.HasStoreOps())
 		})
 	}
 }
