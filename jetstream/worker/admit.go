@@ -161,7 +161,7 @@ func (r *run) markAttempt(ctx context.Context, a *attempt, solo bool) (needsSolo
 		a.marker, err = store, store.Mark(lookup, a.origin(), crashes+1)
 	}
 	if err != nil && ctx.Err() == nil {
-		r.problems.report(r.retryStreamProblem("takes no crash marker, so crashes are not counted", err))
+		r.problems.report(r.retryStreamProblem("could not store a crash marker, so crashes are not counted", err))
 	}
 	return false
 }
@@ -181,7 +181,7 @@ func (r *run) unmark(a *attempt) {
 	ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 	defer cancel()
 	if err := a.marker.Unmark(ctx, a.origin()); err != nil {
-		r.problems.report(r.retryStreamProblem("keeps the crash marker of an attempt that has ended", err))
+		r.problems.report(r.retryStreamProblem("could not remove the crash marker of an attempt that has ended", err))
 	}
 	a.marker = nil
 }

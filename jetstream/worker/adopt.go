@@ -70,7 +70,7 @@ func (s *shelves) adopt(ctx context.Context, most int) (hasAll bool) {
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		r.reportRetryStream("does not let this worker take over the messages that others have set aside", err)
+		r.reportRetryStream("has failed a request to take over the messages that other workers have set aside", err)
 	}
 	s.takeOver(ctx, claimed...)
 	return err == nil && len(claimed) == len(names)
@@ -135,7 +135,7 @@ func (s *shelves) takeOver(ctx context.Context, claimed ...*shelf) {
 			return
 		}
 		if ctx.Err() == nil {
-			s.run.reportRetryStream("does not list the messages that are set aside, so those wait", err)
+			s.run.reportRetryStream("could not list the messages that are set aside, so they wait", err)
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (r *run) requeue(w work, refused *atomic.Bool) bool {
 	}
 	if err != nil {
 		refused.Store(true)
-		r.problems.report(r.retryStreamProblem("takes no message that is handed back, which may cost it an attempt", err))
+		r.problems.report(r.retryStreamProblem("could not store a message that is handed back, which may cost the message an attempt", err))
 		return false
 	}
 	_ = r.release(&a, ack.Ack) // If this fails, the message is handled twice.

@@ -57,7 +57,7 @@ func (r *run) recordWithNote(a *attempt, body []byte) (_ *envelope.Record, compl
 	defer cancel()
 	note, err := store.Note(ctx, a.noted())
 	if err != nil {
-		r.reportRequest(r.retryStreamProblem("does not give a message's history, which then lacks some attempts", err))
+		r.reportRequest(r.retryStreamProblem("could not return a message's history, so the history will lack some attempts", err))
 	} else if note != nil {
 		record.TakeFailures(note)
 	}
@@ -119,7 +119,7 @@ func (r *run) note(a *attempt) {
 	ctx, cancel := context.WithTimeout(r.requestCtx, lookupTime)
 	defer cancel()
 	if err := store.PutNote(ctx, a.noted(), r.addFailure(a, record)); err != nil {
-		r.reportRequest(r.retryStreamProblem("takes no history, which then lacks some attempts", err))
+		r.reportRequest(r.retryStreamProblem("could not store a message's history, so the history will lack some attempts", err))
 	}
 }
 

@@ -42,7 +42,7 @@ func (r *run) followOperators(ctx context.Context) {
 		r.handled.rotate()
 		if err := f.poll(ctx); err != nil && ctx.Err() == nil && !jetstream.IsTransient(err) && !startup.IsNotFound(err) {
 			// Outages and a missing stream are left to sweep to report.
-			r.reportRetryStream("does not tell what operators have paused, cancelled or brought forward", err)
+			r.reportRetryStream("cannot be read for operators' changes, such as paused keys and cancelled retries", err)
 		}
 		if pause = retrystore.NoticePoll; time.Since(f.lastAt) < busySpell {
 			pause = busyPoll

@@ -55,7 +55,7 @@ func (r *run) standBy(ctx context.Context) (*retryStream, *retrystore.Claim, err
 			standing := errors.Is(err, retrystore.ErrClaimed)
 			if r.standby.Store(standing); !standing && ctx.Err() == nil {
 				r.state.Store(new(fmt.Errorf("%w: it cannot tell whether another worker is active: %w", ErrNotRunning, err)))
-				r.problems.report(r.retryStreamProblem("does not take the lease of the active worker, without which no order can be kept", err))
+				r.problems.report(r.retryStreamProblem("could not store the lease that makes one ordered worker the active one, so this worker cannot start", err))
 			}
 			if err := wait.Sleep(ctx, standbyPause); err != nil {
 				return nil, nil, err
@@ -90,7 +90,7 @@ func (r *run) keepOrder(ctx context.Context, active *shelf) {
 	// Workers of an earlier config, which are stopping or have died, may have set earlier messages aside.
 	for began := time.Now(); !r.shelves.adopt(ctx, math.MaxInt); {
 		if time.Since(began) > r.claimLease()+reportAfterLease {
-			r.problems.report(orderProblem("other workers keep messages that they have set aside"))
+			r.problems.report(orderProblem("other workers still own messages that they have set aside"))
 		}
 		if wait.Sleep(ctx, standbyPause) != nil {
 			return

@@ -64,7 +64,7 @@ func (r *run) unshelve(a *attempt) error {
 	if err == nil {
 		shelf.messages.Add(-1)
 	} else {
-		r.reportRetryStream("keeps a message that is finished, which will be handled again", err)
+		r.reportRetryStream("could not remove a finished message, so it will be handled again", err)
 	}
 	return err
 }

@@ -92,7 +92,7 @@ func (r *run) limitDue(ctx context.Context, s *retryStream) {
 		s.limit = limit
 	}
 	if err != nil && ctx.Err() == nil {
-		r.problems.report(r.retryStreamProblem("does not take the consumer's MaxAckPending, which then holds for each worker alone", err))
+		r.problems.report(r.retryStreamProblem("could not be given the consumer's MaxAckPending, so for retries that limit holds only within each worker", err))
 	}
 }
 

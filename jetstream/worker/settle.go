@@ -125,7 +125,7 @@ func (r *run) reportRetry(a *attempt, f *facts) {
 func (r *run) park(a *attempt, delay time.Duration) bool {
 	err := r.parkRecord(r.recordAfterCall(a), a.failedAt, delay)
 	if err != nil && r.requestCtx.Err() == nil {
-		r.problems.report(r.retryStreamProblem("takes no retry, so retries wait in the consumer", err))
+		r.problems.report(r.retryStreamProblem("could not park a retry, so retries wait in the consumer", err))
 	}
 	return err == nil
 }

@@ -104,14 +104,14 @@ func (s *shelf) renewLoop(ctx context.Context) {
 			continue
 		case errors.Is(err, retrystore.ErrClaimed), !s.isHeld():
 			s.run.shelves.drop(s)
-			s.run.reportRetryStream("has not renewed this worker's lease on the messages that it has set aside, so it gives them up", err)
+			s.run.reportRetryStream("has not renewed this worker's lease on its set-aside messages in time, so the worker leaves them to the next owner", err)
 			if s.isActiveLease() { // In a full account, only a release lets another run take over.
 				<-ctx.Done()
 				s.giveUp()
 			}
 			return
 		case err != nil:
-			s.run.reportRetryStream("does not renew this worker's lease on the messages that it has set aside", err)
+			s.run.reportRetryStream("could not renew this worker's lease on its set-aside messages", err)
 			pause = renewAgain
 		default:
 			pause = every

@@ -60,7 +60,7 @@ func (r *run) setAside(j job) storeOpResult {
 			return ended
 		}
 	}
-	r.reportRetryStream("takes no message that is set aside, so those wait in the consumer and can hold up other keys", err)
+	r.reportRetryStream("could not store a message that waits for its key, so such messages stay in the consumer and can hold up other keys", err)
 	return func(s *sched.Scheduler[work], now clock.Instant) { s.NotShelved(j, a.end.ref, now) }
 }
 
@@ -119,7 +119,7 @@ func (r *run) readBack(j job, ref sched.Ref) storeOpResult {
 		r.problems.report(unreadableProblem(fmt.Sprintf("the message on %s", retriesOf(r.consumer).Aside(shelf.placeOf(ref))), shelf.store, err))
 		return later(asked.Add(recheckEvery))
 	case err != nil:
-		r.reportRetryStream("cannot be read, so what is set aside waits", err)
+		r.reportRetryStream("cannot be read, so the messages that are set aside there wait", err)
 		return later(r.clock.Now().Add(startPause))
 	}
 	if left := message.Due.Sub(r.serverClock.At(r.clock.Time(asked))); left > 0 {
@@ -152,7 +152,7 @@ func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 		return true
 	}
 	if err != nil {
-		r.reportRetryStream("takes no message that must wait, so those wait in this worker's memory", err)
+		r.reportRetryStream("could not store a message until its next attempt, so such messages wait in this worker's memory", err)
 	}
 	a.end.how, a.end.kept = endKept, &keptMessage{Record: record, due: a.end.due}
 	return false
