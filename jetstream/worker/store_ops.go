@@ -2,6 +2,7 @@ package worker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -77,14 +78,7 @@ func (r *run) shelve(a *attempt, record *envelope.Record) error {
 	if !record.Due.IsZero() {
 		write = func() error { return shelf.store.Reshelve(r.requestCtx, place, record, nil) }
 	}
-	// A write without an answer may have been stored, and the message would then run twice. So it is repeated.
-	began := time.Now()
-	for err = write(); jetstream.IsTransient(err) && time.Since(began) < electionTime && shelf.isHeld(); err = write() {
-		if wait.Sleep(r.requestCtx, startPause) != nil {
-			break
-		}
-	}
-	switch {
+	switch err = shelf.repeatWrite(r.requestCtx, write); {
 	case !shelf.isHeld(): // The shelf's next owner may have listed it before this write.
 		err = cmp.Or(err, errShelfLost)
 	case err == nil:
@@ -97,6 +91,21 @@ func (r *run) shelve(a *attempt, record *envelope.Record) error {
 	}
 	shelf.messages.Add(-1)
 	return err
+}
+
+// repeatWrite calls write until its result is final, for at most electionTime and while the shelf is held.
+// Two results are not final:
+//   - A transient error. The write may have been stored, and the message would then run twice.
+//   - jetstream.ErrMsgNotFound. Another copy of the message had its place, and has been finished since.
+//     That can happen after a reset of the consumer, and the place is free now.
+func (s *shelf) repeatWrite(ctx context.Context, write func() error) error {
+	for began := time.Now(); ; {
+		err := write()
+		final := !jetstream.IsTransient(err) && !errors.Is(err, jetstream.ErrMsgNotFound)
+		if final || time.Since(began) >= electionTime || !s.isHeld() || wait.Sleep(ctx, startPause) != nil {
+			return err
+		}
+	}
 }
 
 // readBack reads a message from its shelf. One that is not due, or cannot be read, stays there for a later read.
