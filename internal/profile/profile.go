@@ -84,7 +84,7 @@ func Resolve(ctx context.Context, flags Profile, noContext bool, getenv func(str
 	case err == nil:
 		return p, nil
 	case errors.Is(err, ErrNoContext):
-		err = fmt.Errorf("%w; choose one with --context, or use --no-context", err)
+		err = fmt.Errorf("%w; choose with --context, or use --no-context", err)
 	case errors.Is(err, errSOCKS):
 		err = fmt.Errorf("%w: unset NATS_SOCKS_PROXY, forward a local port to the server, and give it with --no-context --server", err)
 	case errors.Is(err, errCertStore):
