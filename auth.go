@@ -21,8 +21,7 @@ import (
 // Auth holds a client's credentials. Set the fields of one authentication method.
 //
 // Credentials in a server's URL replace User, Password and the token for that server. If Auth has no
-// user, password or token, a server whose URL has no credentials gets those of the first URL that has
-// some.
+// user, password or token, a server whose URL has no credentials gets those of the first URL that has some.
 type Auth struct {
 	User, Password string
 
@@ -31,8 +30,7 @@ type Auth struct {
 	TokenFunc func(ctx context.Context) (string, error)
 
 	// CredsFile is the path of a file that holds a user's JWT and seed, only a seed, or only a bearer
-	// JWT. The file is read again for each new link. It takes precedence over Creds, JWT, Seed and
-	// Sign.
+	// JWT. The file is read again for each new link. It takes precedence over Creds, JWT, Seed and Sign.
 	CredsFile string
 	// Creds is the content of a credentials file, for example from a secret store or the environment.
 	Creds string
@@ -68,8 +66,7 @@ func (a *Auth) check() error {
 	return err
 }
 
-// identity is a user's JWT or public key, and the function that signs the server's nonce, if there is
-// one.
+// identity is a user's JWT or public key, and the function that signs the server's nonce, if there is one.
 type identity struct {
 	jwt, publicKey string
 	sign           func(ctx context.Context, nonce []byte) ([]byte, error)

@@ -54,8 +54,7 @@ func (c *Conn) PublishMsg(ctx context.Context, m *msg.Msg) error {
 }
 
 // Flush returns once a server has handled everything that was queued before the call. If the link is
-// down or breaks, Flush waits for the next one. It cannot confirm what was written to a link that
-// broke.
+// down or breaks, Flush waits for the next one. It cannot confirm what was written to a link that broke.
 //
 // Flush also sends the delayed NAKs that the connection is holding for a burst or timing itself, each
 // with its exact remaining delay. See [Config.NakPacing] and [Config.ServerTimedNaks].

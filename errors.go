@@ -36,8 +36,7 @@ var (
 	ErrDisconnected = conn.ErrDisconnected
 	// ErrBufferFull reports that a frame found no room in the write buffer, and was not sent.
 	ErrBufferFull = conn.ErrBufferFull
-	// ErrUnsent reports that Close ended the connection before the server had confirmed all that was
-	// queued.
+	// ErrUnsent reports that Close ended the connection before the server had confirmed all that was queued.
 	ErrUnsent = conn.ErrUnsent
 	// ErrNoResponders reports a request to a subject that nobody listens on.
 	ErrNoResponders = conn.ErrNoResponders
@@ -50,8 +49,7 @@ var (
 
 // Errors of a server or of the link to it. They come from Connect, or in an Event.
 var (
-	// ErrNoServers reports that no server of the pool accepted the connection. It wraps each one's
-	// reason.
+	// ErrNoServers reports that no server of the pool accepted the connection. It wraps each one's reason.
 	ErrNoServers = conn.ErrNoServers
 	// ErrTLSUnavailable reports a server that offers no TLS when TLS was asked for.
 	ErrTLSUnavailable = conn.ErrTLSUnavailable

@@ -51,7 +51,7 @@ func (s *Subscription) loop(ctx context.Context, body func(*msg.Msg) bool) error
 	inHand := none
 	settle := func() {
 		if inHand != none {
-			s.settle(inHand)
+			s.markHandled(inHand)
 			inHand = none
 		}
 	}
@@ -116,7 +116,7 @@ func (s *Subscription) NextBatch(ctx context.Context, batch []*msg.Msg) (int, er
 func (s *Subscription) TryNextBatch(batch []*msg.Msg) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.news(); err != nil {
+	if err := s.pendingError(); err != nil {
 		return 0, err
 	}
 	return s.fill(batch), nil
@@ -126,17 +126,17 @@ func (s *Subscription) fill(batch []*msg.Msg) int {
 	n := min(len(batch), s.queue.Len())
 	for i := range n {
 		batch[i] = s.pop()
-		s.settle(sizeOf(batch[i]))
+		s.markHandled(sizeOf(batch[i]))
 	}
 	s.queue.Shrink()
 	return n
 }
 
-// news returns the error to report ahead of any queued message: ErrSlowConsumer, once for each gap, or
+// pendingError returns the error to report ahead of any queued message: ErrSlowConsumer, once for each gap, or
 // the reason why the subscription has ended. The caller holds s.mu.
-func (s *Subscription) news() error {
-	if s.slowUntold {
-		s.slowUntold = false
+func (s *Subscription) pendingError() error {
+	if s.gapUnreported {
+		s.gapUnreported = false
 		return ErrSlowConsumer
 	}
 	return s.err
@@ -147,11 +147,11 @@ func (s *Subscription) news() error {
 func (s *Subscription) await(ctx context.Context) error {
 	for {
 		if err := ctx.Err(); err != nil {
-			s.passOn()
+			s.wakeWaiter()
 			return err
 		}
-		if err := s.news(); err != nil {
-			s.passOn()
+		if err := s.pendingError(); err != nil {
+			s.wakeWaiter()
 			return err
 		}
 		if s.queue.Len() > 0 {
@@ -172,13 +172,13 @@ func (s *Subscription) await(ctx context.Context) error {
 
 func (s *Subscription) pop() *msg.Msg {
 	m := s.queue.Pop()
-	s.passOn()
+	s.wakeWaiter()
 	return m
 }
 
-// passOn wakes one waiting goroutine, if there is a message or a gap to report.
-func (s *Subscription) passOn() {
-	if s.waiters > 0 && (s.queue.Len() > 0 || s.slowUntold) {
+// wakeWaiter wakes one waiting goroutine, if there is a message or a gap to report.
+func (s *Subscription) wakeWaiter() {
+	if s.waiters > 0 && (s.queue.Len() > 0 || s.gapUnreported) {
 		select {
 		case s.ready <- struct{}{}:
 		default:
@@ -186,13 +186,13 @@ func (s *Subscription) passOn() {
 	}
 }
 
-// settle takes a message of the given size off the pending counts.
-func (s *Subscription) settle(size pendingSize) {
+// markHandled takes a message of the given size off the pending counts.
+func (s *Subscription) markHandled(size pendingSize) {
 	if s.err == nil {
 		s.stats.PendingMessages--
 		s.stats.PendingBytes -= size.payload
 		s.headerBytes -= size.header
-		s.endIfSpent()
+		s.endIfEmpty()
 	}
 }
 

@@ -46,8 +46,7 @@ type RequestManyOptions struct {
 
 	// MaxReplies ends the replies at this count. 0 means no limit.
 	MaxReplies int
-	// Stall ends the replies when this much time passes after a reply without another. 0 means no
-	// limit.
+	// Stall ends the replies when this much time passes after a reply without another. 0 means no limit.
 	Stall time.Duration
 }
 
@@ -56,14 +55,13 @@ type RequestManyOptions struct {
 //
 // The replies end when ctx ends, when a limit in o is reached, or when the caller breaks the loop, for
 // example at a reply that marks the end. The end of ctx is an error only if no reply came. If the link
-// breaks, the replies that had arrived are followed by ErrDisconnected. An error is always the last
-// item.
+// breaks, the replies that had arrived are followed by ErrDisconnected. An error is always the last item.
 func (c *Conn) RequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOptions) iter.Seq2[*msg.Msg, error] {
 	if o == nil {
 		o = new(RequestManyOptions)
 	}
 	return func(yield func(*msg.Msg, error) bool) {
-		replies, err := c.scatter(ctx, m, o)
+		replies, err := c.startRequestMany(ctx, m, o)
 		if err != nil {
 			yield(nil, err)
 			return
@@ -88,8 +86,7 @@ func (c *Conn) RequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOption
 }
 
 // nextReply waits for a reply, for no longer than stall if that is above zero. After a deadline it
-// still returns the replies that have arrived, so a caller that was slow with earlier replies loses
-// none.
+// still returns the replies that have arrived, so a caller that was slow with earlier replies loses none.
 func (s *Subscription) nextReply(ctx context.Context, stall time.Duration) (*msg.Msg, error) {
 	wait, cancel := ctx, func() {}
 	if stall > 0 {
@@ -108,8 +105,8 @@ func (s *Subscription) nextReply(ctx context.Context, stall time.Duration) (*msg
 	return reply, err
 }
 
-// scatter sends m, and returns the subscription on which its replies arrive.
-func (c *Conn) scatter(ctx context.Context, m *msg.Msg, o *RequestManyOptions) (*Subscription, error) {
+// startRequestMany sends m, and returns the subscription on which its replies arrive.
+func (c *Conn) startRequestMany(ctx context.Context, m *msg.Msg, o *RequestManyOptions) (*Subscription, error) {
 	if o.MaxReplies < 0 || o.Stall < 0 {
 		return nil, fmt.Errorf("%w: MaxReplies and Stall must not be negative", ErrInvalidConfig)
 	}

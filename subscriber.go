@@ -33,7 +33,7 @@ func (r *subscriber) Commit() int {
 	if s.slab == nil && s.queue.Len() > sharedBacklog {
 		s.slab = new(slab.Slab[msg.Msg])
 	}
-	s.passOn()
+	s.wakeWaiter()
 	s.mu.Unlock()
 	clear(s.incoming)
 	s.incoming = s.incoming[:0]
@@ -82,7 +82,7 @@ func (s *Subscription) exceeds(size pendingSize, maxMsgs, maxBytes int) bool {
 // only when the subscription has newly fallen behind.
 func (s *Subscription) drop() {
 	if s.stats.Dropped++; !s.dropping {
-		s.dropping, s.slowUntold = true, true
+		s.dropping, s.gapUnreported = true, true
 	}
 	if !s.behind {
 		s.behind = true

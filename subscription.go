@@ -38,19 +38,19 @@ type Subscription struct {
 	incoming       []*msg.Msg          // Collected by Deliver for Commit. Only the connection's reader uses it.
 	slab           *slab.Slab[msg.Msg] // Only the reader uses it. Nil until there has been a backlog.
 
-	mu                   sync.Mutex
-	route                *conn.Sub
-	queue                queue.Queue[*msg.Msg]
-	stats                SubscriptionStats
-	headerBytes          int // Of the pending messages.
-	maxMsgs, maxBytes    int
-	limit                uint64 // The count at which it ends, or 0.
-	waiters              int
-	dropping, slowUntold bool  // The last message was dropped; a gap has not been reported to a receiver yet.
-	behind               bool  // It has dropped messages, and has not got down to half its limits since.
-	draining, sealed     bool  // It has unsubscribed; nothing more arrives.
-	cause                error // What to end with after the last message.
-	err                  error // Why it ended.
+	mu                      sync.Mutex
+	route                   *conn.Sub
+	queue                   queue.Queue[*msg.Msg]
+	stats                   SubscriptionStats
+	headerBytes             int // Of the pending messages.
+	maxMsgs, maxBytes       int
+	limit                   uint64 // The count at which it ends, or 0.
+	waiters                 int
+	dropping, gapUnreported bool  // The last message was dropped; a gap has not been reported to a receiver yet.
+	behind                  bool  // It has dropped messages, and has not got down to half its limits since.
+	draining, sealed        bool  // It has unsubscribed; nothing more arrives.
+	cause                   error // What to end with after the last message.
+	err                     error // Why it ended.
 }
 
 // SubscriptionStats counts a subscription's messages.
@@ -65,8 +65,7 @@ type SubscriptionStats struct {
 }
 
 // Subscribe starts to queue the messages of subject, in which "*" stands for one token and a final ">"
-// for the rest. It does not wait for the server. Call [Conn.Flush] to know that the server has the
-// subscription.
+// for the rest. It does not wait for the server. Call [Conn.Flush] to know that the server has the subscription.
 func (c *Conn) Subscribe(subject string, o *SubscribeOptions) (*Subscription, error) {
 	if o == nil {
 		o = new(SubscribeOptions)
@@ -185,7 +184,7 @@ func (s *Subscription) Drain(ctx context.Context) error {
 func (s *Subscription) seal() {
 	s.sealed = true
 	s.conn.Unsubscribe(s.route)
-	s.endIfSpent()
+	s.endIfEmpty()
 }
 
 // cutOff seals the subscription, and makes cause the error that follows the queued messages.
@@ -198,7 +197,7 @@ func (s *Subscription) cutOff(cause error) {
 	}
 }
 
-func (s *Subscription) endIfSpent() {
+func (s *Subscription) endIfEmpty() {
 	if s.sealed && s.stats.PendingMessages == 0 {
 		s.end(s.cause)
 	}

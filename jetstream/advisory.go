@@ -119,7 +119,7 @@ func (c *Client) WatchAdvisories(ctx context.Context, f *AdvisoryFilter) (*Advis
 		return nil, err
 	}
 	w := &AdvisoryWatcher{sub: sub, kinds: slices.Clone(f.Kinds)}
-	ctx, cancel := c.bound(ctx)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	if err := c.engine().Sync(ctx); err != nil {
 		w.Close()

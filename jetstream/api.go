@@ -48,7 +48,7 @@ func (c *Client) request(ctx context.Context, endpoint string, body any) (*msg.M
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidConfig, err)
 	}
-	ctx, cancel := c.bound(ctx)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 
 	subject := c.prefix + "." + endpoint
@@ -63,8 +63,8 @@ func (c *Client) request(ctx context.Context, endpoint string, body any) (*msg.M
 	return reply, nil
 }
 
-// bound gives ctx the client's timeout unless it has a deadline.
-func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+// withTimeout gives ctx the client's timeout unless it has a deadline.
+func (c *Client) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, ok := ctx.Deadline(); ok {
 		return ctx, func() {}
 	}

@@ -89,77 +89,77 @@ const (
 var (
 	// ErrNotEnabled reports that the server or the account has no JetStream, or that
 	// nothing answers under the client's domain or prefix.
-	ErrNotEnabled = refusal(503, codeNotEnabled, "JetStream is not enabled")
+	ErrNotEnabled = newAPIError(503, codeNotEnabled, "JetStream is not enabled")
 	// ErrUnavailable reports that JetStream has no leader at present. Try again.
-	ErrUnavailable = refusal(503, codeUnavailable, "JetStream is temporarily unavailable")
+	ErrUnavailable = newAPIError(503, codeUnavailable, "JetStream is temporarily unavailable")
 	// ErrTooManyRequests reports that a stream dropped a request, because too many were queued. Try again.
-	ErrTooManyRequests = refusal(429, codeTooManyRequests, "too many requests")
+	ErrTooManyRequests = newAPIError(429, codeTooManyRequests, "too many requests")
 	// ErrInsufficientResources reports that the server or the account is out of memory or storage.
-	ErrInsufficientResources = refusal(503, codeInsufficientResources, "insufficient resources")
+	ErrInsufficientResources = newAPIError(503, codeInsufficientResources, "insufficient resources")
 
 	// ErrStreamNotFound reports that there is no such stream.
-	ErrStreamNotFound = refusal(404, 10059, "stream not found")
+	ErrStreamNotFound = newAPIError(404, 10059, "stream not found")
 	// ErrStreamExists reports a stream of the same name with another config.
-	ErrStreamExists = refusal(400, 10058, "stream exists with another config")
+	ErrStreamExists = newAPIError(400, 10058, "stream exists with another config")
 	// ErrSubjectsOverlap reports that another stream already takes one of the subjects.
-	ErrSubjectsOverlap = refusal(400, 10065, "subjects overlap with another stream")
+	ErrSubjectsOverlap = newAPIError(400, 10065, "subjects overlap with another stream")
 	// ErrStreamSealed reports a change to a sealed stream.
-	ErrStreamSealed = refusal(400, 10109, "stream is sealed")
+	ErrStreamSealed = newAPIError(400, 10109, "stream is sealed")
 	// ErrStreamOffline reports that no running server can serve the stream.
-	ErrStreamOffline = refusal(500, codeStreamOffline, "stream is offline")
+	ErrStreamOffline = newAPIError(500, codeStreamOffline, "stream is offline")
 	// ErrMaxStreams reports that the account has as many streams as it may.
-	ErrMaxStreams = refusal(400, 10027, "too many streams")
+	ErrMaxStreams = newAPIError(400, 10027, "too many streams")
 
 	// ErrConsumerNotFound reports that there is no such consumer.
-	ErrConsumerNotFound = refusal(404, codeConsumerNotFound, "consumer not found")
+	ErrConsumerNotFound = newAPIError(404, codeConsumerNotFound, "consumer not found")
 	// ErrConsumerExists reports a consumer of the same name with another config.
-	ErrConsumerExists = refusal(400, codeConsumerExists, "consumer exists with another config")
+	ErrConsumerExists = newAPIError(400, codeConsumerExists, "consumer exists with another config")
 	// ErrConsumerOffline reports that no running server can serve the consumer.
-	ErrConsumerOffline = refusal(500, codeConsumerOffline, "consumer is offline")
+	ErrConsumerOffline = newAPIError(500, codeConsumerOffline, "consumer is offline")
 	// ErrMaxConsumers reports that the stream or the account has as many consumers as it may.
-	ErrMaxConsumers = refusal(400, 10026, "too many consumers")
+	ErrMaxConsumers = newAPIError(400, 10026, "too many consumers")
 
 	// ErrMsgNotFound reports that the stream holds no such message.
-	ErrMsgNotFound = refusal(404, codeMsgNotFound, "message not found")
+	ErrMsgNotFound = newAPIError(404, codeMsgNotFound, "message not found")
 	// ErrMsgTooLarge reports a message above the stream's MaxMsgSize or a file store's
 	// 32 MiB, or a header of 64 KiB or more.
-	ErrMsgTooLarge = refusal(400, codeMsgTooLarge, "message exceeds the stream's size limit")
+	ErrMsgTooLarge = newAPIError(400, codeMsgTooLarge, "message exceeds the stream's size limit")
 	// ErrDuplicateInFlight reports a publish whose id is that of a message which a cluster has
 	// not stored yet, and may never store. Try again. After a 2.10 cluster has refused
 	// a message, its id gets this error until the stream's duplicate window has passed.
-	ErrDuplicateInFlight = refusal(409, 10158, "a message with the same id is not stored yet")
+	ErrDuplicateInFlight = newAPIError(409, 10158, "a message with the same id is not stored yet")
 	// ErrWrongStream reports that a publish reached another stream than it expected.
-	ErrWrongStream = refusal(400, 10060, "wrong stream")
+	ErrWrongStream = newAPIError(400, 10060, "wrong stream")
 	// ErrWrongLastSeq reports that a publish expected another last sequence, of
 	// the stream or of a subject.
-	ErrWrongLastSeq = refusal(400, codeWrongLastSeq, "wrong last sequence")
+	ErrWrongLastSeq = newAPIError(400, codeWrongLastSeq, "wrong last sequence")
 	// ErrWrongLastID reports that a publish expected another last message id.
-	ErrWrongLastID = refusal(400, 10070, "wrong last message id")
+	ErrWrongLastID = newAPIError(400, 10070, "wrong last message id")
 	// ErrMsgTTLDisabled reports a message with a TTL for a stream without AllowMsgTTL.
-	ErrMsgTTLDisabled = refusal(400, 10166, "the stream does not allow message TTLs")
+	ErrMsgTTLDisabled = newAPIError(400, 10166, "the stream does not allow message TTLs")
 	// ErrSchedulesDisabled reports a schedule for a stream without AllowMsgSchedules.
-	ErrSchedulesDisabled = refusal(400, 10188, "the stream does not allow message schedules")
+	ErrSchedulesDisabled = newAPIError(400, 10188, "the stream does not allow message schedules")
 	// ErrCountersDisabled reports a counter on a stream without AllowMsgCounter.
-	ErrCountersDisabled = refusal(400, 10168, "the stream does not allow counters")
+	ErrCountersDisabled = newAPIError(400, 10168, "the stream does not allow counters")
 
 	// ErrAtomicPublishDisabled reports an atomic batch for a stream without AllowAtomicPublish.
-	ErrAtomicPublishDisabled = refusal(400, 10174, "the stream does not allow atomic batches")
+	ErrAtomicPublishDisabled = newAPIError(400, 10174, "the stream does not allow atomic batches")
 	// ErrBatchTooLarge reports an atomic batch of more messages than the server takes: 1000,
 	// unless its max_batch_size says otherwise.
-	ErrBatchTooLarge = refusal(400, 10199, "the atomic batch has too many messages")
+	ErrBatchTooLarge = newAPIError(400, 10199, "the atomic batch has too many messages")
 	// ErrBatchAbandoned reports that the stream has dropped an atomic batch, as it does when
 	// its leader changes. Try again.
-	ErrBatchAbandoned = refusal(400, 10176, "the stream has abandoned the atomic batch")
+	ErrBatchAbandoned = newAPIError(400, 10176, "the stream has abandoned the atomic batch")
 	// ErrDuplicateID reports a message whose ID the stream has already seen. An atomic batch and
 	// [Stream.PublishAndCancelSchedule] fail with it, because dropping only the duplicate would leave
 	// the call partly done. A plain publish sets [PubAck.Duplicate] instead.
-	ErrDuplicateID = refusal(400, 10201, "the stream has had a message with the same id")
+	ErrDuplicateID = newAPIError(400, 10201, "the stream has had a message with the same id")
 
 	// ErrInvalidReset reports a sequence to which a consumer cannot be reset.
-	ErrInvalidReset = refusal(400, 10204, "invalid reset")
+	ErrInvalidReset = newAPIError(400, 10204, "invalid reset")
 )
 
-func refusal(code, errCode int, description string) error {
+func newAPIError(code, errCode int, description string) error {
 	return &APIError{Code: code, ErrCode: errCode, Description: description}
 }
 

@@ -29,7 +29,7 @@ const maxStagingWindow = 1000
 func (cfg *StreamConfig) checkTakesBatches() error {
 	switch {
 	case !cfg.AllowAtomicPublish:
-		return cfg.lacks("an atomic batch", server212, ErrAtomicPublishDisabled)
+		return cfg.featureError("an atomic batch", server212, ErrAtomicPublishDisabled)
 	case cfg.NoAck:
 		return fmt.Errorf("%w: the stream %s has NoAck, and so cannot confirm an atomic batch", ErrInvalidConfig, cfg.Name)
 	case cfg.AllowMsgCounter && cfg.storesBatchesAsSent():
@@ -52,14 +52,14 @@ type atomicBatch struct {
 	id, stream string
 	// pubs are the messages. The last of them is the commit.
 	pubs []wire.Pub
-	// divisible says that the stream keeps a part of the batch if it runs out of storage during the commit.
-	divisible bool
+	// mayStorePart says that the stream keeps a part of the batch if it runs out of storage during the commit.
+	mayStorePart bool
 }
 
 // newAtomicBatch builds a batch, and fails if any message cannot be sent. A maxPayload of 0 means that
 // the limit is unknown.
 func newAtomicBatch(id string, stream *StreamConfig, msgs []OutgoingMsg, maxPayload int64) (*atomicBatch, error) {
-	b := &atomicBatch{id: id, stream: stream.Name, pubs: make([]wire.Pub, len(msgs)), divisible: stream.Replicas <= 1 && len(msgs) > 1}
+	b := &atomicBatch{id: id, stream: stream.Name, pubs: make([]wire.Pub, len(msgs)), mayStorePart: stream.Replicas <= 1 && len(msgs) > 1}
 	earlier := batchHistory{subjects: make(map[string]bool), ids: make(map[string]bool)}
 	for i, m := range msgs {
 		o, p := m.options(), &b.pubs[i]
@@ -120,9 +120,9 @@ func (b *atomicBatch) windowEnd(from int) int {
 	return to
 }
 
-// abandonment returns a message with an invalid batch sequence. It makes the stream drop the messages
+// abortMsg returns a message with an invalid batch sequence. It makes the stream drop the messages
 // that it has staged for the batch.
-func (b *atomicBatch) abandonment() *wire.Pub {
+func (b *atomicBatch) abortMsg() *wire.Pub {
 	var h msg.Header
 	h.Set(batchIDHeader, b.id)
 	h.Set(batchSequenceHeader, "0")

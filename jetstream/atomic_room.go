@@ -16,19 +16,19 @@ import (
 // the account's free storage, and does not send a batch that would cross the limit.
 
 const (
-	// roomLife is how long the free storage of an account with a limit is cached. It is also the
+	// limitCacheTime is how long the free storage of an account with a limit is cached. It is also the
 	// timeout for reading it.
-	roomLife = time.Second
-	// noLimitLife is how long the result is cached if the account has no limit, or does not answer.
-	noLimitLife = time.Minute
+	limitCacheTime = time.Second
+	// noLimitCacheTime is how long the result is cached if the account has no limit, or does not answer.
+	noLimitCacheTime = time.Minute
 	// storedOverhead is what a file store adds to a message, and more than a memory store does.
 	storedOverhead = 34
 
 	noLimit = math.MaxInt64
 )
 
-// batchRoom is the storage that the account has left for the batches of one handle.
-type batchRoom struct {
+// storageEstimate is the storage that the account has left for the batches of one handle.
+type storageEstimate struct {
 	mu      sync.Mutex
 	expires time.Time
 	// left is the free storage at the last reading, less the batches since. open is the size of the
@@ -37,7 +37,7 @@ type batchRoom struct {
 }
 
 // reserve takes room for a batch until release is called. It allows everything if the account's info cannot be read.
-func (r *batchRoom) reserve(ctx context.Context, c *Client, storage StorageType, size int64) (release func(), _ error) {
+func (r *storageEstimate) reserve(ctx context.Context, c *Client, storage StorageType, size int64) (release func(), _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Now().After(r.expires) || size > r.left/2 {
@@ -54,17 +54,17 @@ func (r *batchRoom) reserve(ctx context.Context, c *Client, storage StorageType,
 	}, nil
 }
 
-func (r *batchRoom) read(ctx context.Context, c *Client, storage StorageType) {
-	asking, cancel := context.WithTimeout(forPreparation(ctx), roomLife)
+func (r *storageEstimate) read(ctx context.Context, c *Client, storage StorageType) {
+	asking, cancel := context.WithTimeout(forPreparation(ctx), limitCacheTime)
 	defer cancel()
 	account, err := c.AccountInfo(asking)
-	free, life := int64(noLimit), noLimitLife
+	free, life := int64(noLimit), noLimitCacheTime
 	switch {
 	case errors.Is(err, reprise.ErrPermission): // Each refusal is an error in the connection's log.
 		life = math.MaxInt64
 	case err == nil:
 		if free = account.freeForOneReplica(storage); free != noLimit {
-			life = roomLife
+			life = limitCacheTime
 		}
 	case ctx.Err() != nil || errors.Is(err, reprise.ErrDisconnected):
 		life = 0

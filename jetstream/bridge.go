@@ -99,8 +99,7 @@ func headerBlock(header map[string][]string) string {
 
 // Flush publishes the acks that the bridge is holding for a burst. For each retry that the bridge is
 // timing, it publishes a NAK with the exact remaining delay, after waiting up to 2 s for the server to
-// answer a ping. It returns the first error that the publisher gave for a held ack since the last
-// Flush.
+// answer a ping. It returns the first error that the publisher gave for a held ack since the last Flush.
 func (b *Bridge) Flush() error { return b.relay.Flush() }
 
 // Close flushes. Later acks fail with reprise.ErrClosed.

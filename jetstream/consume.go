@@ -46,7 +46,7 @@ func (r *Receiver) Consume(ctx context.Context, fn func(*Msg)) error {
 		r.Close()
 		return errNoCallback
 	}
-	return r.flow().Loop(ctx, func(d *receive.Delivery) bool {
+	return r.inner().Loop(ctx, func(d *receive.Delivery) bool {
 		fn(asMsg(d))
 		return true
 	})
@@ -55,7 +55,7 @@ func (r *Receiver) Consume(ctx context.Context, fn func(*Msg)) error {
 // Messages is [Consumer.Messages] on this receiver, which it closes.
 func (r *Receiver) Messages(ctx context.Context) iter.Seq2[*Msg, error] {
 	return func(yield func(*Msg, error) bool) {
-		if err := r.flow().Loop(ctx, func(d *receive.Delivery) bool { return yield(asMsg(d), nil) }); err != nil {
+		if err := r.inner().Loop(ctx, func(d *receive.Delivery) bool { return yield(asMsg(d), nil) }); err != nil {
 			yield(nil, err)
 		}
 	}

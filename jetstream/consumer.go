@@ -24,7 +24,7 @@ func newConsumer(client *Client, info *ConsumerInfo) *Consumer {
 	c.source = receive.NewSource(client.engine(), receive.Address{
 		Stream: c.stream, Name: c.name, PullSubject: c.apiSubject("MSG.NEXT"), InfoSubject: c.apiSubject("INFO"),
 	}, (*consumerHandle)(c), client.timeout)
-	c.remember(info)
+	c.storeInfo(info)
 	return c
 }
 
@@ -48,7 +48,7 @@ func (c *Consumer) Info(ctx context.Context) (*ConsumerInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.remember(info)
+	c.storeInfo(info)
 	return info, nil
 }
 
@@ -56,9 +56,9 @@ func (c *Consumer) Info(ctx context.Context) (*ConsumerInfo, error) {
 // It is shared, so do not change it.
 func (c *Consumer) CachedInfo() *ConsumerInfo { return c.info.Load() }
 
-// remember caches an info that was just read through the handle, and passes its limits on to c.source.
+// storeInfo caches an info that was just read through the handle, and passes its limits on to c.source.
 // By comparing the info with the last one, it notices a consumer that was recreated or reset.
-func (c *Consumer) remember(info *ConsumerInfo) {
+func (c *Consumer) storeInfo(info *ConsumerInfo) {
 	// A server restart can move Created a little. So the consumer counts as recreated only if Created
 	// is also later than the time of the last info.
 	old := c.info.Swap(info)

@@ -40,8 +40,7 @@ type ConsumerConfig struct {
 	AckPolicy AckPolicy `json:"ack_policy"`
 	// AckWait is how long a delivery may stay unacked before it is repeated. 0 means 30 s.
 	AckWait time.Duration `json:"ack_wait,omitempty"`
-	// BackOff replaces AckWait with one wait for each delivery. The last entry applies to all further
-	// deliveries.
+	// BackOff replaces AckWait with one wait for each delivery. The last entry applies to all further deliveries.
 	BackOff []time.Duration `json:"backoff,omitempty"`
 	// MaxDeliver is how often a message is delivered before the server gives up on it.
 	// 0 and -1 mean no limit.

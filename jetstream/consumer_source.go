@@ -25,8 +25,8 @@ func (h *consumerHandle) TakeInfo(answer []byte) error {
 	c, info := (*Consumer)(h), new(ConsumerInfo)
 	switch err := decodeReply(c.apiSubject("INFO"), answer, info); {
 	case err == nil && info.Name == c.name:
-		info.nameConfig()
-		c.remember(info)
+		info.fillConfigName()
+		c.storeInfo(info)
 	case isGone(err):
 		return err
 	}

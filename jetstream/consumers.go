@@ -55,7 +55,7 @@ func (c *Client) Consumer(ctx context.Context, stream, name string) (*Consumer, 
 	if err := checkConsumerNames(stream, name); err != nil {
 		return nil, err
 	}
-	ctx, cancel := c.bound(ctx)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	var denials denial.Run
 	var denied error
@@ -131,13 +131,13 @@ func (c *Client) callForConsumer(ctx context.Context, endpoint string, body any)
 	if checkConsumerNames(info.Stream, info.Name) != nil {
 		return nil, errNoInfo(endpoint)
 	}
-	info.nameConfig()
+	info.fillConfigName()
 	return info, nil
 }
 
-// nameConfig fills in Config.Name if the server chose the name and so left it out. The config can then
+// fillConfigName fills in Config.Name if the server chose the name and so left it out. The config can then
 // be passed to an update.
-func (info *ConsumerInfo) nameConfig() {
+func (info *ConsumerInfo) fillConfigName() {
 	if info.Config.name() == "" {
 		info.Config.Name = info.Name
 	}

@@ -35,7 +35,7 @@ func (s *Stream) AddToCounter(ctx context.Context, subject string, delta *big.In
 	if delta == nil {
 		return nil, fmt.Errorf("%w: the number to add to the counter is nil", ErrInvalidConfig)
 	}
-	if err := s.admitCounter(ctx, subject); err != nil {
+	if err := s.checkIncrement(ctx, subject); err != nil {
 		return nil, err
 	}
 	options := (&OutgoingMsg{Options: o}).options()
@@ -58,10 +58,10 @@ func (s *Stream) AddToCounter(ctx context.Context, subject string, delta *big.In
 	return value, nil
 }
 
-// admitCounter checks that the stream allows counters and has the subject. Otherwise the increment
+// checkIncrement checks that the stream allows counters and has the subject. Otherwise the increment
 // could reach a stream on an older server, which would store it as an ordinary message. ExpectStream
 // cannot prevent that, because an increment may carry no expectation.
-func (s *Stream) admitCounter(ctx context.Context, subject string) error {
+func (s *Stream) checkIncrement(ctx context.Context, subject string) error {
 	if err := wire.CheckSubject(subject); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (s *Stream) admitCounter(ctx context.Context, subject string) error {
 	case err != nil:
 		return err
 	case !cfg.AllowMsgCounter:
-		return cfg.lacks("a counter", server212, ErrCountersDisabled)
+		return cfg.featureError("a counter", server212, ErrCountersDisabled)
 	case !takesSubject(cfg):
 		return fmt.Errorf("%w: %q is not among the subjects of %s", ErrWrongStream, subject, s.name)
 	}
@@ -121,7 +121,7 @@ func (s *Stream) checkHoldsCounters(ctx context.Context) error {
 	mayHold := func(cfg *StreamConfig) bool { return cfg.AllowMsgCounter || cfg.Mirror != nil || len(cfg.Sources) > 0 }
 	cfg, err := s.configWith(ctx, mayHold)
 	if err == nil && !mayHold(cfg) {
-		return cfg.lacks("a counter", server212, ErrCountersDisabled)
+		return cfg.featureError("a counter", server212, ErrCountersDisabled)
 	}
 	return err
 }

@@ -20,7 +20,6 @@
 //   - To hand a message back is to NAK it unhandled and without a delay, so that another client gets it
 //     at once.
 //   - A pull is one request to a consumer for messages.
-//   - A pin is the mark by which a consumer with [PriorityPinnedClient] knows the one client that it
-//     serves.
+//   - A pin is the mark by which a consumer with [PriorityPinnedClient] knows the one client that it serves.
 //   - A link is one network connection to a server. The connection replaces it when it breaks.
 package jetstream

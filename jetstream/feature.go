@@ -10,22 +10,22 @@ import (
 	"github.com/reprise-go/reprise/internal/conn"
 )
 
-// release is a server version and the API level that it introduced.
-type release struct {
+// serverRelease is a server version and the API level that it introduced.
+type serverRelease struct {
 	version string
 	level   int
 }
 
 var (
-	server211 = release{"2.11", 1}
-	server212 = release{"2.12", 2}
-	server214 = release{"2.14", 4}
+	server211 = serverRelease{"2.11", 1}
+	server212 = serverRelease{"2.12", 2}
+	server214 = serverRelease{"2.14", 4}
 )
 
 // feature is something that the oldest supported server, 2.10, lacks.
 type feature struct {
 	name  string
-	since release
+	since serverRelease
 	used  bool
 }
 
@@ -92,9 +92,9 @@ func (s *Stream) configWith(ctx context.Context, suffices func(*StreamConfig) bo
 	return &info.Config, nil
 }
 
-// lacks returns the error for a feature that the stream does not allow: ErrUnsupported if the stream's
+// featureError returns the error for a feature that the stream does not allow: ErrUnsupported if the stream's
 // server is too old for the feature, and otherwise the error disabled.
-func (cfg *StreamConfig) lacks(name string, since release, disabled error) error {
+func (cfg *StreamConfig) featureError(name string, since serverRelease, disabled error) error {
 	if err := checkLevel(levelIn(cfg.Metadata), []feature{{name, since, true}}); err != nil {
 		return err
 	}

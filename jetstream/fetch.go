@@ -20,8 +20,7 @@ const (
 
 // Fetch returns up to n messages. It returns as soon as it has n, or else when [FetchOptions.MaxWait]
 // has passed. If no message came, it returns nil, nil. It never returns messages together with an
-// error: if ctx ends, Fetch returns the messages that have arrived, or the context's error if there are
-// none.
+// error: if ctx ends, Fetch returns the messages that have arrived, or the context's error if there are none.
 //
 // A reconnect or a leader change does not fail a Fetch, but may leave it empty. Fetch fails once the
 // consumer has not answered for 15 s while the link is up; see [IsTransient].

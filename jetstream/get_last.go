@@ -17,8 +17,7 @@ type GetLastMsgsOptions struct {
 
 	// UpTo leaves out the messages after this sequence.
 	UpTo uint64
-	// UpToTime leaves out the messages that were stored after this time. It cannot be set together with
-	// UpTo.
+	// UpToTime leaves out the messages that were stored after this time. It cannot be set together with UpTo.
 	UpToTime time.Time
 	// RefuseMirror is as in [GetBatchOptions].
 	RefuseMirror bool
@@ -28,8 +27,8 @@ type GetLastMsgsOptions struct {
 // tries starts at firstSnapshotPause and doubles.
 const snapshotTries, firstSnapshotPause = 6, 10 * time.Millisecond
 
-// errSnapshotSpoiled reports a read that lacks messages, and that may succeed if it is made again.
-var errSnapshotSpoiled = fmt.Errorf("%w: the stream has changed during each try to read the last messages, or a replica lags", ErrListIncomplete)
+// errStreamChanged reports a read that lacks messages, and that may succeed if it is made again.
+var errStreamChanged = fmt.Errorf("%w: the stream has changed during each try to read the last messages, or a replica lags", ErrListIncomplete)
 
 // GetLastMsgs returns the last message of each subject that matches one of the filters, in the
 // stream's order and as of one point in the stream. A subject without a message is left out. o may be nil.
@@ -38,8 +37,7 @@ var errSnapshotSpoiled = fmt.Errorf("%w: the stream has changed during each try 
 // result that takes several requests is read again if a message is replaced between them, and if that
 // happens on every try, the error is [ErrListIncomplete].
 //
-// Like [Stream.GetBatch], it needs nats-server 2.11 and AllowDirect, and any replica or mirror may
-// answer.
+// Like [Stream.GetBatch], it needs nats-server 2.11 and AllowDirect, and any replica or mirror may answer.
 func (s *Stream) GetLastMsgs(ctx context.Context, filters []string, o *GetLastMsgsOptions) ([]*StoredMsg, error) {
 	if o == nil {
 		o = new(GetLastMsgsOptions)
@@ -62,14 +60,14 @@ func (s *Stream) GetLastMsgs(ctx context.Context, filters []string, o *GetLastMs
 			err = s.confirmNoneUpTo(ctx, &request, o.RefuseMirror)
 		}
 		switch {
-		case errors.Is(err, errSnapshotSpoiled):
+		case errors.Is(err, errStreamChanged):
 		case !o.UpToTime.IsZero() && !slices.ContainsFunc(msgs, func(m *StoredMsg) bool { return !m.Time.After(o.UpToTime) }):
 			return nil, err // An early 2.11 server ignores a time before its first message.
 		default:
 			return msgs, err
 		}
 	}
-	return nil, errSnapshotSpoiled
+	return nil, errStreamChanged
 }
 
 func (o *GetLastMsgsOptions) check(filters []string) error {
@@ -92,7 +90,7 @@ func (s *Stream) readSnapshot(ctx context.Context, request directRequest, refuse
 			return nil, err
 		}
 		if page.interrupted || msgs != nil && len(page.msgs)+page.pending != expected {
-			return nil, errSnapshotSpoiled
+			return nil, errStreamChanged
 		}
 		if msgs, expected = append(msgs, page.msgs...), page.pending; expected == 0 {
 			return msgs, nil
@@ -103,7 +101,7 @@ func (s *Stream) readSnapshot(ctx context.Context, request directRequest, refuse
 
 // confirmNoneUpTo checks whether an empty answer is true. A file store also answers with nothing if it
 // has not reached UpToSeq yet. If a matching message exists, confirmNoneUpTo lowers UpToSeq to the
-// stream's last sequence where it was higher, and returns errSnapshotSpoiled for another try.
+// stream's last sequence where it was higher, and returns errStreamChanged for another try.
 func (s *Stream) confirmNoneUpTo(ctx context.Context, request *directRequest, refuseMirror bool) error {
 	for _, filter := range request.MultiLast {
 		first, err := s.GetBatch(ctx, 1, &GetBatchOptions{Subject: filter, RefuseMirror: refuseMirror})
@@ -118,7 +116,7 @@ func (s *Stream) confirmNoneUpTo(ctx context.Context, request *directRequest, re
 			return err
 		}
 		request.UpToSeq = min(request.UpToSeq, info.State.LastSeq)
-		return errSnapshotSpoiled
+		return errStreamChanged
 	}
 	return nil
 }

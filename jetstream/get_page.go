@@ -68,7 +68,7 @@ func (s *Stream) getPage(ctx context.Context, request *directRequest, refuseMirr
 		page.onlyFrom = s.name
 	}
 
-	ctx, cancel := s.client.bound(ctx)
+	ctx, cancel := s.client.withTimeout(ctx)
 	defer cancel()
 	for reply, err := range s.client.nc.RequestMany(ctx, get, nil) {
 		if err == nil {

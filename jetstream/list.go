@@ -68,7 +68,7 @@ func (c *Client) Consumers(ctx context.Context, stream string) iter.Seq2[*Consum
 	return func(yield func(*ConsumerInfo, error) bool) {
 		for info, err := range list(ctx, l, func(info *ConsumerInfo) string { return info.Name }) {
 			if err == nil {
-				info.nameConfig()
+				info.fillConfigName()
 			}
 			if !yield(info, err) {
 				return

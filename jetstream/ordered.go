@@ -27,8 +27,7 @@ type OrderedOptions struct {
 	Metadata       map[string]string
 
 	// InactiveThreshold is how long the server keeps its temporary consumer for a reader that has
-	// stalled or gone. A reader that continues later gets a new consumer, and loses nothing. 0 means a
-	// minute.
+	// stalled or gone. A reader that continues later gets a new consumer, and loses nothing. 0 means a minute.
 	InactiveThreshold time.Duration
 
 	// MaxMessages limits the messages that are requested or buffered. 0 means 1024.
@@ -79,7 +78,7 @@ type OrderedConsumer struct {
 	name     string // The name of the server's consumer, or "" if none can exist.
 	cursor   cursor
 	identity streamIdentity
-	again    retrier
+	retrier  retrier
 }
 
 // OrderedConsumer starts to read a stream. ctx bounds only the start. The caller closes it.
@@ -185,7 +184,7 @@ func (o *OrderedConsumer) next(ctx context.Context, initial bool) (*Msg, error) 
 			switch at := m.Metadata(); o.cursor.advance(at) {
 			case inOrder:
 				o.identity.note(at.StreamSeq, at.Timestamp)
-				o.again = retrier{}
+				o.retrier = retrier{}
 				return m, nil
 			case outOfOrder:
 				o.startResume()

@@ -14,12 +14,12 @@ import (
 // policy starts over, and what was already read is skipped. Past snapshotEnd, that consumer is replaced
 // by one that starts at a sequence.
 type cursor struct {
-	last        uint64 // The stream sequence up to which all is read.
-	snapshotEnd uint64 // The stream's last sequence at the start, if it can hold superseded messages.
-	ranDry      bool   // A consumer has reported that nothing is pending.
-	// startEnd is the stream's last sequence at the start. owed is how many of the messages that were
+	last           uint64 // The stream sequence up to which all is read.
+	snapshotEnd    uint64 // The stream's last sequence at the start, if it can hold superseded messages.
+	sawNonePending bool   // A consumer has reported that nothing is pending.
+	// startEnd is the stream's last sequence at the start. outstanding is how many of the messages that were
 	// pending then have not arrived.
-	startEnd, owed uint64
+	startEnd, outstanding uint64
 
 	// These are of the current consumer.
 	replaying   bool
@@ -44,7 +44,7 @@ func (c *cursor) follow(pending uint64, replaying bool) {
 
 func (c *cursor) expect(pending uint64) {
 	c.silentSince = time.Time{}
-	c.ranDry = c.ranDry || pending == 0
+	c.sawNonePending = c.sawNonePending || pending == 0
 }
 
 // hasAll reports whether the current consumer has nothing more to deliver, and nothing on its way.
@@ -70,8 +70,8 @@ func (c *cursor) advance(m msg.Metadata) verdict {
 	if m.StreamSeq <= c.last {
 		return alreadyRead
 	}
-	if c.last = m.StreamSeq; c.last <= c.startEnd && c.owed > 0 {
-		c.owed--
+	if c.last = m.StreamSeq; c.last <= c.startEnd && c.outstanding > 0 {
+		c.outstanding--
 	}
 	return inOrder
 }

@@ -34,8 +34,8 @@ func (o *OrderedConsumer) NextInitial(ctx context.Context) (*Msg, error) { retur
 // meantime, and no further, since messages may be replaced for ever.
 func (o *OrderedConsumer) caughtUp(ctx context.Context) bool {
 	const maxExtensions = 2
-	for o.cursor.ranDry && o.reachedLeaderEnd(ctx) {
-		if o.cursor.owed == 0 || o.extensions == maxExtensions {
+	for o.cursor.sawNonePending && o.reachedLeaderEnd(ctx) {
+		if o.cursor.outstanding == 0 || o.extensions == maxExtensions {
 			return true
 		}
 		asking, cancel := context.WithTimeout(ctx, receive.LookupTimeout)
@@ -47,7 +47,7 @@ func (o *OrderedConsumer) caughtUp(ctx context.Context) bool {
 		o.leaderEnd = stream.CachedInfo().State.LastSeq
 		o.extensions++
 	}
-	o.cursor.ranDry = false
+	o.cursor.sawNonePending = false
 	return false
 }
 
@@ -57,8 +57,7 @@ func (o *OrderedConsumer) reachedLeaderEnd(ctx context.Context) bool {
 		return true
 	}
 	// Avoid a get if the stream is in another cluster: its answer can exceed max_payload, which makes a
-	// leaf node drop its link. Ask the consumer first, and give a replica that lags a moment to
-	// deliver.
+	// leaf node drop its link. Ask the consumer first, and give a replica that lags a moment to deliver.
 	if o.otherCluster {
 		switch info, err := o.consumerInfo(ctx); {
 		case errors.Is(err, reprise.ErrPermission), errors.Is(err, reprise.ErrNoResponders): // The request is not allowed, or not imported.
@@ -102,7 +101,7 @@ func (o *OrderedConsumer) leaderHasNothingMore(ctx context.Context) bool {
 
 // receiveInitial returns nil, nil if a message is overdue.
 func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
-	if o.receiver.flow().HasBuffered() {
+	if o.receiver.inner().HasBuffered() {
 		return o.receiver.Next(ctx)
 	}
 	// The silence is counted across calls, whose contexts may each be shorter.
@@ -118,7 +117,7 @@ func (o *OrderedConsumer) receiveInitial(ctx context.Context) (*Msg, error) {
 
 	// An error is ignored here, since the receiver is about to report its cause.
 	info, err := o.consumerInfo(ctx)
-	o.cursor.ranDry = err == nil && o.cursor.hasAll(info)
+	o.cursor.sawNonePending = err == nil && o.cursor.hasAll(info)
 	o.cursor.silentSince = time.Time{}
 	return nil, nil
 }

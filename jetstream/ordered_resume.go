@@ -45,7 +45,7 @@ func (o *OrderedConsumer) begin(ctx context.Context) error {
 		o.cursor.last = max(o.cursor.last, o.leaderEnd)
 	}
 	o.initialPending = info.NumPending
-	o.cursor.startEnd, o.cursor.owed = stream.State.LastSeq, info.NumPending
+	o.cursor.startEnd, o.cursor.outstanding = stream.State.LastSeq, info.NumPending
 	o.cursor.follow(info.NumPending, false)
 	return nil
 }
@@ -158,14 +158,14 @@ func (o *OrderedConsumer) resume(ctx context.Context) error {
 
 	var err error
 	for attempt := 1; ; attempt++ {
-		if err := o.again.wait(ctx, err); err != nil {
+		if err := o.retrier.wait(ctx, err); err != nil {
 			return err
 		}
 		if err = o.reopen(ctx); err == nil {
 			return nil
 		}
 		if attempt == 2 && ctx.Err() == nil && o.client.engine().Online() {
-			old.flow().Report(fmt.Errorf("jetstream: an ordered consumer cannot resume: %w", err))
+			old.inner().Report(fmt.Errorf("jetstream: an ordered consumer cannot resume: %w", err))
 		}
 		// A cluster that is short of servers refuses with many different 5xx errors. Retry them all.
 		if refused := new(APIError); errors.As(err, &refused) && refused.Code >= 500 {

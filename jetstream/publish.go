@@ -32,12 +32,12 @@ func (c *Client) Publish(ctx context.Context, subject string, data []byte, o *Pu
 	if err != nil {
 		return PubAck{}, err
 	}
-	ctx, cancel := c.bound(ctx)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 
 	for retries := c.retriesFor(o); ; retries-- {
 		ack, err := c.publishOnce(ctx, &p)
-		if err == nil || retries == 0 || !isPassingRefusal(err) {
+		if err == nil || retries == 0 || !isRetryableRefusal(err) {
 			return ack, err
 		}
 		if wait.Sleep(ctx, c.publishRetryWait) != nil {
@@ -55,9 +55,8 @@ func (c *Client) publishOnce(ctx context.Context, p *wire.Pub) (PubAck, error) {
 	return ack.expand(), err
 }
 
-// isPassingRefusal reports whether err means that the message was not stored, and that a retry may
-// succeed.
-func isPassingRefusal(err error) bool {
+// isRetryableRefusal reports whether err means that the message was not stored, and that a retry may succeed.
+func isRetryableRefusal(err error) bool {
 	return errors.Is(err, ErrNoStreamResponse) || errors.Is(err, ErrUnavailable) ||
 		errors.Is(err, ErrTooManyRequests) || errors.Is(err, ErrDuplicateInFlight)
 }

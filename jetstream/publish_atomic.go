@@ -64,7 +64,7 @@ const maxOpenBatches = 25
 
 // publishBatch waits until the handle may open another batch, and sends b if the account has room for it.
 func (s *Stream) publishBatch(ctx context.Context, b *atomicBatch, storage StorageType) (PubAck, error) {
-	waiting, cancel := s.client.bound(ctx)
+	waiting, cancel := s.client.withTimeout(ctx)
 	defer cancel()
 	select {
 	case s.openBatches <- struct{}{}:
@@ -72,8 +72,8 @@ func (s *Stream) publishBatch(ctx context.Context, b *atomicBatch, storage Stora
 	case <-waiting.Done():
 		return PubAck{}, fmt.Errorf("jetstream: %d atomic batches are open on %s: %w", maxOpenBatches, s.name, waiting.Err())
 	}
-	if b.divisible {
-		release, err := s.batchRoom.reserve(ctx, s.client, storage, b.storedSize())
+	if b.mayStorePart {
+		release, err := s.freeStorage.reserve(ctx, s.client, storage, b.storedSize())
 		if err != nil {
 			return PubAck{}, err
 		}
@@ -94,7 +94,7 @@ func (c *Client) sendBatch(ctx context.Context, b *atomicBatch) (ack PubAck, err
 		defer func() {
 			if err != nil && !errors.Is(err, ErrCommitUnknown) {
 				// A stream has room for few open batches. If this is lost, it drops ours after 10 s.
-				_ = c.engine().Send(b.abandonment(), conn.Perishable)
+				_ = c.engine().Send(b.abortMsg(), conn.Perishable)
 			}
 		}()
 	}
@@ -126,7 +126,7 @@ func (c *Client) stage(ctx context.Context, b *atomicBatch, from, to int) error 
 		}
 	}()
 	for i := from; i < to; i++ {
-		queueing, cancel := c.bound(ctx)
+		queueing, cancel := c.withTimeout(ctx)
 		call := engine.NewCall()
 		id, err := engine.Ask(queueing, &b.pubs[i], conn.Lasting, call)
 		if cancel(); err != nil {
@@ -150,7 +150,7 @@ func (c *Client) stage(ctx context.Context, b *atomicBatch, from, to int) error 
 }
 
 func (c *Client) commit(ctx context.Context, b *atomicBatch) (PubAck, error) {
-	ctx, cancel := c.bound(ctx)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	engine, last := c.engine(), len(b.pubs)-1
 	p, call := &b.pubs[last], engine.NewCall()
@@ -168,7 +168,7 @@ func (c *Client) commit(ctx context.Context, b *atomicBatch) (PubAck, error) {
 	}
 	// A refusal here can be about any message, since the stream checks them all at the commit.
 	ack, err := b.readAnswer(last, reply.Data)
-	if errors.Is(err, ErrInvalidReply) || b.divisible && errors.Is(err, ErrInsufficientResources) {
+	if errors.Is(err, ErrInvalidReply) || b.mayStorePart && errors.Is(err, ErrInsufficientResources) {
 		err = fmt.Errorf("%w: %w", ErrCommitUnknown, err)
 	}
 	return ack, err

@@ -19,7 +19,7 @@ type flight struct {
 	// The publisher's lock guards these.
 	future       *PubFuture
 	size         int
-	turn         uint64 // Rises with each answer, so that watch can see that it comes too late.
+	turn         uint64 // Rises with each answer, so that startTimeout can see that it comes too late.
 	id           uint64
 	deadline     clock.Instant
 	older, newer *flight
@@ -40,7 +40,7 @@ func (f *flight) send(ctx context.Context, pub *wire.Pub) error {
 	p, turn := f.publisher, f.turn
 	id, err := p.client.engine().Ask(ctx, pub, f.handling, f)
 	if err == nil {
-		p.watch(f, turn, id)
+		p.startTimeout(f, turn, id)
 	}
 	return err
 }
@@ -60,12 +60,12 @@ func (f *flight) Fail(err error) { f.retryOrFinish(publishError(f.pub.Subject, e
 
 func (f *flight) retryOrFinish(err error) {
 	p := f.publisher
-	if f.retries == 0 || !isPassingRefusal(err) {
+	if f.retries == 0 || !isRetryableRefusal(err) {
 		p.finish(f, compactAck{}, err)
 		return
 	}
 	p.mu.Lock()
-	p.unwatch(f)
+	p.stopTimeout(f)
 	p.mu.Unlock()
 	f.retries--
 	time.AfterFunc(p.client.publishRetryWait, func() {

@@ -41,8 +41,7 @@ type PublishOptions struct {
 	ExpectStream string
 	// ExpectLastID fails the publish with ErrWrongLastID unless the stream's last message has this id.
 	ExpectLastID string
-	// ExpectLastSeq fails the publish with ErrWrongLastSeq unless the stream's last sequence is this
-	// one.
+	// ExpectLastSeq fails the publish with ErrWrongLastSeq unless the stream's last sequence is this one.
 	ExpectLastSeq *uint64
 	// ExpectLastSubjectSeq fails the publish with ErrWrongLastSeq unless the last message on the
 	// subject has this sequence. 0 expects that the subject has no message. If ExpectLastSubject is

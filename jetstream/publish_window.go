@@ -26,15 +26,15 @@ type asyncPublisher struct {
 	window int
 	retry  bool
 
-	mu             sync.Mutex
-	pending, bytes int
-	futures        []PubFuture
-	spare          []*flight
-	oldest, newest *flight // Those that await an ack, which is also the order of their deadlines.
-	alarm          clock.Alarm
-	roomy, emptied wait.Signal
-	failed         int
-	firstFailure   error
+	mu               sync.Mutex
+	pending, bytes   int
+	futures          []PubFuture
+	spare            []*flight
+	oldest, newest   *flight // Those that await an ack, which is also the order of their deadlines.
+	alarm            clock.Alarm
+	hasRoom, emptied wait.Signal
+	failed           int
+	firstFailure     error
 }
 
 func (p *asyncPublisher) init(c *Client, window int, retry bool) {
@@ -47,7 +47,7 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for p.pending >= p.window || p.bytes >= maxAsyncBytes {
-		if err := p.roomy.Wait(ctx, &p.mu); err != nil {
+		if err := p.hasRoom.Wait(ctx, &p.mu); err != nil {
 			return nil, fmt.Errorf("jetstream: %d async publishes await their ack: %w", p.pending, err)
 		}
 	}
@@ -72,7 +72,7 @@ func (p *asyncPublisher) admit(ctx context.Context, size int) (*flight, error) {
 // finish ends a flight's future and frees its place.
 func (p *asyncPublisher) finish(f *flight, ack compactAck, err error) {
 	p.mu.Lock()
-	p.unwatch(f)
+	p.stopTimeout(f)
 	future := f.future
 	future.ack, future.err = ack, err
 	if future.done != nil {
@@ -87,7 +87,7 @@ func (p *asyncPublisher) finish(f *flight, ack compactAck, err error) {
 	p.bytes -= f.size
 	// Publishers are woken for a good share of the window, not for each ack.
 	if p.pending <= p.window-p.window/4 && p.bytes <= maxAsyncBytes-maxAsyncBytes/4 {
-		p.roomy.Broadcast()
+		p.hasRoom.Broadcast()
 	}
 	if p.pending == 0 {
 		p.emptied.Broadcast()
@@ -97,9 +97,9 @@ func (p *asyncPublisher) finish(f *flight, ack compactAck, err error) {
 	p.mu.Unlock()
 }
 
-// watch starts the timeout of a flight that was sent as request id. turn is f.turn from before the
+// startTimeout starts the timeout of a flight that was sent as request id. turn is f.turn from before the
 // send. If it has changed, the flight has been answered already and needs no timeout.
-func (p *asyncPublisher) watch(f *flight, turn, id uint64) {
+func (p *asyncPublisher) startTimeout(f *flight, turn, id uint64) {
 	deadline := p.client.engine().Clock().Now().Add(p.client.timeout)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -116,7 +116,7 @@ func (p *asyncPublisher) watch(f *flight, turn, id uint64) {
 	p.newest = f
 }
 
-func (p *asyncPublisher) unwatch(f *flight) {
+func (p *asyncPublisher) stopTimeout(f *flight) {
 	if f.turn++; f.id == 0 {
 		return
 	}
@@ -149,7 +149,7 @@ func (p *asyncPublisher) expire() {
 			late = append(late, f)
 		}
 	}
-	// watch sets the alarm only when the list is empty. Late flights stay in the list until they are
+	// startTimeout sets the alarm only when the list is empty. Late flights stay in the list until they are
 	// failed below, so set the alarm for any flight that is sent in the meantime.
 	if p.oldest != nil {
 		p.alarm.Set(now.Add(p.client.timeout))

@@ -63,8 +63,7 @@ type PullOptions struct {
 type Priority struct {
 	Group string
 	// MinPending and MinAckPending apply under PriorityOverflow. The client gets messages only while
-	// the consumer has at least MinPending undelivered messages, or at least MinAckPending unacked
-	// ones.
+	// the consumer has at least MinPending undelivered messages, or at least MinAckPending unacked ones.
 	MinPending, MinAckPending int
 	// Level, under PriorityPrioritized, runs from 0 to 9. Lower levels are served first.
 	Level int

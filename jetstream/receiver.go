@@ -15,7 +15,7 @@ import (
 // A drain of the connection waits until the receiver is closed.
 type Receiver receive.Receiver
 
-func (r *Receiver) flow() *receive.Receiver { return (*receive.Receiver)(r) }
+func (r *Receiver) inner() *receive.Receiver { return (*receive.Receiver)(r) }
 
 // Receiver starts to receive from a pull consumer. Without MaxMessages it asks the
 // server only for what a waiting call has room for. The caller closes it.
@@ -40,9 +40,8 @@ func (c *Consumer) newReceiver(o *PullOptions, strict bool) (*Receiver, error) {
 }
 
 // SetPrefetch lets a receiver without MaxMessages keep n messages requested or buffered while no call
-// waits. Messages that stay buffered for a whole lease are handed back, unless the consumer has a
-// MaxDeliver.
-func (r *Receiver) SetPrefetch(n int) { r.flow().SetPrefetch(n) }
+// waits. Messages that stay buffered for a whole lease are handed back, unless the consumer has a MaxDeliver.
+func (r *Receiver) SetPrefetch(n int) { r.inner().SetPrefetch(n) }
 
 // Next waits for a message. If ctx ends first, the receiver stays open. Once the receiver has stopped
 // and its buffer is empty, every call fails: with ErrReceiverClosed after Close or a drain, and with
@@ -59,21 +58,21 @@ func (r *Receiver) NextBatch(ctx context.Context, batch []*Msg) (int, error) {
 	if len(batch) == 0 {
 		return 0, fmt.Errorf("%w: the batch slice is empty", ErrInvalidConfig)
 	}
-	return receive.NextBatch(ctx, r.flow(), batch, asMsg)
+	return receive.NextBatch(ctx, r.inner(), batch, asMsg)
 }
 
 // Done returns a channel that is closed when the receiver has stopped pulling. It lets a caller notice
 // that without calling Next. Buffered messages can still be taken.
-func (r *Receiver) Done() <-chan struct{} { return r.flow().Done() }
+func (r *Receiver) Done() <-chan struct{} { return r.inner().Done() }
 
 // Err returns nil until Done is closed, and then the error with which Next fails.
-func (r *Receiver) Err() error { return r.flow().Err() }
+func (r *Receiver) Err() error { return r.inner().Err() }
 
 // StopPulling ends pulling, and returns the messages that were buffered or on their way, for
 // the caller to handle or to hand back with Nak. Their leases are not renewed. The receiver
 // must still be closed.
-func (r *Receiver) StopPulling() []*Msg { return receive.StopPulling(r.flow(), asMsg) }
+func (r *Receiver) StopPulling() []*Msg { return receive.StopPulling(r.inner(), asMsg) }
 
 // Close ends pulling, and hands back the messages that were buffered or on their way,
 // so that another client has them at once. It may be called again.
-func (r *Receiver) Close() { r.flow().Close() }
+func (r *Receiver) Close() { r.inner().Close() }

@@ -34,19 +34,19 @@ func (c *Consumer) Recount(ctx context.Context) (Backlog, error) {
 		return Backlog{}, err
 	}
 	backlog := info.backlog()
-	if backlog.Undelivered, err = (census{stream, info}).undelivered(ctx); err != nil {
+	if backlog.Undelivered, err = (recounter{stream, info}).undelivered(ctx); err != nil {
 		return Backlog{}, err
 	}
 	return backlog, nil
 }
 
-// census counts the messages that a stream holds for a consumer.
-type census struct {
+// recounter counts the messages that a stream holds for a consumer.
+type recounter struct {
 	stream   *Stream
 	consumer *ConsumerInfo
 }
 
-func (c census) undelivered(ctx context.Context) (uint64, error) {
+func (c recounter) undelivered(ctx context.Context) (uint64, error) {
 	cfg := c.stream.CachedInfo().Config
 	switch {
 	case cfg.Retention == WorkQueuePolicy: // It allows no second consumer of a subject.
@@ -63,7 +63,7 @@ func (c census) undelivered(ctx context.Context) (uint64, error) {
 
 // byProbe creates a temporary consumer at this consumer's position and returns its pending count, which
 // the server works out from scratch for a new consumer.
-func (c census) byProbe(ctx context.Context) (uint64, error) {
+func (c recounter) byProbe(ctx context.Context) (uint64, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -94,7 +94,7 @@ func (c census) byProbe(ctx context.Context) (uint64, error) {
 // bySubtraction counts all matching messages, and subtracts those up to the consumer's position.
 // onlyUnackedBehind says that acked messages are removed and that the consumer gives up on none. The
 // stream then holds exactly the backlog, so a running count that agrees with the total is right.
-func (c census) bySubtraction(ctx context.Context, onlyUnackedBehind bool) (uint64, error) {
+func (c recounter) bySubtraction(ctx context.Context, onlyUnackedBehind bool) (uint64, error) {
 	total, err := c.matching(ctx)
 	if err != nil {
 		return 0, err
@@ -116,7 +116,7 @@ func (c census) bySubtraction(ctx context.Context, onlyUnackedBehind bool) (uint
 }
 
 // matching counts the messages that match the consumer's filters, which may overlap.
-func (c census) matching(ctx context.Context) (uint64, error) {
+func (c recounter) matching(ctx context.Context) (uint64, error) {
 	filters := c.consumer.Config.filters()
 	if len(filters) == 0 {
 		return c.stream.CachedInfo().State.Msgs, nil
@@ -138,7 +138,7 @@ func (c census) matching(ctx context.Context) (uint64, error) {
 
 // lastPerSubject counts one message for each subject from before the consumer's creation, and every
 // message since. The server's own count would take those later messages as one for each subject too.
-func (c census) lastPerSubject(ctx context.Context) (uint64, error) {
+func (c recounter) lastPerSubject(ctx context.Context) (uint64, error) {
 	var since uint64
 	initial := map[string]bool{}
 	count := func(subject string, stored time.Time) {
@@ -157,7 +157,7 @@ func (c census) lastPerSubject(ctx context.Context) (uint64, error) {
 
 // scanAhead visits the matching messages after the consumer's position. Unlike walk it needs no request
 // for each message, but the stream must have room for another consumer.
-func (c census) scanAhead(ctx context.Context, visit func(subject string, stored time.Time)) error {
+func (c recounter) scanAhead(ctx context.Context, visit func(subject string, stored time.Time)) error {
 	// The start is not abandoned, for the same reason as in byProbe.
 	reader, err := c.stream.client.OrderedConsumer(context.WithoutCancel(ctx), c.stream.name, &OrderedOptions{
 		FilterSubjects: c.consumer.Config.filters(),
@@ -179,8 +179,8 @@ func (c census) scanAhead(ctx context.Context, visit func(subject string, stored
 }
 
 // walk visits once each matching message from first to last. It stops where the
-// stream ended when the census began, so a busy publisher cannot keep it going.
-func (c census) walk(ctx context.Context, first, last uint64, visit func(*StoredMsg)) error {
+// stream ended when the recount began, so a busy publisher cannot keep it going.
+func (c recounter) walk(ctx context.Context, first, last uint64, visit func(*StoredMsg)) error {
 	last = min(last, c.stream.CachedInfo().State.LastSeq)
 	filters := orEverything(c.consumer.Config.filters())
 	seen := map[uint64]bool{}

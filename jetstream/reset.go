@@ -21,7 +21,7 @@ import (
 //
 // Loops, fetches and workers go on through a reset. Messages that they hold may be handled twice.
 func (c *Consumer) Reset(ctx context.Context, from uint64) (uint64, error) {
-	if err := c.admitReset(ctx, from); err != nil {
+	if err := c.checkReset(ctx, from); err != nil {
 		return 0, err
 	}
 	request := struct {
@@ -40,14 +40,14 @@ func (c *Consumer) Reset(ctx context.Context, from uint64) (uint64, error) {
 	case result.ResetSeq == 0:
 		return 0, errNoInfo(endpoint)
 	}
-	result.nameConfig()
-	c.remember(&result.ConsumerInfo)
+	result.fillConfigName()
+	c.storeInfo(&result.ConsumerInfo)
 	return result.ResetSeq, nil
 }
 
-// admitReset checks that the consumer can be reset to from. It reads the consumer's info first, since
+// checkReset checks that the consumer can be reset to from. It reads the consumer's info first, since
 // an older server and a deleted consumer both leave a reset unanswered.
-func (c *Consumer) admitReset(ctx context.Context, from uint64) error {
+func (c *Consumer) checkReset(ctx context.Context, from uint64) error {
 	info, err := c.Info(ctx)
 	if err != nil {
 		return err

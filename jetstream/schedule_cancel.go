@@ -17,8 +17,7 @@ import (
 //
 // If it returns nil for a schedule with At, the copy is never published. A repeating schedule may still
 // publish a copy that is due at that moment. CancelSchedule fails with [ErrScheduleNotFound] if the
-// subject's last message is no schedule, and with [ErrScheduleDue] if the removal may have come too
-// late.
+// subject's last message is no schedule, and with [ErrScheduleDue] if the removal may have come too late.
 func (s *Stream) CancelSchedule(ctx context.Context, subject string) error {
 	c, err := s.beginCancellation(ctx, subject)
 	if err != nil {
@@ -88,7 +87,7 @@ func (s *Stream) beginCancellation(ctx context.Context, subject string) (*cancel
 		return nil, err
 	}
 	if !info.Config.AllowMsgSchedules {
-		return nil, info.Config.lacks("a message schedule", server212, ErrSchedulesDisabled)
+		return nil, info.Config.featureError("a message schedule", server212, ErrSchedulesDisabled)
 	}
 	return &cancellation{stream: s, subject: subject, info: info, asked: asked}, nil
 }

@@ -15,7 +15,7 @@ type Stream struct {
 
 	// openBatches holds a token for each atomic batch that is on its way.
 	openBatches chan struct{}
-	batchRoom   batchRoom
+	freeStorage storageEstimate
 }
 
 // Name returns the stream's name.

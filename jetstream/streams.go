@@ -10,7 +10,7 @@ import (
 // CreateStream creates a stream. If one of that name exists, the call succeeds when
 // the configs are the same, and fails with [ErrStreamExists] when they are not.
 func (c *Client) CreateStream(ctx context.Context, cfg StreamConfig) (*Stream, error) {
-	if err := c.admitStream(ctx, &cfg); err != nil {
+	if err := c.checkStreamConfig(ctx, &cfg); err != nil {
 		return nil, err
 	}
 	return c.createStream(ctx, cfg)
@@ -20,7 +20,7 @@ func (c *Client) CreateStream(ctx context.Context, cfg StreamConfig) (*Stream, e
 // to its default. Fields that this package does not know keep their values, for
 // which it first reads the stream's info.
 func (c *Client) UpdateStream(ctx context.Context, cfg StreamConfig) (*Stream, error) {
-	if err := c.admitStream(ctx, &cfg); err != nil {
+	if err := c.checkStreamConfig(ctx, &cfg); err != nil {
 		return nil, err
 	}
 	return c.updateStream(ctx, cfg)
@@ -55,7 +55,7 @@ func (c *Client) DeleteStream(ctx context.Context, name string) error {
 	return c.call(ctx, "STREAM.DELETE."+name, nil, nil)
 }
 
-func (c *Client) admitStream(ctx context.Context, cfg *StreamConfig) error {
+func (c *Client) checkStreamConfig(ctx context.Context, cfg *StreamConfig) error {
 	if err := cfg.check(); err != nil {
 		return err
 	}

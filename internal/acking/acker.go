@@ -12,16 +12,14 @@ import (
 )
 
 const (
-	// RoomyAckPending is the MaxAckPending from which a short delay of an ack does not hold up the next
-	// delivery.
+	// RoomyAckPending is the MaxAckPending from which a short delay of an ack does not hold up the next delivery.
 	RoomyAckPending = 1000
-	// crowdedScan is a threshold in the server. While a consumer has more unacked messages than this,
-	// the server abandons its search for due retries whenever an ack is queued, and tries again 100 ms
-	// later.
-	crowdedScan = 1024
-	// With ownShare retries of our own waiting, we assume that the consumer has more
-	// than crowdedScan unacked messages.
-	ownShare = crowdedScan / 16
+	// scanAbortThreshold is a threshold in the server. While a consumer has more unacked messages than this,
+	// the server abandons its search for due retries whenever an ack is queued, and tries again 100 ms later.
+	scanAbortThreshold = 1024
+	// With manyOwnRetries retries of our own waiting, we assume that the consumer has more
+	// than scanAbortThreshold unacked messages.
+	manyOwnRetries = scanAbortThreshold / 16
 )
 
 // Acker sends the acks of all deliveries that came through one consumer handle. It corrects the delay
@@ -69,129 +67,128 @@ func NewAcker(engine *conn.Conn, c Consumer, timeout time.Duration) *Acker {
 
 // Issue initializes t, which must be zero, as the ticket of a delivery that has just arrived. It
 // cancels the message's timed retry, if there is one, since the message is back.
-func (s *Acker) Issue(t *Ticket, subject string, arrived clock.Instant) {
-	t.subject, t.acker, t.arrived = subject, s, arrived
-	if s.timers.Load() == 0 {
+func (acker *Acker) Issue(t *Ticket, subject string, arrived clock.Instant) {
+	t.subject, t.acker, t.arrived = subject, acker, arrived
+	if acker.timers.Load() == 0 {
 		return
 	}
 	// A message that has a timer normally comes back as a redelivery. After a reset of the consumer it
 	// comes as a first delivery, and the consumer sequence starts again from 1.
 	metadata := t.Metadata()
-	if metadata.NumDelivered > 1 || metadata.StreamSeq <= s.lastTimedMsg.load() {
-		s.pacer.cancelTimer(timerKey{s, metadata.StreamSeq})
+	if metadata.NumDelivered > 1 || metadata.StreamSeq <= acker.lastTimedMsg.load() {
+		acker.pacer.cancelTimer(timerKey{acker, metadata.StreamSeq})
 	}
-	inOrder := s.relay == nil // Another client's deliveries can be wrapped in any order.
-	if inOrder && metadata.NumDelivered == 1 && metadata.ConsumerSeq <= s.lastTimedDelivery.load() {
-		s.NoteReset()
+	inOrder := acker.relay == nil // Another client's deliveries can be wrapped in any order.
+	if inOrder && metadata.NumDelivered == 1 && metadata.ConsumerSeq <= acker.lastTimedDelivery.load() {
+		acker.NoteReset()
 	}
 }
 
 // countTimer records that a timer has been started for the delivery with this metadata.
-func (s *Acker) countTimer(m *msg.Metadata) {
-	if s.timers.Add(1) == 1 {
-		s.lastTimedMsg.clear()
-		s.lastTimedDelivery.clear()
+func (acker *Acker) countTimer(m *msg.Metadata) {
+	if acker.timers.Add(1) == 1 {
+		acker.lastTimedMsg.clear()
+		acker.lastTimedDelivery.clear()
 	}
-	s.lastTimedMsg.raise(m.StreamSeq)
-	s.lastTimedDelivery.raise(m.ConsumerSeq)
+	acker.lastTimedMsg.raise(m.StreamSeq)
+	acker.lastTimedDelivery.raise(m.ConsumerSeq)
 }
 
 // IssueNow is like Issue for a delivery whose time of arrival is unknown, and is taken to be now.
-func (s *Acker) IssueNow(t *Ticket, subject string) {
-	s.pacer.link.current() // A relay dates a new link at this call, which must precede the arrival.
-	s.Issue(t, subject, s.clock.Now())
+func (acker *Acker) IssueNow(t *Ticket, subject string) {
+	acker.pacer.link.current() // A relay dates a new link at this call, which must precede the arrival.
+	acker.Issue(t, subject, acker.clock.Now())
 }
 
 // Clock returns the clock of the tickets' instants.
-func (s *Acker) Clock() clock.Clock { return s.clock }
+func (acker *Acker) Clock() clock.Clock { return acker.clock }
 
 // Engine returns the connection that carries the acks, or nil if they go through another client.
-func (s *Acker) Engine() *conn.Conn { return s.engine }
+func (acker *Acker) Engine() *conn.Conn { return acker.engine }
 
 // Limits returns the limits that were passed to the last Update.
-func (s *Acker) Limits() *Limits { return s.limits.Load() }
+func (acker *Acker) Limits() *Limits { return acker.limits.Load() }
 
 // Update sets the limits from a consumer info that has just been read.
-func (s *Acker) Update(l *Limits) {
-	if old := s.limits.Swap(l); old != nil && l.endsLeasesSoonerThan(old) {
-		s.shortenedAt.raise(s.clock.Now())
+func (acker *Acker) Update(l *Limits) {
+	if old := acker.limits.Swap(l); old != nil && l.endsLeasesSoonerThan(old) {
+		acker.shortenedAt.raise(acker.clock.Now())
 	}
 }
 
 // Invalidate refuses the acks of all deliveries so far, since their consumer has been deleted.
-func (s *Acker) Invalidate() {
-	s.deletedAt.raise(s.clock.Now())
-	s.ackFloor.clear()
+func (acker *Acker) Invalidate() {
+	acker.deletedAt.raise(acker.clock.Now())
+	acker.ackFloor.clear()
 }
 
 // NoteReset records that the consumer has been reset, which cancels the timed retries of all deliveries
 // so far. The reset has dropped their fallbacks, and their plain NAKs would cut new deliveries short.
-func (s *Acker) NoteReset() {
-	s.resetAt.raise(s.clock.Now())
-	s.lastTimedDelivery.clear()
+func (acker *Acker) NoteReset() {
+	acker.resetAt.raise(acker.clock.Now())
+	acker.lastTimedDelivery.clear()
 }
 
 // LeaderLost records that the consumer's leader has stepped down, or does not answer.
-func (s *Acker) LeaderLost() { s.leaderLostAt.raise(s.clock.Now()) }
+func (acker *Acker) LeaderLost() { acker.leaderLostAt.raise(acker.clock.Now()) }
 
 // Waiting returns how many messages have been NAKed with a delay that has not passed.
-func (s *Acker) Waiting() int { return s.waiting.count(s.clock.Now()) }
+func (acker *Acker) Waiting() int { return acker.waiting.count(acker.clock.Now()) }
 
-// ServerTimedUntil returns the latest due time of the retries that are left to the server's timer, or
-// 0.
-func (s *Acker) ServerTimedUntil() clock.Instant { return s.serverTimedUntil.load() }
+// ServerTimedUntil returns the latest due time of the retries that are left to the server's timer, or 0.
+func (acker *Acker) ServerTimedUntil() clock.Instant { return acker.serverTimedUntil.load() }
 
 // send queues an ack on the link, or has the pacer hold it for the next burst. now must be set for a
 // delayed NAK.
-func (s *Acker) send(t *Ticket, a *Ack, now clock.Instant) error {
-	l := s.Limits()
+func (acker *Acker) send(t *Ticket, a *Ack, now clock.Instant) error {
+	l := acker.Limits()
 	if l.AckAll && (a.kind == ack.Ack || a.kind == ack.Term) && !t.Stale() {
-		s.moveAckFloor(t)
+		acker.moveAckFloor(t)
 	}
 	handling := conn.Lasting
 	switch {
 	case l.TakesAcks() && t.Stale():
-		return s.consumer.GoneError(ack.ErrLeaseLost)
+		return acker.consumer.GoneError(ack.ErrLeaseLost)
 	case !l.TakesAcks() && a.kind == ack.Nak:
 		return ErrAckNone
 	case !l.TakesAcks():
 		return nil
 	case a.due != 0:
-		if s.holdNak(t, a, l, now) {
+		if acker.holdNak(t, a, l, now) {
 			return nil
 		}
-	case a.kind == ack.Ack && s.waiting.any() && s.holdAck(t, a, l):
+	case a.kind == ack.Ack && acker.waiting.any() && acker.holdAck(t, a, l):
 		return nil
 	case a.kind == ack.Ack && a.confirmID == 0 && l.MaxAckPending >= RoomyAckPending:
 		handling = conn.Lingering
 	case a.kind == ack.Progress:
 		handling = conn.Perishable
 	}
-	return s.pacer.link.send(frame{t.subject, *a}, now, handling)
+	return acker.pacer.link.send(frame{t.subject, *a}, now, handling)
 }
 
-func (s *Acker) moveAckFloor(t *Ticket) {
+func (acker *Acker) moveAckFloor(t *Ticket) {
 	streamSeq := t.Metadata().StreamSeq
-	if streamSeq < s.ackFloor.load() && t.arrived > s.ackFloorAt.load() {
-		s.ackFloor.clear() // The consumer has been reset, or the last ack was lost.
+	if streamSeq < acker.ackFloor.load() && t.arrived > acker.ackFloorAt.load() {
+		acker.ackFloor.clear() // The consumer has been reset, or the last ack was lost.
 	}
-	if streamSeq >= s.ackFloor.load() {
-		s.ackFloor.raise(streamSeq)
-		s.ackFloorAt.raise(s.clock.Now())
+	if streamSeq >= acker.ackFloor.load() {
+		acker.ackFloor.raise(streamSeq)
+		acker.ackFloorAt.raise(acker.clock.Now())
 	}
 }
 
 // holdNak corrects a delayed NAK for BackOff, counts it as a waiting retry, and offers it to the pacer.
 // It reports whether the pacer holds it. If not, the caller must send it.
-func (s *Acker) holdNak(t *Ticket, a *Ack, l *Limits, now clock.Instant) bool {
+func (acker *Acker) holdNak(t *Ticket, a *Ack, l *Limits, now clock.Instant) bool {
 	lease := l.compensate(t, a)
 	nak := heldAck{ticket: t, Ack: *a, latest: t.safeUntil(lease)}
-	held := s.pacer.holdNak(&nak, now)
-	forServer := !held || !s.pacer.mayTime(&nak)
+	held := acker.pacer.holdNak(&nak, now)
+	forServer := !held || !acker.pacer.mayTime(&nak)
 	if forServer {
-		s.serverTimedUntil.raise(a.due)
+		acker.serverTimedUntil.raise(a.due)
 	}
-	s.waiting.add(&nak, held, forServer, now)
+	acker.waiting.add(&nak, held, forServer, now)
 	return held
 }
 
@@ -206,21 +203,21 @@ func (l *Limits) compensate(t *Ticket, a *Ack) time.Duration {
 
 // holdAck offers a plain ack to the pacer, and reports whether the pacer holds it. Acks are held for a
 // burst only while they would disturb the server's search for due retries: the consumer has many
-// unacked messages (see crowdedScan), and some of our retries are left to the server's timer. A held
+// unacked messages (see scanAbortThreshold), and some of our retries are left to the server's timer. A held
 // ack keeps its MaxAckPending slot, so held acks may take only half of the free slots.
-func (s *Acker) holdAck(t *Ticket, a *Ack, l *Limits) bool {
-	if l.MaxAckPending <= crowdedScan || a.confirmID != 0 {
+func (acker *Acker) holdAck(t *Ticket, a *Ack, l *Limits) bool {
+	if l.MaxAckPending <= scanAbortThreshold || a.confirmID != 0 {
 		return false
 	}
-	now := s.clock.Now()
-	waiting := s.waiting.count(now)
-	if now > s.serverTimedUntil.load() || waiting < ownShare && l.AckPending <= crowdedScan {
+	now := acker.clock.Now()
+	waiting := acker.waiting.count(now)
+	if now > acker.serverTimedUntil.load() || waiting < manyOwnRetries && l.AckPending <= scanAbortThreshold {
 		return false
 	}
 	room := (l.MaxAckPending - max(waiting, l.AckPending)) / 2
-	held := s.pacer.holdAck(&heldAck{ticket: t, Ack: *a, latest: t.safeUntil(l.lease(t))}, now, room)
-	if held && waiting > crowdedScan {
-		s.pacer.endWithNak(&s.waiting)
+	held := acker.pacer.holdAck(&heldAck{ticket: t, Ack: *a, latest: t.safeUntil(l.lease(t))}, now, room)
+	if held && waiting > scanAbortThreshold {
+		acker.pacer.endWithNak(&acker.waiting)
 	}
 	return held
 }

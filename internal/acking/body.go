@@ -18,8 +18,7 @@ type Ack struct {
 	// offset is added to a NAK's delay, to make up for the consumer's BackOff.
 	offset time.Duration
 	reason string
-	// confirmID is the id of the request that waits for the server's confirmation, or 0 if nobody
-	// waits.
+	// confirmID is the id of the request that waits for the server's confirmation, or 0 if nobody waits.
 	confirmID uint64
 }
 

@@ -35,7 +35,7 @@ type burstQueue struct {
 	acks    []heldAck
 	naks    []heldAck
 	early   []heldAck         // NAKs that fall due before the burst, soonest first.
-	crowded []*waitingRetries // The consumers for which the burst ends with a NAK.
+	needNak []*waitingRetries // The consumers for which the burst ends with a NAK.
 }
 
 // holdNak holds a delayed NAK until the next burst, or until it falls due if that is sooner, and
@@ -70,7 +70,7 @@ func (q *burstQueue) takeDue(now clock.Instant, online bool, send func(*heldAck)
 	switch {
 	case now < q.tick:
 	case online:
-		for _, w := range q.crowded {
+		for _, w := range q.needNak {
 			if nak, needed := w.repeat(q.tick.Add(-q.period), now); needed {
 				q.naks = append(q.naks, nak)
 			}
@@ -98,8 +98,7 @@ func (q *burstQueue) takeEarly(dueBy clock.Instant, send func(*heldAck)) {
 }
 
 // takeBurst passes to send the acks that cannot wait until the instant next, and keeps the others. NAKs
-// go last, so that the server's timer, which they reset, fires after the server has worked through the
-// burst.
+// go last, so that the server's timer, which they reset, fires after the server has worked through the burst.
 func (q *burstQueue) takeBurst(next clock.Instant, send func(*heldAck)) {
 	take := func(held []heldAck) []heldAck {
 		kept := held[:0]
@@ -115,7 +114,7 @@ func (q *burstQueue) takeBurst(next clock.Instant, send func(*heldAck)) {
 	}
 	q.acks = take(q.acks)
 	if q.naks = take(q.naks); !q.hasBurst() {
-		q.crowded = nil
+		q.needNak = nil
 	}
 }
 
@@ -123,8 +122,8 @@ func (q *burstQueue) size() int { return len(q.acks) + len(q.naks) }
 
 func (q *burstQueue) hasBurst() bool { return q.size() > 0 }
 
-// wake returns the next instant at which takeDue has something to do.
-func (q *burstQueue) wake() clock.Instant {
+// nextWake returns the next instant at which takeDue has something to do.
+func (q *burstQueue) nextWake() clock.Instant {
 	at := clock.Never
 	if q.hasBurst() {
 		at = q.tick
@@ -155,7 +154,7 @@ func (q *burstQueue) tickAfter(now clock.Instant) clock.Instant {
 }
 
 func (q *burstQueue) shrink() {
-	if q.wake() == clock.Never {
+	if q.nextWake() == clock.Never {
 		q.acks, q.naks, q.early = nil, nil, nil
 	}
 }

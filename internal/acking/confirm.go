@@ -111,20 +111,20 @@ func (c *confirmation) explainSilence(ctx context.Context, listens bool) error {
 }
 
 func (c *confirmation) try(ctx context.Context) error {
-	t, a, s := c.ticket, &c.ack, c.ticket.acker
-	call := s.engine.NewCall()
+	t, a, acker := c.ticket, &c.ack, c.ticket.acker
+	call := acker.engine.NewCall()
 	var err error
-	if a.confirmID, err = s.engine.Expect(t.subject, call); err != nil {
+	if a.confirmID, err = acker.engine.Expect(t.subject, call); err != nil {
 		return err
 	}
 	if c.claimed {
-		err = t.forward(a, s.clock.Now()) // What is sent is what remains of the delay.
+		err = t.forward(a, acker.clock.Now()) // What is sent is what remains of the delay.
 	} else {
 		err = t.queue(a, c.asked)
 		c.claimed = err == nil && a.kind.Final()
 	}
 	if err != nil {
-		s.engine.Forget(a.confirmID)
+		acker.engine.Forget(a.confirmID)
 		return err
 	}
 	if c.queued != nil {
@@ -134,7 +134,7 @@ func (c *confirmation) try(ctx context.Context) error {
 	if c.repeatableFor(2 * ConfirmSilence) {
 		silence = ConfirmSilence
 	}
-	_, err = call.Wait(ctx, s.engine, a.confirmID, silence)
+	_, err = call.Wait(ctx, acker.engine, a.confirmID, silence)
 	return err
 }
 

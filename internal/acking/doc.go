@@ -9,8 +9,7 @@
 //   - A final ack is an ack, a NAK or a TERM. A progress ack renews the lease.
 //   - A burst is a group of acks that were held back and are sent together. The gaps between bursts let
 //     the server's redelivery timer fire.
-//   - A timed retry is a delayed NAK whose delay we measure ourselves, to send a plain NAK when it is
-//     due.
+//   - A timed retry is a delayed NAK whose delay we measure ourselves, to send a plain NAK when it is due.
 //   - The fallback of a timed retry is a delayed NAK with [FallbackMargin] added. It brings the message
 //     back if the plain NAK is never sent.
 package acking

@@ -15,7 +15,7 @@ const (
 	revoked                       // The holder has given the delivery up.
 	tried                         // A final ack has been tried, whatever came of it.
 	doubtful                      // The lease may have lapsed before a progress ack renewed it.
-	naked                         // The final ack that was sent is a NAK.
+	nakSent                       // The final ack that was sent is a NAK.
 	undone                        // The consumer has been reset to before the message.
 )
 
@@ -45,7 +45,7 @@ func (g *guard) do(kind ack.Kind, send func() error) error {
 	switch {
 	case !kind.Final():
 	case err == nil && kind == ack.Nak:
-		g.state.Or(settled | noProgress | tried | naked)
+		g.state.Or(settled | noProgress | tried | nakSent)
 	case err == nil:
 		g.state.Or(settled | noProgress | tried)
 	default:
@@ -73,7 +73,7 @@ func (g *guard) inDoubt() bool { return g.state.Load()&doubtful != 0 }
 func (g *guard) retract() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.state.And(^(settled | naked))
+	g.state.And(^(settled | nakSent))
 }
 
 // revoke makes every later ack fail with ErrLeaseLost. If a final ack has been sent and not retracted,

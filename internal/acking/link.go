@@ -15,10 +15,10 @@ type link interface {
 	current() linkID
 	// send queues one ack.
 	send(f frame, now clock.Instant, handling conn.Handling) error
-	// release queues acks that the pacer has held. It cannot fail, since their senders were told that
+	// sendHeld queues acks that the pacer has held. It cannot fail, since their senders were told that
 	// they are queued, and it keeps no reference to the slice. If only is not 0, the acks go out on
 	// that link or not at all.
-	release(frames []frame, now clock.Instant, only linkID)
+	sendHeld(frames []frame, now clock.Instant, only linkID)
 	// ping sends a PING, and calls done when the server has answered or the ping has failed. done must
 	// not block.
 	ping(done func(answered bool))
@@ -44,7 +44,7 @@ func (l ownLink) send(f frame, now clock.Instant, handling conn.Handling) error 
 	return l.engine.SendTo(f.subject, f.confirmID, f.appendBody(scratch[:0], now), handling)
 }
 
-func (l ownLink) release(frames []frame, now clock.Instant, only linkID) {
+func (l ownLink) sendHeld(frames []frame, now clock.Instant, only linkID) {
 	burst, open := l.engine.OpenBurst(only)
 	if !open {
 		return

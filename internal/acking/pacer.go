@@ -34,7 +34,7 @@ type Pacer struct {
 	// which they were taken, and Flush also waits for a burst that is being sent. holdNak and holdAck
 	// never take this lock.
 	releasing sync.Mutex
-	// These collect the frames of one call of release. The lasting frames may go out on any link, and
+	// These collect the frames of one call of takeAndSend. The lasting frames may go out on any link, and
 	// the perishable ones only on the link on which their timers ran.
 	lasting, perishable []frame
 
@@ -48,7 +48,7 @@ type Pacer struct {
 func newPacer(s Settings, c clock.Clock, l link) *Pacer {
 	p := &Pacer{clock: c, link: l, serverTimed: s.ServerTimed, off: s.Pacing < 0}
 	p.held.period, p.held.wall = cmp.Or(s.Pacing, defaultPeriod), time.Now
-	p.alarm = clock.NewAlarm(c, p.ring)
+	p.alarm = clock.NewAlarm(c, p.onAlarm)
 	return p
 }
 
@@ -70,7 +70,7 @@ func (p *Pacer) holdNak(h *heldAck, now clock.Instant) bool {
 // lease, so that no other client can have the message by then even if the fallback is lost. It must not
 // be a confirmed NAK, which has to carry the exact delay.
 func (p *Pacer) mayTime(h *heldAck) bool {
-	return !p.serverTimed && h.confirmID == 0 && h.due.Add(leaseRoom) <= h.oursUntil()
+	return !p.serverTimed && h.confirmID == 0 && h.due.Add(leaseMargin) <= h.oursUntil()
 }
 
 // holdAck holds a plain ack for the next burst. It reports false if the caller must send the ack now.
@@ -92,8 +92,8 @@ func (p *Pacer) holdAck(h *heldAck, now clock.Instant, room int) bool {
 func (p *Pacer) endWithNak(w *waitingRetries) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.held.hasBurst() && !slices.Contains(p.held.crowded, w) {
-		p.held.crowded = append(p.held.crowded, w)
+	if p.held.hasBurst() && !slices.Contains(p.held.needNak, w) {
+		p.held.needNak = append(p.held.needNak, w)
 	}
 }
 
@@ -105,14 +105,14 @@ func (p *Pacer) cancelTimer(key timerKey) {
 }
 
 // LinkUp implements conn.Holder.
-func (p *Pacer) LinkUp() { p.release(func(linkID, clock.Instant) {}) }
+func (p *Pacer) LinkUp() { p.takeAndSend(func(linkID, clock.Instant) {}) }
 
 // Flush sends all held acks, and turns each timed retry over to the server with a NAK that has the
 // exact remaining delay. Such a NAK must not arrive after the fallback has brought the message back, so
 // Flush first checks with a ping that the link is alive.
 func (p *Pacer) Flush(ctx context.Context) error {
 	var timing bool
-	p.release(func(_ linkID, now clock.Instant) {
+	p.takeAndSend(func(_ linkID, now clock.Instant) {
 		p.lasting = slices.Grow(p.lasting, p.held.size())
 		p.held.takeAll(func(h *heldAck) { p.sendAsAsked(h, now) })
 		timing = p.timers.soonest() != clock.Never
@@ -131,7 +131,7 @@ func (p *Pacer) Flush(ctx context.Context) error {
 			return conn.ErrDisconnected
 		}
 	}
-	p.release(func(link linkID, now clock.Instant) {
+	p.takeAndSend(func(link linkID, now clock.Instant) {
 		if link == tested {
 			p.perishable = p.timers.appendAll(p.perishable, now)
 		}
@@ -145,7 +145,7 @@ func (p *Pacer) Close(ctx context.Context) {
 	p.off = true
 	p.mu.Unlock()
 	if p.Flush(ctx) != nil {
-		p.release(func(_ linkID, now clock.Instant) { p.timers.appendAll(nil, now) }) // Drop the timers. The fallbacks remain.
+		p.takeAndSend(func(_ linkID, now clock.Instant) { p.timers.appendAll(nil, now) }) // Drop the timers. The fallbacks remain.
 	}
 }
 
@@ -154,7 +154,7 @@ func (p *Pacer) Close(ctx context.Context) {
 func (p *Pacer) Holds() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.held.wake() != clock.Never
+	return p.held.nextWake() != clock.Never
 }
 
 // Shrink gives back the memory of past bursts.
@@ -168,9 +168,9 @@ func (p *Pacer) Shrink() {
 	p.timers.shrink()
 }
 
-func (p *Pacer) ring() {
+func (p *Pacer) onAlarm() {
 	var toTest linkID
-	p.release(func(link linkID, now clock.Instant) {
+	p.takeAndSend(func(link linkID, now clock.Instant) {
 		if link == 0 {
 			p.timers.probe.answeredAt = 0
 		}
@@ -217,26 +217,26 @@ func (p *Pacer) ping(link linkID, done func(answered bool)) {
 	})
 }
 
-// release calls take, under p.mu, to fill p.lasting and p.perishable. It then sets the alarm anew, and
+// takeAndSend calls take, under p.mu, to fill p.lasting and p.perishable. It then sets the alarm anew, and
 // passes the frames to the link.
-func (p *Pacer) release(take func(link linkID, now clock.Instant)) {
+func (p *Pacer) takeAndSend(take func(link linkID, now clock.Instant)) {
 	p.releasing.Lock()
 	defer p.releasing.Unlock()
 	link := p.link.current()
 
 	p.mu.Lock()
 	now := p.clock.Now()
-	p.perishable = p.timers.follow(p.perishable, link, now)
+	p.perishable = p.timers.switchLink(p.perishable, link, now)
 	take(link, now)
 	p.alarm.Clear()
-	p.alarm.Set(min(p.held.wake(), p.timers.wake(now)))
+	p.alarm.Set(min(p.held.nextWake(), p.timers.nextWake(now)))
 	p.mu.Unlock()
 
 	if len(p.perishable) > 0 && link != 0 {
-		p.link.release(p.perishable, now, link)
+		p.link.sendHeld(p.perishable, now, link)
 	}
 	if len(p.lasting) > 0 {
-		p.link.release(p.lasting, now, 0)
+		p.link.sendHeld(p.lasting, now, 0)
 	}
 	clear(p.perishable)
 	clear(p.lasting)

@@ -108,7 +108,7 @@ type discard struct{}
 
 func (discard) current() linkID                                { return 1 }
 func (discard) send(frame, clock.Instant, conn.Handling) error { return nil }
-func (discard) release([]frame, clock.Instant, linkID)         {}
+func (discard) sendHeld([]frame, clock.Instant, linkID)        {}
 func (discard) ping(func(bool))                                {}
 
 func TestSteadyAckingDoesNotAllocate(t *testing.T) {

@@ -7,8 +7,7 @@ import (
 )
 
 const (
-	// After the answer to a ping, the link counts as alive for answerLife. Pings are at least pingGap
-	// apart.
+	// After the answer to a ping, the link counts as alive for answerLife. Pings are at least pingGap apart.
 	answerLife = 20 * time.Millisecond
 	pingGap    = answerLife / 2
 	// remeasureAfter is the age from which a round-trip time is measured again.

@@ -109,7 +109,7 @@ func (r *Relay) send(f frame, now clock.Instant, _ conn.Handling) error {
 	return r.publisher.Publish(f.subject, f.appendBody(nil, now))
 }
 
-func (r *Relay) release(frames []frame, now clock.Instant, only linkID) {
+func (r *Relay) sendHeld(frames []frame, now clock.Instant, only linkID) {
 	for i := range frames {
 		if only != 0 && only != r.current() {
 			return

@@ -12,7 +12,7 @@ import (
 
 // crowd has more retries wait than the server searches undisturbed.
 func (r *rig) crowd(t *testing.T, delay time.Duration, confirmID uint64) {
-	for seq := range uint64(crowdedScan + 1) {
+	for seq := range uint64(scanAbortThreshold + 1) {
 		ticket := r.deliver(seq + 1)
 		a, now := ticket.newAck(ack.Nak, ack.Millis(delay), "")
 		a.confirmID = confirmID
@@ -32,7 +32,7 @@ func TestABurstOfAcksEndsWithOneNak(t *testing.T) {
 	withRig(t, Settings{}, 10*time.Second, func(t *testing.T, r *rig) {
 		time.Sleep(10 * ms)
 		r.crowd(t, time.Minute, 0)
-		assert.Len(t, r.burstOfAcks(t), 2+crowdedScan+1, "its own NAKs are enough")
+		assert.Len(t, r.burstOfAcks(t), 2+scanAbortThreshold+1, "its own NAKs are enough")
 		assert.Equal(t, []string{"+ACK", "+ACK", delayed(time.Minute - 90*ms)}, r.burstOfAcks(t), "the due time stays")
 		assert.Empty(t, r.after(time.Second), "nothing is repeated without acks")
 	})
@@ -54,7 +54,7 @@ func TestNoNakIsRepeatedWhenThatCouldDoHarm(t *testing.T) {
 			withRig(t, c.settings, c.lease, func(t *testing.T, r *rig) {
 				r.crowd(t, c.delay, c.confirmID)
 				r.serverTimedUntil.raise(r.start.Add(time.Hour))
-				require.Len(t, r.after(time.Second), crowdedScan+1)
+				require.Len(t, r.after(time.Second), scanAbortThreshold+1)
 				assert.Equal(t, []string{"+ACK", "+ACK"}, r.burstOfAcks(t))
 				r.pacer.Close(t.Context())
 			})

@@ -87,11 +87,11 @@ func (r *rig) current() linkID {
 }
 
 func (r *rig) send(f frame, now clock.Instant, _ conn.Handling) error {
-	r.release([]frame{f}, now, 0)
+	r.sendHeld([]frame{f}, now, 0)
 	return nil
 }
 
-func (r *rig) release(frames []frame, now clock.Instant, only linkID) {
+func (r *rig) sendHeld(frames []frame, now clock.Instant, only linkID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if only != 0 && only != r.linkedAt {

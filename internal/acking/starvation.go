@@ -45,8 +45,7 @@ func (r NakRun) add(at clock.Instant) NakRun {
 }
 
 // WatchNaks listens to the acks that all clients send to a consumer, and returns the longest run of
-// delayed NAKs. It cannot use the NAK advisories, since they do not tell a delayed NAK from a plain
-// one.
+// delayed NAKs. It cannot use the NAK advisories, since they do not tell a delayed NAK from a plain one.
 func WatchNaks(ctx context.Context, engine *conn.Conn, stream, consumer string) (NakRun, error) {
 	names := stream + "." + consumer
 	w := &nakWatch{subjects: [...]string{"$JS.ACK." + names + ".*.*.*.*.*", "$JS.ACK.*.*." + names + ".*.*.*.*.>"}}

@@ -55,7 +55,7 @@ func (t *Ticket) Arrived() clock.Instant { return t.arrived }
 func (t *Ticket) Acked() bool { return t.guard.acked() }
 
 // Naked reports whether the final ack that has been queued is a NAK.
-func (t *Ticket) Naked() bool { return t.guard.state.Load()&naked != 0 }
+func (t *Ticket) Naked() bool { return t.guard.state.Load()&nakSent != 0 }
 
 // Finished reports whether the delivery needs no more attention. That is so if it was abandoned or a
 // final ack was tried, and no call waits for a confirmation. Under AckAll it is also so once a later

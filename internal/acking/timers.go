@@ -14,13 +14,12 @@ const (
 	// lateLimit is how long after its due time a plain NAK may reach the server. It is well below
 	// FallbackMargin, because a restart of the consumer's server can make the fallback a second early.
 	lateLimit = 750 * time.Millisecond
-	// leaseRoom is the least time between a timed retry's due time and the last safe moment of its
-	// lease.
-	leaseRoom = 100 * time.Millisecond
-	// timerGrain is the least time between two writes of plain NAKs.
-	timerGrain = time.Millisecond
-	// clockDoubt allows for a server that stores whole seconds, and for the clocks of its peers.
-	clockDoubt = 2 * time.Second
+	// leaseMargin is the least time between a timed retry's due time and the last safe moment of its lease.
+	leaseMargin = 100 * time.Millisecond
+	// minFireInterval is the least time between two writes of plain NAKs.
+	minFireInterval = time.Millisecond
+	// clockTolerance allows for a server that stores whole seconds, and for the clocks of its peers.
+	clockTolerance = 2 * time.Second
 )
 
 // timer is a timed retry. The server has a delayed NAK for the message, the fallback, which ends
@@ -48,12 +47,12 @@ type timerKey struct {
 	streamSeq uint64
 }
 
-// inDoubt reports whether the message may have been delivered again. That is so if, since its arrival,
+// mayBeRedelivered reports whether the message may have been delivered again. That is so if, since its arrival,
 // the consumer was deleted or reset, its leases were shortened, or it lost its leader and the message
 // is not young.
-func (t *timer) inDoubt() bool {
-	s := t.key.acker
-	return t.arrived <= max(s.deletedAt.load(), s.resetAt.load(), s.shortenedAt.load()) || !t.young && t.arrived <= s.leaderLostAt.load()
+func (t *timer) mayBeRedelivered() bool {
+	acker := t.key.acker
+	return t.arrived <= max(acker.deletedAt.load(), acker.resetAt.load(), acker.shortenedAt.load()) || !t.young && t.arrived <= acker.leaderLostAt.load()
 }
 
 func (t *timer) nak() frame {
@@ -90,9 +89,9 @@ func (s *timerSet) start(nak *heldAck, now clock.Instant) bool {
 	}
 	if !limits.ServerEpoch.IsZero() {
 		age := limits.ServerEpoch.Add(time.Duration(t.deadline)).Sub(metadata.Timestamp)
-		t.young = age < limits.ShortestLease()-clockDoubt
+		t.young = age < limits.ShortestLease()-clockTolerance
 	}
-	if t.inDoubt() {
+	if t.mayBeRedelivered() {
 		return false
 	}
 	if s.running == nil {
@@ -125,7 +124,7 @@ func (s *timerSet) pop(now clock.Instant) (t timer, safe bool) {
 		return t, false
 	}
 	s.cancel(t.key)
-	return t, now.Add(s.probe.lastTrip) <= t.deadline && !t.inDoubt()
+	return t, now.Add(s.probe.lastTrip) <= t.deadline && !t.mayBeRedelivered()
 }
 
 // appendDue appends the plain NAKs of the retries that are due, provided that the server has just
@@ -150,10 +149,10 @@ func (s *timerSet) appendAll(to []frame, now clock.Instant) []frame {
 	return to
 }
 
-// follow moves the set to link, if that is a new one. All timers of the old link end, since their
+// switchLink moves the set to link, if that is a new one. All timers of the old link end, since their
 // fallbacks may have been lost with it, and its server may have restarted. For each young message that
 // is not due yet, and so cannot have come back, it appends a NAK with the exact remaining delay.
-func (s *timerSet) follow(to []frame, link linkID, now clock.Instant) []frame {
+func (s *timerSet) switchLink(to []frame, link linkID, now clock.Instant) []frame {
 	if link == s.link || link == 0 {
 		return to
 	}
@@ -173,14 +172,14 @@ func (s *timerSet) soonest() clock.Instant {
 	return s.queue[0].due
 }
 
-// wake returns the next instant at which there is something to do: send a ping, send a plain NAK, or
+// nextWake returns the next instant at which there is something to do: send a ping, send a plain NAK, or
 // give up on a timer.
-func (s *timerSet) wake(now clock.Instant) clock.Instant {
+func (s *timerSet) nextWake(now clock.Instant) clock.Instant {
 	due := s.soonest()
 	if due <= now {
 		return s.probe.nextPing(due) // The answer wakes the pacer too.
 	}
-	return min(max(due, s.firedAt.Add(timerGrain)), s.probe.nextPing(due))
+	return min(max(due, s.firedAt.Add(minFireInterval)), s.probe.nextPing(due))
 }
 
 func (s *timerSet) shrink() {

@@ -214,7 +214,7 @@ func TestTimedRetriesOverAnyOrderOfFaults(t *testing.T) {
 				require.NotZero(t, r.first, "retry %d has had no NAK", i+1)
 				if !r.troubled {
 					require.GreaterOrEqual(t, r.back, r.due, "retry %d is early", i+1)
-					require.LessOrEqual(t, r.back, r.due+timerGrain+w.trip, "retry %d is late", i+1)
+					require.LessOrEqual(t, r.back, r.due+minFireInterval+w.trip, "retry %d is late", i+1)
 				}
 			}
 		})

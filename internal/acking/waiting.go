@@ -14,11 +14,11 @@ import (
 type waitingRetries struct {
 	total atomic.Int64
 
-	mu        sync.Mutex
-	dueIn     map[int64]int64 // Retries by the second in which they fall due.
-	sweptUpTo int64
-	heldAt    clock.Instant // When a NAK was last held for a burst.
-	spare     heldAck       // The NAK that can be repeated for longest, until its field latest.
+	mu         sync.Mutex
+	dueIn      map[int64]int64 // Retries by the second in which they fall due.
+	sweptUpTo  int64
+	heldAt     clock.Instant // When a NAK was last held for a burst.
+	repeatable heldAck       // The NAK that can be repeated for longest, until its field latest.
 }
 
 // earlyAfterRestart is an upper bound on how early a delay can end after a server restart.
@@ -42,9 +42,9 @@ func (w *waitingRetries) add(nak *heldAck, held, forServer bool, now clock.Insta
 	// No other client can have the message until its delay or its lease ends, even if the NAK is lost.
 	// Until then the NAK can be repeated without harm.
 	until := min(nak.oursUntil(), nak.due.Add(-earlyAfterRestart))
-	if forServer && nak.confirmID == 0 && until > max(w.spare.latest, now) {
-		w.spare = *nak
-		w.spare.latest = until
+	if forServer && nak.confirmID == 0 && until > max(w.repeatable.latest, now) {
+		w.repeatable = *nak
+		w.repeatable.latest = until
 	}
 }
 
@@ -53,7 +53,7 @@ func (w *waitingRetries) add(nak *heldAck, held, forServer bool, now clock.Insta
 func (w *waitingRetries) repeat(since, now clock.Instant) (heldAck, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.spare, w.heldAt < since && now < w.spare.latest
+	return w.repeatable, w.heldAt < since && now < w.repeatable.latest
 }
 
 // any reports whether count may be above zero. It takes no lock and reads no clock.

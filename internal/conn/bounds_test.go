@@ -15,9 +15,9 @@ func TestAServersMaxPayloadCannotLiftTheOutboxBound(t *testing.T) {
 	c := new(Conn)
 	c.info.Store(&wire.Info{MaxPayload: math.MaxInt64})
 	c.out.frames = make([]byte, reservedRoom+wire.MaxBody)
-	assert.True(t, c.reserveSpent())
+	assert.True(t, c.reservedRoomFull())
 	c.out.frames = c.out.frames[1:]
-	assert.False(t, c.reserveSpent())
+	assert.False(t, c.reservedRoomFull())
 }
 
 func TestTheRequestTableShrinksOnceEmpty(t *testing.T) {

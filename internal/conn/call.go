@@ -29,8 +29,7 @@ func (c *Conn) NewCall() *Call {
 	return &Call{outcome: make(chan outcome, 1)}
 }
 
-// Answer implements Waiter. The reply shares no memory with other messages, since callers often keep
-// it.
+// Answer implements Waiter. The reply shares no memory with other messages, since callers often keep it.
 func (w *Call) Answer(f *wire.Frame) {
 	text, data := slab.Alone(f)
 	w.outcome <- outcome{reply: fillMsg(new(msg.Msg), f, text, data)}

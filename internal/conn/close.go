@@ -31,8 +31,7 @@ func (c *Conn) Close() error {
 }
 
 // inDial reports whether the caller runs on the supervisor's goroutine, as a dialer or a credentials
-// callback does. Such a caller must not wait for the connection to end, since that waits for the
-// supervisor.
+// callback does. Such a caller must not wait for the connection to end, since that waits for the supervisor.
 func (c *Conn) inDial() bool { return goroutineID() == c.supervisorID.Load() }
 
 func (c *Conn) awaitEnd() {
@@ -44,7 +43,7 @@ func (c *Conn) awaitEnd() {
 func (c *Conn) Ended() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.refusal(phaseClosing)
+	return c.phaseError(phaseClosing)
 }
 
 // Drained reports whether a drain has ended the connection, or is about to.

@@ -201,8 +201,7 @@ func Shared[T any](c *Conn) *T {
 // Info returns the INFO of the current or last server. The caller must not change it.
 func (c *Conn) Info() *wire.Info { return c.info.Load() }
 
-// NeedHeaders returns an error if the server does not support headers, and so cannot send statuses
-// either.
+// NeedHeaders returns an error if the server does not support headers, and so cannot send statuses either.
 func (c *Conn) NeedHeaders() error { return checkFits(c.Info(), 0, true) }
 
 // Servers returns the URLs in the pool, without credentials.
@@ -285,9 +284,9 @@ func (c *Conn) Stats() Stats {
 	}
 }
 
-// refusal returns nil while the connection has not reached the phase from. Afterwards it returns the
+// phaseError returns nil while the connection has not reached the phase from. Afterwards it returns the
 // error for a call that is no longer allowed. The caller holds c.mu.
-func (c *Conn) refusal(from phase) error {
+func (c *Conn) phaseError(from phase) error {
 	switch {
 	case c.phase < from:
 		return nil

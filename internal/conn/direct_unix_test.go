@@ -69,8 +69,8 @@ func tornWrite(t *testing.T) (*Conn, *link, net.Conn) {
 	require.NoError(t, c.reserve(Perishable))
 	c.enqueue(pull)
 	c.writeNow()
-	require.Greater(t, c.out.begun.written, len(encode(written)))
-	require.Less(t, c.out.begun.written, len(encode(written, large)))
+	require.Greater(t, c.out.partial.written, len(encode(written)))
+	require.Less(t, c.out.partial.written, len(encode(written, large)))
 
 	c.enqueue(later)
 	c.writeNow()
@@ -118,7 +118,7 @@ func TestTheNextLinkGetsTheWholeFramesBehindATornDirectWrite(t *testing.T) {
 			c.detach(&unsent)
 		},
 		"after the writer takes over": func(t *testing.T, c *Conn, l *link, far net.Conn) {
-			beyondDirect := c.out.begun.written + 1
+			beyondDirect := c.out.partial.written + 1
 			awaitEnd := serveInBackground(t, c, l)
 			requireToRead(t, far, encode(written, large)[:beyondDirect])
 			require.NoError(t, far.Close())

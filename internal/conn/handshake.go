@@ -46,22 +46,21 @@ func (c *Conn) logIn(ctx context.Context, l *link) (err error) {
 	if hello.Credentials, err = c.cfg.Credentials(ctx, l.info.Nonce, l.server.login, c.pool.sharedLogin()); err != nil {
 		return setupError{err}
 	}
-	l.heed(l.info)
+	l.applyInfo(l.info)
 	// An account's payload limit comes in a second INFO, after the first PONG. Waiting for a second
 	// PONG makes sure that this INFO has been read.
 	//
 	// A client without a login can have an account too, through no_auth_user. Such a client waits for
-	// the second PONG only if it has messages queued, or needs the limit to size compressed WebSocket
-	// messages.
+	// the second PONG only if it has messages queued, or needs the limit to size compressed WebSocket messages.
 	pings := 1
 	if l.info.AuthRequired || c.Buffered() > 0 || l.websocket != nil && c.cfg.WebSocket.Compress {
 		pings++
 	}
 	if _, err := l.stream.Write(append(wire.AppendConnect(nil, &hello), strings.Repeat(wire.Ping, pings)...)); err != nil {
-		return l.explain(err)
+		return l.explainWriteError(err)
 	}
 	for ; pings > 0 && err == nil; pings-- {
-		err = l.readWelcome()
+		err = l.readUntilPong()
 	}
 	if err == nil && l.parser.InfoIsNext() { // It usually shares a packet with the first PONG.
 		err = l.readInfo()
@@ -106,8 +105,8 @@ func (l *link) readInfo() error {
 	return err
 }
 
-// readWelcome reads up to the next PONG, which shows that the server has accepted our CONNECT.
-func (l *link) readWelcome() error {
+// readUntilPong reads up to the next PONG, which shows that the server has accepted our CONNECT.
+func (l *link) readUntilPong() error {
 	var f wire.Frame
 	for {
 		err := l.readFrame(&f)
@@ -133,10 +132,10 @@ func (l *link) readWelcome() error {
 	}
 }
 
-// explain is called when writing CONNECT has failed. It returns the reason that the server sent before
+// explainWriteError is called when writing CONNECT has failed. It returns the reason that the server sent before
 // it hung up, or else writeErr.
-func (l *link) explain(writeErr error) error {
-	if err := l.readWelcome(); err != nil && !errors.Is(err, errServerHungUp) && !errors.Is(err, net.ErrClosed) {
+func (l *link) explainWriteError(writeErr error) error {
+	if err := l.readUntilPong(); err != nil && !errors.Is(err, errServerHungUp) && !errors.Is(err, net.ErrClosed) {
 		return err
 	}
 	return writeErr

@@ -62,7 +62,7 @@ func (l *link) fill() error {
 		l.parser.Filled(n)
 		// A WebSocket read stops at the end of a message even if more has arrived, so a short read
 		// proves nothing there.
-		l.caughtUp = n < len(space) && l.websocket == nil && (l.records == nil || !l.records.crowded())
+		l.caughtUp = n < len(space) && l.websocket == nil && (l.records == nil || !l.records.filledBuffer())
 		return nil
 	case errors.Is(err, io.EOF):
 		return errServerHungUp
@@ -70,8 +70,8 @@ func (l *link) fill() error {
 	return err
 }
 
-// heed applies the server's max_payload to a WebSocket link.
-func (l *link) heed(info *wire.Info) {
+// applyInfo applies the server's max_payload to a WebSocket link.
+func (l *link) applyInfo(info *wire.Info) {
 	if l.websocket != nil {
 		l.websocket.SetMaxPayload(info.MaxPayload)
 	}

@@ -13,8 +13,7 @@ type Member interface {
 	LinkUp()
 	// LinkDown is called after the last message of a broken link has been delivered.
 	LinkDown()
-	// Refused reports a permissions violation. Every member gets it, and must check whether it is
-	// concerned.
+	// Refused reports a permissions violation. Every member gets it, and must check whether it is concerned.
 	Refused(err *PermissionError)
 	// Drain asks the member to finish what it has, and then to Leave.
 	Drain()
@@ -33,7 +32,7 @@ func (c *Conn) Adopt(m Member) bool { return c.join(m, phaseClosing) == nil }
 func (c *Conn) join(m Member, before phase) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.refusal(before); err != nil {
+	if err := c.phaseError(before); err != nil {
 		return err
 	}
 	c.members[m] = struct{}{}
@@ -63,8 +62,7 @@ func (c *Conn) refused(err *PermissionError) {
 }
 
 // EnterLoop marks the calling goroutine as one that runs a user's callbacks for a member, until leave
-// is called. A drain that is started from such a callback would wait for itself, so it runs in the
-// background.
+// is called. A drain that is started from such a callback would wait for itself, so it runs in the background.
 func (c *Conn) EnterLoop() (leave func()) {
 	id := goroutineID()
 	c.mu.Lock()

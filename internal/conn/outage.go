@@ -16,8 +16,8 @@ const maxFailureKinds = 32
 // outage remembers the kinds of failure since the last link, so that each is reported once. The errors'
 // texts cannot be compared instead, since they hold local ports, times and request ids.
 type outage struct {
-	kinds   map[string]bool
-	hasNews bool
+	kinds      map[string]bool
+	hasNewKind bool
 }
 
 func (o *outage) note(failure error) {
@@ -28,14 +28,13 @@ func (o *outage) note(failure error) {
 	if o.kinds == nil {
 		o.kinds = make(map[string]bool)
 	}
-	o.kinds[kind], o.hasNews = true, true
+	o.kinds[kind], o.hasNewKind = true, true
 }
 
-// reportOutage emits the error of a failed round of dials as an event, if the round had a new kind of
-// failure.
+// reportOutage emits the error of a failed round of dials as an event, if the round had a new kind of failure.
 func (c *Conn) reportOutage(err error) {
-	if c.outage.hasNews {
-		c.outage.hasNews = false
+	if c.outage.hasNewKind {
+		c.outage.hasNewKind = false
 		c.Emit(Event{Kind: EventError, Err: err})
 	}
 }

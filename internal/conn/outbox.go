@@ -19,8 +19,8 @@ type batch struct {
 // outbox holds the frames that wait for the writer. The connection's lock guards it.
 type outbox struct {
 	batch
-	begun batch // What a direct write left unfinished. It goes first.
-	spare batch // The buffers of the last write, for the next swap.
+	partial batch // What a direct write left unfinished. It goes first.
+	spare   batch // The buffers of the last write, for the next swap.
 }
 
 // makeRoom doubles the buffer if a frame with a body of this size may not fit. The built-in append
@@ -34,8 +34,8 @@ func (o *outbox) makeRoom(bodySize int) {
 
 // take hands the queued frames to the writer, which gives them back to recycle.
 func (o *outbox) take() (taken batch) {
-	if o.begun.frames != nil {
-		taken, o.begun = o.begun, batch{}
+	if o.partial.frames != nil {
+		taken, o.partial = o.partial, batch{}
 		return taken
 	}
 	taken = o.batch
@@ -65,8 +65,8 @@ func (o *outbox) prepend(front *batch) {
 // salvage rebuilds the queue after a link has broken. It keeps the frames that can be sent on the next
 // link: first those of the unfinished writes, then those that were queued.
 func (o *outbox) salvage(unfinished *batch) {
-	kept := o.begun.appendUnsent(unfinished.appendUnsent(nil))
-	o.batch, o.begun = batch{frames: o.appendUnsent(kept)}, batch{}
+	kept := o.partial.appendUnsent(unfinished.appendUnsent(nil))
+	o.batch, o.partial = batch{frames: o.appendUnsent(kept)}, batch{}
 }
 
 // appendUnsent appends the lasting publishes of which no byte was written. A

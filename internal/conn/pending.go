@@ -27,14 +27,14 @@ type pendingRequests struct {
 
 func (p *pendingRequests) add(id uint64, r pendingRequest) {
 	if number := id / pageSize; p.newest == nil || p.newest.number != number {
-		p.turnPage(number)
+		p.addPage(number)
 	}
 	p.newest.requests[id%pageSize] = r
 	p.newest.live++
 	p.count++
 }
 
-func (p *pendingRequests) turnPage(number uint64) {
+func (p *pendingRequests) addPage(number uint64) {
 	if p.newest != nil && p.newest.live == 0 {
 		p.retire(p.newest)
 	}
@@ -84,10 +84,10 @@ func (p *pendingRequests) all() iter.Seq2[uint64, pendingRequest] {
 	}
 }
 
-// orphans are requests that will get no reply.
-type orphans []Waiter
+// unansweredRequests are requests that will get no reply.
+type unansweredRequests []Waiter
 
-func (o orphans) fail(err error) {
+func (o unansweredRequests) fail(err error) {
 	for _, w := range o {
 		w.Fail(err)
 	}

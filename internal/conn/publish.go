@@ -41,7 +41,7 @@ func (c *Conn) admit(ctx context.Context, p *wire.Pub) error {
 		}
 	}
 	if c.phase >= phaseFlushing {
-		return c.refusal(phaseFlushing)
+		return c.phaseError(phaseFlushing)
 	}
 	return checkFits(c.Info(), p.BodySize(), p.Header != "")
 }
@@ -100,7 +100,7 @@ func (c *Conn) reserve(handling Handling) error {
 		return c.endErr
 	case handling == Perishable && c.link == nil:
 		return ErrDisconnected
-	case c.reserveSpent():
+	case c.reservedRoomFull():
 		return ErrBufferFull
 	case handling == Perishable:
 		c.hurryReader() // A pull may be for a caller who waits.
@@ -109,9 +109,9 @@ func (c *Conn) reserve(handling Handling) error {
 	return nil
 }
 
-// reserveSpent reports whether the outbox has used up reservedRoom too. It allows for one publish of
+// reservedRoomFull reports whether the outbox has used up reservedRoom too. It allows for one publish of
 // the largest size beyond the publishers' limit, which admit lets through.
-func (c *Conn) reserveSpent() bool {
+func (c *Conn) reservedRoomFull() bool {
 	if len(c.out.frames) < reservedRoom {
 		return false
 	}

@@ -7,8 +7,7 @@ import (
 	"syscall"
 )
 
-// mutedBytes is the low-water mark of a muted socket: how much must arrive before the kernel wakes the
-// process.
+// mutedBytes is the low-water mark of a muted socket: how much must arrive before the kernel wakes the process.
 const mutedBytes = 512 << 10
 
 // quietSocket is a socket that can be muted while the reader pauses, by raising SO_RCVLOWAT. Otherwise

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// The reader may pause after a read that has at least thinReadMsgs messages but less than
-	// thinReadBytes. Such a read is a small slice of a steady flow.
-	thinReadMsgs, thinReadBytes = 4, 64 << 10
-	longestPause                = 3 * time.Millisecond
-	// busyMillisecond is about how many messages a server delivers in a millisecond. The reader pauses
+	// The reader may pause after a read that has at least smallReadMsgs messages but less than
+	// smallReadBytes. Such a read is a small slice of a steady flow.
+	smallReadMsgs, smallReadBytes = 4, 64 << 10
+	longestPause                  = 3 * time.Millisecond
+	// msgsPerMillisecond is about how many messages a server delivers in a millisecond. The reader pauses
 	// for a millisecond for each such number that is still expected.
-	busyMillisecond = 1000
+	msgsPerMillisecond = 1000
 )
 
 // reader routes the frames of one link.
@@ -29,7 +29,7 @@ type reader struct {
 	touched     []*Sub // Those that this read has delivered to.
 	msgs, bytes uint64
 	timer       *time.Timer
-	farewell    error // The -ERR with which the server means to hang up.
+	fatalErr    error // The -ERR with which the server means to hang up.
 }
 
 // readLoop returns why the link ended.
@@ -54,7 +54,7 @@ func (c *Conn) readLoop(l *link) error {
 			err = l.fill()
 		}
 		if err != nil {
-			return cmp.Or(r.farewell, err)
+			return cmp.Or(r.fatalErr, err)
 		}
 	}
 }
@@ -78,13 +78,13 @@ func (r *reader) route(f *wire.Frame, now clock.Instant) {
 }
 
 // commit calls Commit on each sink that this read has delivered to. It returns how long the reader
-// should pause. That is 0 unless the read was small (see thinReadMsgs) and every one of those sinks
+// should pause. That is 0 unless the read was small (see smallReadMsgs) and every one of those sinks
 // expects many more messages.
 func (r *reader) commit() (pause time.Duration) {
 	if r.msgs == 0 {
 		return 0
 	}
-	if r.msgs >= thinReadMsgs && r.bytes < thinReadBytes && r.link.caughtUp {
+	if r.msgs >= smallReadMsgs && r.bytes < smallReadBytes && r.link.caughtUp {
 		pause = longestPause
 	}
 	r.conn.inMsgs.Add(r.msgs)
@@ -92,7 +92,7 @@ func (r *reader) commit() (pause time.Duration) {
 	r.msgs, r.bytes = 0, 0
 	for _, sub := range r.touched {
 		sub.touched = false
-		pause = min(pause, time.Duration(sub.sink.Commit()/busyMillisecond)*time.Millisecond)
+		pause = min(pause, time.Duration(sub.sink.Commit()/msgsPerMillisecond)*time.Millisecond)
 	}
 	clear(r.touched)
 	r.touched, r.last = r.touched[:0], nil
@@ -136,7 +136,7 @@ func (r *reader) control(f *wire.Frame) error {
 		if err != nil {
 			return err
 		}
-		c.learn(r.link, info)
+		c.handleInfo(r.link, info)
 	case wire.OpErr:
 		r.serverError(newServerError(f.Text))
 	case wire.OpOK, wire.OpMsg:
@@ -155,7 +155,7 @@ func (r *reader) serverError(err *ServerError) {
 		return
 	}
 	if err.kind != nil && !err.survivable {
-		r.farewell = err
+		r.fatalErr = err
 	}
 	event := Event{Kind: EventError, Server: r.link.url, Err: err}
 	refused, wasLive := c.endRefusedSub(err)
@@ -170,17 +170,17 @@ func (r *reader) serverError(err *ServerError) {
 func (c *Conn) pong() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.reserveSpent() {
+	if !c.reservedRoomFull() {
 		c.out.frames = append(c.out.frames, wire.Pong...)
 		c.wakeWriter()
 	}
 }
 
-// learn handles an INFO: it stores the info, updates the pool, and emits the events for new servers and
+// handleInfo handles an INFO: it stores the info, updates the pool, and emits the events for new servers and
 // for lame duck mode.
-func (c *Conn) learn(l *link, info *wire.Info) {
+func (c *Conn) handleInfo(l *link, info *wire.Info) {
 	previous := c.info.Swap(info)
-	l.heed(info)
+	l.applyInfo(info)
 	if !c.cfg.NoDiscovery && c.pool.discover(l.server, info.ConnectURLs) {
 		c.Emit(Event{Kind: EventServersDiscovered, Server: l.url})
 	}

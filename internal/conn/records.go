@@ -39,8 +39,8 @@ func (s *recordSource) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// crowded reports whether the last read of the socket may have left bytes there.
-func (s *recordSource) crowded() bool { return s.lastRead == len(s.buffer) }
+// filledBuffer reports whether the last read of the socket may have left bytes there.
+func (s *recordSource) filledBuffer() bool { return s.lastRead == len(s.buffer) }
 
 // readArrived reads further records from stream, the TLS connection over s, into p, for as long as that
 // does not block. The first n bytes of p are filled already. It returns the new count.

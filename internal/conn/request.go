@@ -59,10 +59,10 @@ func (t *requestTable) take(id uint64) (pendingRequest, bool) {
 	return t.pending.take(id)
 }
 
-func (t *requestTable) takeAll() orphans { return t.takeFor("") }
+func (t *requestTable) takeAll() unansweredRequests { return t.takeFor("") }
 
 // takeFor takes the requests that were sent to subject, or all if that is empty.
-func (t *requestTable) takeFor(subject string) (taken orphans) {
+func (t *requestTable) takeFor(subject string) (taken unansweredRequests) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for id, r := range t.pending.all() {
@@ -184,7 +184,7 @@ func (c *Conn) Ask(ctx context.Context, p *wire.Pub, handling Handling, w Waiter
 func (c *Conn) Expect(subject string, w Waiter) (uint64, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.refusal(phaseClosing); err != nil {
+	if err := c.phaseError(phaseClosing); err != nil {
 		return 0, err
 	}
 	t := c.inbox(Lasting)
@@ -279,8 +279,7 @@ func (c *Conn) Request(ctx context.Context, p *wire.Pub, timeout time.Duration) 
 
 type queuedKey struct{}
 
-// NoteQueued calls the function that [OnQueued] has put into ctx, if any. Call it after a successful
-// Ask.
+// NoteQueued calls the function that [OnQueued] has put into ctx, if any. Call it after a successful Ask.
 func NoteQueued(ctx context.Context) {
 	if queued, _ := ctx.Value(queuedKey{}).(func()); queued != nil {
 		queued()

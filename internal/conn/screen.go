@@ -27,8 +27,8 @@ func checkFits(server *wire.Info, bodySize int, hasHeader bool) error {
 	return nil
 }
 
-// unfit is a publish that was queued while there was no link, and that the next server would refuse.
-type unfit struct {
+// droppedPublish is a publish that was queued while there was no link, and that the next server would refuse.
+type droppedPublish struct {
 	subject, reply string
 	err            error
 }
@@ -36,7 +36,7 @@ type unfit struct {
 // screen removes from the outbox the publishes that this server would refuse, and returns them. The
 // server would hang up on such a publish, and drop all that follows it. screen runs between links, when
 // the outbox holds only lasting publishes. The caller holds c.mu.
-func (c *Conn) screen(server *wire.Info) (dropped []unfit) {
+func (c *Conn) screen(server *wire.Info) (dropped []droppedPublish) {
 	queued, kept := c.out.frames, c.out.frames[:0]
 	for len(queued) > 0 {
 		length, _ := wire.Measure(queued)
@@ -46,7 +46,7 @@ func (c *Conn) screen(server *wire.Info) (dropped []unfit) {
 		size, hasHeader := wire.PubSize(frame)
 		if err := checkFits(server, size, hasHeader); err != nil {
 			subject, reply := wire.PubSubjects(frame)
-			dropped = append(dropped, unfit{subject, reply, err})
+			dropped = append(dropped, droppedPublish{subject, reply, err})
 			c.outMsgs--
 			c.outBytes -= uint64(size)
 		} else {
@@ -57,8 +57,8 @@ func (c *Conn) screen(server *wire.Info) (dropped []unfit) {
 	return dropped
 }
 
-// reportUnfit raises one event for the dropped publishes, and fails whatever waits for a reply to one.
-func (c *Conn) reportUnfit(l *link, dropped []unfit) {
+// reportDropped raises one event for the dropped publishes, and fails whatever waits for a reply to one.
+func (c *Conn) reportDropped(l *link, dropped []droppedPublish) {
 	if len(dropped) == 0 {
 		return
 	}

@@ -12,8 +12,7 @@ import (
 // Sink takes the messages of a subscription. The reader calls it, so it must never block. It may be
 // called once more after the subscription has been removed.
 type Sink interface {
-	// Deliver takes one message, which arrived at the given instant. The frame is valid only during the
-	// call.
+	// Deliver takes one message, which arrived at the given instant. The frame is valid only during the call.
 	Deliver(f *wire.Frame, arrived clock.Instant)
 	// Commit is called after the Deliver calls of one read. A sink can collect messages until then, to
 	// take its lock and wake its user once for all of them. Commit returns how many more messages the
@@ -132,7 +131,7 @@ func (c *Conn) SubscribeToReplies(subject string, sink Sink) (*Sub, error) {
 func (c *Conn) subscribeIfOpen(s *Sub) (*Sub, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.refusal(phaseClosing); err != nil {
+	if err := c.phaseError(phaseClosing); err != nil {
 		return nil, err
 	}
 	if s.handling == Perishable && c.link == nil {

@@ -164,8 +164,8 @@ func (c *Conn) attach(l *link) {
 		m.LinkUp()
 	}
 	c.Emit(Event{Kind: kind, Server: l.url})
-	c.reportUnfit(l, dropped)
-	c.learn(l, l.info)
+	c.reportDropped(l, dropped)
+	c.handleInfo(l, l.info)
 }
 
 // detach clears up after a link whose reader and writer have ended.
@@ -207,7 +207,7 @@ func (c *Conn) Reconnect(ctx context.Context) error {
 		return fmt.Errorf("%w: MaxReconnects turns reconnecting off", ErrInvalidConfig)
 	}
 	c.mu.Lock()
-	old, err := c.link, c.refusal(phaseDraining)
+	old, err := c.link, c.phaseError(phaseDraining)
 	c.mu.Unlock()
 	if err != nil {
 		return err
@@ -227,7 +227,7 @@ func (c *Conn) awaitLink(ctx context.Context, old *link) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {
-		if err := c.refusal(phaseClosing); err != nil || c.link != nil && c.link != old {
+		if err := c.phaseError(phaseClosing); err != nil || c.link != nil && c.link != old {
 			return err
 		}
 		if err := c.changed.Wait(ctx, &c.mu); err != nil {

@@ -111,8 +111,7 @@ func cutResource(text string) (address string, resource url.URL, err error) {
 }
 
 // parseAdvertised reads an address from a server's INFO. An operator may have configured it with a
-// scheme and credentials. Those credentials are not ours, so they are dropped, and neither sent nor
-// shown.
+// scheme and credentials. Those credentials are not ours, so they are dropped, and neither sent nor shown.
 func parseAdvertised(text string) (host, port string, err error) {
 	if _, rest, found := strings.Cut(text, "://"); found {
 		text = rest

@@ -11,9 +11,9 @@ const (
 	// writeChunk is the most that is written under one write timeout. So a slow link does not time out
 	// as long as it makes progress.
 	writeChunk = 256 << 10
-	// lastWords is how long the writer waits after a failed write, so that the reader can find an -ERR
+	// failedWriteGrace is how long the writer waits after a failed write, so that the reader can find an -ERR
 	// that gives the reason.
-	lastWords = 100 * time.Millisecond
+	failedWriteGrace = 100 * time.Millisecond
 	// directSize is the payload size from which the publisher writes to the socket itself, while the
 	// payload is still in the CPU's cache.
 	directSize = 64 << 10
@@ -67,7 +67,7 @@ func (c *Conn) writeNow() {
 	c.mu.Lock()
 
 	if c.writing = false; b.written < len(b.frames) {
-		c.out.begun, c.writeDue = b, true
+		c.out.partial, c.writeDue = b, true
 	} else {
 		c.out.recycle(&b)
 	}
@@ -100,7 +100,7 @@ func (c *Conn) writeLoop(l *link) batch {
 			c.mu.Unlock()
 			select {
 			case <-l.broken:
-			case <-time.After(lastWords):
+			case <-time.After(failedWriteGrace):
 				l.fail(err)
 			}
 			return b

@@ -56,8 +56,7 @@ func (p *Profile) follow(given Profile, getenv func(string) string) error {
 // knows. A scheme has two letters or more, since one letter is a Windows drive.
 var referencePattern = regexp.MustCompile(`(?is)^(?:([a-z][a-z0-9+.-]{1,31})://|(data|env|file|nsc|op):)(.*)`)
 
-// cutScheme splits a reference into its scheme and the rest. The scheme is "" if value is not a
-// reference.
+// cutScheme splits a reference into its scheme and the rest. The scheme is "" if value is not a reference.
 func cutScheme(value string) (scheme, rest string) {
 	match := referencePattern.FindStringSubmatch(value)
 	if match == nil {
@@ -86,8 +85,7 @@ func (f follower) secret(value string) (string, error) {
 }
 
 // keyFile resolves a field that holds the path of a credentials file, or a reference to its content. A
-// path is returned as a path, so that the file is read again for each link. Content is stored in
-// credsText.
+// path is returned as a path, so that the file is read again for each link. Content is stored in credsText.
 func (f follower) keyFile(value string) (path string, err error) {
 	if scheme, _ := cutScheme(value); scheme == "" || scheme == "file" {
 		return f.path(value)

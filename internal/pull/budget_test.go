@@ -157,7 +157,7 @@ func TestNoPullOfASnapshotHasAByteLimit(t *testing.T) {
 	}
 	pullAndGet(0)
 	pullAndGet(100)
-	require.False(t, m.Hungry())
+	require.False(t, m.WantsPull())
 	require.False(t, m.KeepAlive(began.Add(time.Second), new(Request)))
 	pullAndGet(100)
 	assert.Equal(t, []Request{{Batch: 1}, {Batch: 3}, {Batch: 1}}, got)

@@ -1,11 +1,9 @@
 // Package pull is the one state machine behind every way to receive from a consumer. It decides when to
-// pull and for how much, and it alone interprets the server's statuses. It does no I/O and reads no
-// clock.
+// pull and for how much, and it alone interprets the server's statuses. It does no I/O and reads no clock.
 //
 // The driver is the code that owns a [Machine]: it sends the pulls, and tells the machine of
 // deliveries, statuses and the time. A run lasts from one [Machine.Start] to the next. A snapshot is
-// the initial messages of a consumer with DeliverLastPerSubject. [Budget] explains lasting and brief
-// pulls.
+// the initial messages of a consumer with DeliverLastPerSubject. [Budget] explains lasting and brief pulls.
 package pull
 
 import (
@@ -25,9 +23,9 @@ const (
 	// memory. It never lowers the message limit below smallBatch, whatever their size.
 	bufferBytes, smallBatch = 16 << 20, 8
 
-	// roomyWaiting is the least MaxWaiting at which a machine has several pulls open at once. A server
+	// minWaitingToOverlap is the least MaxWaiting at which a machine has several pulls open at once. A server
 	// silently drops a pull that exceeds MaxWaiting.
-	roomyWaiting = 16
+	minWaitingToOverlap = 16
 )
 
 // Mode is a way to receive.
@@ -91,15 +89,15 @@ type Machine struct {
 	largestPossible, largestSeen int
 	snapshot                     bool
 
-	heard     clock.Instant // The last sign of life, or when the wait for one began.
-	pulledAt  clock.Instant
-	notBefore clock.Instant
-	lag       time.Duration // How late the status came for the last brief pull that brought nothing.
-	failures  int
-	cramped   bool // A pull has run out of the bytes that the budget gave it, so the next is brief.
-	oversize  bool // The next message did not fit a pull that had all the bytes that it could get.
-	oneMore   bool // One message may be asked for beyond the limit.
-	finished  bool
+	lastHeard  clock.Instant // The last sign of life, or when the wait for one began.
+	pulledAt   clock.Instant
+	notBefore  clock.Instant
+	lag        time.Duration // How late the status came for the last brief pull that brought nothing.
+	failures   int
+	needsBrief bool // A pull has run out of the bytes that the budget gave it, so the next is brief.
+	oversize   bool // The next message did not fit a pull that had all the bytes that it could get.
+	oneMore    bool // One message may be asked for beyond the limit.
+	finished   bool
 }
 
 // Start begins a run. Pull ids continue from the last run, since the inbox is reused.
@@ -128,7 +126,7 @@ func (m *Machine) Finished() bool { return m.finished }
 // Reset forgets the open pulls. Call it when their inbox has been unsubscribed or lost.
 func (m *Machine) Reset(now clock.Instant) {
 	m.forget()
-	m.firstID, m.heard = m.lastID+1, now
+	m.firstID, m.lastHeard = m.lastID+1, now
 }
 
 // Arrived counts a delivery. size is its wire.Frame.Size, and header is its header block.
@@ -136,7 +134,7 @@ func (m *Machine) Arrived(size int, header string, now clock.Instant) {
 	m.buffered++
 	m.bufferedBytes += size
 	m.averageSize += (size - m.averageSize) / 8
-	m.heard, m.failures, m.oversize = now, 0, false
+	m.lastHeard, m.failures, m.oversize = now, 0, false
 	counted := size
 	if m.cfg.Priority.Group != "" {
 		counted -= m.takePin(header)
@@ -158,8 +156,8 @@ func (m *Machine) Taken(size int) {
 	m.bufferedBytes -= size
 }
 
-// Hungry reports whether there is room for a pull. It is cheap enough to ask after each message.
-func (m *Machine) Hungry() bool { return m.room() > 0 }
+// WantsPull reports whether there is room for a pull. It is cheap enough to ask after each message.
+func (m *Machine) WantsPull() bool { return m.room() > 0 }
 
 // room returns how many messages to ask for now, or 0 if it is not time for a pull. It waits until half
 // of the limit is free. That keeps the pulls few, and still opens the next before the last is used up.
@@ -174,7 +172,7 @@ func (m *Machine) room() int {
 		return max(free, 1)
 	case free <= 0, m.finished, m.cfg.Mode == Push:
 		return 0
-	case m.requested > 0 && m.takesTurns():
+	case m.requested > 0 && m.onePullAtATime():
 		return 0
 	case m.cfg.Mode == Once, m.requested+m.buffered == 0:
 		return free
@@ -184,14 +182,14 @@ func (m *Machine) room() int {
 	return free
 }
 
-// takesTurns reports whether only one pull may be open at a time.
-func (m *Machine) takesTurns() bool {
+// onePullAtATime reports whether only one pull may be open at a time.
+func (m *Machine) onePullAtATime() bool {
 	if m.cfg.Limits.Pinned && m.pinID == "" {
 		return true // Once one pull has won the pin, the others would idle to their expiry.
 	}
 	waiting, countsBytes := m.cfg.Limits.Waiting, m.cfg.MaxBytes > 0 || m.cfg.Limits.Bytes > 0
-	brief := m.cramped || m.oversize || m.open[0].brief
-	return m.cfg.Mode == Once || countsBytes || brief || m.failures > 0 || waiting > 0 && waiting < roomyWaiting
+	brief := m.needsBrief || m.oversize || m.open[0].brief
+	return m.cfg.Mode == Once || countsBytes || brief || m.failures > 0 || waiting > 0 && waiting < minWaitingToOverlap
 }
 
 // Next reports whether a pull must be sent now. If so, it stores the pull in r and counts it as open.
@@ -223,10 +221,10 @@ func (m *Machine) Next(now clock.Instant, r *Request) bool {
 		}
 	}
 	if m.requested == 0 {
-		m.heard = now
+		m.lastHeard = now
 	}
 	m.lastID++
-	m.pulledAt, m.cramped, m.oneMore = now, false, false
+	m.pulledAt, m.needsBrief, m.oneMore = now, false, false
 	m.add(&openPull{size, m.lastID, heartbeat, now.Add(patience).Add(Grace), briefEnd, last})
 	*r = Request{
 		ID: m.lastID, Batch: size.batch, MaxBytes: size.bytes, Expiry: expiry, Heartbeat: heartbeat,

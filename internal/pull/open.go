@@ -80,8 +80,7 @@ func (o *openPulls) closeAhead(i, undelivered, unusedBytes int) {
 	o.subtract(undelivered, unusedBytes)
 }
 
-// full reports whether another pull would push the oldest out of the list while that pull may still
-// deliver.
+// full reports whether another pull would push the oldest out of the list while that pull may still deliver.
 func (o *openPulls) full() bool {
 	if len(o.open) < maxRemembered {
 		return false

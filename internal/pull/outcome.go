@@ -41,7 +41,7 @@ func (m *Machine) Status(id uint64, reply, header string, now clock.Instant) Out
 	case m.cfg.Mode != Push && (id < m.firstID || id > m.lastID):
 		return Outcome{}
 	case meaning == alive:
-		m.heard, m.failures = now, 0
+		m.lastHeard, m.failures = now, 0
 		stalled, _ := wire.Field(header, "Nats-Consumer-Stalled")
 		count, _ := wire.Field(header, "Nats-Last-Consumer")
 		delivered, _ := wire.ParseUint(count)
@@ -134,7 +134,7 @@ func (m *Machine) outOfBytes(s status, ended *openPull) Outcome {
 	untouched := ended.bytes > 0 && left >= ended.bytes
 	switch {
 	case !ended.usersLimit:
-		m.cramped, m.oversize = true, untouched && ended.brief
+		m.needsBrief, m.oversize = true, untouched && ended.brief
 	case m.cfg.Mode == Once && m.buffered > 0:
 		m.finished = m.requested == 0
 	case untouched && ended.bytes >= atMost(m.cfg.MaxBytes, m.cfg.Limits.Bytes):
@@ -150,8 +150,7 @@ func (m *Machine) Tick(now clock.Instant) Outcome {
 	if m.finished {
 		return Outcome{}
 	}
-	// Close old pulls whose final status never came, so that they do not count against the limit for
-	// ever.
+	// Close old pulls whose final status never came, so that they do not count against the limit for ever.
 	for len(m.open) > 1 && m.open[0].deadline <= now {
 		m.close(0, 0, 0)
 	}
@@ -162,7 +161,7 @@ func (m *Machine) Tick(now clock.Instant) Outcome {
 	if !silent {
 		return Outcome{}
 	}
-	m.heard = now
+	m.lastHeard = now
 	if m.cfg.Mode == Push {
 		return Outcome{Trouble: ErrNoHeartbeat, LeaderLost: true}
 	}
@@ -170,8 +169,7 @@ func (m *Machine) Tick(now clock.Instant) Outcome {
 	return Outcome{Trouble: ErrNoHeartbeat, LeaderLost: true, Fence: true}
 }
 
-// silenceEnd returns the instant by which the server must be heard from, or else the pulls count as
-// lost.
+// silenceEnd returns the instant by which the server must be heard from, or else the pulls count as lost.
 func (m *Machine) silenceEnd() clock.Instant {
 	interval, end := m.cfg.Heartbeat, clock.Never
 	if m.cfg.Mode != Push {
@@ -180,10 +178,10 @@ func (m *Machine) silenceEnd() clock.Instant {
 		}
 		newest := &m.open[len(m.open)-1]
 		// As long as deliveries keep coming, the pull's final status may just be queued behind them.
-		interval, end = newest.heartbeat, max(newest.deadline, m.heard.Add(Grace))
+		interval, end = newest.heartbeat, max(newest.deadline, m.lastHeard.Add(Grace))
 	}
 	if interval > 0 {
-		end = min(end, m.heard.Add(interval).Add(interval).Add(Grace))
+		end = min(end, m.lastHeard.Add(interval).Add(interval).Add(Grace))
 	}
 	return end
 }

@@ -84,7 +84,7 @@ func (m *Machine) nextSize(batch int) (size pullSize, ready bool) {
 	}
 
 	want := atMost(min(min(batch, pullBytes/largest+1)*largest, pullBytes), usersBytes)
-	size = pullSize{batch: batch, brief: m.cramped}
+	size = pullSize{batch: batch, brief: m.needsBrief}
 	if size.brief {
 		size.bytes = cfg.Claim.takeBrief(min(want, largest), want)
 	} else {

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// patience is how long a consumer may fail to answer before Fetch returns an error in place of an
+	// unansweredFetchLimit is how long a consumer may fail to answer before Fetch returns an error in place of an
 	// empty batch. It is longer than the election of a leader.
-	patience = 15 * time.Second
+	unansweredFetchLimit = 15 * time.Second
 	// idleInboxLife is how long the inbox of a finished Fetch is kept for the next Fetch.
 	idleInboxLife = time.Minute
 )
@@ -32,8 +32,8 @@ type FetchConfig struct {
 
 // Fetch pulls up to n messages, and returns them converted to the caller's type.
 // jetstream.Consumer.Fetch describes the results.
-func Fetch[M any](ctx context.Context, c *Source, n int, cfg FetchConfig, convert func(*Delivery) M) ([]M, error) {
-	s, err := c.lockFetchSession()
+func Fetch[M any](ctx context.Context, src *Source, n int, cfg FetchConfig, convert func(*Delivery) M) ([]M, error) {
+	s, err := src.lockFetchSession()
 	if err != nil {
 		return nil, err
 	}
@@ -50,38 +50,38 @@ func Fetch[M any](ctx context.Context, c *Source, n int, cfg FetchConfig, conver
 	}
 	s.start(&cfg.Config, now)
 	s.machine.SetLimit(n)
-	pin := c.fetchPin.Load()
+	pin := src.fetchPin.Load()
 	if pin != nil {
 		s.machine.SetPin(*pin)
 	}
-	s.pump(now)
+	s.sendPulls(now)
 	for !s.over() && ctx.Err() == nil {
 		s.wait(ctx.Done())
 	}
 	var msgs []M
 	result := s.finishFetch(func() {
-		c.keepPin(pin, s.machine.Pin())
+		src.keepPin(pin, s.machine.Pin())
 		var renewal context.Context
 		if cfg.Renew {
 			renewal = ctx
 		}
-		c.handouts.add(s, s.buffer.Len(), renewal)
+		src.handouts.add(s, s.buffer.Len(), renewal)
 		msgs = popAll(s, convert)
 	})
 	s.mu.Unlock()
 
 	if result.reusable {
-		c.mu.Lock()
-		c.idleFetches = append(c.idleFetches, s)
-		c.mu.Unlock()
+		src.mu.Lock()
+		src.idleFetches = append(src.idleFetches, s)
+		src.mu.Unlock()
 	}
 	if len(msgs) > 0 {
-		if c.troubledAt.Load() != 0 {
-			c.troubledAt.Store(0)
+		if src.troubledAt.Load() != 0 {
+			src.troubledAt.Store(0)
 		}
 		return msgs, nil
 	}
-	if err := c.explainEmpty(ctx, &result, now); err != nil || !cutShort {
+	if err := src.explainEmpty(ctx, &result, now); err != nil || !cutShort {
 		return nil, err
 	}
 	<-ctx.Done()
@@ -91,35 +91,35 @@ func Fetch[M any](ctx context.Context, c *Source, n int, cfg FetchConfig, conver
 // keepPin saves the pin that a fetch ended with for the next fetch, which may use another inbox. before
 // is the pin that the fetch started with. If the fetch has lost that pin, keepPin does not clear a
 // newer one that a concurrent fetch has saved.
-func (c *Source) keepPin(before *string, after string) {
+func (src *Source) keepPin(before *string, after string) {
 	switch {
 	case after == "" && before != nil:
-		c.fetchPin.CompareAndSwap(before, nil)
+		src.fetchPin.CompareAndSwap(before, nil)
 	case after != "" && (before == nil || *before != after):
-		c.fetchPin.Store(new(after))
+		src.fetchPin.Store(new(after))
 	}
 }
 
 // lockFetchSession returns a session with its lock held. Deliveries do not say which
 // pull they answer, so each Fetch that runs at one time has an inbox of its own.
-func (c *Source) lockFetchSession() (*session, error) {
+func (src *Source) lockFetchSession() (*session, error) {
 	for {
-		c.mu.Lock()
-		last := len(c.idleFetches) - 1
+		src.mu.Lock()
+		last := len(src.idleFetches) - 1
 		if last < 0 {
-			c.mu.Unlock()
+			src.mu.Unlock()
 			break
 		}
-		s := c.idleFetches[last]
-		c.idleFetches = slices.Delete(c.idleFetches, last, last+1)
-		c.mu.Unlock()
+		s := src.idleFetches[last]
+		src.idleFetches = slices.Delete(src.idleFetches, last, last+1)
+		src.mu.Unlock()
 
 		if s.mu.Lock(); s.err == nil {
 			return s, nil
 		}
 		s.mu.Unlock()
 	}
-	return newLockedSession(c)
+	return newLockedSession(src)
 }
 
 type fetchResult struct {
@@ -154,31 +154,31 @@ func (s *session) expireIdle(now clock.Instant) {
 		return
 	}
 	s.stop(ErrClosed)
-	c := s.source
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.idleFetches = slices.DeleteFunc(c.idleFetches, func(idle *session) bool { return idle == s })
+	src := s.source
+	src.mu.Lock()
+	defer src.mu.Unlock()
+	src.idleFetches = slices.DeleteFunc(src.idleFetches, func(idle *session) bool { return idle == s })
 }
 
 // explainEmpty returns the error, if any, behind a fetch that began at the given
 // instant and brought nothing.
-func (c *Source) explainEmpty(ctx context.Context, r *fetchResult, began clock.Instant) error {
+func (src *Source) explainEmpty(ctx context.Context, r *fetchResult, began clock.Instant) error {
 	switch {
 	case errors.Is(r.err, ErrDrained):
 		return conn.ErrDraining
 	case r.err != nil || ctx.Err() != nil:
 		return cmp.Or(r.err, ctx.Err())
 	case r.trouble == nil:
-		c.troubledAt.Store(0)
+		src.troubledAt.Store(0)
 		return nil
 	case r.responsive:
-		if gone := c.ConfirmGone(ctx); gone != nil {
+		if gone := src.ConfirmGone(ctx); gone != nil {
 			return gone
 		}
 	}
-	c.troubledAt.CompareAndSwap(0, int64(began))
-	if since := clock.Instant(c.troubledAt.Load()); since != 0 && c.clock.Now().Sub(since) >= patience {
-		return fmt.Errorf("%w (consumer %s on stream %s, for %v)", r.trouble, c.address.Name, c.address.Stream, patience)
+	src.troubledAt.CompareAndSwap(0, int64(began))
+	if since := clock.Instant(src.troubledAt.Load()); since != 0 && src.clock.Now().Sub(since) >= unansweredFetchLimit {
+		return fmt.Errorf("%w (consumer %s on stream %s, for %v)", r.trouble, src.address.Name, src.address.Stream, unansweredFetchLimit)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func NewFlow(r *Receiver, replaceTime time.Duration) *Flow {
 	s := r.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leases.guessed, s.watch.tolerance = false, replaceTime
+	s.leases.autoPrefetch, s.watch.tolerance = false, replaceTime
 	s.gate = &identityGate{source: s.source, watch: &s.watch}
 	return &Flow{Receiver: r, hold: s.gate.hold}
 }
@@ -45,8 +45,8 @@ func (f *Flow) Pull() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f.applyAllowance()
-	if s.machine.Hungry() {
-		s.pump(s.clock.Now())
+	if s.machine.WantsPull() {
+		s.sendPulls(s.clock.Now())
 	}
 }
 
@@ -73,8 +73,8 @@ func (f *Flow) Take(to []*Delivery) ([]*Delivery, error) {
 		to = append(to, d)
 	}
 	f.applyAllowance()
-	if s.machine.Hungry() {
-		s.pump(s.clock.Now())
+	if s.machine.WantsPull() {
+		s.sendPulls(s.clock.Now())
 	}
 	return to, nil
 }
@@ -88,7 +88,7 @@ func (f *Flow) Stop() {
 	s.stop(ErrClosed)
 	s.awaitFence()
 	s.fencing = false // Close hands back anything that arrives even later.
-	s.nudge()
+	s.wakeWaiter()
 }
 
 // LookUp reads the consumer's info without waiting, and ends the flow if the consumer is gone.

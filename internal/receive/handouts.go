@@ -17,9 +17,9 @@ const (
 	// sweepEvery is the longest time between two sweeps, and so bounds how long a settled message is
 	// kept. During a drain, sweeps are drainPoll apart.
 	sweepEvery, drainPoll = time.Second, 5 * time.Millisecond
-	// drainQuiet is how long a drain waits for messages that the caller may never settle. The time
+	// drainSettleWait is how long a drain waits for messages that the caller may never settle. The time
 	// starts afresh whenever a message is settled.
-	drainQuiet = 2 * time.Second
+	drainSettleWait = 2 * time.Second
 	// add sweeps when the list has grown to twice its length after the last sweep, plus sweepSlack.
 	sweepSlack = 64
 )
@@ -27,8 +27,7 @@ const (
 // handout is a delivery that has been given to the caller, and is not yet known to be settled.
 type handout struct {
 	delivery *Delivery
-	// renewal is nil if the lease is not renewed. Otherwise the lease is renewed until this context
-	// ends.
+	// renewal is nil if the lease is not renewed. Otherwise the lease is renewed until this context ends.
 	renewal context.Context
 	// inDrain says that it was handed out during a drain.
 	inDrain bool
@@ -45,13 +44,11 @@ type handouts struct {
 	all     []handout
 	sweepAt int // The length at which add sweeps.
 	joined  bool
-	// quietEnd is when a drain stops waiting for the messages that are not being renewed, or 0 before a
-	// drain.
-	quietEnd clock.Instant
+	// giveUpAt is when a drain stops waiting for the messages that are not being renewed, or 0 before a drain.
+	giveUpAt clock.Instant
 
 	// No pull is open while the caller works on the batch of a Fetch with Renew. These fields are for
-	// the keepalive pulls, which prevent the server from deleting the consumer or taking the pin away
-	// meanwhile.
+	// the keepalive pulls, which prevent the server from deleting the consumer or taking the pin away meanwhile.
 	fetched  bool
 	priority pull.Priority
 	pulledAt clock.Instant
@@ -60,23 +57,23 @@ type handouts struct {
 // add starts to track the first n deliveries of a session's buffer. The caller holds the session's
 // lock. The session is still a member of the connection, so a drain cannot finish before h has joined.
 func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:revive // The context is kept, and bounds no call.
-	c, takesAcks := h.source, s.limits().TakesAcks()
+	src, takesAcks := h.source, s.limits().TakesAcks()
 	if n == 0 || !takesAcks && (renewal == nil || s.mode != pull.Once) {
 		return
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := c.clock.Now()
+	now := src.clock.Now()
 	joining := !h.joined
 	if joining {
-		if h.joined = c.engine.Adopt(h); !h.joined {
+		if h.joined = src.engine.Adopt(h); !h.joined {
 			return
 		}
 	}
 	// Check for a drain here. One that has begun may not have called the session's Drain yet, and does
 	// not call that of a member that joins later.
-	inDrain := (s.err != nil || joining) && c.engine.Status() == conn.Draining
-	if inDrain && h.quietEnd == 0 {
+	inDrain := (s.err != nil || joining) && src.engine.Status() == conn.Draining
+	if inDrain && h.giveUpAt == 0 {
 		h.beginDrain(now)
 	}
 	if renewal != nil && s.mode == pull.Once {
@@ -99,13 +96,13 @@ func (h *handouts) add(s *session, n int, renewal context.Context) { //nolint:re
 func (h *handouts) dropFinished(now clock.Instant) {
 	before := len(h.all)
 	h.all = slices.DeleteFunc(h.all, func(o handout) bool { return o.delivery.ticket.Finished() })
-	if h.sweepAt = 2*len(h.all) + sweepSlack; h.quietEnd != 0 && len(h.all) < before {
-		h.restartQuiet(now)
+	if h.sweepAt = 2*len(h.all) + sweepSlack; h.giveUpAt != 0 && len(h.all) < before {
+		h.restartDrainWait(now)
 	}
 }
 
 func (h *handouts) nextSweep(now clock.Instant) clock.Instant {
-	if h.quietEnd != 0 {
+	if h.giveUpAt != 0 {
 		return now.Add(drainPoll)
 	}
 	at := now.Add(sweepEvery)
@@ -121,18 +118,18 @@ func (h *handouts) sweep() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.alarm.Clear()
-	c, now := h.source, h.source.clock.Now()
+	src, now := h.source, h.source.clock.Now()
 	h.dropFinished(now)
 
-	takesAcks := c.Limits().TakesAcks()
+	takesAcks := src.Limits().TakesAcks()
 	var renewing, lost int
 	h.all = slices.DeleteFunc(h.all, func(o handout) bool {
 		switch {
 		case o.renewal == nil || o.renewal.Err() != nil:
-			return o.delivery.Lapsed() || !o.inDrain && h.quietEnd != 0 && now >= h.quietEnd
+			return o.delivery.Lapsed() || !o.inDrain && h.giveUpAt != 0 && now >= h.giveUpAt
 		case !takesAcks:
 			renewing++
-			return h.quietEnd != 0
+			return h.giveUpAt != 0
 		}
 		_, held := o.delivery.KeepLease(now)
 		if held {
@@ -143,7 +140,7 @@ func (h *handouts) sweep() {
 		return !held
 	})
 	if lost > 0 {
-		c.report(fmt.Errorf("%w for %d messages whose renewal the server did not confirm, so they may be delivered again", ack.ErrLeaseLost, lost))
+		src.report(fmt.Errorf("%w for %d messages whose renewal the server did not confirm, so they may be delivered again", ack.ErrLeaseLost, lost))
 	}
 	if h.fetched = h.fetched && renewing > 0; now >= h.keepAliveDeadline() {
 		h.keepAlive(now)
@@ -156,12 +153,12 @@ func (h *handouts) sweep() {
 }
 
 func (h *handouts) keepAliveDeadline() clock.Instant {
-	c := h.source
+	src := h.source
 	if !h.fetched {
 		return clock.Never
 	}
-	interval := c.Limits().Pull.KeepAliveInterval(c.fetchPin.Load() != nil)
-	if interval <= 0 || c.snapshot.Load() {
+	interval := src.Limits().Pull.KeepAliveInterval(src.fetchPin.Load() != nil)
+	if interval <= 0 || src.snapshot.Load() {
 		return clock.Never
 	}
 	return h.pulledAt.Add(interval)
@@ -184,14 +181,14 @@ func (h *handouts) leave() {
 }
 
 func (h *handouts) beginDrain(now clock.Instant) {
-	h.restartQuiet(now)
+	h.restartDrainWait(now)
 	h.alarm.Set(now)
 }
 
-// restartQuiet restarts the wait of drainQuiet. It takes at most half of the time that the drain has
+// restartDrainWait restarts the wait of drainSettleWait. It takes at most half of the time that the drain has
 // left, so that a short drain still has time to flush.
-func (h *handouts) restartQuiet(now clock.Instant) {
-	h.quietEnd = now.Add(min(drainQuiet, h.source.engine.DrainEnd().Sub(now)/2))
+func (h *handouts) restartDrainWait(now clock.Instant) {
+	h.giveUpAt = now.Add(min(drainSettleWait, h.source.engine.DrainEnd().Sub(now)/2))
 }
 
 // Drain implements conn.Member.

@@ -28,8 +28,8 @@ const (
 type identityGate struct {
 	source *Source
 	watch  *deletionWatch
-	// hurried says that someone waits for the held acks.
-	hurried atomic.Bool
+	// awaited says that someone waits for the held acks.
+	awaited atomic.Bool
 
 	mu   sync.Mutex
 	held []heldAck
@@ -52,7 +52,7 @@ func (g *identityGate) hold(t *acking.Ticket, a acking.Ack) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if a.Awaited() {
-		g.hurried.Store(true)
+		g.awaited.Store(true)
 	}
 	if g.held = append(g.held, heldAck{t, a}); g.emptied == nil {
 		g.emptied = make(chan struct{})
@@ -64,19 +64,19 @@ func (g *identityGate) hold(t *acking.Ticket, a acking.Ack) bool {
 // confirm reads the consumer's info and releases the held acks. It runs until every held ack is sent or
 // dropped, also through an outage.
 func (g *identityGate) confirm() {
-	c := g.source
+	src := g.source
 	// readAt follows only this goroutine's reads. If it followed all reads of the info, frequent ones
 	// could put the acks off for ever.
-	readAt := clock.Instant(c.confirmedAt.Load())
+	readAt := clock.Instant(src.confirmedAt.Load())
 	for {
 		n := g.count()
 		if n == 0 {
 			return
 		}
-		limits, sinceInfo := c.Limits(), c.clock.Now().Sub(readAt)
-		gathering := limits.MaxAckPending >= acking.RoomyAckPending && n < enoughHeld && !g.hurried.Load() && sinceInfo < min(confirmEvery, limits.CheckInterval())
+		limits, sinceInfo := src.Limits(), src.clock.Now().Sub(readAt)
+		gathering := limits.MaxAckPending >= acking.RoomyAckPending && n < enoughHeld && !g.awaited.Load() && sinceInfo < min(confirmEvery, limits.CheckInterval())
 		pause := confirmPoll
-		switch engine := c.engine; {
+		switch engine := src.engine; {
 		case engine.Ended() != nil:
 			g.take(n)
 			continue
@@ -84,7 +84,7 @@ func (g *identityGate) confirm() {
 			pause = 5 * confirmPoll
 		case gathering:
 		case g.identified():
-			readAt = c.clock.Now()
+			readAt = src.clock.Now()
 			g.release(g.take(n))
 			continue
 		default:
@@ -92,7 +92,7 @@ func (g *identityGate) confirm() {
 		}
 		select {
 		case <-time.After(pause):
-		case <-c.engine.Done():
+		case <-src.engine.Done():
 		}
 	}
 }
@@ -101,12 +101,12 @@ func (g *identityGate) confirm() {
 // same. If the consumer was replaced or is gone, the held acks have become stale, and are refused when
 // they are released.
 func (g *identityGate) identified() bool {
-	c, asked := g.source, time.Now()
-	ctx, cancel := context.WithTimeout(context.Background(), max(min(c.timeout, 2*acking.ConfirmSilence), acking.ConfirmSilence))
+	src, asked := g.source, time.Now()
+	ctx, cancel := context.WithTimeout(context.Background(), max(min(src.timeout, 2*acking.ConfirmSilence), acking.ConfirmSilence))
 	defer cancel()
-	denied, err := c.handle.ReadInfo(ctx)
-	if denied && c.noteDenial(asked) {
-		c.Invalidate()
+	denied, err := src.handle.ReadInfo(ctx)
+	if denied && src.noteDenial(asked) {
+		src.Invalidate()
 		return true
 	}
 	return err == nil
@@ -131,7 +131,7 @@ func (g *identityGate) count() int {
 	if len(g.held) == 0 {
 		close(g.emptied)
 		g.held, g.emptied = nil, nil
-		g.hurried.Store(false)
+		g.awaited.Store(false)
 	}
 	return len(g.held)
 }
@@ -155,7 +155,7 @@ func (g *identityGate) await(ctx context.Context) error {
 	if emptied == nil {
 		return nil
 	}
-	g.hurried.Store(true)
+	g.awaited.Store(true)
 	select {
 	case <-emptied:
 		return nil

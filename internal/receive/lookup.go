@@ -20,19 +20,18 @@ const (
 )
 
 // ConfirmGone returns an error if the consumer is deleted, and nil if it exists or that cannot be told.
-// A deleted consumer and one that has no leader both leave pulls and acks unanswered, so it reads the
-// info.
-func (c *Source) ConfirmGone(ctx context.Context) error {
+// A deleted consumer and one that has no leader both leave pulls and acks unanswered, so it reads the info.
+func (src *Source) ConfirmGone(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, LookupTimeout)
 	defer cancel()
 	for {
 		asked := time.Now()
-		denied, err := c.handle.ReadInfo(ctx)
+		denied, err := src.handle.ReadInfo(ctx)
 		if !denied {
 			return nil
 		}
-		if c.noteDenial(asked) {
-			return c.handle.GoneError(err)
+		if src.noteDenial(asked) {
+			return src.handle.GoneError(err)
 		}
 		if wait.Sleep(ctx, denial.Pause) != nil {
 			return nil
@@ -42,21 +41,21 @@ func (c *Source) ConfirmGone(ctx context.Context) error {
 
 // noteDenial records a "not found" for an info that was requested at asked. It reports whether the
 // consumer is now gone beyond doubt; see package denial.
-func (c *Source) noteDenial(asked time.Time) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.denials.Note(asked)
+func (src *Source) noteDenial(asked time.Time) bool {
+	src.mu.Lock()
+	defer src.mu.Unlock()
+	return src.denials.Note(asked)
 }
 
-func (c *Source) nextRefresh() clock.Instant {
-	return clock.Instant(c.readAt.Load()).Add(refreshEvery)
+func (src *Source) nextRefresh() clock.Instant {
+	return clock.Instant(src.readAt.Load()).Add(refreshEvery)
 }
 
 // claimRefresh reports whether the info is due to be read again. It reports true to only one caller in
 // each period.
-func (c *Source) claimRefresh(now clock.Instant) bool {
-	last := c.readAt.Load()
-	return now.Sub(clock.Instant(last)) >= refreshEvery && c.readAt.CompareAndSwap(last, int64(now))
+func (src *Source) claimRefresh(now clock.Instant) bool {
+	last := src.readAt.Load()
+	return now.Sub(clock.Instant(last)) >= refreshEvery && src.readAt.CompareAndSwap(last, int64(now))
 }
 
 // lookUp reads the consumer's info without waiting for it. The answer refreshes the

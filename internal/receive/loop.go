@@ -76,8 +76,8 @@ func (r *Receiver) take(ctx context.Context, timer *loopTimer) (*Delivery, error
 		s.source.handouts.add(s, 1, ctx)
 	}
 	d := s.pop()
-	if s.machine.Hungry() {
-		s.pump(r.adapt(timer))
+	if s.machine.WantsPull() {
+		s.sendPulls(r.adapt(timer))
 	}
 	timer.handled++
 	return d, nil
@@ -90,7 +90,7 @@ func (r *Receiver) adapt(timer *loopTimer) clock.Instant {
 	now := s.clock.Now()
 	if !r.fixed && timer.handled > 0 {
 		timer.prefetch.Observe(timer.handled, now.Sub(timer.since), s.limits().ShortestLease())
-		r.ahead = timer.prefetch.Size()
+		r.prefetch = timer.prefetch.Size()
 		r.applyLimit()
 	}
 	timer.since, timer.handled = now, 0

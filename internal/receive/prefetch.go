@@ -3,9 +3,9 @@ package receive
 import "time"
 
 const (
-	// horizon is how much work, in handling time, is prefetched. It covers a round trip to a distant
+	// prefetchWork is how much work, in handling time, is prefetched. It covers a round trip to a distant
 	// server, and withholds few messages from the consumer's other clients.
-	horizon = 250 * time.Millisecond
+	prefetchWork = 250 * time.Millisecond
 	// maxPrefetch is the size above which a larger window gains nothing.
 	maxPrefetch = 8192
 
@@ -51,7 +51,7 @@ func (p *Prefetch) Observe(n int, busy, lease time.Duration) {
 	} else {
 		p.each -= (p.each - each + 1) / 2
 	}
-	work := horizon
+	work := prefetchWork
 	if lease/10 > 0 {
 		work = min(work, lease/10)
 	}

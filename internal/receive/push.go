@@ -25,22 +25,22 @@ type Push struct {
 }
 
 // Subscribe starts to receive from a push consumer.
-func (c *Source) Subscribe(p *Push) (*Receiver, error) {
-	s, err := newLockedSession(c)
+func (src *Source) Subscribe(p *Push) (*Receiver, error) {
+	s, err := newLockedSession(src)
 	if err != nil {
 		return nil, err
 	}
 	defer s.mu.Unlock()
 	now := s.clock.Now()
 	s.start(&pull.Config{Mode: pull.Push, Heartbeat: p.Heartbeat}, now)
-	s.subject, s.flow.shared, s.flow.unbounded = p.Subject, p.Group != "", p.Unbounded
+	s.subject, s.push.shared, s.push.unbounded = p.Subject, p.Group != "", p.Unbounded
 	if s.route, err = s.engine.Subscribe(p.Subject, p.Group, conn.Lasting, s); err != nil {
 		s.stop(err)
 		s.release()
 		return nil, err
 	}
 	s.joinPush(p, now)
-	s.pump(now)
+	s.sendPulls(now)
 	return &Receiver{session: s}, nil
 }
 
@@ -75,11 +75,11 @@ func (s *session) joinPush(p *Push, now clock.Instant) {
 		all.counts = make(map[string]int)
 	}
 	all.counts[p.Subject]++
-	s.flow.counted = true
+	s.push.counted = true
 }
 
 func (s *session) leavePush() {
-	if !s.flow.counted {
+	if !s.push.counted {
 		return
 	}
 	all := conn.Shared[pushSubscribers](s.engine)
@@ -91,8 +91,8 @@ func (s *session) leavePush() {
 	all.leftAt = s.clock.Now()
 }
 
-// flowControl is a session's state for a push consumer.
-type flowControl struct {
+// pushState is a session's state for a push consumer.
+type pushState struct {
 	// subject is the reply subject of a flow-control request, or "". It is answered with an empty
 	// message when after, which counts down as messages are taken from the buffer, reaches 0.
 	subject string
@@ -105,22 +105,22 @@ type flowControl struct {
 }
 
 func (s *session) answerFlowControl() {
-	if s.flow.subject != "" && s.flow.after <= 0 {
+	if s.push.subject != "" && s.push.after <= 0 {
 		// If this is lost, the next heartbeat says that the consumer is stalled.
-		_ = s.engine.Send(&wire.Pub{Subject: s.flow.subject}, conn.Lasting)
-		s.flow.subject = ""
+		_ = s.engine.Send(&wire.Pub{Subject: s.push.subject}, conn.Lasting)
+		s.push.subject = ""
 	}
 }
 
 // overflows reports whether the buffer is full, so that d must be dropped. It emits an event for the
 // first message of each run of drops.
 func (s *session) overflows(d *Delivery) bool {
-	full := s.flow.unbounded && s.buffer.Len() > 0 && s.machine.BufferedBytes()+d.Size() > maxPushBytes
+	full := s.push.unbounded && s.buffer.Len() > 0 && s.machine.BufferedBytes()+d.Size() > maxPushBytes
 	if full {
-		if s.flow.dropped++; !s.flow.dropping {
-			s.engine.Emit(conn.Event{Kind: conn.EventSlowConsumer, Subject: s.subject, Dropped: s.flow.dropped, Err: conn.ErrSlowConsumer})
+		if s.push.dropped++; !s.push.dropping {
+			s.engine.Emit(conn.Event{Kind: conn.EventSlowConsumer, Subject: s.subject, Dropped: s.push.dropped, Err: conn.ErrSlowConsumer})
 		}
 	}
-	s.flow.dropping = full
+	s.push.dropping = full
 	return full
 }

@@ -12,9 +12,9 @@ type Receiver struct {
 	renews  bool
 
 	// The session's lock guards these.
-	ahead  int // How many messages may be requested or buffered while no call waits.
-	fixed  bool
-	demand int // How many messages the waiting calls have room for.
+	prefetch int // How many messages may be requested or buffered while no call waits.
+	fixed    bool
+	demand   int // How many messages the waiting calls have room for.
 }
 
 // ReceiverConfig describes a receiver of a pull consumer.
@@ -30,19 +30,19 @@ type ReceiverConfig struct {
 }
 
 // Open starts to receive from a pull consumer.
-func (c *Source) Open(cfg *ReceiverConfig) (*Receiver, error) {
-	s, err := newLockedSession(c)
+func (src *Source) Open(cfg *ReceiverConfig) (*Receiver, error) {
+	s, err := newLockedSession(src)
 	if err != nil {
 		return nil, err
 	}
 	defer s.mu.Unlock()
 	now := s.clock.Now()
 	s.start(&cfg.Config, now)
-	s.strict, s.leases.guessed = cfg.Strict, cfg.MaxMessages == 0
+	s.strict, s.leases.autoPrefetch = cfg.Strict, cfg.MaxMessages == 0
 
-	r := &Receiver{session: s, renews: cfg.Renew, ahead: cfg.MaxMessages, fixed: cfg.MaxMessages > 0}
+	r := &Receiver{session: s, renews: cfg.Renew, prefetch: cfg.MaxMessages, fixed: cfg.MaxMessages > 0}
 	r.applyLimit()
-	s.pump(now)
+	s.sendPulls(now)
 	return r, nil
 }
 
@@ -52,15 +52,15 @@ func (r *Receiver) SetPrefetch(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !r.fixed {
-		r.ahead = max(n, 0)
-		if r.applyLimit(); s.machine.Hungry() {
-			s.pump(s.clock.Now())
+		r.prefetch = max(n, 0)
+		if r.applyLimit(); s.machine.WantsPull() {
+			s.sendPulls(s.clock.Now())
 		}
 	}
 }
 
 func (r *Receiver) applyLimit() {
-	limit := r.ahead
+	limit := r.prefetch
 	if !r.fixed {
 		limit = max(limit, r.demand)
 	}
@@ -82,10 +82,10 @@ func NextBatch[M any](ctx context.Context, r *Receiver, batch []M, convert func(
 	for i := range batch[:n] {
 		batch[i] = convert(s.pop())
 	}
-	if s.machine.Hungry() {
-		s.pump(s.clock.Now())
+	if s.machine.WantsPull() {
+		s.sendPulls(s.clock.Now())
 	}
-	s.nudge()
+	s.wakeWaiter()
 	return n, nil
 }
 
@@ -100,14 +100,14 @@ func (r *Receiver) await(ctx context.Context, room int) error {
 	defer func() {
 		r.demand -= room
 		r.applyLimit()
-		s.nudge()
+		s.wakeWaiter()
 	}()
 	for s.buffer.Len() == 0 {
 		if s.over() {
 			return s.err
 		}
 		r.applyLimit()
-		s.pump(s.clock.Now())
+		s.sendPulls(s.clock.Now())
 		s.buffer.Shrink()
 		if s.wait(ctx.Done()); ctx.Err() != nil {
 			return ctx.Err()

@@ -20,7 +20,7 @@ type session struct {
 	source *Source
 	engine *conn.Conn
 	clock  clock.Clock
-	ready  chan struct{} // Nudges a caller who waits.
+	ready  chan struct{} // Wakes a caller who waits.
 
 	// Only the connection's reader uses these.
 	slab     slab.Slab[Delivery]
@@ -40,12 +40,12 @@ type session struct {
 
 	buffer queue.Queue[*Delivery]
 	leases bufferedLeases
-	flow   flowControl
-	// gate is nil unless the session belongs to a Flow. afterAcks says that pulling waits until the
+	push   pushState
+	// gate is nil unless the session belongs to a Flow. waitsForAcks says that pulling waits until the
 	// gate has released the acks that it holds.
-	gate      *identityGate
-	afterAcks bool
-	watch     deletionWatch
+	gate         *identityGate
+	waitsForAcks bool
+	watch        deletionWatch
 
 	// strict ends the session whenever a delivery may have been missed. It is for ordered consumers,
 	// which take no acks and have no other reader.
@@ -63,12 +63,12 @@ type session struct {
 
 // newLockedSession returns a session that has joined the connection, with its lock held. The lock keeps
 // the connection's callbacks out until the caller has started the session.
-func newLockedSession(c *Source) (*session, error) {
-	if err := c.engine.NeedHeaders(); err != nil {
+func newLockedSession(src *Source) (*session, error) {
+	if err := src.engine.NeedHeaders(); err != nil {
 		return nil, err // A status would look like an empty message.
 	}
-	s := &session{source: c, engine: c.engine, clock: c.clock, ready: make(chan struct{}, 1)}
-	s.alarm, s.claim = clock.NewAlarm(s.clock, s.ring), c.budget.NewClaim(s.takeTurn)
+	s := &session{source: src, engine: src.engine, clock: src.clock, ready: make(chan struct{}, 1)}
+	s.alarm, s.claim = clock.NewAlarm(s.clock, s.onAlarm), src.budget.NewClaim(s.onBudgetFree)
 	s.mu.Lock()
 	if err := s.engine.Join(s); err != nil {
 		s.mu.Unlock()
@@ -87,9 +87,9 @@ func (s *session) start(cfg *pull.Config, now clock.Instant) {
 
 func (s *session) active() bool { return s.err == nil && s.idleEnd == 0 }
 
-// ring is called by the alarm. It does the work that depends on time: leases, keepalive pulls and the
+// onAlarm is called by the alarm. It does the work that depends on time: leases, keepalive pulls and the
 // machine's deadlines.
-func (s *session) ring() {
+func (s *session) onAlarm() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.alarm.Clear()
@@ -104,13 +104,13 @@ func (s *session) ring() {
 		s.act(s.machine.Tick(now))
 		s.alarm.Set(s.machine.Deadline(now))
 	}
-	s.pump(now)
-	s.nudge()
+	s.sendPulls(now)
+	s.wakeWaiter()
 }
 
 // act carries out what the machine has decided.
 func (s *session) act(o pull.Outcome) {
-	if o.LeaderLost && !s.flow.shared {
+	if o.LeaderLost && !s.push.shared {
 		s.source.acker.LeaderLost()
 	}
 	switch {
@@ -122,9 +122,9 @@ func (s *session) act(o pull.Outcome) {
 	case s.strict && (o.Fence || o.Trouble != nil || o.Delivered > s.arrived):
 		s.stop(errors.Join(ErrInterrupted, o.Trouble))
 	case o.Trouble != nil:
-		s.recover(o.Trouble)
+		s.handleTrouble(o.Trouble)
 	case o.FlowControl != "":
-		s.flow.subject, s.flow.after = o.FlowControl, s.buffer.Len()
+		s.push.subject, s.push.after = o.FlowControl, s.buffer.Len()
 		s.answerFlowControl()
 	}
 	if o.Served {
@@ -135,10 +135,10 @@ func (s *session) act(o pull.Outcome) {
 	}
 }
 
-// recover handles a consumer that does not answer. It reports the trouble once, has the link tested if
+// handleTrouble handles a consumer that does not answer. It reports the trouble once, has the link tested if
 // heartbeats are missing, and reads the info to see whether the consumer is gone.
-func (s *session) recover(trouble error) {
-	if s.flow.shared {
+func (s *session) handleTrouble(trouble error) {
+	if s.push.shared {
 		s.lookUp() // Each heartbeat goes to one member of a group, so silence proves nothing.
 		return
 	}
@@ -167,8 +167,8 @@ func (s *session) fence() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.fencing = false
-		s.pump(s.clock.Now())
-		s.nudge()
+		s.sendPulls(s.clock.Now())
+		s.wakeWaiter()
 	})
 	s.holdBudget()
 }
@@ -186,7 +186,7 @@ func (s *session) stop(reason error) {
 	if s.idleEnd != 0 {
 		s.release()
 	}
-	s.nudge()
+	s.wakeWaiter()
 }
 
 // stopGone stops a session whose consumer has been deleted.
@@ -208,5 +208,5 @@ func (s *session) release() {
 	}
 	s.alarm.Clear()
 	s.engine.Leave(s)
-	s.nudge()
+	s.wakeWaiter()
 }

@@ -31,9 +31,9 @@ func (s *session) Commit() int {
 	if s.machine.Finished() {
 		s.holdBudget()
 	} else {
-		s.pump(s.clock.Now())
+		s.sendPulls(s.clock.Now())
 	}
-	s.nudge()
+	s.wakeWaiter()
 	return min(s.machine.Requested(), s.limits().MaxAckPending)
 }
 
@@ -67,8 +67,8 @@ func handBack(d *Delivery) { _ = d.HandBack(0) }
 func (s *session) pop() *Delivery {
 	d := s.buffer.Pop()
 	s.machine.Taken(d.Size())
-	if s.flow.subject != "" {
-		s.flow.after--
+	if s.push.subject != "" {
+		s.push.after--
 		s.answerFlowControl()
 	}
 	return d

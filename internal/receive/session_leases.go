@@ -5,9 +5,9 @@ import "github.com/reprise-go/reprise/internal/clock"
 // bufferedLeases is a session's state for renewing the leases of its buffered messages.
 type bufferedLeases struct {
 	nextCheck clock.Instant
-	// guessed says that we chose the prefetch, and not the user. If it turns out too large, the excess
+	// autoPrefetch says that we chose the prefetch, and not the user. If it turns out too large, the excess
 	// is handed back for the consumer's other clients.
-	guessed bool
+	autoPrefetch bool
 }
 
 // watchLeases sets the alarm for a buffer that is no longer empty.
@@ -31,7 +31,7 @@ func (s *session) keepLeases(now clock.Instant) {
 	}
 	// A message that is handed back uses up one of its deliveries, so that is not done if the consumer
 	// has a MaxDeliver.
-	surplus := s.leases.guessed && l.MaxDeliver <= 0 && now.Sub((*s.buffer.At(0)).Arrived()) >= l.ShortestLease()
+	surplus := s.leases.autoPrefetch && l.MaxDeliver <= 0 && now.Sub((*s.buffer.At(0)).Arrived()) >= l.ShortestLease()
 	if surplus {
 		s.machine.SetLimit(0)
 		s.fence() // An open pull would bring them straight back.
@@ -45,7 +45,7 @@ func (s *session) keepLeases(now clock.Instant) {
 			continue
 		}
 		s.machine.Taken(d.Size())
-		s.flow.after--
+		s.push.after--
 	}
 	s.answerFlowControl()
 	if s.buffer.Len() > 0 {

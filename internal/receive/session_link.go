@@ -17,12 +17,12 @@ func (s *session) LinkUp() {
 		if s.mode == pull.Push {
 			s.machine.Reset(now)
 		}
-		if s.gate != nil && s.gate.pending() != nil && !s.afterAcks {
-			s.afterAcks = true
+		if s.gate != nil && s.gate.pending() != nil && !s.waitsForAcks {
+			s.waitsForAcks = true
 			go s.pullAfterAcks()
 		}
 		s.lookUp()
-		s.pump(now)
+		s.sendPulls(now)
 	}
 }
 
@@ -36,8 +36,8 @@ func (s *session) pullAfterAcks() {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.afterAcks = false
-	s.pump(s.clock.Now())
+	s.waitsForAcks = false
+	s.sendPulls(s.clock.Now())
 }
 
 // LinkDown implements conn.Member.

@@ -6,16 +6,16 @@ import (
 	"github.com/reprise-go/reprise/internal/pull"
 )
 
-// pump sends the pulls that the machine asks for, and sets the alarm for its next deadline.
-func (s *session) pump(now clock.Instant) {
+// sendPulls sends the pulls that the machine asks for, and sets the alarm for its next deadline.
+func (s *session) sendPulls(now clock.Instant) {
 	defer s.holdBudget()
-	if !s.active() || s.fencing || s.afterAcks {
+	if !s.active() || s.fencing || s.waitsForAcks {
 		return
 	}
 	defer s.noteWatching(now)
 	s.informMachine()
 	var r pull.Request
-	for s.machine.Hungry() && s.subscribe() && s.machine.Next(now, &r) {
+	for s.machine.WantsPull() && s.subscribe() && s.machine.Next(now, &r) {
 		if s.source.sendPull(&r, s.inbox) != nil {
 			s.machine.Unsent(now)
 		}
@@ -43,11 +43,11 @@ func (s *session) holdBudget() {
 	}
 }
 
-// takeTurn is called when the budget has room that the session has waited for.
-func (s *session) takeTurn() {
+// onBudgetFree is called when the budget has room that the session has waited for.
+func (s *session) onBudgetFree() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pump(s.clock.Now())
+	s.sendPulls(s.clock.Now())
 }
 
 // keepAlive sends a keepalive pull if one is due. It also does so between stop and release, while

@@ -10,7 +10,7 @@ import (
 // later are handed back as they arrive.
 const fenceWait = time.Second
 
-// wait waits until the session is nudged or done is closed. The caller holds s.mu, which is released
+// wait waits until wakeWaiter wakes it or done is closed. The caller holds s.mu, which is released
 // during the wait.
 func (s *session) wait(done <-chan struct{}) {
 	s.waiters++
@@ -28,8 +28,7 @@ func (s *session) wait(done <-chan struct{}) {
 }
 
 // awaitFence waits, for at most fenceWait, until nothing more can arrive on a fenced inbox. It reports
-// false if that timed out or there is no link. The caller holds s.mu, which is released during the
-// wait.
+// false if that timed out or there is no link. The caller holds s.mu, which is released during the wait.
 func (s *session) awaitFence() bool {
 	if !s.fencing {
 		return true
@@ -48,8 +47,8 @@ func (s *session) awaitFence() bool {
 	}
 }
 
-// nudge wakes one waiting caller, if a message is buffered for it or the session is over.
-func (s *session) nudge() {
+// wakeWaiter wakes one waiting caller, if a message is buffered for it or the session is over.
+func (s *session) wakeWaiter() {
 	if s.waiters > 0 && (s.over() || s.mode != pull.Once && s.buffer.Len() > 0) {
 		select {
 		case s.ready <- struct{}{}:

@@ -33,8 +33,7 @@ type Address struct {
 	PullSubject, InfoSubject string
 }
 
-// Source is a consumer to receive from. It holds the state that all sessions of one consumer handle
-// share.
+// Source is a consumer to receive from. It holds the state that all sessions of one consumer handle share.
 type Source struct {
 	engine  *conn.Conn
 	clock   clock.Clock
@@ -61,69 +60,69 @@ type Source struct {
 
 // NewSource returns a Source. Call [Source.Update] before using it.
 func NewSource(engine *conn.Conn, a Address, h Handle, timeout time.Duration) *Source {
-	c := &Source{engine: engine, clock: engine.Clock(), address: a, handle: h, timeout: timeout}
-	c.acker, c.budget = acking.NewAcker(engine, c, timeout), conn.Shared[pull.Budget](engine)
-	c.handouts.source, c.handouts.alarm = c, clock.NewAlarm(c.clock, c.handouts.sweep)
-	return c
+	src := &Source{engine: engine, clock: engine.Clock(), address: a, handle: h, timeout: timeout}
+	src.acker, src.budget = acking.NewAcker(engine, src, timeout), conn.Shared[pull.Budget](engine)
+	src.handouts.source, src.handouts.alarm = src, clock.NewAlarm(src.clock, src.handouts.sweep)
+	return src
 }
 
 // Update sets the limits from a consumer info that has just been read. serverTime is the info's
 // timestamp, and may be zero.
-func (c *Source) Update(l *Limits, serverTime time.Time) {
-	now := c.clock.Now()
+func (src *Source) Update(l *Limits, serverTime time.Time) {
+	now := src.clock.Now()
 	if !serverTime.IsZero() {
 		l.ServerEpoch = serverTime.Add(-time.Duration(now))
 	}
-	c.acker.Update(&l.Limits)
-	c.limits.Store(l)
-	c.readAt.Store(int64(now))
-	c.confirmedAt.Store(int64(now))
+	src.acker.Update(&l.Limits)
+	src.limits.Store(l)
+	src.readAt.Store(int64(now))
+	src.confirmedAt.Store(int64(now))
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.denials = denial.Run{}
+	src.mu.Lock()
+	defer src.mu.Unlock()
+	src.denials = denial.Run{}
 }
 
 // Limits returns the limits that were passed to the last Update.
-func (c *Source) Limits() *Limits { return c.limits.Load() }
+func (src *Source) Limits() *Limits { return src.limits.Load() }
 
 // Acker returns the Acker that sends the acks of the source's deliveries.
-func (c *Source) Acker() *acking.Acker { return c.acker }
+func (src *Source) Acker() *acking.Acker { return src.acker }
 
 // GoneError implements acking.Consumer.
-func (c *Source) GoneError(cause error) error { return c.handle.GoneError(cause) }
+func (src *Source) GoneError(cause error) error { return src.handle.GoneError(cause) }
 
 // Invalidate refuses the acks of all deliveries so far, since their consumer has been deleted.
-func (c *Source) Invalidate() { c.acker.Invalidate() }
+func (src *Source) Invalidate() { src.acker.Invalidate() }
 
 // SetSnapshot says whether the consumer has yet to deliver initial messages of DeliverLastPerSubject.
 // If the consumer replaces another, earlier is the other's Source, from which the size of the largest
 // message is carried over. Otherwise earlier is nil.
-func (c *Source) SetSnapshot(pending bool, earlier *Source) {
-	if c.snapshot.Store(pending); earlier != nil {
-		c.largestSeen.Store(earlier.largestSeen.Load())
+func (src *Source) SetSnapshot(pending bool, earlier *Source) {
+	if src.snapshot.Store(pending); earlier != nil {
+		src.largestSeen.Store(earlier.largestSeen.Load())
 	}
 }
 
 // followSnapshot records the size of a delivery that arrives during the snapshot, and ends the snapshot
 // when nothing more is pending.
-func (c *Source) followSnapshot(d *Delivery) {
-	if size := int64(d.Size()); size > c.largestSeen.Load() {
-		c.largestSeen.Store(size)
+func (src *Source) followSnapshot(d *Delivery) {
+	if size := int64(d.Size()); size > src.largestSeen.Load() {
+		src.largestSeen.Store(size)
 	}
 	if d.Metadata().NumPending == 0 {
-		c.snapshot.Store(false)
+		src.snapshot.Store(false)
 	}
 }
 
 // sendPull sends a pull. Its reply subject is inbox followed by the pull's id.
-func (c *Source) sendPull(r *pull.Request, inbox string) error {
+func (src *Source) sendPull(r *pull.Request, inbox string) error {
 	var scratch [192]byte
-	p := wire.Pub{Subject: c.address.PullSubject, Reply: inbox, ReplyID: r.ID, Data: r.AppendJSON(scratch[:0])}
-	return c.engine.Send(&p, conn.Perishable)
+	p := wire.Pub{Subject: src.address.PullSubject, Reply: inbox, ReplyID: r.ID, Data: r.AppendJSON(scratch[:0])}
+	return src.engine.Send(&p, conn.Perishable)
 }
 
 // report emits an error about the consumer as an event of the connection.
-func (c *Source) report(err error) {
-	c.engine.Emit(conn.Event{Kind: conn.EventError, Err: fmt.Errorf("%w (consumer %s on stream %s)", err, c.address.Name, c.address.Stream)})
+func (src *Source) report(err error) {
+	src.engine.Emit(conn.Event{Kind: conn.EventError, Err: fmt.Errorf("%w (consumer %s on stream %s)", err, src.address.Name, src.address.Stream)})
 }

@@ -149,10 +149,10 @@ func (d *Diagnosis) checkSettings(ctx context.Context, c *jetstream.Consumer, qu
 	if err != nil {
 		return err
 	}
-	if !ignore[kindOverdue] && hidesItsRetries(ctx, retries) {
+	if !ignore[kindOverdue] && cannotReadRetries(ctx, retries) {
 		d.Unchecked = append(d.Unchecked, Unchecked{kindOverdue, "it needs the permission to get messages of the stream " + retries.Name()})
 	}
-	if acks := "$JS.ACK." + c.Stream() + "." + c.Name() + ".>"; !ignore[kindUnpaced] && hidesItsAcks(ctx, c, acks) {
+	if acks := "$JS.ACK." + c.Stream() + "." + c.Name() + ".>"; !ignore[kindUnpaced] && cannotWatchAcks(ctx, c, acks) {
 		d.Unchecked = append(d.Unchecked, Unchecked{kindUnpaced, "it needs the permission to subscribe to " + acks})
 	}
 	if info := c.CachedInfo(); info.Paused {
@@ -170,9 +170,9 @@ func (d *Diagnosis) checkSettings(ctx context.Context, c *jetstream.Consumer, qu
 	return nil
 }
 
-// hidesItsRetries reports whether a retry stream may hold parked retries that the user has no
+// cannotReadRetries reports whether a retry stream may hold parked retries that the user has no
 // permission to get. retries may be nil.
-func hidesItsRetries(ctx context.Context, retries *jetstream.Stream) bool {
+func cannotReadRetries(ctx context.Context, retries *jetstream.Stream) bool {
 	if retries == nil {
 		return false
 	}
@@ -184,9 +184,9 @@ func hidesItsRetries(ctx context.Context, retries *jetstream.Stream) bool {
 	return refused(err)
 }
 
-// hidesItsAcks reports whether the consumer has unacked messages, and the user has no permission to
+// cannotWatchAcks reports whether the consumer has unacked messages, and the user has no permission to
 // subscribe to its acks.
-func hidesItsAcks(ctx context.Context, c *jetstream.Consumer, acks string) bool {
+func cannotWatchAcks(ctx context.Context, c *jetstream.Consumer, acks string) bool {
 	if c.CachedInfo().NumAckPending == 0 {
 		return false
 	}

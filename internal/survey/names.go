@@ -45,8 +45,7 @@ func namedConsumer(ctx context.Context, js *jetstream.Client, stream, name strin
 	return c, ofConsumer(stream, name, err)
 }
 
-// nearest sorts names, and returns at most mostNames of them from around the position where name would
-// be.
+// nearest sorts names, and returns at most mostNames of them from around the position where name would be.
 func nearest(names []string, name string) []string {
 	inAnyCase := func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) }
 	slices.SortStableFunc(names, inAnyCase)

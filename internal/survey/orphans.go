@@ -30,7 +30,7 @@ func (c *Checkup) findOrphans(ctx context.Context, js *jetstream.Client, consume
 	}
 	for name, err := range js.StreamNames(ctx, &jetstream.ListOptions{Subject: retrySubjects + c.Stream + ".>"}) {
 		if err != nil {
-			return c.excuse(err, "list the names of streams")
+			return c.noteUnchecked(err, "list the names of streams")
 		}
 		if !inUse[name] {
 			if err := c.checkOrphan(ctx, js, name); err != nil {
@@ -46,7 +46,7 @@ func (c *Checkup) checkOrphan(ctx context.Context, js *jetstream.Client, name st
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil
 	} else if err != nil {
-		return c.excuse(err, "read the info of the stream "+name)
+		return c.noteUnchecked(err, "read the info of the stream "+name)
 	}
 	info := retries.CachedInfo()
 	consumer, ok := ownerOf(&info.Config, c.Stream)
@@ -60,7 +60,7 @@ func (c *Checkup) checkOrphan(ctx context.Context, js *jetstream.Client, name st
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		gone, missing = "the consumer is gone with its stream", "the stream and the consumer"
 	case !errors.Is(err, jetstream.ErrConsumerNotFound):
-		return c.excuse(err, "read the info of the consumer "+consumer)
+		return c.noteUnchecked(err, "read the info of the consumer "+consumer)
 	}
 	d := newDiagnosis(consumer)
 	d.Problems = append(d.Problems, Problem{
@@ -85,9 +85,9 @@ func ownerOf(retries *jetstream.StreamConfig, source string) (consumer string, o
 	return "", false
 }
 
-// excuse records a request that the server has refused as a check that could not be made, and returns
+// noteUnchecked records a request that the server has refused as a check that could not be made, and returns
 // nil. It returns any other error.
-func (c *Checkup) excuse(err error, request string) error {
+func (c *Checkup) noteUnchecked(err error, request string) error {
 	switch answer, answered := errors.AsType[*jetstream.APIError](err); {
 	case refused(err):
 		c.Unchecked = append(c.Unchecked, Unchecked{kindOrphan, "it needs the permission to " + request})

@@ -1,6 +1,5 @@
 // Package wire reads and writes the NATS client protocol, and checks subjects,
-// names and headers before they reach a frame. It does no I/O and starts no
-// goroutines.
+// names and headers before they reach a frame. It does no I/O and starts no goroutines.
 package wire
 
 import "errors"

@@ -16,8 +16,8 @@ const (
 	// trustedBody is the most that is allocated for a body before it arrives, on the strength of the
 	// size that the peer states. The rest of a larger body is allocated as it arrives.
 	trustedBody = 4 << 20
-	// quietReads is how many small reads in a row shrink the buffer.
-	quietReads = 64
+	// shrinkAfterReads is how many small reads in a row shrink the buffer.
+	shrinkAfterReads = 64
 )
 
 // Parser cuts a byte stream into frames, however the bytes are split. The caller
@@ -28,8 +28,8 @@ type Parser struct {
 	start, end int // buf[start:end] is not parsed yet.
 	scanned    int // So many bytes from start hold no line end.
 	need       int // The frame at start is known to be so long.
-	crowded    bool
-	quiet      int
+	wasFull    bool
+	smallReads int
 
 	// A large message in progress. Its Body grows to bodySize.
 	large    Frame
@@ -59,12 +59,12 @@ func (p *Parser) Space() []byte {
 func (p *Parser) bufferSize(unparsed int) int {
 	size := len(p.buf)
 	switch {
-	case p.crowded && size < maxBuffer:
+	case p.wasFull && size < maxBuffer:
 		size *= 2
-	case p.quiet >= quietReads:
-		size, p.quiet = size/2, 0
+	case p.smallReads >= shrinkAfterReads:
+		size, p.smallReads = size/2, 0
 	}
-	p.crowded = false
+	p.wasFull = false
 	for size = max(size, minBuffer); size <= unparsed || size < p.need; {
 		size *= 2
 	}
@@ -78,16 +78,16 @@ func (p *Parser) Filled(n int) {
 		return
 	}
 	p.end += n
-	p.crowded = p.end == len(p.buf)
-	if p.quiet++; n > len(p.buf)/8 {
-		p.quiet = 0
+	p.wasFull = p.end == len(p.buf)
+	if p.smallReads++; n > len(p.buf)/8 {
+		p.smallReads = 0
 	}
 }
 
 // Shrink gives back the memory that a burst made the parser take.
 func (p *Parser) Shrink() {
 	if p.start == p.end && len(p.buf) > minBuffer {
-		p.buf, p.start, p.end, p.crowded = nil, 0, 0, false
+		p.buf, p.start, p.end, p.wasFull = nil, 0, 0, false
 	}
 }
 

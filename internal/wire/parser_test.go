@@ -157,7 +157,7 @@ func TestParserBufferFollowsTheTraffic(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, p.buf, maxBuffer)
 
-	_, err = feed(&p, strings.Repeat(Ping, 10*quietReads), len(Ping))
+	_, err = feed(&p, strings.Repeat(Ping, 10*shrinkAfterReads), len(Ping))
 	require.NoError(t, err)
 	assert.Len(t, p.buf, minBuffer)
 
