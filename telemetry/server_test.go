@@ -28,5 +28,6 @@ func TestServerCacheParsesOnlyANewURL(t *testing.T) {
 	for _, url := range []string{first, first, "", second, first} {
 		assert.Equal(t, serverAttributes(url), cache.attributes(url), url)
 	}
-	assert.Same(t, &cache.attributes(first)[0], &cache.attributes(first)[0])
+	cached := cache.attributes(first)
+	assert.Same(t, &cached[0], &cache.attributes(first)[0])
 }
