@@ -1,11 +1,11 @@
 package browser_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -15,13 +15,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/console"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // shop is an application that has mounted the console. Its consumer "billing" reads the stream ORDERS,
@@ -49,21 +49,18 @@ func must[T any](value T, err error) T {
 
 func openShop(t *testing.T) *shop {
 	t.Helper()
-	ctx, quiet := t.Context(), slog.New(slog.DiscardHandler)
-	s := &shop{t: t, server: natstest.Start(t, nil)}
-	nc := must(reprise.Connect(ctx, s.server.URL(), &reprise.Config{ConnectTimeout: patience, Logger: quiet}))
-	t.Cleanup(func() { _ = nc.Close() })
-	s.js = must(jetstream.New(nc, &jetstream.Config{Timeout: patience}))
-	must(s.js.CreateStream(ctx, jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}}))
+	ctx, f := t.Context(), testkit.Start(t, nil)
+	s := &shop{t: t, server: f.Server, js: f.JS}
+	f.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
 	s.consumer = must(worker.CreateConsumer(ctx, s.js, "ORDERS", "billing"))
 	s.letters = must(deadletter.Open(ctx, s.js, "ORDERS", nil))
 
-	w := must(worker.New(s.handle, worker.Config{Concurrency: 1, ParkAfter: time.Second, Key: worker.KeyFromToken(1), DeadLetter: s.letters, Logger: quiet}))
+	w := must(worker.New(s.handle, worker.Config{Concurrency: 1, ParkAfter: time.Second, Key: worker.KeyFromToken(1), DeadLetter: s.letters, Logger: testkit.Silent}))
 	ended := make(chan error, 1)
 	go func() { ended <- w.Run(ctx, s.consumer) }()
 	t.Cleanup(func() { require.NoError(t, <-ended) })
 
-	h := must(console.New(s.js, &console.Config{Prefix: "/admin/jobs", AllowChanges: true, Logger: quiet}))
+	h := must(console.New(s.js, &console.Config{Prefix: "/admin/jobs", AllowChanges: true, Logger: testkit.Silent}))
 	t.Cleanup(func() { _ = h.(io.Closer).Close() })
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.proxyFails.Load() {
@@ -116,12 +113,8 @@ func (s *shop) counts() counts {
 // await waits for some counts, with nothing left in the consumer.
 func (s *shop) await(want counts) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	testkit.Await(s.t, "the shop's counts", func() error {
 		backlog := must(worker.ReadBacklog(s.t.Context(), s.consumer))
-		got := s.counts()
-		if got == want && backlog.Total() == backlog.Parked {
-			return
-		}
-		require.True(s.t, time.Now().Before(deadline), "want %+v, got %+v", want, got)
-	}
+		return cmp.Or(testkit.Equal(want, s.counts()), testkit.Equal(worker.Backlog{Parked: backlog.Parked}, backlog))
+	})
 }

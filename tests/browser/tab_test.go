@@ -18,9 +18,11 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-// patience bounds a wait for something that must happen, on a busy machine too.
+// patience bounds a wait for the browser, which is slow to start on a busy machine.
 const patience = time.Minute
 
 // tab is a browser with one tab. The test fails if a page throws, or breaks its security policy.
@@ -71,20 +73,19 @@ func (b *tab) open(url string) {
 }
 
 // evaluate tries an expression until it has a result that is ready. It outlasts a change of page.
-func evaluate[T any](b *tab, expression string, ready func(T) bool) T {
+func evaluate[T any](b *tab, expression string, ready func(T) bool) (result T) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
-	for ; ; time.Sleep(30 * time.Millisecond) {
-		result, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression))
-		if err == nil && ready(result) {
-			return result
-		}
-		if ctx.Err() != nil {
-			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`location.href + "\n" + document.body.innerText`))
-			require.FailNow(b.t, "gave up waiting", "for %s\non %s", expression, text)
-		}
+	if testkit.Poll(patience, func() bool {
+		var err error
+		result, err = chromedp.Run(ctx, chromedp.Evaluate[T](expression))
+		return err == nil && ready(result)
+	}) != nil {
+		text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`location.href + "\n" + document.body.innerText`))
+		b.t.Fatalf("waited in vain for %s\non %s", expression, text)
 	}
+	return result
 }
 
 func value[T any](b *tab, expression string) T {
@@ -144,11 +145,10 @@ func (b *tab) clickUnless(condition, name string) (clicked bool) {
 // reloadUntil opens a page again until it has a text, as a person without the script would.
 func (b *tab) reloadUntil(url, text string) {
 	b.t.Helper()
-	deadline := time.Now().Add(patience)
-	for b.open(url); !value[bool](b, shows(text)); b.open(url) {
-		require.True(b.t, time.Now().Before(deadline), "%s lacks %q", url, text)
-		time.Sleep(200 * time.Millisecond)
-	}
+	testkit.Await(b.t, fmt.Sprintf("%q on %s", text, url), func() bool {
+		b.open(url)
+		return value[bool](b, shows(text))
+	})
 }
 
 // fill replaces the text of a field.

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/console"
 	"github.com/reprise-go/reprise/jetstream"
@@ -26,10 +25,10 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-// patience bounds a wait for something that must happen, on a busy machine too.
-const patience = 30 * time.Second
+const patience = testkit.Patience
 
 // The pages of the stream "S" and its consumer "C".
 const (
@@ -38,30 +37,15 @@ const (
 	retriesPage  = consumerPage + "/retries"
 )
 
-var (
-	quiet    = slog.New(slog.DiscardHandler)
-	writable = console.Config{AllowChanges: true}
-)
+var writable = console.Config{AllowChanges: true}
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
 
-func until(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "gave up waiting until %s", what)
-	}
-}
-
+// connect returns a client whose publishes outlast an election.
 func connect(t *testing.T, url string) *jetstream.Client {
 	t.Helper()
-	nc, err := reprise.Connect(t.Context(), url, &reprise.Config{
-		ConnectTimeout: patience, Logger: quiet, ReconnectDelay: func(int) time.Duration { return 20 * time.Millisecond },
-	})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = nc.Close() })
-	js, err := jetstream.New(nc, &jetstream.Config{PublishRetries: 20, PublishRetryWait: 20 * time.Millisecond})
-	require.NoError(t, err)
-	return js
+	// A request that a broken link or a stopped server swallows holds a test up for the timeout.
+	return testkit.Connect(t, url, nil, &jetstream.Config{Timeout: 5 * time.Second, PublishRetries: 20, PublishRetryWait: 20 * time.Millisecond}).JS
 }
 
 // shop is a stream on the subjects that begin with its name in lower case, with one of its consumers.
@@ -109,9 +93,7 @@ func (s *shop) publish(m *msg.Msg) {
 func (s *shop) buryMsg(m *msg.Msg, f deadletter.Failure) {
 	s.t.Helper()
 	s.publish(m)
-	batch, err := s.consumer.Fetch(s.t.Context(), 1, &jetstream.FetchOptions{MaxWait: patience})
-	require.NoError(s.t, err)
-	require.Len(s.t, batch, 1)
+	batch := testkit.Fetch(s.t, s.consumer, 1)
 	require.NoError(s.t, s.letters.Put(s.t.Context(), batch[0], f))
 	require.NoError(s.t, batch[0].AckConfirmed(s.t.Context()))
 }
@@ -128,7 +110,7 @@ func (s *shop) bury(n int, subject, failure string) {
 // for the time in its body, with the error in its header. It holds one with the body "hang" until the test ends.
 func (s *shop) work(limits worker.Limits) (stop func()) {
 	s.t.Helper()
-	cfg := worker.Config{Concurrency: 1, DeadLetter: s.letters, Logger: quiet}
+	cfg := worker.Config{Concurrency: 1, DeadLetter: s.letters, Logger: testkit.Silent}
 	if s.js.Conn().ServerInfo().AtLeast(2, 12) {
 		cfg.ParkAfter, cfg.Key, cfg.PerKey = time.Second, worker.KeyFromToken(1), limits
 	}
@@ -139,7 +121,7 @@ func (s *shop) work(limits worker.Limits) (stop func()) {
 	go func() { ended <- w.Run(ctx, s.consumer) }()
 	stop = sync.OnceFunc(func() { cancel(); require.NoError(s.t, <-ended) })
 	s.t.Cleanup(stop)
-	until(s.t, "the worker has its retry stream", func() bool {
+	testkit.Await(s.t, "the worker's retry stream", func() bool {
 		_, err := s.js.Consumer(s.t.Context(), worker.RetryStreamName(s.consumer.Stream(), s.consumer.Name()), "due")
 		return err == nil
 	})
@@ -172,7 +154,7 @@ func (s *shop) mend() {
 // awaitHandled returns the subjects of the first n messages that have succeeded.
 func (s *shop) awaitHandled(n int) (subjects []string) {
 	s.t.Helper()
-	until(s.t, fmt.Sprint(n, " are handled"), func() bool {
+	testkit.Await(s.t, fmt.Sprint(n, " successes"), func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		subjects = append([]string(nil), s.handled...)
@@ -190,7 +172,7 @@ func (s *shop) park(n int, subject, failure string, delay time.Duration) {
 		m.Header.Set("Error", fmt.Sprintf("%s for order %d", failure, i))
 		s.publish(m)
 	}
-	until(s.t, "they are parked", func() bool {
+	testkit.Await(s.t, "the parked retries", func() bool {
 		backlog, err := worker.ReadBacklog(s.t.Context(), s.consumer)
 		return err == nil && backlog.Undelivered+backlog.Unacked == 0 && int(backlog.Parked) == before+n && len(s.waiting()) == before+n
 	})

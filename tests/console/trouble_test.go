@@ -134,7 +134,7 @@ func TestAReplayOutlastsElectionsAndALostLink(t *testing.T) {
 	proxy.Cut()
 	v.awaitText(running.url, "Replay 60 dead letters done")
 	assert.Empty(t, s.dead())
-	until(t, "each has run", func() bool {
+	testkit.Await(t, "each has run", func() bool {
 		return len(slices.Compact(slices.Sorted(slices.Values(s.awaitHandled(letters))))) == letters
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -12,9 +13,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // visitor uses a console as a browser without a script does: by its links and forms.
@@ -68,15 +70,15 @@ func (v *visitor) glance(target string) *page {
 }
 
 // await reloads a page until it meets a condition.
-func (v *visitor) await(target string, ready func(*page) bool) *page {
+func (v *visitor) await(target string, ready func(*page) bool) (p *page) {
 	v.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		p := v.glance(target)
-		if ready(p) {
-			return p
+	testkit.Await(v.t, "the page "+target, func() error {
+		if p = v.glance(target); !ready(p) {
+			return fmt.Errorf("it has the status %d, and reads:\n%s", p.status, p.text())
 		}
-		require.True(v.t, time.Now().Before(deadline), "gave up waiting for %s, which has %d:\n%s", target, p.status, p.text())
-	}
+		return nil
+	})
+	return p
 }
 
 // get reloads a page for as long as the page asks for that.

@@ -192,11 +192,11 @@ func TestTheSameRefusalTwiceIsFinal(t *testing.T) {
 		proxy.Cut()
 
 		if retry {
-			require.Eventually(t, func() bool { return proxy.Attempts() > 4 }, patience, tick)
+			testkit.Await(t, "more attempts", func() bool { return proxy.Attempts() > 4 })
 			token.Store("right")
 			c.requireAlive()
 		} else {
-			receive(t, c.Done())
+			testkit.Receive(t, c.Done())
 			assert.ErrorIs(t, c.Err(), reprise.ErrAuthorization)
 			assert.Equal(t, 3, proxy.Attempts())
 		}
@@ -224,7 +224,7 @@ func TestPermissionErrorsReachTheirCaller(t *testing.T) {
 	event := c.event(reprise.EventError, 1)
 	assert.Equal(t, `no."quoted"`, event.Subject)
 	requireRefusal(t, event.Err, reprise.PermissionError{Subject: `no."quoted"`})
-	requireRefusal(t, receive(t, c.ask("no.request")), reprise.PermissionError{Subject: "no.request"})
+	requireRefusal(t, testkit.Receive(t, c.ask("no.request")), reprise.PermissionError{Subject: "no.request"})
 	_, err := gather(c.RequestMany(patient(t), &msg.Msg{Subject: "no.many"}, nil))
 	requireRefusal(t, err, reprise.PermissionError{Subject: "no.many"})
 
@@ -244,17 +244,17 @@ func TestAPermissionThatIsWithdrawn(t *testing.T) {
 	c := connect(t, s.URL())
 	sub := c.subscribe("a", nil)
 	c.echo("echo")
-	require.NoError(t, receive(t, c.ask("echo")))
+	require.NoError(t, testkit.Receive(t, c.ask("echo")))
 
 	require.NoError(t, s.Reload(t.Context(), restricted(`subscribe: "echo"`)))
 	_, err := sub.Next(patient(t))
 	requireRefusal(t, err, reprise.PermissionError{Subscribe: true, Subject: "a"})
 	for range 2 {
-		assert.ErrorIs(t, receive(t, c.ask("echo")), reprise.ErrPermission, "the inbox is refused")
+		assert.ErrorIs(t, testkit.Receive(t, c.ask("echo")), reprise.ErrPermission, "the inbox is refused")
 	}
 	require.NoError(t, s.Reload(t.Context(), restricted(`subscribe: ">"`)))
 	c.flush()
-	assert.NoError(t, receive(t, c.ask("echo")))
+	assert.NoError(t, testkit.Receive(t, c.ask("echo")))
 }
 
 // Servers before 2.15 name the id of a subscription that they withdraw, but not its queue.

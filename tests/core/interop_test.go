@@ -16,6 +16,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestMessagesPassBothWaysWithNatsGo(t *testing.T) {
@@ -53,7 +54,7 @@ func TestMessagesPassBothWaysWithNatsGo(t *testing.T) {
 	})
 	reply, err := c.RequestMsg(patient(t), &msg.Msg{Subject: "to.them", Header: h, Data: data})
 	require.NoError(t, err)
-	require.NoError(t, receive(t, served))
+	require.NoError(t, testkit.Receive(t, served))
 	requireFields(reply)
 
 	asked := start(func() error {
@@ -67,7 +68,7 @@ func TestMessagesPassBothWaysWithNatsGo(t *testing.T) {
 	request := next(t, ours)
 	requireFields(request)
 	require.NoError(t, c.PublishMsg(t.Context(), &msg.Msg{Subject: request.Reply, Header: request.Header, Data: request.Data}))
-	require.NoError(t, receive(t, asked))
+	require.NoError(t, testkit.Receive(t, asked))
 }
 
 // vector is a call of nats.zig and the frames that it sent.

@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -34,7 +35,7 @@ func TestCloseWakesEveryWaiter(t *testing.T) {
 	sub, ctx := c.subscribe("a", nil), t.Context()
 	c.outage(proxy)
 	waiters := []<-chan error{c.ask("b")}
-	require.Eventually(t, func() bool { return c.Buffered() > 0 }, patience, tick)
+	testkit.Await(t, "the request to be buffered", func() bool { return c.Buffered() > 0 })
 	require.NoError(t, c.Publish(ctx, "b", make([]byte, 1000)))
 	calls := []func() error{
 		func() error { return c.Publish(ctx, "b", nil) },
@@ -53,7 +54,7 @@ func TestCloseWakesEveryWaiter(t *testing.T) {
 
 	assert.ErrorIs(t, c.Close(), reprise.ErrUnsent)
 	for i, waiter := range waiters {
-		assert.ErrorIs(t, receive(t, waiter), reprise.ErrClosed, "waiter %d", i)
+		assert.ErrorIs(t, testkit.Receive(t, waiter), reprise.ErrClosed, "waiter %d", i)
 	}
 	for i, call := range calls {
 		assert.ErrorIs(t, call(), reprise.ErrClosed, "call %d", i)
@@ -70,7 +71,7 @@ func TestCloseGivesUpOnASilentServer(t *testing.T) {
 	c, proxy, _ := proxied(t, reprise.Config{})
 	proxy.Stall()
 	c.queue("a", "1")
-	assert.ErrorIs(t, receive(t, start(c.Close)), reprise.ErrUnsent)
+	assert.ErrorIs(t, testkit.Receive(t, start(c.Close)), reprise.ErrUnsent)
 }
 
 func TestCloseInterruptsAHandshake(t *testing.T) {
@@ -78,8 +79,8 @@ func TestCloseInterruptsAHandshake(t *testing.T) {
 	c, proxy, _ := proxied(t, reprise.Config{ConnectTimeout: 2 * patience})
 	proxy.Stall()
 	proxy.Cut()
-	require.Eventually(t, func() bool { return proxy.Attempts() == 2 }, patience, tick)
-	assert.NoError(t, receive(t, start(c.Close)))
+	testkit.Await(t, "a second attempt", func() bool { return proxy.Attempts() == 2 })
+	assert.NoError(t, testkit.Receive(t, start(c.Close)))
 }
 
 func TestSubscriptionDrainTakesWhatIsInFlight(t *testing.T) {
@@ -99,7 +100,7 @@ func TestSubscriptionDrainTakesWhatIsInFlight(t *testing.T) {
 		requireSilent(t, drained)
 		got = append(got, string(m.Data))
 	}))
-	require.NoError(t, receive(t, drained))
+	require.NoError(t, testkit.Receive(t, drained))
 	assert.Equal(t, []string{"1", "2"}, got)
 	assert.NoError(t, sub.Drain(patient(t)))
 	c.requireAlive()
@@ -113,7 +114,7 @@ func TestSubscriptionDrainNeedsNoLink(t *testing.T) {
 	drained := start(func() error { return before.Drain(t.Context()) })
 	requireSilent(t, drained)
 	c.outage(proxy)
-	assert.NoError(t, receive(t, drained))
+	assert.NoError(t, testkit.Receive(t, drained))
 	assert.NoError(t, during.Drain(patient(t)))
 
 	proxy.Resume()
@@ -131,7 +132,7 @@ func TestDrainLetsHandlersFinishTheirWork(t *testing.T) {
 
 	drain := func() error { return c.Drain(patient(t)) }
 	first, second := start(drain), start(drain)
-	require.Eventually(t, func() bool { return c.Status() == reprise.Draining }, patience, tick)
+	testkit.Await(t, "the drain to begin", func() bool { return c.Status() == reprise.Draining })
 	_, err := c.Subscribe("more", nil)
 	assert.ErrorIs(t, err, reprise.ErrDraining)
 	requireSilent(t, first)
@@ -141,8 +142,8 @@ func TestDrainLetsHandlersFinishTheirWork(t *testing.T) {
 		require.NoError(t, err)
 		c.queue("results", string(reply.Data))
 	}))
-	require.NoError(t, receive(t, first))
-	require.NoError(t, receive(t, second))
+	require.NoError(t, testkit.Receive(t, first))
+	require.NoError(t, testkit.Receive(t, second))
 	assert.Equal(t, reprise.Closed, c.Status())
 	other.flush()
 	assert.Equal(t, numbers(20), waiting(results))
@@ -153,11 +154,9 @@ func TestDrainRefusesPublishesWhileItFlushes(t *testing.T) {
 	c, proxy, _ := proxied(t, reprise.Config{})
 	proxy.Stall()
 	drained := start(func() error { return c.Drain(patient(t)) })
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.ErrorIs(t, c.Publish(context.Background(), "a", nil), reprise.ErrDraining)
-	}, patience, tick)
+	testkit.Await(t, "a publish to be refused", func() bool { return errors.Is(c.Publish(context.Background(), "a", nil), reprise.ErrDraining) })
 	proxy.Resume()
-	assert.NoError(t, receive(t, drained))
+	assert.NoError(t, testkit.Receive(t, drained))
 }
 
 func TestAnUnfinishedDrainIsAnError(t *testing.T) {
@@ -174,9 +173,9 @@ func TestAnUnfinishedDrainIsAnError(t *testing.T) {
 
 	closed := withUnreadMessage()
 	drained := start(func() error { return closed.Drain(patient(t)) })
-	require.Eventually(t, func() bool { return closed.Status() == reprise.Draining }, patience, tick)
+	testkit.Await(t, "the drain to begin", func() bool { return closed.Status() == reprise.Draining })
 	require.NoError(t, closed.Close())
-	assert.ErrorIs(t, receive(t, drained), reprise.ErrClosed)
+	assert.ErrorIs(t, testkit.Receive(t, drained), reprise.ErrClosed)
 }
 
 // ending is one way to end a subscription, alone or with its connection.
@@ -209,9 +208,9 @@ func TestEndingFromAMessageCallback(t *testing.T) {
 		})
 		assert.Equal(t, name == "close", err != nil, "%s: %v", name, err)
 		assert.Equal(t, map[bool]int{true: 3, false: 1}[e.graceful], calls, name)
-		receive(t, sub.Done())
+		testkit.Receive(t, sub.Done())
 		if name == "drain" {
-			receive(t, c.Done())
+			testkit.Receive(t, c.Done())
 		}
 	}
 }
@@ -256,9 +255,9 @@ func TestEndingFromAConnectionCallback(t *testing.T) {
 				}
 				proxy.Cut()
 				for range cap(results) {
-					require.NoError(t, receive(t, results))
+					require.NoError(t, testkit.Receive(t, results))
 				}
-				receive(t, c.Done())
+				testkit.Receive(t, c.Done())
 			})
 		}
 	}
@@ -300,14 +299,14 @@ func TestEndingAtAnyMomentLeavesNothing(t *testing.T) {
 			return sub.Drain(ctx)
 		})
 
-		receive(t, midway)
+		testkit.Receive(t, midway)
 		drain := func() error { return c.Drain(patient(t)) }
 		reconnect := func() error { return c.Reconnect(ctx) }
 		abort := func() error { cancel(); return nil }
 		rival := start([]func() error{c.Close, drain, reconnect, abort}[round%4])
 		err := []func() error{c.Close, drain}[round/4%2]()
 		require.NotErrorIs(t, err, context.DeadlineExceeded, "round %d", round)
-		require.NotErrorIs(t, receive(t, rival), context.DeadlineExceeded, "round %d", round)
+		require.NotErrorIs(t, testkit.Receive(t, rival), context.DeadlineExceeded, "round %d", round)
 		wg.Wait()
 		require.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded, "a call outlived the connection in round %d", round)
 		cancel()

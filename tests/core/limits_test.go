@@ -66,7 +66,7 @@ func TestBadInputEndsTheLinkWithBoundedMemory(t *testing.T) {
 				spent := allocated(func() {
 					var c *client
 					if c, err = dial(t, peer.URL(), reprise.Config{MaxReconnects: -1}); err == nil {
-						receive(t, c.Done())
+						testkit.Receive(t, c.Done())
 						err = c.Err()
 					}
 				})
@@ -83,7 +83,7 @@ func TestAnAnnouncedLengthIsNotAllocatedOnTrust(t *testing.T) {
 		l.Handshake()
 		l.Send(fmt.Sprintf("MSG a 1 %d\r\nabc", 90<<20))
 	})
-	spent := allocated(func() { receive(t, connectWith(t, peer.URL(), reprise.Config{MaxReconnects: -1}).Done()) })
+	spent := allocated(func() { testkit.Receive(t, connectWith(t, peer.URL(), reprise.Config{MaxReconnects: -1}).Done()) })
 	assert.Less(t, spent, uint64(8<<20))
 }
 
@@ -153,7 +153,7 @@ func TestAFrameThatIsDrippedForEverIsAStaleLink(t *testing.T) {
 		drip(l, "MSG a 1 100000\r\n"+strings.Repeat("x", 100_000))
 	})
 	c := connectWith(t, peer.URL(), reprise.Config{PingInterval: 20 * time.Millisecond, MaxReconnects: -1})
-	receive(t, c.Done())
+	testkit.Receive(t, c.Done())
 	assert.ErrorIs(t, c.Err(), reprise.ErrStaleConnection)
 }
 

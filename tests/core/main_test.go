@@ -3,13 +3,14 @@
 package core_test
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise"
@@ -19,11 +20,9 @@ import (
 )
 
 const (
-	// patience bounds a wait for what must happen.
-	patience = time.Minute
-	// moment is how long to wait for what must not happen.
+	patience = testkit.Patience
+	// moment is a time that a test can let run out.
 	moment = 50 * time.Millisecond
-	tick   = 2 * time.Millisecond
 )
 
 func within(t *testing.T, limit time.Duration) context.Context {
@@ -104,7 +103,7 @@ func (c *client) seen(kinds ...reprise.EventKind) []reprise.Event {
 // event waits for the n-th event of a kind, from 1.
 func (c *client) event(kind reprise.EventKind, n int) reprise.Event {
 	c.t.Helper()
-	require.Eventually(c.t, func() bool { return len(c.seen(kind)) >= n }, patience, tick, "event %q number %d", kind, n)
+	testkit.Await(c.t, fmt.Sprintf("event %q number %d", kind, n), func() bool { return len(c.seen(kind)) >= n })
 	return c.seen(kind)[n-1]
 }
 
@@ -184,17 +183,7 @@ func start(fn func() error) <-chan error {
 	return result
 }
 
-func receive[T any](t *testing.T, ch <-chan T) T {
-	t.Helper()
-	select {
-	case v := <-ch:
-		return v
-	case <-time.After(patience):
-		require.FailNow(t, "nothing came")
-		panic("unreachable")
-	}
-}
-
+// requireSilent checks that a call still blocks. No event shows that, so it gives the call a moment to return.
 func requireSilent[T any](t *testing.T, ch <-chan T) {
 	t.Helper()
 	select {
@@ -224,9 +213,8 @@ func statsOf(t *testing.T, s server) natstest.Stats {
 
 func awaitStats(t *testing.T, s server, want natstest.Stats) {
 	t.Helper()
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
+	testkit.Await(t, "the server's counts", func() error {
 		stats, err := s.Stats(t.Context())
-		require.NoError(c, err)
-		assert.Equal(c, want, stats)
-	}, patience, 10*time.Millisecond)
+		return cmp.Or(err, testkit.Equal(want, stats))
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"fmt"
 	"runtime"
 	"strconv"
 	"strings"
@@ -212,7 +213,10 @@ func TestAnIdleConnectionShrinksItsBuffers(t *testing.T) {
 	require.Greater(t, liveHeap()-before, n*len(payload))
 	require.Len(t, waiting(sub), n+1)
 
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.Less(t, liveHeap()-before, 64<<10)
-	}, patience, 20*time.Millisecond)
+	testkit.Await(t, "the memory to be freed", func() error {
+		if held := liveHeap() - before; held >= 64<<10 {
+			return fmt.Errorf("%d bytes are held", held)
+		}
+		return nil
+	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func header(keysAndValues ...string) msg.Header {
@@ -154,7 +155,7 @@ func TestPublishersWaitForRoom(t *testing.T) {
 	blocked := start(func() error { return c.Publish(t.Context(), "a", []byte("waited")) })
 	requireSilent(t, blocked)
 	valve.release()
-	require.NoError(t, receive(t, blocked))
+	require.NoError(t, testkit.Receive(t, blocked))
 	c.flush()
 	assert.Equal(t, []string{"in the writer's hands", filler, "waited"}, waiting(sub))
 }
@@ -169,7 +170,7 @@ func TestFlushWaitsForTheServer(t *testing.T) {
 	flushed := start(func() error { return c.Flush(t.Context()) })
 	requireSilent(t, flushed)
 	proxy.Resume()
-	require.NoError(t, receive(t, flushed))
+	require.NoError(t, testkit.Receive(t, flushed))
 	assert.Equal(t, []string{"PUB a 1\r\n1\r\n"}, frames(proxy, 1, "PUB"))
 }
 

@@ -35,7 +35,7 @@ func TestReconnectRestoresSubscriptionsBeforePublishes(t *testing.T) {
 	requireSilent(t, flushed)
 
 	proxy.Resume()
-	require.NoError(t, receive(t, flushed))
+	require.NoError(t, testkit.Receive(t, flushed))
 	// The subscription that reaches its limit unsubscribes too, sooner or later than the flush ends.
 	sent := slices.DeleteFunc(frames(proxy, proxy.Attempts(), "SUB", "UNSUB", "PUB"), func(f string) bool { return f == "UNSUB 1\r\n" })
 	assert.Equal(t, []string{
@@ -70,7 +70,7 @@ func TestWhatWasWrittenIsNotSentAgain(t *testing.T) {
 	next(t, sub)
 
 	c.outage(proxy)
-	assert.ErrorIs(t, receive(t, asked), reprise.ErrDisconnected)
+	assert.ErrorIs(t, testkit.Receive(t, asked), reprise.ErrDisconnected)
 	proxy.Resume()
 	c.flush()
 	assert.Empty(t, frames(proxy, proxy.Attempts(), "PUB"))
@@ -81,14 +81,14 @@ func TestARequestWaitsForTheNextLink(t *testing.T) {
 	s := serve(t, "")
 	c := connect(t, s.URL())
 	c.echo("echo")
-	require.NoError(t, receive(t, c.ask("echo")))
+	require.NoError(t, testkit.Receive(t, c.ask("echo")))
 
 	s.Stop()
 	c.event(reprise.EventDisconnected, 1)
 	asked := c.ask("echo")
 	requireSilent(t, asked)
 	require.NoError(t, s.Restart(t.Context()))
-	assert.NoError(t, receive(t, asked))
+	assert.NoError(t, testkit.Receive(t, asked))
 }
 
 func TestReconnectBuffer(t *testing.T) {
@@ -103,7 +103,7 @@ func TestReconnectBuffer(t *testing.T) {
 	requireSilent(t, blocked)
 
 	proxy.Resume()
-	require.NoError(t, receive(t, blocked))
+	require.NoError(t, testkit.Receive(t, blocked))
 	c.flush()
 	assert.Equal(t, []string{filler, "waited"}, waiting(sub))
 }
@@ -113,7 +113,7 @@ func TestNoReconnectBuffer(t *testing.T) {
 	c, proxy, _ := proxied(t, reprise.Config{ReconnectBuffer: -1})
 	c.outage(proxy)
 	assert.ErrorIs(t, c.Publish(patient(t), "a", nil), reprise.ErrDisconnected)
-	assert.ErrorIs(t, receive(t, c.ask("a")), reprise.ErrDisconnected)
+	assert.ErrorIs(t, testkit.Receive(t, c.ask("a")), reprise.ErrDisconnected)
 	proxy.Resume()
 	c.requireAlive()
 }
@@ -122,7 +122,7 @@ func TestEventsComeInOrder(t *testing.T) {
 	t.Parallel()
 	c, proxy, _ := proxied(t, reprise.Config{})
 	c.outage(proxy)
-	require.Eventually(t, func() bool { return proxy.Attempts() > 4 }, patience, tick)
+	testkit.Await(t, "more attempts", func() bool { return proxy.Attempts() > 4 })
 	proxy.Resume()
 	c.flush()
 	require.NoError(t, c.Close())
@@ -155,7 +155,7 @@ func TestMaxReconnects(t *testing.T) {
 		c.outage(proxy)
 
 		assert.ErrorIs(t, c.event(reprise.EventClosed, 1).Err, want.cause)
-		receive(t, c.Done())
+		testkit.Receive(t, c.Done())
 		assert.Equal(t, want.connections, proxy.Attempts())
 		assert.ErrorIs(t, c.Err(), reprise.ErrClosed)
 		_, err := sub.Next(patient(t))
@@ -172,7 +172,7 @@ func TestReconnectDelayFollowsEachFailedRound(t *testing.T) {
 	}})
 	began := time.Now()
 	c.outage(proxy)
-	receive(t, c.Done())
+	testkit.Receive(t, c.Done())
 	assert.Equal(t, []int{1, 2, 3}, rounds, "the first round has no wait")
 	assert.GreaterOrEqual(t, time.Since(began), 3*moment)
 }
@@ -185,7 +185,7 @@ func TestAServerThatKeepsHangingUpIsNotDialledInALoop(t *testing.T) {
 		waits <- round
 		return time.Hour
 	}})
-	assert.Equal(t, 1, receive(t, waits))
+	assert.Equal(t, 1, testkit.Receive(t, waits))
 }
 
 func TestForcedReconnect(t *testing.T) {
@@ -227,7 +227,7 @@ func TestDiscoveryLameDuckAndFailover(t *testing.T) {
 	c := connect(t, seed)
 	sub := c.subscribe("a", nil)
 	c.event(reprise.EventServersDiscovered, 1)
-	require.Eventually(t, func() bool { return len(c.Servers()) == 3 }, patience, tick)
+	testkit.Await(t, "three servers", func() bool { return len(c.Servers()) == 3 })
 	assert.ElementsMatch(t, []string{servers[0].URL(), servers[1].URL(), servers[2].URL()}, c.Servers())
 	assert.Equal(t, "natstest", c.ServerInfo().Cluster)
 
@@ -254,7 +254,7 @@ func TestKeepalivePingsAnIdleLink(t *testing.T) {
 	t.Parallel()
 	c, proxy, _ := proxied(t, reprise.Config{PingInterval: 5 * time.Millisecond, MaxPingsOut: 1000})
 	_, quiet, _ := proxied(t, reprise.Config{PingInterval: -1})
-	require.Eventually(t, func() bool { return len(frames(proxy, 1, "PING")) > 5 }, patience, tick)
+	testkit.Await(t, "pings", func() bool { return len(frames(proxy, 1, "PING")) > 5 })
 	assert.Zero(t, c.Stats().Reconnects)
 	assert.Len(t, frames(quiet, 1, "PING"), 1, "that of the handshake")
 }
@@ -275,12 +275,12 @@ func TestTheThirdUnansweredPingEndsTheLink(t *testing.T) {
 	})
 	c := connectWith(t, peer.URL(), reprise.Config{PingInterval: 400 * time.Millisecond, MaxReconnects: -1})
 	assert.ErrorIs(t, c.event(reprise.EventDisconnected, 1).Err, reprise.ErrStaleConnection)
-	assert.Equal(t, answered+2, receive(t, pings))
+	assert.Equal(t, answered+2, testkit.Receive(t, pings))
 }
 
 func TestTheServersPingsAreAnswered(t *testing.T) {
 	t.Parallel()
 	proxy := testkit.NewProxy(t, serve(t, `ping_interval: "10ms", ping_max: 1000`).URL())
 	connect(t, proxy.URL())
-	require.Eventually(t, func() bool { return proxy.Pongs() >= 3 }, patience, tick)
+	testkit.Await(t, "pongs", func() bool { return proxy.Pongs() >= 3 })
 }

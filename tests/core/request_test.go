@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // gather runs a loop to its end, and returns its payloads and its errors.
@@ -80,7 +81,7 @@ func TestInboxesAndIDsAreUnique(t *testing.T) {
 func TestNoResponders(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "").URL())
-	err := receive(t, c.ask("nobody"))
+	err := testkit.Receive(t, c.ask("nobody"))
 	assert.ErrorIs(t, err, reprise.ErrNoResponders)
 	assert.ErrorContains(t, err, `"nobody"`)
 	_, err = gather(c.RequestMany(patient(t), &msg.Msg{Subject: "nobody"}, nil))
@@ -103,14 +104,14 @@ func TestALateReplyReachesNoOtherRequest(t *testing.T) {
 	})
 	first := next(t, slow)
 	cancel()
-	assert.ErrorIs(t, receive(t, abandoned), context.Canceled)
+	assert.ErrorIs(t, testkit.Receive(t, abandoned), context.Canceled)
 
 	second := c.ask("slow")
 	request := next(t, slow)
 	c.publish(first.Reply, "late")
 	requireSilent(t, second)
 	c.publish(request.Reply, "in time", "a second reply")
-	assert.NoError(t, receive(t, second))
+	assert.NoError(t, testkit.Receive(t, second))
 
 	_, err := c.Request(within(t, moment), "slow", nil)
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
@@ -139,7 +140,7 @@ func TestRequestManyEnds(t *testing.T) {
 			for m, err := range c.RequestMany(ctx, &msg.Msg{Subject: name}, &row.options) {
 				require.NoError(t, err)
 				if got = append(got, string(m.Data)); len(got) == 1 {
-					require.NoError(t, receive(t, answered))
+					require.NoError(t, testkit.Receive(t, answered))
 				}
 				if row.stop != nil && row.stop(m, cancel) {
 					break
@@ -163,7 +164,7 @@ func TestRequestManyKeepsRepliesThatCameInTime(t *testing.T) {
 		got = append(got, string(m.Data))
 		<-ctx.Done()
 	}
-	require.NoError(t, receive(t, answered))
+	require.NoError(t, testkit.Receive(t, answered))
 	assert.Equal(t, []string{"1", "2", "3"}, got)
 }
 
@@ -188,7 +189,7 @@ func TestRequestManyTellsThatItWasCutShort(t *testing.T) {
 		var items []error
 		for _, err := range c.RequestMany(patient(t), &msg.Msg{Subject: "a"}, nil) {
 			if items = append(items, err); len(items) == 1 {
-				require.NoError(t, receive(t, answered))
+				require.NoError(t, testkit.Receive(t, answered))
 				require.NoError(t, interrupt(c))
 			}
 		}

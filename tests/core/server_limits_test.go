@@ -11,6 +11,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestRequestsWorkAgainOnceThereIsRoomForTheirInbox(t *testing.T) {
@@ -22,7 +23,7 @@ func TestRequestsWorkAgainOnceThereIsRoomForTheirInbox(t *testing.T) {
 	a, b := c.subscribe("a", nil), c.subscribe("b", nil)
 
 	for range 5 {
-		assert.ErrorIs(t, receive(t, c.ask("echo")), reprise.ErrMaxSubscriptions)
+		assert.ErrorIs(t, testkit.Receive(t, c.ask("echo")), reprise.ErrMaxSubscriptions)
 	}
 	c.flush()
 	other.flush()
@@ -32,7 +33,7 @@ func TestRequestsWorkAgainOnceThereIsRoomForTheirInbox(t *testing.T) {
 
 	a.Unsubscribe()
 	b.Unsubscribe()
-	assert.NoError(t, receive(t, c.ask("echo")))
+	assert.NoError(t, testkit.Receive(t, c.ask("echo")))
 }
 
 // subscribeAll does not wait for the server between subscriptions.
@@ -141,15 +142,15 @@ func TestAQueuedMessageThatTheServerWouldRefuseHoldsUpNoOther(t *testing.T) {
 			require.NoError(t, c.PublishMsg(t.Context(), row.refused))
 			asked := start(func() error { _, err := c.RequestMsg(t.Context(), row.refused); return err })
 			askedMany := start(func() error { _, err := gather(c.RequestMany(t.Context(), row.refused, nil)); return err })
-			require.Eventually(t, func() bool { return c.Stats().OutMsgs == 3 }, patience, tick)
+			testkit.Await(t, "the requests to be sent", func() bool { return c.Stats().OutMsgs == 3 })
 			small := strings.Fields("0 1 2 3 4 5 6 7 8 9")
 			c.queue("a", small...)
 
 			proxy.Resume()
 			c.flush()
 			assert.Equal(t, small, waiting(sub))
-			assert.ErrorIs(t, receive(t, asked), row.want)
-			assert.ErrorIs(t, receive(t, askedMany), row.want)
+			assert.ErrorIs(t, testkit.Receive(t, asked), row.want)
+			assert.ErrorIs(t, testkit.Receive(t, askedMany), row.want)
 			reported := c.event(reprise.EventError, 2) // The first is the failed connect.
 			assert.ErrorIs(t, reported.Err, row.want)
 			assert.Equal(t, reprise.Event{Kind: reprise.EventError, Server: proxy.URL(), Subject: "refused", Dropped: 3, Err: reported.Err}, reported)
@@ -181,7 +182,7 @@ func TestAServerWithoutHeaders(t *testing.T) {
 	t.Parallel()
 	c := connect(t, serve(t, "no_header_support: true").URL())
 	c.echo("echo")
-	require.NoError(t, receive(t, c.ask("echo")))
+	require.NoError(t, testkit.Receive(t, c.ask("echo")))
 
 	withHeader := &msg.Msg{Subject: "echo", Header: header("K", "v")}
 	assert.ErrorIs(t, c.PublishMsg(t.Context(), withHeader), reprise.ErrHeadersUnsupported)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func numbers(n int) []string {
@@ -47,8 +48,8 @@ func TestLoopsDeliverInOrderAndEndWithTheSubscription(t *testing.T) {
 	got, err := gather(byIterator.Messages(patient(t)))
 	require.NoError(t, err)
 	assert.Equal(t, numbers(100), got)
-	receive(t, byCallback.Done())
-	receive(t, byIterator.Done())
+	testkit.Receive(t, byCallback.Done())
+	testkit.Receive(t, byIterator.Done())
 }
 
 func TestLeavingALoopKeepsTheSubscription(t *testing.T) {
@@ -90,7 +91,7 @@ func TestBlockingNonBlockingAndBatchReceive(t *testing.T) {
 	})
 	requireSilent(t, first)
 	c.publish("a", "alone")
-	require.NoError(t, receive(t, first))
+	require.NoError(t, testkit.Receive(t, first))
 	assert.Equal(t, 1, n, "a batch waits for its first message only")
 
 	c.publish("a", numbers(5)...)

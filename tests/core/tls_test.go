@@ -119,7 +119,7 @@ func TestTLSNeverFallsBackToPlainText(t *testing.T) {
 	} {
 		_, err := dial(t, urls, reprise.Config{TLS: secure, Auth: reprise.Auth{Token: "secret"}})
 		assert.ErrorIs(t, err, reprise.ErrTLSUnavailable)
-		assert.Empty(t, receive(t, heard))
+		assert.Empty(t, testkit.Receive(t, heard))
 	}
 }
 
@@ -136,9 +136,9 @@ func TestADiscoveredServerGetsNoPlainText(t *testing.T) {
 	require.Contains(t, c.Servers(), "tls://"+plain.Addr())
 
 	s.Stop()
-	receive(t, c.Done())
+	testkit.Receive(t, c.Done())
 	assert.ErrorIs(t, c.Err(), reprise.ErrTLSUnavailable)
-	assert.Empty(t, receive(t, heard))
+	assert.Empty(t, testkit.Receive(t, heard))
 }
 
 func TestAdvertisedAddressesAreVerifiedByTheSeedsName(t *testing.T) {
@@ -148,7 +148,7 @@ func TestAdvertisedAddressesAreVerifiedByTheSeedsName(t *testing.T) {
 	config := newCertificate(t, ca, "localhost").serverConfig("")
 	seed := serveCluster(t, config)[0]
 	c := connectWith(t, strings.Replace(seed.Addr(), "127.0.0.1", "localhost", 1), reprise.Config{TLS: &reprise.TLS{CAFile: ca.certFile}})
-	require.Eventually(t, func() bool { return len(c.Servers()) == 4 }, patience, tick)
+	testkit.Await(t, "the other servers", func() bool { return len(c.Servers()) == 4 })
 
 	seed.Stop()
 	assert.Contains(t, c.event(reprise.EventReconnected, 1).Server, "tls://127.0.0.1:")

@@ -19,7 +19,7 @@ var transport testkit.Transport
 // TestMain runs every test over TCP, and again over WebSocket.
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	goleak.VerifyTestMain(overEachTransport{m})
+	goleak.VerifyTestMain(overEachTransport{m}, testkit.ServerLeftovers()...)
 }
 
 type overEachTransport struct{ m *testing.M }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net"
 	"sync/atomic"
+
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 var errValve = errors.New("the valve broke the link")
@@ -25,7 +27,7 @@ func (v *valve) hold(c *client, data string) {
 	c.t.Helper()
 	v.armed.Store(true)
 	c.queue("a", data)
-	receive(c.t, v.holding)
+	testkit.Receive(c.t, v.holding)
 }
 
 func (v *valve) release()         { v.verdict <- -1 }

@@ -72,8 +72,8 @@ func TestAGatewayGetsThePathAndTheHeadersOfEachLink(t *testing.T) {
 	}})
 	require.NoError(t, c.Reconnect(patient(t)))
 	c.requireAlive()
-	assert.Equal(t, "nats.test /a%2Fb/nats?key=1 [a b] [Bearer 1]", receive(t, seen))
-	assert.Equal(t, "nats.test /a%2Fb/nats?key=1 [a b] [Bearer 2]", receive(t, seen))
+	assert.Equal(t, "nats.test /a%2Fb/nats?key=1 [a b] [Bearer 1]", testkit.Receive(t, seen))
+	assert.Equal(t, "nats.test /a%2Fb/nats?key=1 [a b] [Bearer 2]", testkit.Receive(t, seen))
 	assert.Equal(t, "ws://"+address+"/a%2Fb/nats", c.ServerInfo().URL)
 }
 
@@ -183,7 +183,7 @@ func TestAnHTTPProxy(t *testing.T) {
 		c := connectWith(t, row.url, reprise.Config{TLS: row.tls, WebSocket: through(t, "http://me:hunter2@"+proxy)})
 		require.NoError(t, c.Reconnect(patient(t)))
 		c.requireAlive()
-		assert.Equal(t, []string{row.want, row.want}, []string{receive(t, asked), receive(t, asked)})
+		assert.Equal(t, []string{row.want, row.want}, []string{testkit.Receive(t, asked), testkit.Receive(t, asked)})
 	}
 }
 
@@ -351,7 +351,7 @@ func TestAGatewaysOwnFrames(t *testing.T) {
 	})
 	c := connectWith(t, "ws://"+address, reprise.Config{WriteTimeout: writeTimeout, PingInterval: -1, MaxReconnects: -1})
 	c.queue("a", "1")
-	assert.NoError(t, receive(t, pinged))
+	assert.NoError(t, testkit.Receive(t, pinged))
 	assert.ErrorContains(t, c.event(reprise.EventDisconnected, 1).Err, "the server closed the connection")
 }
 

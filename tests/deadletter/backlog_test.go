@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -23,45 +22,45 @@ const (
 var mustExist = &deadletter.Config{MustExist: true}
 
 // fill stores n letters of a consumer, each with its ID as its body, and returns the IDs.
-func (f *fixture) fill(consumer string, n int) (ids []uint64) {
-	f.t.Helper()
-	last := f.stream(letterStream).CachedInfo().State.LastSeq
+func (f *queueEnv) fill(consumer string, n int) (ids []uint64) {
+	f.T.Helper()
+	last := f.StreamInfo(letterStream).State.LastSeq
 	for id := last + 1; len(ids) < n; id++ {
 		letter := testkit.Record{Stream: "S", Consumer: consumer, Sequence: id, Attempts: 1, Subject: "s.a", Data: strconv.AppendUint(nil, id, 10)}
-		_, err := f.js.PublishAsync(f.t.Context(), fmt.Sprintf("%sletter.%s.%d.0", letterPrefix, consumer, id), letter.Letter(), nil)
-		require.NoError(f.t, err)
+		_, err := f.JS.PublishAsync(f.T.Context(), fmt.Sprintf("%sletter.%s.%d.0", letterPrefix, consumer, id), letter.Letter(), nil)
+		require.NoError(f.T, err)
 		ids = append(ids, id)
 	}
-	require.NoError(f.t, f.js.WaitPublished(f.t.Context()))
+	require.NoError(f.T, f.JS.WaitPublished(f.T.Context()))
 	return ids
 }
 
 // open returns a fixture that reaches the same queue by another client.
-func (f *fixture) open(js *jetstream.Client, cfg *deadletter.Config) *fixture {
-	f.t.Helper()
+func (f *queueEnv) open(js *jetstream.Client, cfg *deadletter.Config) *queueEnv {
+	f.T.Helper()
 	other := *f
 	var err error
-	other.js = js
-	other.q, err = deadletter.Open(f.t.Context(), js, "S", cfg)
-	require.NoError(f.t, err)
+	other.JS = js
+	other.q, err = deadletter.Open(f.T.Context(), js, "S", cfg)
+	require.NoError(f.T, err)
 	return &other
 }
 
 // recorded is open through a proxy, which counts the requests.
-func (f *fixture) recorded() (_ *fixture, requests func(subject string) int) {
-	f.t.Helper()
-	proxy := testkit.NewProxy(f.t, f.server.Addr())
-	return f.open(connect(f.t, proxy.Addr()), mustExist), func(subject string) int {
+func (f *queueEnv) recorded() (_ *queueEnv, requests func(subject string) int) {
+	f.T.Helper()
+	proxy := testkit.NewProxy(f.T, f.Server.Addr())
+	return f.open(connect(f.T, proxy.Addr()).JS, mustExist), func(subject string) int {
 		return len(slices.DeleteFunc(proxy.Frames(), func(frame testkit.Frame) bool { return frame.Subject != subject }))
 	}
 }
 
 // intercepted is open with each API request shown to a function first, which reports whether it has dealt with it.
-func (f *fixture) intercepted(intercept func(request *msg.Msg) bool) *fixture {
-	f.t.Helper()
-	ctx, nc := f.t.Context(), f.js.Conn()
+func (f *queueEnv) intercepted(intercept func(request *msg.Msg) bool) *queueEnv {
+	f.T.Helper()
+	ctx, nc := f.T.Context(), f.Conn
 	relay, err := nc.Subscribe("relay.>", nil)
-	require.NoError(f.t, err)
+	require.NoError(f.T, err)
 	go func() {
 		_ = relay.Consume(ctx, func(request *msg.Msg) {
 			if request.Subject = "$JS.API" + strings.TrimPrefix(request.Subject, "relay"); !intercept(request) {
@@ -69,31 +68,19 @@ func (f *fixture) intercepted(intercept func(request *msg.Msg) bool) *fixture {
 			}
 		})
 	}()
-	js, err := jetstream.New(nc, &jetstream.Config{APIPrefix: "relay", Timeout: patience})
-	require.NoError(f.t, err)
-	return f.open(js, mustExist)
+	return f.open(f.Via(jetstream.Config{APIPrefix: "relay"}).JS, mustExist)
 }
 
 // allowDirect turns the queue's direct gets on or off. The first release created queues without them.
-func (f *fixture) allowDirect(allow bool) {
-	f.t.Helper()
-	cfg := f.stream(letterStream).CachedInfo().Config
-	cfg.AllowDirect = allow
-	_, err := f.js.UpdateStream(f.t.Context(), cfg)
-	require.NoError(f.t, err)
+func (f *queueEnv) allowDirect(allow bool) {
+	f.T.Helper()
+	f.UpdateStream(letterStream, func(cfg *jetstream.StreamConfig) { cfg.AllowDirect = allow })
 }
 
-func (f *fixture) ids(filter *deadletter.Filter) (ids []uint64) {
-	f.t.Helper()
+func (f *queueEnv) ids(filter *deadletter.Filter) (ids []uint64) {
+	f.T.Helper()
 	for _, letter := range f.list(filter) {
 		ids = append(ids, letter.ID)
 	}
 	return ids
-}
-
-func (f *fixture) await(what string, condition func() bool) {
-	f.t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
-		require.True(f.t, time.Now().Before(deadline), "gave up waiting for %s", what)
-	}
 }

@@ -20,11 +20,11 @@ func TestANatsGoMessageIsRetriedAndDeadLetteredThroughTheBridge(t *testing.T) {
 	ctx, f := t.Context(), start(t)
 	// Without compensation, the second NAK would be an hour late.
 	cfg := jetstream.ConsumerConfig{Durable: "peer", BackOff: []time.Duration{time.Hour, 2 * time.Hour}, MaxDeliver: 10}
-	ours, err := f.js.CreateConsumer(ctx, "S", cfg)
+	ours, err := f.JS.CreateConsumer(ctx, "S", cfg)
 	require.NoError(t, err)
 	f.publish(&msg.Msg{Subject: "s.a", Header: header("Tag", "a", "Tag", "b"), Data: []byte("x")})
 
-	nc, err := nats.Connect(f.server.URL(), nats.Timeout(patience))
+	nc, err := nats.Connect(f.Server.URL(), nats.Timeout(patience))
 	require.NoError(t, err)
 	defer nc.Close()
 	js, err := natsjs.New(nc, natsjs.WithDefaultTimeout(patience))

@@ -18,6 +18,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestFromTheSummaryToTheReplayBesideAWorker(t *testing.T) {
@@ -32,9 +33,9 @@ func TestFromTheSummaryToTheReplayBesideAWorker(t *testing.T) {
 	})
 }
 
-func fromSummaryToReplay(f *fixture) {
+func fromSummaryToReplay(f *queueEnv) {
 	const total, outage, unknown = 600, "order *: status 503", "order *: status 404"
-	t, ctx := f.t, f.t.Context()
+	t, ctx := f.T, f.T.Context()
 	var cured atomic.Bool
 	handled := make(chan uint64, total)
 	w, err := worker.New(func(_ context.Context, m *jetstream.Msg) error {
@@ -53,10 +54,10 @@ func fromSummaryToReplay(f *fixture) {
 	running.Go(func() { assert.NoError(t, w.Run(ctx, f.c)) })
 	t.Cleanup(running.Wait)
 	for range total {
-		_, err := f.js.PublishAsync(ctx, "s.a", nil, nil)
+		_, err := f.JS.PublishAsync(ctx, "s.a", nil, nil)
 		require.NoError(t, err)
 	}
-	f.await("the letters", func() bool { return f.held(letterStream) == total })
+	testkit.Await(f.T, "the letters", func() bool { return f.Messages(letterStream) == total })
 
 	replayable := f.list(&deadletter.Filter{Cause: outage})
 	require.Len(t, replayable, total*2/3)
@@ -78,7 +79,7 @@ func fromSummaryToReplay(f *fixture) {
 	cured.Store(true)
 	assert.Equal(t, len(replayable), f.replay(&deadletter.Filter{Cause: outage}, &deadletter.ReplayOptions{Rate: -1, OnReplayed: tell}))
 	require.Len(t, told, len(replayable))
-	f.await("the replays", func() bool { return len(handled) == len(replayable) })
+	testkit.Await(f.T, "the replays", func() bool { return len(handled) == len(replayable) })
 	for i, letter := range replayable {
 		require.Equal(t, letter.ID, told[i])
 		require.Equal(t, letter.StreamSeq, <-handled)
@@ -111,7 +112,7 @@ func TestASummaryNamesItsConsumersAndReportsWhatItCannotRead(t *testing.T) {
 	n, err := f.q.PurgeEach(t.Context(), nil, nil)
 	assert.ErrorIs(t, err, deadletter.ErrDamaged)
 	assert.Equal(t, 3, n)
-	assert.Equal(t, 1, f.held(letterStream))
+	assert.Equal(t, 1, f.Messages(letterStream))
 }
 
 func TestALetterKeepsAsMuchHistoryAsFits(t *testing.T) {
@@ -122,14 +123,14 @@ func TestALetterKeepsAsMuchHistoryAsFits(t *testing.T) {
 		}
 		return history
 	}
-	roundTrip := func(f *fixture, history []deadletter.Attempt) []deadletter.Attempt {
+	roundTrip := func(f *queueEnv, history []deadletter.Attempt) []deadletter.Attempt {
 		f.kill(&msg.Msg{Subject: "s.a"}, deadletter.Failure{Err: errors.New(history[len(history)-1].Error), History: &history})
-		return f.list(&deadletter.Filter{MinID: f.stream(letterStream).CachedInfo().State.LastSeq})[0].History
+		return f.list(&deadletter.Filter{MinID: f.StreamInfo(letterStream).State.LastSeq})[0].History
 	}
 	f, short, long := start(t), attempts(3, " \"no\"\n"), attempts(1000, strings.Repeat("x", 2000))
 
 	got := roundTrip(f, long)
-	assert.Less(t, f.stream(letterStream).CachedInfo().State.Bytes, uint64(8<<10+2000+1000), "the history, the last error and the rest")
+	assert.Less(t, f.StreamInfo(letterStream).State.Bytes, uint64(8<<10+2000+1000), "the history, the last error and the rest")
 	require.Greater(t, len(got), 20)
 	assert.Equal(t, long[999], got[len(got)-1])
 	assert.Equal(t, 1001-len(got), got[0].N, "the oldest are dropped")

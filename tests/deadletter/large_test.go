@@ -25,7 +25,7 @@ func TestAMessageAtThePayloadLimitIsKeptAndReplayedWhole(t *testing.T) {
 	assert.True(t, whole(letter.Header, letter.Data))
 
 	require.Equal(t, 1, f.replay(nil, nil))
-	assert.Zero(t, f.held(f.q.Name()))
+	assert.Zero(t, f.Messages(f.q.Name()))
 	m, _ := f.nextDue(due)
 	assert.True(t, whole(m.Header(), m.Data()))
 	require.NoError(t, f.q.Put(ctx, m, failed))
@@ -34,7 +34,7 @@ func TestAMessageAtThePayloadLimitIsKeptAndReplayedWhole(t *testing.T) {
 	require.Equal(t, 1, f.replay(nil, &deadletter.ReplayOptions{Republish: true}))
 	m = f.next(f.c)
 	assert.True(t, whole(m.Header(), m.Data()))
-	assert.Zero(t, f.held(f.q.Name()))
+	assert.Zero(t, f.Messages(f.q.Name()))
 }
 
 func TestEverySizeUpToTheLimitIsKeptAndReplayed(t *testing.T) {
@@ -48,7 +48,7 @@ func TestEverySizeUpToTheLimitIsKeptAndReplayed(t *testing.T) {
 		m, _ := f.nextDue(due)
 		require.Equal(t, original.Data, m.Data(), size)
 	}
-	assert.Zero(t, f.held(f.q.Name()))
+	assert.Zero(t, f.Messages(f.q.Name()))
 }
 
 func TestNoPartsAreLeftBehind(t *testing.T) {
@@ -70,25 +70,25 @@ func TestNoPartsAreLeftBehind(t *testing.T) {
 		}
 		racers.Wait()
 		assert.Equal(t, m.Data(), f.only().Data)
-		require.Equal(t, 3, f.held(f.q.Name()), "a letter and its two parts")
+		require.Equal(t, 3, f.Messages(f.q.Name()), "a letter and its two parts")
 		require.NoError(t, one(f.q.Count(ctx, nil)))
 
-		part, err := f.stream(f.q.Name()).GetLastMsg(ctx, letterPrefix+"part.>", nil)
+		part, err := f.OpenStream(f.q.Name()).GetLastMsg(ctx, letterPrefix+"part.>", nil)
 		require.NoError(t, err)
 		assert.ErrorIs(t, f.q.Delete(ctx, part.Sequence), deadletter.ErrLetterNotFound)
 
 		require.NoError(t, remove(), name)
-		require.Zero(t, f.held(f.q.Name()), name)
+		require.Zero(t, f.Messages(f.q.Name()), name)
 	}
 }
 
 func TestTheStoredSampleInPartsOpensWholeOrNotAtAll(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	f := &fixture{t: t, js: connect(t, natstest.Start(t, nil).URL())}
-	_, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "ORDERS"})
+	f := &queueEnv{Fixture: connect(t, natstest.Start(t, nil).URL())}
+	_, err := f.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "ORDERS"})
 	require.NoError(t, err)
-	f.q, err = deadletter.Open(ctx, f.js, "ORDERS", nil)
+	f.q, err = deadletter.Open(ctx, f.JS, "ORDERS", nil)
 	require.NoError(t, err)
 	store := func(subject, file string) {
 		data, err := os.ReadFile("../../jetstream/internal/envelope/testdata/" + file + ".bin")
@@ -127,5 +127,5 @@ func TestALetterAboveTheFileStoresLimitGoesInParts(t *testing.T) {
 	large := f.next(f.c)
 	large = large.With(&msg.Msg{Subject: "s.a", Data: make([]byte, 32<<20)}, large.Metadata())
 	require.NoError(t, f.q.Put(t.Context(), large, failed))
-	assert.Greater(t, f.held(f.q.Name()), 2)
+	assert.Greater(t, f.Messages(f.q.Name()), 2)
 }

@@ -19,7 +19,7 @@ import (
 
 func TestOpenCreatesOnlyWhenAllowed(t *testing.T) {
 	t.Parallel()
-	ctx, js := t.Context(), connect(t, natstest.Start(t, nil).URL())
+	ctx, js := t.Context(), testkit.Start(t, nil).JS
 
 	_, err := deadletter.Open(ctx, js, "S", nil)
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
@@ -57,34 +57,34 @@ func TestConfigShapesANewQueue(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, natstest.Start(t, nil).URL(), jetstream.StreamConfig{Storage: jetstream.MemoryStorage},
 		&deadletter.Config{MaxAge: time.Minute, MaxBytes: 1 << 20, Storage: new(jetstream.FileStorage)})
-	got := f.stream(f.q.Name()).CachedInfo().Config
+	got := f.StreamInfo(f.q.Name()).Config
 	assert.Equal(t, time.Minute, got.MaxAge)
 	assert.EqualValues(t, 1<<20, got.MaxBytes)
 	assert.Equal(t, jetstream.FileStorage, got.Storage)
 
 	got.MaxMsgsPerSubject = 5
-	_, err := f.js.UpdateStream(t.Context(), got)
+	_, err := f.JS.UpdateStream(t.Context(), got)
 	require.NoError(t, err)
-	_, err = deadletter.Open(t.Context(), f.js, "S", nil)
+	_, err = deadletter.Open(t.Context(), f.JS, "S", nil)
 	assert.ErrorIs(t, err, jetstream.ErrInvalidConfig, "such a stream would keep several letters of one message")
 }
 
 func TestTheLongestNamesWork(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	f := &fixture{t: t, js: connect(t, natstest.Start(t, nil).URL())}
+	f := &queueEnv{Fixture: connect(t, natstest.Start(t, nil).URL())}
 	names := testkit.Retries{Stream: strings.Repeat("語", 85), Consumer: strings.Repeat("c", 255)}
-	_, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: names.Stream, Subjects: []string{"s.>"}})
+	_, err := f.JS.CreateStream(ctx, jetstream.StreamConfig{Name: names.Stream, Subjects: []string{"s.>"}})
 	require.NoError(t, err)
-	f.c, err = f.js.CreateConsumer(ctx, names.Stream, jetstream.ConsumerConfig{Durable: names.Consumer})
+	f.c, err = f.JS.CreateConsumer(ctx, names.Stream, jetstream.ConsumerConfig{Durable: names.Consumer})
 	require.NoError(t, err)
-	f.q, err = deadletter.Open(ctx, f.js, names.Stream, nil)
+	f.q, err = deadletter.Open(ctx, f.JS, names.Stream, nil)
 	require.NoError(t, err)
 	f.retryStream(names)
 
 	f.kill(&msg.Msg{Subject: "s.a"}, failed)
 	assert.Equal(t, 1, f.replay(&deadletter.Filter{Consumer: names.Consumer}, nil))
-	assert.Equal(t, 1, f.held(names.Name()))
+	assert.Equal(t, 1, f.Messages(names.Name()))
 }
 
 // The lists are those of docs/dead-letters.md.
@@ -105,15 +105,15 @@ func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 	ctx := t.Context()
 	f := setUp(t, "admin:a@"+server.Addr(), jetstream.StreamConfig{}, nil)
 	f.retryStream(retries)
-	require.NoError(t, f.js.DeleteStream(ctx, f.q.Name()))
+	require.NoError(t, f.JS.DeleteStream(ctx, f.q.Name()))
 
 	var err error
-	f.q, err = deadletter.Open(ctx, connect(t, "service:s@"+server.Addr()), "S", nil)
+	f.q, err = deadletter.Open(ctx, connect(t, "service:s@"+server.Addr()).JS, "S", nil)
 	require.NoError(t, err)
 	require.NoError(t, f.q.Put(ctx, f.kill(ofSize(smallLimit), failed), failed))
 
-	f.q, err = deadletter.Open(ctx, connect(t, "operator:o@"+server.Addr()), "S", &deadletter.Config{MustExist: true})
+	f.q, err = deadletter.Open(ctx, connect(t, "operator:o@"+server.Addr()).JS, "S", &deadletter.Config{MustExist: true})
 	require.NoError(t, err)
 	assert.Equal(t, 1, f.replay(nil, nil))
-	assert.Zero(t, f.held(f.q.Name()))
+	assert.Zero(t, f.Messages(f.q.Name()))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // steering is a header of which each field would act on a stream that saw it.
@@ -46,7 +47,7 @@ func TestALetterKeepsTheMessageAndItsHistory(t *testing.T) {
 			}
 			racers.Wait()
 			require.NoError(t, m.TermConfirmed(t.Context(), ""))
-			require.Eventually(t, func() bool { return f.held("S") == 0 }, patience, 5*time.Millisecond)
+			testkit.Await(t, "an empty source", func() bool { return f.Messages("S") == 0 })
 
 			got := f.only()
 			assert.WithinRange(t, got.LastFailed, began, time.Now())
@@ -58,7 +59,7 @@ func TestALetterKeepsTheMessageAndItsHistory(t *testing.T) {
 				History: []deadletter.Attempt{{N: 4, Failed: got.LastFailed, Error: "503"}},
 			}, got)
 			assert.Equal(t, "1", got.Header.Get("Nats-Msg-Id"))
-			assert.Equal(t, replicas, f.stream(f.q.Name()).CachedInfo().Config.Replicas)
+			assert.Equal(t, replicas, f.StreamInfo(f.q.Name()).Config.Replicas)
 		})
 	}
 }
@@ -82,9 +83,9 @@ func TestTheOriginalHeaderActsOnNoStreamOfOurs(t *testing.T) {
 func TestOneLetterForEachMessageAndConsumer(t *testing.T) {
 	t.Parallel()
 	ctx, f := t.Context(), start(t)
-	cfg := f.stream(f.q.Name()).CachedInfo().Config
+	cfg := f.StreamInfo(f.q.Name()).Config
 	cfg.Duplicates = 100 * time.Millisecond
-	_, err := f.js.UpdateStream(ctx, cfg)
+	_, err := f.JS.UpdateStream(ctx, cfg)
 	require.NoError(t, err)
 
 	// The holder dies between the letter and the TERM, and the next comes long after.
@@ -96,8 +97,8 @@ func TestOneLetterForEachMessageAndConsumer(t *testing.T) {
 	require.NoError(t, f.q.Put(ctx, f.next(f.consumer("D")), failed))
 	require.Len(t, f.list(nil), 2)
 
-	require.NoError(t, f.js.DeleteStream(ctx, "S"))
-	again := setUp(t, f.server.URL(), jetstream.StreamConfig{}, nil)
+	require.NoError(t, f.JS.DeleteStream(ctx, "S"))
+	again := setUp(t, f.Server.URL(), jetstream.StreamConfig{}, nil)
 	require.EqualValues(t, 1, again.kill(&msg.Msg{Subject: "s.a"}, failed).Metadata().StreamSeq)
 	assert.Len(t, f.list(nil), 3, "a new stream's first message is another message")
 }
@@ -111,18 +112,18 @@ func TestPutFailsUnlessTheLetterIsStored(t *testing.T) {
 	assert.ErrorIs(t, f.q.Put(ctx, m.With(m.Clone(), msg.Metadata{Stream: "OTHER", Consumer: "C"}), failed), jetstream.ErrInvalidConfig)
 	assert.ErrorIs(t, f.q.Put(ctx, new(jetstream.Msg), failed), jetstream.ErrInvalidConfig)
 
-	mustExist, err := deadletter.Open(ctx, f.js, "S", &deadletter.Config{MustExist: true})
+	mustExist, err := deadletter.Open(ctx, f.JS, "S", &deadletter.Config{MustExist: true})
 	require.NoError(t, err)
-	require.NoError(t, f.js.DeleteStream(ctx, f.q.Name()))
+	require.NoError(t, f.JS.DeleteStream(ctx, f.q.Name()))
 	assert.ErrorIs(t, mustExist.Put(ctx, m, failed), jetstream.ErrNoStreamResponse)
 	require.NoError(t, f.q.Put(ctx, m, failed), "any other queue makes its stream anew")
 
-	f.server.Stop()
+	f.Server.Stop()
 	brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 	defer cancel()
 	require.Error(t, f.q.Put(brief, m, failed))
-	require.NoError(t, f.server.Restart(ctx))
-	require.Eventually(t, func() bool { return f.q.Put(ctx, m, failed) == nil }, patience, 5*time.Millisecond)
+	require.NoError(t, f.Server.Restart(ctx))
+	testkit.Await(t, "the letter to be stored", func() bool { return f.q.Put(ctx, m, failed) == nil })
 	assert.Equal(t, "it failed", f.only().Error)
 }
 
@@ -134,7 +135,7 @@ func TestAFullQueueRefusesAndDropsNothing(t *testing.T) {
 	f.publish(ofSize(smallLimit))
 	assert.ErrorContains(t, f.q.Put(t.Context(), f.next(f.c), failed), "maximum bytes")
 	assert.Equal(t, []string{"1"}, bodies(f.list(nil)))
-	assert.Equal(t, 1, f.held(f.q.Name()), "the part that did fit is taken back")
+	assert.Equal(t, 1, f.Messages(f.q.Name()), "the part that did fit is taken back")
 }
 
 func TestAnErrorIsStoredAsBoundedText(t *testing.T) {
@@ -150,7 +151,7 @@ func TestAnErrorIsStoredAsBoundedText(t *testing.T) {
 	assert.Empty(t, all[0].Header.String())
 	assert.Equal(t, strings.Repeat("x", 4096), all[1].Error)
 	assert.Equal(t, "<nil>", all[2].Error)
-	assert.Equal(t, 3, f.held("S"))
+	assert.Equal(t, 3, f.Messages("S"))
 
 	tight := startLimited(t, 2048)
 	tight.kill(&msg.Msg{Subject: "s.a"}, deadletter.Failure{Err: errors.New(strings.Repeat("\x00", 1<<20))})

@@ -122,8 +122,8 @@ func TestALetterOfALaterVersionIsReportedAndKept(t *testing.T) {
 	assert.Equal(t, 1, n, "it holds up no other letter")
 	_, err = f.q.Purge(ctx, &deadletter.Filter{Subject: ">"})
 	assert.ErrorIs(t, err, deadletter.ErrUnknownVersion)
-	assert.Equal(t, 1, f.held(f.q.Name()))
+	assert.Equal(t, 1, f.Messages(f.q.Name()))
 
 	require.NoError(t, f.q.Delete(ctx, 1))
-	assert.Zero(t, f.held(f.q.Name()))
+	assert.Zero(t, f.Messages(f.q.Name()))
 }

@@ -38,7 +38,7 @@ func TestReplayReachesOnlyTheConsumerThatFailed(t *testing.T) {
 	backlog, err := other.Backlog(t.Context())
 	require.NoError(t, err)
 	assert.Zero(t, backlog.Total())
-	assert.Equal(t, 1, f.held("S"))
+	assert.Equal(t, 1, f.Messages("S"))
 }
 
 func TestReplayWithoutARetryStreamKeepsThoseLetters(t *testing.T) {
@@ -64,7 +64,7 @@ func TestALetterStaysUntilItsCopyIsConfirmed(t *testing.T) {
 	f.retryStream(retries)
 	f.killN(2)
 	n, err := f.q.Replay(t.Context(), nil, &deadletter.ReplayOptions{Progress: func(*deadletter.Letter) {
-		assert.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
+		assert.NoError(t, f.JS.DeleteStream(t.Context(), retries.Name()))
 	}})
 	assert.ErrorIs(t, err, jetstream.ErrNoStreamResponse)
 	assert.Equal(t, 1, n)
@@ -80,10 +80,10 @@ func TestAMessageThatFailsAgainBeforeItsLetterIsRemovedIsKept(t *testing.T) {
 			due := f.retryStream(retries)
 			original := ofSize(size)
 			f.kill(original, failed)
-			before := f.held(f.q.Name())
+			before := f.Messages(f.q.Name())
 
 			// The replayer's requests pass through here, and its delete waits for the new letter.
-			nc := f.js.Conn()
+			nc := f.Conn
 			relay, err := nc.Subscribe("relay.>", nil)
 			require.NoError(t, err)
 			require.NoError(t, nc.Flush(ctx))
@@ -113,7 +113,7 @@ func TestAMessageThatFailsAgainBeforeItsLetterIsRemovedIsKept(t *testing.T) {
 			}
 			assert.Equal(t, 1, f.only().Replays)
 			assert.Equal(t, original.Data, f.only().Data)
-			assert.Equal(t, before, f.held(f.q.Name()))
+			assert.Equal(t, before, f.Messages(f.q.Name()))
 		})
 	}
 }
@@ -142,7 +142,7 @@ func TestReplayIsLimitedAndCanBeCancelledAndResumed(t *testing.T) {
 	var seen []*deadletter.Letter
 	assert.Equal(t, 10, f.replay(nil, &deadletter.ReplayOptions{DryRun: true, Rate: 1e-9, Progress: func(l *deadletter.Letter) { seen = append(seen, l) }}))
 	assert.Equal(t, f.list(nil), seen)
-	assert.Zero(t, f.held(retries.Name()))
+	assert.Zero(t, f.Messages(retries.Name()))
 
 	_, err := f.q.Replay(t.Context(), nil, &deadletter.ReplayOptions{Rate: math.NaN()})
 	assert.ErrorIs(t, err, jetstream.ErrInvalidConfig)
@@ -158,7 +158,7 @@ func TestReplayIsLimitedAndCanBeCancelledAndResumed(t *testing.T) {
 	began := time.Now()
 	assert.Equal(t, 9, f.replay(nil, &deadletter.ReplayOptions{Rate: 40}))
 	assert.GreaterOrEqual(t, time.Since(began), 8*time.Second/40)
-	require.Equal(t, 10, f.held(retries.Name()))
+	require.Equal(t, 10, f.Messages(retries.Name()))
 	for i := range 10 {
 		m, _ := f.nextDue(due)
 		assert.Equal(t, strconv.Itoa(i+1), string(m.Data()))
@@ -170,15 +170,15 @@ func TestAReplayThatCouldNotRemoveItsLetterIsNotRepeated(t *testing.T) {
 	f := startLimited(t, smallLimit)
 	f.retryStream(retries)
 	f.kill(ofSize(smallLimit), failed)
-	cfg := f.stream(f.q.Name()).CachedInfo().Config
+	cfg := f.StreamInfo(f.q.Name()).Config
 	cfg.DenyDelete = true
-	_, err := f.js.UpdateStream(t.Context(), cfg)
+	_, err := f.JS.UpdateStream(t.Context(), cfg)
 	require.NoError(t, err)
 
 	for range 2 {
 		_, err = f.q.Replay(t.Context(), nil, nil)
 		require.ErrorContains(t, err, "delete letter")
-		assert.Equal(t, 3, f.held(retries.Name()), "one due message and its two parts")
+		assert.Equal(t, 3, f.Messages(retries.Name()), "one due message and its two parts")
 	}
 }
 
@@ -194,7 +194,7 @@ func TestRepublishIsANewMessageForEveryConsumer(t *testing.T) {
 	again := f.next(f.c)
 	assert.Equal(t, "s.a x", again.Subject()+" "+string(again.Data()))
 	assert.Equal(t, []string{"a", "b"}, again.Header().Values("Tag"))
-	assert.Equal(t, 2, f.held("S"), "neither dropped as a duplicate nor a rollup")
+	assert.Equal(t, 2, f.Messages("S"), "neither dropped as a duplicate nor a rollup")
 }
 
 func TestRepublishKeepsALetterWhoseSubjectHasMoved(t *testing.T) {
@@ -202,8 +202,8 @@ func TestRepublishKeepsALetterWhoseSubjectHasMoved(t *testing.T) {
 	f := startLimited(t, smallLimit)
 	f.killN(1)
 	f.kill(ofSize(smallLimit), failed)
-	require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
-	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "OTHER", Subjects: []string{"s.>"}})
+	require.NoError(t, f.JS.DeleteStream(t.Context(), "S"))
+	_, err := f.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "OTHER", Subjects: []string{"s.>"}})
 	require.NoError(t, err)
 
 	for _, subject := range []string{"s.a", "s.large"} {
@@ -211,7 +211,7 @@ func TestRepublishKeepsALetterWhoseSubjectHasMoved(t *testing.T) {
 		assert.ErrorIs(t, err, jetstream.ErrWrongStream)
 	}
 	assert.Len(t, f.list(nil), 2)
-	assert.Zero(t, f.held("OTHER"))
+	assert.Zero(t, f.Messages("OTHER"))
 }
 
 func TestACancelledReplayLeavesNoLetterHalfDone(t *testing.T) {
@@ -232,7 +232,7 @@ func TestACancelledReplayLeavesNoLetterHalfDone(t *testing.T) {
 	}})
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, want[n:], f.list(nil))
-	assert.Equal(t, n+2, f.held(retries.Name()), "a copy of each, and the parts of one")
+	assert.Equal(t, n+2, f.Messages(retries.Name()), "a copy of each, and the parts of one")
 
 	assert.Equal(t, len(want)-n, f.replay(nil, unlimited))
 	for _, letter := range want {

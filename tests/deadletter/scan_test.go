@@ -16,12 +16,13 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-func (f *fixture) purgeConsumer(name string) {
-	f.t.Helper()
-	_, err := f.stream(letterStream).Purge(f.t.Context(), &jetstream.PurgeOptions{Subject: letterPrefix + "letter." + name + ".>"})
-	require.NoError(f.t, err)
+func (f *queueEnv) purgeConsumer(name string) {
+	f.T.Helper()
+	_, err := f.OpenStream(letterStream).Purge(f.T.Context(), &jetstream.PurgeOptions{Subject: letterPrefix + "letter." + name + ".>"})
+	require.NoError(f.T, err)
 }
 
 func TestALongListTakesFewRequests(t *testing.T) {
@@ -43,7 +44,7 @@ func TestAQueueWithGapsIsListedWhole(t *testing.T) {
 		f.fill("GONE", run[1])
 		if run[0] == 3 {
 			f.kill(ofSize(smallLimit), failed)
-			want = append(want, f.stream(letterStream).CachedInfo().State.LastSeq)
+			want = append(want, f.StreamInfo(letterStream).State.LastSeq)
 		}
 	}
 	rare := f.fill("RARE", 3)
@@ -129,15 +130,15 @@ func TestAMirrorDoesNotBringBackDeletedLetters(t *testing.T) {
 	want := f.fill("C", 50)
 	f.fill("GONE", 600)
 	want = append(want, f.fill("C", 10)...)
-	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "BACKUP", Mirror: &jetstream.StreamSource{Name: letterStream}})
+	_, err := f.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "BACKUP", Mirror: &jetstream.StreamSource{Name: letterStream}})
 	require.NoError(t, err)
-	f.await("the mirror to answer gets", func() bool {
-		_, err := f.stream(letterStream).GetBatch(t.Context(), 1, &jetstream.GetBatchOptions{From: want[len(want)-1], RefuseMirror: true})
+	testkit.Await(t, "the mirror to answer gets", func() bool {
+		_, err := f.OpenStream(letterStream).GetBatch(t.Context(), 1, &jetstream.GetBatchOptions{From: want[len(want)-1], RefuseMirror: true})
 		return err != nil
 	})
 	f.purgeConsumer("GONE")
 	for range 16 { // The server picks who answers at random.
-		require.Equal(t, want, f.open(f.js, mustExist).ids(nil))
+		require.Equal(t, want, f.open(f.JS, mustExist).ids(nil))
 	}
 }
 
@@ -168,7 +169,7 @@ func TestAListDoesNotEndAtAServerThatShutsDown(t *testing.T) {
 		for start, answer := range answers {
 			if strings.HasPrefix(string(request.Data), start) {
 				delete(answers, start)
-				return answer == "" || assert.NoError(t, f.js.Conn().Respond(t.Context(), request, []byte(answer)))
+				return answer == "" || assert.NoError(t, f.Conn.Respond(t.Context(), request, []byte(answer)))
 			}
 		}
 		return false
@@ -206,15 +207,15 @@ func TestLettersAreListedAndReplayedThroughALeaf(t *testing.T) {
 	}
 	near.fill("C", 600)
 
-	js, err := jetstream.New(connect(t, leaf.URL()).Conn(), &jetstream.Config{Domain: "hub", Timeout: patience})
+	js, err := jetstream.New(connect(t, leaf.URL()).Conn, &jetstream.Config{Domain: "hub", Timeout: patience})
 	require.NoError(t, err)
-	near.await("the link", func() bool {
+	testkit.Await(t, "the link", func() bool {
 		_, err := js.AccountInfo(t.Context())
 		return err == nil
 	})
 	far := near.open(js, mustExist)
 	assert.Equal(t, near.list(nil), far.list(nil))
 	assert.Equal(t, 703, far.replay(nil, unlimited))
-	assert.Zero(t, near.held(letterStream))
+	assert.Zero(t, near.Messages(letterStream))
 	assert.NotContains(t, hub.Log()+leaf.Log(), "Leafnode connection closed")
 }

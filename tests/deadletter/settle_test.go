@@ -40,7 +40,7 @@ func TestSettleKeepsWhatItGivesUp(t *testing.T) {
 				cfg.MaxBytes = 1
 			}
 			f := setUp(t, natstest.Start(t, nil).URL(), jetstream.StreamConfig{}, &cfg)
-			c, err := f.js.CreateConsumer(t.Context(), "S", jetstream.ConsumerConfig{Durable: "loop", AckWait: time.Hour, MaxDeliver: row.maxDeliver})
+			c, err := f.JS.CreateConsumer(t.Context(), "S", jetstream.ConsumerConfig{Durable: "loop", AckWait: time.Hour, MaxDeliver: row.maxDeliver})
 			require.NoError(t, err)
 			f.publish(&msg.Msg{Subject: "s.a"})
 			wait := &jetstream.FetchOptions{MaxWait: patience}

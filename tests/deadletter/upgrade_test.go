@@ -15,14 +15,14 @@ import (
 func TestAQueueWithoutDirectGetsGainsThemAndKeepsTheRest(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, natstest.Start(t, nil).URL(), jetstream.StreamConfig{}, &deadletter.Config{MaxBytes: 1 << 20})
-	want, cfg := f.fill("C", 3), f.stream(letterStream).CachedInfo().Config
+	want, cfg := f.fill("C", 3), f.StreamInfo(letterStream).Config
 	require.True(t, cfg.AllowDirect)
 	f.allowDirect(false)
 
-	assert.Equal(t, want, f.open(f.js, mustExist).ids(nil))
-	assert.False(t, f.stream(letterStream).CachedInfo().Config.AllowDirect, "a reader changes nothing")
-	assert.Equal(t, want, f.open(f.js, nil).ids(nil))
-	assert.Equal(t, cfg, f.stream(letterStream).CachedInfo().Config)
+	assert.Equal(t, want, f.open(f.JS, mustExist).ids(nil))
+	assert.False(t, f.StreamInfo(letterStream).Config.AllowDirect, "a reader changes nothing")
+	assert.Equal(t, want, f.open(f.JS, nil).ids(nil))
+	assert.Equal(t, cfg, f.StreamInfo(letterStream).Config)
 }
 
 func TestBulkWorkNeedsNoOptionalPermission(t *testing.T) {
@@ -43,7 +43,7 @@ func TestBulkWorkNeedsNoOptionalPermission(t *testing.T) {
 			admin.allowDirect(direct)
 			want := admin.fill("C", 700)
 
-			f := admin.open(connect(t, "operator:o@"+server.Addr()), nil)
+			f := admin.open(connect(t, "operator:o@"+server.Addr()).JS, nil)
 			assert.Equal(t, want, f.ids(nil))
 			groups, err := f.q.Summarize(ctx, nil)
 			require.NoError(t, err)

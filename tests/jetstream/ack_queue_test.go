@@ -20,15 +20,15 @@ var roomy = jetstream.ConsumerConfig{MaxAckPending: 100_000, AckWait: time.Hour}
 func TestALoneLingeringAckNeedsNoFlush(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, roomy, 3)
-	msgs := fetchAll(t, f.c, 3)
-	require.NoError(t, f.nc.Flush(t.Context()))
+	msgs := testkit.Fetch(t, f.c, 3)
+	require.NoError(t, f.Conn.Flush(t.Context()))
 	observer := f.other()
 	for i, m := range msgs {
 		require.NoError(t, m.Ack())
-		require.Eventually(t, func() bool {
+		testkit.Await(t, "the ack", func() bool {
 			info, err := observer.Info(t.Context())
 			return err == nil && info.NumAckPending == len(msgs)-i-1
-		}, patience, tick)
+		})
 	}
 }
 
@@ -38,10 +38,10 @@ func TestAnAckThatFindsTheBufferFullCanBeSentLater(t *testing.T) {
 	const n = 9500
 	reason := strings.Repeat("x", 1024)
 	f := startFlow(t, &reprise.Config{ReconnectBuffer: 1024}, roomy, n)
-	msgs := fetchAll(t, f.c, n)
+	msgs := testkit.Fetch(t, f.c, n)
 	f.proxy.Refuse()
 	f.proxy.Cut()
-	require.Eventually(t, func() bool { return f.nc.Status() == reprise.Reconnecting }, patience, tick)
+	testkit.Await(t, "a reconnect", func() bool { return f.Conn.Status() == reprise.Reconnecting })
 
 	queued := slices.IndexFunc(msgs, func(m *jetstream.Msg) bool { return m.TermWithReason(reason) != nil })
 	require.Positive(t, queued)
@@ -50,10 +50,10 @@ func TestAnAckThatFindsTheBufferFullCanBeSentLater(t *testing.T) {
 	assert.False(t, m.Acked())
 
 	f.proxy.Resume()
-	require.NoError(t, f.nc.Flush(t.Context()))
+	require.NoError(t, f.Conn.Flush(t.Context()))
 	require.NoError(t, m.Ack())
 	assert.True(t, m.Acked())
-	require.NoError(t, f.nc.Flush(t.Context()))
+	require.NoError(t, f.Conn.Flush(t.Context()))
 	acks := f.proxy.Acks()
 	require.Equal(t, queued+1, len(acks)) //nolint:testifylint // Len would print every ack.
 	assert.Equal(t, queued, slices.IndexFunc(acks, func(a testkit.Frame) bool { return !strings.HasPrefix(a.Data, "+TERM") }))

@@ -22,6 +22,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // eachKindOfConsumer runs a test on a pull and on a push consumer that have one message.
@@ -80,7 +81,7 @@ func TestAcksAreThoseOfNatsZig(t *testing.T) {
 	vectors := readFlowVectors(t).Acks
 	require.NotEmpty(t, vectors)
 	f := startFlow(t, unpaced, jetstream.ConsumerConfig{}, len(vectors))
-	for i, m := range fetchAll(t, f.c, len(vectors)) {
+	for i, m := range testkit.Fetch(t, f.c, len(vectors)) {
 		v := vectors[i]
 		if v.ID == "wpi_after_ack" { // Progress after a final ack would erase a delay, so it is refused.
 			v.Results[1], v.Payloads = "AlreadyAcked", v.Payloads[:1]
@@ -110,7 +111,7 @@ func TestDelaysAreThoseOfNatsZigOrClamped(t *testing.T) {
 	vectors := readFlowVectors(t).Delays
 	require.NotEmpty(t, vectors)
 	f := startFlow(t, unpaced, jetstream.ConsumerConfig{}, len(vectors)+2)
-	msgs := fetchAll(t, f.c, len(vectors)+2)
+	msgs := testkit.Fetch(t, f.c, len(vectors)+2)
 	var want []string
 	for i, v := range vectors {
 		ms, err := strconv.ParseUint(v.Millis, 10, 64)
@@ -125,7 +126,7 @@ func TestDelaysAreThoseOfNatsZigOrClamped(t *testing.T) {
 	require.NoError(t, msgs[len(vectors)+1].NakWithDelay(time.Hour+time.Nanosecond))
 	assert.Equal(t, append(want, longestNak, `-NAK {"delay": 3600001000000}`), f.acks())
 
-	assert.ElementsMatch(t, numbered(3), payloads(fetchAll(t, f.c, 3)), "those of 0, 1 and 500 ms")
+	assert.ElementsMatch(t, numbered(3), payloads(testkit.Fetch(t, f.c, 3)), "those of 0, 1 and 500 ms")
 	expectNoDelivery(t, f.c)
 }
 
@@ -141,7 +142,7 @@ func TestOneOfRacingFinalAcksWins(t *testing.T) {
 	t.Parallel()
 	const n = 200
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, n)
-	for _, m := range fetchAll(t, f.c, n) {
+	for _, m := range testkit.Fetch(t, f.c, n) {
 		finals := []func() error{m.Ack, m.Nak, m.Term, func() error { return m.NakWithDelay(time.Hour) }}
 		var won atomic.Int32
 		var wg sync.WaitGroup
@@ -172,7 +173,7 @@ func TestProgressNeverFollowsADelayedNak(t *testing.T) {
 			t.Parallel()
 			const n = 100
 			f := startFlow(t, conn, jetstream.ConsumerConfig{}, n)
-			for _, m := range fetchAll(t, f.c, n) {
+			for _, m := range testkit.Fetch(t, f.c, n) {
 				var wg sync.WaitGroup
 				wg.Go(func() {
 					for i := 0; i < 20 && m.InProgress() == nil; i++ {
@@ -183,7 +184,7 @@ func TestProgressNeverFollowsADelayedNak(t *testing.T) {
 				wg.Wait()
 				require.ErrorIs(t, m.InProgress(), ack.ErrAlreadyAcked)
 			}
-			require.NoError(t, f.nc.Flush(t.Context()))
+			require.NoError(t, f.Conn.Flush(t.Context()))
 			naked := map[string]bool{}
 			for _, frame := range f.proxy.Acks() {
 				require.False(t, naked[frame.Subject], "%s follows the NAK", frame.Data)
@@ -197,10 +198,10 @@ func TestProgressNeverFollowsADelayedNak(t *testing.T) {
 func TestAckThatFailsLeavesTheMessageOpen(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, &reprise.Config{NakPacing: -1, WriteBuffer: 1, ReconnectBuffer: 1}, jetstream.ConsumerConfig{}, 2)
-	msgs := fetchAll(t, f.c, 2)
+	msgs := testkit.Fetch(t, f.c, 2)
 	f.proxy.Refuse()
 	f.proxy.Cut()
-	require.Eventually(t, func() bool { return f.nc.Status() != reprise.Connected }, patience, tick)
+	f.AwaitOutage()
 
 	began, _ := msgs[0].Lease()
 	assert.ErrorIs(t, msgs[0].InProgress(), reprise.ErrDisconnected)
@@ -215,7 +216,7 @@ func TestAckThatFailsLeavesTheMessageOpen(t *testing.T) {
 	require.NoError(t, msgs[0].AckConfirmed(t.Context()))
 	assert.True(t, msgs[0].Acked())
 
-	require.NoError(t, f.nc.Close())
+	require.NoError(t, f.Conn.Close())
 	assert.ErrorIs(t, msgs[1].Ack(), reprise.ErrClosed)
 	assert.ErrorIs(t, msgs[1].NakWithDelay(time.Second), reprise.ErrClosed)
 	assert.False(t, msgs[1].Acked())
@@ -224,10 +225,10 @@ func TestAckThatFailsLeavesTheMessageOpen(t *testing.T) {
 func TestFinalAcksOutlastABrokenLink(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 2)
-	msgs := fetchAll(t, f.c, 2)
+	msgs := testkit.Fetch(t, f.c, 2)
 	f.proxy.Refuse()
 	f.proxy.Cut()
-	require.Eventually(t, func() bool { return f.nc.Status() != reprise.Connected }, patience, tick)
+	f.AwaitOutage()
 	require.NoError(t, msgs[0].Ack())
 	require.NoError(t, msgs[1].NakWithDelay(100*time.Millisecond))
 	f.proxy.Resume()
@@ -248,7 +249,7 @@ func TestAcksThatCannotWorkNameTheCause(t *testing.T) {
 	assert.False(t, m.Acked())
 	assert.NoError(t, m.AckConfirmed(t.Context()))
 
-	require.NoError(t, f.nc.Publish(t.Context(), "deliver", []byte("stray")))
+	require.NoError(t, f.Conn.Publish(t.Context(), "deliver", []byte("stray")))
 	for _, m := range []*jetstream.Msg{nextMsg(t, r), new(jetstream.Msg)} {
 		assert.ErrorIs(t, m.Ack(), jetstream.ErrNoAckSubject)
 		assert.ErrorIs(t, m.NakWithDelay(time.Second), jetstream.ErrNoAckSubject)
@@ -293,12 +294,12 @@ func TestDelayIsTheSameWhateverTheBackOff(t *testing.T) {
 func TestCompensationFollowsAChangedConfig(t *testing.T) {
 	t.Parallel()
 	refreshes := map[string]func(*flow){
-		"Info":    func(f *flow) { require.NoError(f.t, errOf(f.c.Info(f.t.Context()))) },
-		"Backlog": func(f *flow) { require.NoError(f.t, errOf(f.c.Backlog(f.t.Context()))) },
+		"Info":    func(f *flow) { require.NoError(f.T, errOf(f.c.Info(f.T.Context()))) },
+		"Backlog": func(f *flow) { require.NoError(f.T, errOf(f.c.Backlog(f.T.Context()))) },
 		"reconnect": func(f *flow) {
-			receiverOf(f.t, f.c, nil)
+			receiverOf(f.T, f.c, nil)
 			f.proxy.Cut()
-			require.Eventually(f.t, func() bool { return len(f.c.CachedInfo().Config.BackOff) > 0 }, patience, tick)
+			testkit.Await(f.T, "the new BackOff", func() bool { return len(f.c.CachedInfo().Config.BackOff) > 0 })
 		},
 	}
 	for name, refresh := range refreshes {
@@ -308,7 +309,7 @@ func TestCompensationFollowsAChangedConfig(t *testing.T) {
 			require.NoError(t, fetchOne(t, f.c).Nak())
 			second := fetchOne(t, f.c)
 			changed := jetstream.ConsumerConfig{Durable: "C", BackOff: []time.Duration{time.Minute, 2 * time.Minute}, MaxDeliver: 5}
-			require.NoError(t, errOf(f.js.UpdateConsumer(t.Context(), "S", changed)))
+			require.NoError(t, errOf(f.JS.UpdateConsumer(t.Context(), "S", changed)))
 			refresh(f)
 			require.NoError(t, second.NakWithDelay(time.Second))
 			assert.Equal(t, []string{"-NAK", `-NAK {"delay": -59000000000}`}, f.acks())
@@ -347,9 +348,9 @@ func TestMetadataInEveryFormOfReplySubject(t *testing.T) {
 func TestTermReasonReachesTheAdvisoryAsText(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 2)
-	watcher, err := f.js.WatchAdvisories(t.Context(), &jetstream.AdvisoryFilter{Kinds: []jetstream.AdvisoryKind{jetstream.AdvisoryTerminated}})
+	watcher, err := f.JS.WatchAdvisories(t.Context(), &jetstream.AdvisoryFilter{Kinds: []jetstream.AdvisoryKind{jetstream.AdvisoryTerminated}})
 	require.NoError(t, err)
-	msgs := fetchAll(t, f.c, 2)
+	msgs := testkit.Fetch(t, f.c, 2)
 	require.NoError(t, msgs[0].TermWithReason(`no such "customer"`))
 	require.NoError(t, msgs[1].TermConfirmed(t.Context(), "two\r\nlines"+strings.Repeat("!", 1<<20)))
 
@@ -369,7 +370,7 @@ func TestSettlePicksTheAck(t *testing.T) {
 	failure := errors.New("failed")
 	policy := ack.Schedule{0, time.Hour}
 	f := startFlow(t, unpaced, jetstream.ConsumerConfig{}, 5)
-	msgs := fetchAll(t, f.c, 5)
+	msgs := testkit.Fetch(t, f.c, 5)
 	require.NoError(t, msgs[0].Settle(policy, nil))
 	require.NoError(t, msgs[1].Settle(policy, fmt.Errorf("order 7: %w", ack.Permanent(failure))))
 	require.NoError(t, msgs[2].Settle(policy, fmt.Errorf("wrapped: %w", ack.RetryAfter(time.Minute, failure))))
@@ -405,7 +406,7 @@ func TestAutoAckLeavesWhatTheHandlerSettled(t *testing.T) {
 func TestViewsAndClonesOfAMessage(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 2)
-	msgs := fetchAll(t, f.c, 2)
+	msgs := testkit.Fetch(t, f.c, 2)
 	clone := msgs[0].Clone()
 	clone.Data[0] = 'x'
 	_ = append(msgs[0].Data(), "spill"...)

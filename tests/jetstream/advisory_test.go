@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestAdvisories(t *testing.T) {
@@ -18,7 +19,7 @@ func TestAdvisories(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	watch := func(filter *jetstream.AdvisoryFilter) *jetstream.AdvisoryWatcher {
-		w, err := f.js.WatchAdvisories(ctx, filter)
+		w, err := f.JS.WatchAdvisories(ctx, filter)
 		require.NoError(t, err)
 		t.Cleanup(w.Close)
 		return w
@@ -27,7 +28,7 @@ func TestAdvisories(t *testing.T) {
 	terms := watch(&jetstream.AdvisoryFilter{Stream: "S", Kinds: []jetstream.AdvisoryKind{jetstream.AdvisoryTerminated}})
 	ends := watch(&jetstream.AdvisoryFilter{Kinds: []jetstream.AdvisoryKind{jetstream.AdvisoryTerminated, jetstream.AdvisoryMaxDeliveries}})
 	others := watch(&jetstream.AdvisoryFilter{Consumer: "OTHER"})
-	kept := f.stream(jetstream.StreamConfig{Name: "KEPT", Subjects: []string{"$JS.EVENT.ADVISORY.CONSUMER.MSG_NAKED.>"}})
+	kept := f.CreateStream(jetstream.StreamConfig{Name: "KEPT", Subjects: []string{"$JS.EVENT.ADVISORY.CONSUMER.MSG_NAKED.>"}})
 
 	next := func(w *jetstream.AdvisoryWatcher) jetstream.Advisory {
 		a, err := w.Next(ctx)
@@ -66,20 +67,22 @@ func TestAdvisories(t *testing.T) {
 	defer stop()
 	assert.ErrorIs(t, errOf(others.Next(brief)), context.DeadlineExceeded)
 
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
+	testkit.Await(t, "a stored advisory", func() error {
 		stored, err := kept.GetMsg(ctx, 1, nil)
-		require.NoError(c, err)
+		if err != nil {
+			return err
+		}
 		a, err := jetstream.ParseAdvisory(stored.Data)
-		require.NoError(c, err)
-		assert.Equal(c, nak.Kind, a.Kind)
-	}, patience, tick)
+		require.NoError(t, err)
+		return testkit.Equal(nak.Kind, a.Kind)
+	})
 }
 
 func TestBadAdvisoryInput(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	assert.ErrorIs(t, errOf(f.js.WatchAdvisories(t.Context(), &jetstream.AdvisoryFilter{Stream: "a.b"})), reprise.ErrInvalidName)
-	assert.ErrorIs(t, errOf(f.js.WatchAdvisories(t.Context(), &jetstream.AdvisoryFilter{Kinds: []jetstream.AdvisoryKind{"x"}})), jetstream.ErrInvalidConfig)
+	assert.ErrorIs(t, errOf(f.JS.WatchAdvisories(t.Context(), &jetstream.AdvisoryFilter{Stream: "a.b"})), reprise.ErrInvalidName)
+	assert.ErrorIs(t, errOf(f.JS.WatchAdvisories(t.Context(), &jetstream.AdvisoryFilter{Kinds: []jetstream.AdvisoryKind{"x"}})), jetstream.ErrInvalidConfig)
 	for _, data := range []string{"", "{}", `{"type":"io.nats.jetstream.advisory.v1.consumer_action"}`} {
 		assert.ErrorIs(t, errOf(jetstream.ParseAdvisory([]byte(data))), jetstream.ErrNotAdvisory)
 	}

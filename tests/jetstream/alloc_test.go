@@ -10,6 +10,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // This test runs alone, and over a stalled link, since the count is that of the whole process.
@@ -30,7 +31,7 @@ func TestAcksAndMetadataAllocateNothing(t *testing.T) {
 	for _, conn := range []*reprise.Config{nil, unpaced} {
 		n := len(calls) * (runs + 1)
 		f := startFlow(t, conn, jetstream.ConsumerConfig{MaxAckPending: -1, BackOff: []time.Duration{time.Hour, 2 * time.Hour}, MaxDeliver: 3}, n)
-		msgs := fetchAll(t, f.c, n)
+		msgs := testkit.Fetch(t, f.c, n)
 		f.proxy.Stall()
 		for name, call := range calls {
 			var failure error
@@ -44,6 +45,6 @@ func TestAcksAndMetadataAllocateNothing(t *testing.T) {
 		}
 		f.proxy.Refuse()
 		f.proxy.Cut()
-		_ = f.nc.Close()
+		_ = f.Conn.Close()
 	}
 }

@@ -1,6 +1,7 @@
 package jetstream_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -19,87 +20,86 @@ import (
 
 // counted is a stream and a consumer whose backlog a test follows.
 type counted struct {
-	*fixture
+	*streamEnv
 	s *jetstream.Stream
 	c *jetstream.Consumer
 }
 
-func (f *fixture) counted(stream jetstream.StreamConfig, consumer jetstream.ConsumerConfig) counted {
-	f.t.Helper()
-	return counted{f, f.stream(stream), f.consumer(consumer)}
+func (f *streamEnv) counted(stream jetstream.StreamConfig, consumer jetstream.ConsumerConfig) counted {
+	f.T.Helper()
+	return counted{f, f.CreateStream(stream), f.CreateConsumer(consumer)}
 }
 
 // expect waits for the running counts, since acks and deletes reach them a little later, and then recounts.
 func (b counted) expect(undelivered, unacked uint64) {
-	b.t.Helper()
+	b.T.Helper()
 	want := jetstream.Backlog{Undelivered: undelivered, Unacked: unacked}
-	require.EventuallyWithT(b.t, func(c *assert.CollectT) {
-		got, err := b.c.Backlog(b.t.Context())
-		require.NoError(c, err)
-		assert.Equal(c, want, got)
-	}, patience, tick)
-	require.Equal(b.t, want, b.recount())
+	testkit.Await(b.T, "the backlog", func() error {
+		got, err := b.c.Backlog(b.T.Context())
+		return cmp.Or(err, testkit.Equal(want, got))
+	})
+	require.Equal(b.T, want, b.recount())
 }
 
 func (b counted) recount() jetstream.Backlog {
-	b.t.Helper()
-	backlog, err := b.c.Recount(b.t.Context())
-	require.NoError(b.t, err)
+	b.T.Helper()
+	backlog, err := b.c.Recount(b.T.Context())
+	require.NoError(b.T, err)
 	return backlog
 }
 
 func (b counted) remove(sequences ...uint64) {
-	b.t.Helper()
+	b.T.Helper()
 	for _, seq := range sequences {
-		require.NoError(b.t, b.s.DeleteMsg(b.t.Context(), seq))
+		require.NoError(b.T, b.s.DeleteMsg(b.T.Context(), seq))
 	}
 }
 
 func (b counted) take(n int) []*jetstream.Msg {
-	b.t.Helper()
-	msgs, err := b.c.Fetch(b.t.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
-	require.NoError(b.t, err)
-	require.Len(b.t, msgs, n)
+	b.T.Helper()
+	msgs, err := b.c.Fetch(b.T.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
+	require.NoError(b.T, err)
+	require.Len(b.T, msgs, n)
 	return msgs
 }
 
 func (b counted) finish(n int) (bodies []string) {
-	b.t.Helper()
+	b.T.Helper()
 	for _, m := range b.take(n) {
 		bodies = append(bodies, string(m.Data()))
-		require.NoError(b.t, m.Ack())
+		require.NoError(b.T, m.Ack())
 	}
 	return bodies
 }
 
 // drain acks what is there to be fetched, and returns how many that was.
 func (b counted) drain() (n uint64) {
-	b.t.Helper()
+	b.T.Helper()
 	for {
-		msgs, err := b.c.Fetch(b.t.Context(), 100, &jetstream.FetchOptions{NoWait: true})
-		require.NoError(b.t, err)
+		msgs, err := b.c.Fetch(b.T.Context(), 100, &jetstream.FetchOptions{NoWait: true})
+		require.NoError(b.T, err)
 		if len(msgs) == 0 {
 			return n
 		}
 		for _, m := range msgs {
-			require.NoError(b.t, m.Ack())
+			require.NoError(b.T, m.Ack())
 			n++
 		}
 	}
 }
 
 func (b counted) expectBusy() {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.t.Context(), 100*time.Millisecond)
+	b.T.Helper()
+	ctx, cancel := context.WithTimeout(b.T.Context(), 100*time.Millisecond)
 	defer cancel()
-	require.ErrorIs(b.t, b.c.WaitIdle(ctx), context.DeadlineExceeded)
+	require.ErrorIs(b.T, b.c.WaitIdle(ctx), context.DeadlineExceeded)
 }
 
 func (b counted) expectIdle() {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.t.Context(), patience)
+	b.T.Helper()
+	ctx, cancel := context.WithTimeout(b.T.Context(), patience)
 	defer cancel()
-	require.NoError(b.t, b.c.WaitIdle(ctx))
+	require.NoError(b.T, b.c.WaitIdle(ctx))
 }
 
 var retentions = []jetstream.RetentionPolicy{jetstream.LimitsPolicy, jetstream.InterestPolicy, jetstream.WorkQueuePolicy}
@@ -124,11 +124,11 @@ func TestBacklogOnEveryRetention(t *testing.T) {
 			b.storeN("s.a", 10)
 			b.remove(1, 3, 5, 7)
 			b.expect(6, 0)
-			assert.Equal(b.t, []string{"2", "4", "6", "8", "9", "10"}, b.finish(6))
+			assert.Equal(b.T, []string{"2", "4", "6", "8", "9", "10"}, b.finish(6))
 			b.expect(0, 0)
 		}},
 		"a filter": {jetstream.ConsumerConfig{FilterSubject: "s.a"}, func(b counted) {
-			b.consumer(jetstream.ConsumerConfig{Durable: "OTHER", FilterSubject: "s.b"})
+			b.CreateConsumer(jetstream.ConsumerConfig{Durable: "OTHER", FilterSubject: "s.b"})
 			b.store("s.a", "s.b", "s.a", "s.b", "s.a")
 			b.expect(3, 0)
 			b.remove(1)
@@ -154,26 +154,26 @@ func TestBacklogOnEveryRetention(t *testing.T) {
 		"a purge": {run: func(b counted) {
 			b.storeN("s.a", 20)
 			b.expect(20, 0)
-			require.NoError(b.t, errOf(b.s.Purge(b.t.Context(), nil)))
+			require.NoError(b.T, errOf(b.s.Purge(b.T.Context(), nil)))
 			b.expect(0, 0)
 			b.storeN("s.a", 5)
 			b.expect(5, 0)
 		}},
 		"a waiting retry": {run: func(b counted) {
 			b.store("s.a")
-			require.NoError(b.t, b.take(1)[0].NakWithDelay(time.Hour))
-			require.NoError(b.t, b.nc.Flush(b.t.Context()))
+			require.NoError(b.T, b.take(1)[0].NakWithDelay(time.Hour))
+			require.NoError(b.T, b.Conn.Flush(b.T.Context()))
 			b.expect(0, 1)
-			assert.EqualValues(b.t, 1, b.recount().Total())
+			assert.EqualValues(b.T, 1, b.recount().Total())
 			b.expectBusy()
 		}},
 		"messages that were given up on": {jetstream.ConsumerConfig{MaxDeliver: 1, FilterSubjects: []string{"s.a", "s.b"}}, func(b counted) {
 			b.store("s.a", "s.b", "s.a", "s.b", "s.a", "s.b", "s.a", "s.b")
-			naks, err := b.js.WatchAdvisories(b.t.Context(), nil)
-			require.NoError(b.t, err)
+			naks, err := b.JS.WatchAdvisories(b.T.Context(), nil)
+			require.NoError(b.T, err)
 			for _, m := range b.take(2) {
-				require.NoError(b.t, m.Nak())
-				require.NoError(b.t, errOf(naks.Next(b.t.Context())))
+				require.NoError(b.T, m.Nak())
+				require.NoError(b.T, errOf(naks.Next(b.T.Context())))
 			}
 			b.take(1)
 			b.expect(5, 1)
@@ -216,7 +216,7 @@ func TestBacklogAfterDeletesOnBothSidesOfTheAcks(t *testing.T) {
 func TestBacklogFromEveryStart(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{})
+	s := f.CreateStream(jetstream.StreamConfig{})
 	f.store("s.a", "s.b", "s.a", "s.c", "s.a")
 	for want, cfg := range []jetstream.ConsumerConfig{
 		{DeliverPolicy: jetstream.DeliverNew},
@@ -225,7 +225,7 @@ func TestBacklogFromEveryStart(t *testing.T) {
 		{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.>"},
 	} {
 		cfg.Durable = "C" + strconv.Itoa(want)
-		b := counted{f, s, f.consumer(cfg)}
+		b := counted{f, s, f.CreateConsumer(cfg)}
 		b.expect(uint64(want), 0)
 		assert.EqualValues(t, want, b.drain())
 		b.expectIdle()
@@ -235,9 +235,9 @@ func TestBacklogFromEveryStart(t *testing.T) {
 func TestBacklogOfLastPerSubject(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{})
+	s := f.CreateStream(jetstream.StreamConfig{})
 	f.store("s.a", "s.b", "s.a", "s.c", "s.c", "s.a")
-	b := counted{f, s, f.consumer(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.>"})}
+	b := counted{f, s, f.CreateConsumer(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.>"})}
 	b.finish(1)
 	b.store("s.a", "s.a")
 	b.expect(4, 0)
@@ -248,8 +248,8 @@ func TestBacklogOfLastPerSubject(t *testing.T) {
 
 	// After a restart the server counts these as one.
 	b.storeN("s.a", 10)
-	require.NoError(t, f.server.Restart(t.Context()))
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, errOf(b.c.Info(t.Context()))) }, patience, tick)
+	require.NoError(t, f.Server.Restart(t.Context()))
+	testkit.Await(t, "the consumer to answer", func() error { return errOf(b.c.Info(t.Context())) })
 	assert.Equal(t, jetstream.Backlog{Undelivered: 10}, b.recount())
 	b.finish(9)
 	b.expectBusy()
@@ -274,8 +274,8 @@ func TestBacklogEndsAtZeroAfterRaces(t *testing.T) {
 
 func (b counted) removeIfThere(first, last, step uint64) {
 	for seq := first; seq <= last; seq += step {
-		if err := b.s.DeleteMsg(b.t.Context(), seq); !errors.Is(err, jetstream.ErrMsgNotFound) {
-			assert.NoError(b.t, err)
+		if err := b.s.DeleteMsg(b.T.Context(), seq); !errors.Is(err, jetstream.ErrMsgNotFound) {
+			assert.NoError(b.T, err)
 		}
 	}
 }
@@ -286,9 +286,9 @@ func TestRecountAfterDeletesRaceFetches(t *testing.T) {
 		t.Run(retention.String(), func(t *testing.T) {
 			t.Parallel()
 			b := start(t, nil).counted(jetstream.StreamConfig{Retention: retention}, jetstream.ConsumerConfig{FilterSubject: "s.a", MaxAckPending: -1})
-			b.consumer(jetstream.ConsumerConfig{Durable: "OTHER", FilterSubject: "s.b"})
+			b.CreateConsumer(jetstream.ConsumerConfig{Durable: "OTHER", FilterSubject: "s.b"})
 			deleter := b
-			deleter.s, _ = connectTo(t, b.server.URL(), nil, nil).js.Stream(t.Context(), "S")
+			deleter.s, _ = connectTo(t, b.Server.URL(), nil, nil).JS.Stream(t.Context(), "S")
 			require.NotNil(t, deleter.s)
 
 			// The count drifts when a fetch steps over a message whose removal has not been
@@ -327,8 +327,8 @@ func TestRecountOnAStreamAtItsLimitOfConsumers(t *testing.T) {
 	b.finish(4)
 	b.expect(1, 0)
 
-	require.NoError(t, b.js.DeleteConsumer(t.Context(), "S", "C"))
-	b.c = b.consumer(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.*"})
+	require.NoError(t, b.JS.DeleteConsumer(t.Context(), "S", "C"))
+	b.c = b.CreateConsumer(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.*"})
 	b.store("s.a", "s.a")
 	b.expect(4, 0)
 }
@@ -347,14 +347,14 @@ func TestRecountWithOverlappingFilters(t *testing.T) {
 func TestRecountLeavesNothingBehindWhenItsContextEnds(t *testing.T) {
 	t.Parallel()
 	b := start(t, nil).counted(jetstream.StreamConfig{}, jetstream.ConsumerConfig{})
-	proxy := testkit.NewProxy(t, b.server.Addr())
-	c, err := connectTo(t, proxy.URL(), nil, nil).js.Consumer(t.Context(), "S", "C")
+	proxy := testkit.NewProxy(t, b.Server.Addr())
+	c, err := connectTo(t, proxy.URL(), nil, nil).JS.Consumer(t.Context(), "S", "C")
 	require.NoError(t, err)
 
 	// The context ends as soon as the server reports the temporary consumer.
-	created, err := b.nc.Subscribe("$JS.EVENT.ADVISORY.CONSUMER.CREATED.>", nil)
+	created, err := b.Conn.Subscribe("$JS.EVENT.ADVISORY.CONSUMER.CREATED.>", nil)
 	require.NoError(t, err)
-	require.NoError(t, b.nc.Flush(t.Context()))
+	require.NoError(t, b.Conn.Flush(t.Context()))
 	for range 20 {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		var wg sync.WaitGroup
@@ -364,7 +364,7 @@ func TestRecountLeavesNothingBehindWhenItsContextEnds(t *testing.T) {
 		})
 		_, _ = c.Recount(ctx) // It may win the race or lose it.
 		wg.Wait()
-		names, err := collect(b.js.ConsumerNames(t.Context(), "S"))
+		names, err := collect(b.JS.ConsumerNames(t.Context(), "S"))
 		require.NoError(t, err)
 		require.Equal(t, []string{"C"}, names)
 	}
@@ -388,15 +388,15 @@ func TestWaitIdle(t *testing.T) {
 
 	idle := make(chan error, 1)
 	go func() { idle <- b.c.WaitIdle(t.Context()) }()
-	require.NoError(t, b.server.Restart(t.Context()))
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.NoError(c, errOf(b.c.Info(t.Context()))) }, patience, tick)
+	require.NoError(t, b.Server.Restart(t.Context()))
+	testkit.Await(t, "the consumer to answer", func() error { return errOf(b.c.Info(t.Context())) })
 	m := b.take(1)[0]
 	b.expectBusy()
 	require.Empty(t, idle)
 	require.NoError(t, m.Ack())
 	require.NoError(t, <-idle)
 
-	require.NoError(t, b.js.DeleteConsumer(t.Context(), "S", "C"))
+	require.NoError(t, b.JS.DeleteConsumer(t.Context(), "S", "C"))
 	assert.ErrorIs(t, b.c.WaitIdle(t.Context()), jetstream.ErrConsumerNotFound)
 	assert.ErrorIs(t, errOf(b.c.Recount(t.Context())), jetstream.ErrConsumerNotFound)
 }

@@ -18,11 +18,11 @@ import (
 )
 
 // storeLarge puts n messages of 900 kB on subjects of their own.
-func (f *fixture) storeLarge(n int) {
-	f.t.Helper()
+func (f *streamEnv) storeLarge(n int) {
+	f.T.Helper()
 	body := make([]byte, 900_000)
 	for i := range n {
-		require.NoError(f.t, errOf(f.js.Publish(f.t.Context(), fmt.Sprint("s.", i), body, nil)))
+		require.NoError(f.T, errOf(f.JS.Publish(f.T.Context(), fmt.Sprint("s.", i), body, nil)))
 	}
 }
 
@@ -53,7 +53,7 @@ func takeByFetch(o jetstream.FetchOptions) take {
 func TestPullsNeverAskForMoreThanTheServerBuffers(t *testing.T) {
 	server := natstest.Start(t, nil)
 	admin := connectTo(t, server.URL(), nil, nil)
-	admin.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	admin.CreateStream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
 	admin.storeLarge(90)
 	ordered := func(ctx context.Context, c *jetstream.Consumer, n int) (got int, err error) {
 		reader, err := c.Client().OrderedConsumer(ctx, "S", nil)
@@ -82,7 +82,7 @@ func TestPullsNeverAskForMoreThanTheServerBuffers(t *testing.T) {
 			f := connectTo(t, relay.URL(), nil, nil)
 			var consumers []*jetstream.Consumer
 			for i := range row.consumers {
-				consumers = append(consumers, f.consumer(jetstream.ConsumerConfig{Name: fmt.Sprint(reprise.NewID(), i), AckWait: time.Hour, MemoryStorage: true}))
+				consumers = append(consumers, f.CreateConsumer(jetstream.ConsumerConfig{Name: fmt.Sprint(reprise.NewID(), i), AckWait: time.Hour, MemoryStorage: true}))
 			}
 			relay.Slow(20 * time.Millisecond) // The server's buffer fills with all that is asked for.
 			time.AfterFunc(time.Second, relay.Resume)
@@ -103,12 +103,12 @@ func TestPullsNeverAskForMoreThanTheServerBuffers(t *testing.T) {
 
 func TestIdlePullsHoldUpNoLargeMessage(t *testing.T) {
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
-	idle := f.consumer(jetstream.ConsumerConfig{Durable: "idle", FilterSubject: "s.idle"})
+	f.CreateStream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	idle := f.CreateConsumer(jetstream.ConsumerConfig{Durable: "idle", FilterSubject: "s.idle"})
 	for range 300 {
 		receiverOf(t, idle, &jetstream.PullOptions{MaxMessages: 1000, Expiry: time.Hour})
 	}
-	busy := receiverOf(t, f.consumer(jetstream.ConsumerConfig{}), &jetstream.PullOptions{MaxMessages: 10, Expiry: time.Hour})
+	busy := receiverOf(t, f.CreateConsumer(jetstream.ConsumerConfig{}), &jetstream.PullOptions{MaxMessages: 10, Expiry: time.Hour})
 	awaitPulls(t, idle, 300)
 	f.storeLarge(3)
 	for seq := range uint64(3) {
@@ -119,12 +119,12 @@ func TestIdlePullsHoldUpNoLargeMessage(t *testing.T) {
 func TestFetchFromAClusterHasNoMoreThanWasAskedFor(t *testing.T) {
 	t.Parallel()
 	f := connectTo(t, natstest.StartCluster(t, nil).URL(), nil, nil)
-	f.stream(jetstream.StreamConfig{Replicas: 3})
+	f.CreateStream(jetstream.StreamConfig{Replicas: 3})
 	f.storeN("s.a", 1)
 	f.fill(199)
-	c := f.consumer(jetstream.ConsumerConfig{AckWait: time.Hour})
+	c := f.CreateConsumer(jetstream.ConsumerConfig{AckWait: time.Hour})
 	for range 3 {
-		fetchAll(t, c, 50) // The status that ends the pull comes before its messages.
+		testkit.Fetch(t, c, 50) // The status that ends the pull comes before its messages.
 	}
 	// A replicated consumer's info can lag behind its deliveries, so the next one is asked instead.
 	next := fetchOne(t, c).Metadata()
@@ -135,7 +135,7 @@ func TestFetchFromAClusterHasNoMoreThanWasAskedFor(t *testing.T) {
 func TestByteLimitsSkipNoInitialMessageOfLastPerSubject(t *testing.T) {
 	const n = 25
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	f.CreateStream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
 	f.storeN("s.0", 2)
 	f.storeLarge(n)
 	cfg := jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverLastPerSubject, FilterSubject: "s.>", AckWait: time.Hour}
@@ -146,21 +146,21 @@ func TestByteLimitsSkipNoInitialMessageOfLastPerSubject(t *testing.T) {
 	} {
 		ctx, _ := bounded(t)
 		cfg.Durable = name
-		got, err := way(ctx, f.consumer(cfg), n)
+		got, err := way(ctx, f.CreateConsumer(cfg), n)
 		require.NoError(t, err, name)
 		assert.Equal(t, n, got, name)
 	}
 
-	handle := f.consumer(jetstream.ConsumerConfig{Durable: "replaced"})
-	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "replaced"))
+	handle := f.CreateConsumer(jetstream.ConsumerConfig{Durable: "replaced"})
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "replaced"))
 	cfg.Durable = "replaced"
-	f.consumer(cfg)
+	f.CreateConsumer(cfg)
 	require.NoError(t, errOf(handle.Info(t.Context())))
 	batch, err := handle.Fetch(t.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
 	require.NoError(t, err)
 	assert.Len(t, batch, n, "through a handle on the consumer that it replaced")
 
-	reader, err := f.js.OrderedConsumer(t.Context(), "S", &jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject})
+	reader, err := f.JS.OrderedConsumer(t.Context(), "S", &jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject})
 	require.NoError(t, err)
 	defer reader.Close()
 	for i := range n {

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 const (
@@ -54,11 +55,11 @@ func TestTemporaryConsumerOutlastsABusyClient(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
-			f.stream(jetstream.StreamConfig{})
+			f.CreateStream(jetstream.StreamConfig{})
 			f.store("s.1", "s.2", "s.3", "s.4", "s.5", "s.6")
 			row.cfg.Name, row.cfg.InactiveThreshold = "C", inactiveThreshold
 			var got []string
-			row.run(t, f.consumer(row.cfg), func(m *jetstream.Msg) bool {
+			row.run(t, f.CreateConsumer(row.cfg), func(m *jetstream.Msg) bool {
 				if got = append(got, string(m.Data())); len(got) == 2 {
 					time.Sleep(busyFor)
 				}
@@ -66,10 +67,10 @@ func TestTemporaryConsumerOutlastsABusyClient(t *testing.T) {
 				return len(got) < n
 			})
 			assert.Equal(t, numbered(n), got)
-			require.Eventually(t, func() bool {
-				names, err := collect(f.js.ConsumerNames(t.Context(), "S"))
+			testkit.Await(t, "the consumer of a finished client to expire", func() bool {
+				names, err := collect(f.JS.ConsumerNames(t.Context(), "S"))
 				return err == nil && len(names) == 0
-			}, patience, 20*tick, "a client that has finished keeps nothing alive")
+			})
 		})
 	}
 }
@@ -88,23 +89,23 @@ func TestRenewedBatchKeepsThePin(t *testing.T) {
 
 // drainMeanwhile starts a drain, and returns the wait for its result.
 func (f *flow) drainMeanwhile(ctx context.Context) func() error {
-	drained := meanwhile(f.t, func() error { return f.nc.Drain(ctx) })
-	require.Eventually(f.t, func() bool { return f.nc.Status() != reprise.Connected }, patience, time.Millisecond)
+	drained := meanwhile(f.T, func() error { return f.Conn.Drain(ctx) })
+	testkit.Await(f.T, "the drain to begin", func() bool { return f.Conn.Status() != reprise.Connected })
 	return drained
 }
 
 // fetchUntilDrain returns the part of a batch with which a drain has ended a Fetch.
 func (f *flow) fetchUntilDrain(ctx context.Context) (batch []*jetstream.Msg, drained func() error) {
-	fetched := meanwhile(f.t, func() (err error) {
-		batch, err = f.c.Fetch(f.t.Context(), 10, &jetstream.FetchOptions{MaxWait: time.Hour})
+	fetched := meanwhile(f.T, func() (err error) {
+		batch, err = f.c.Fetch(f.T.Context(), 10, &jetstream.FetchOptions{MaxWait: time.Hour})
 		return err
 	})
-	awaitState(f.t, f.other(), func(info *jetstream.ConsumerInfo) bool { return info.NumAckPending == 3 })
-	require.Eventually(f.t, func() bool { return f.nc.Stats().InMsgs >= 3 }, patience, tick)
+	awaitState(f.T, f.other(), func(info *jetstream.ConsumerInfo) bool { return info.NumAckPending == 3 })
+	testkit.Await(f.T, "x", func() bool { return f.Conn.Stats().InMsgs >= 3 })
 	time.Sleep(quiet)
 	drained = f.drainMeanwhile(ctx)
-	require.NoError(f.t, fetched())
-	require.Len(f.t, batch, 3)
+	require.NoError(f.T, fetched())
+	require.Len(f.T, batch, 3)
 	return batch, drained
 }
 
@@ -114,7 +115,7 @@ func TestDrainWaitsForFetchedMessages(t *testing.T) {
 	earlier := func(o *jetstream.FetchOptions) func(*flow, context.Context) ([]*jetstream.Msg, func() error) {
 		return func(f *flow, ctx context.Context) ([]*jetstream.Msg, func() error) {
 			batch, err := f.c.Fetch(ctx, 3, o)
-			require.NoError(f.t, err)
+			require.NoError(f.T, err)
 			return batch, f.drainMeanwhile(ctx)
 		}
 	}
@@ -161,10 +162,10 @@ func TestDrainDoesNotWaitForEver(t *testing.T) {
 	t.Run("an earlier batch is left unsettled", func(t *testing.T) {
 		t.Parallel()
 		f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 3)
-		fetchAll(t, f.c, 3)
+		testkit.Fetch(t, f.c, 3)
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
-		assert.NoError(t, f.nc.Drain(ctx))
+		assert.NoError(t, f.Conn.Drain(ctx))
 	})
 }
 
@@ -175,16 +176,16 @@ func TestSecondSubscriberOfAPushConsumerIsReported(t *testing.T) {
 		first func(*flow)
 		want  int
 	}{
-		"on the same handle": {"", func(f *flow) { receiverOf(f.t, f.c, nil) }, 1},
-		"on another handle":  {"", func(f *flow) { receiverOf(f.t, f.open(), nil) }, 1},
+		"on the same handle": {"", func(f *flow) { receiverOf(f.T, f.c, nil) }, 1},
+		"on another handle":  {"", func(f *flow) { receiverOf(f.T, f.OpenConsumer(), nil) }, 1},
 		"on another connection": {"", func(f *flow) {
-			receiverOf(f.t, f.other(), nil)
-			awaitState(f.t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.PushBound })
+			receiverOf(f.T, f.other(), nil)
+			awaitState(f.T, f.c, func(info *jetstream.ConsumerInfo) bool { return info.PushBound })
 		}, 1},
-		"not in a group": {"g", func(f *flow) { receiverOf(f.t, f.c, nil) }, 0},
+		"not in a group": {"g", func(f *flow) { receiverOf(f.T, f.c, nil) }, 0},
 		"not after a Close": {"", func(f *flow) {
-			r := receiverOf(f.t, f.c, nil)
-			awaitState(f.t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.PushBound })
+			r := receiverOf(f.T, f.c, nil)
+			awaitState(f.T, f.c, func(info *jetstream.ConsumerInfo) bool { return info.PushBound })
 			r.Close()
 		}, 0},
 	} {
@@ -193,7 +194,7 @@ func TestSecondSubscriberOfAPushConsumerIsReported(t *testing.T) {
 			f := startFlow(t, nil, jetstream.ConsumerConfig{DeliverSubject: "deliver", DeliverGroup: row.group}, 0)
 			row.first(f)
 			receiverOf(t, f.c, nil)
-			require.NoError(t, f.nc.Close()) // It waits for the events.
+			require.NoError(t, f.Conn.Close()) // It waits for the events.
 			assert.Equal(t, row.want, f.reported(jetstream.ErrAlreadySubscribed))
 		})
 	}
@@ -205,14 +206,14 @@ func TestIsTransientTellsAnOutageFromAnEnd(t *testing.T) {
 		assert.True(t, jetstream.IsTransient(fmt.Errorf("fetch: %w", err)), err)
 	}
 	for name, end := range map[string]func(*flow){
-		"a deleted consumer":        func(f *flow) { require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C")) },
-		"a drain":                   func(f *flow) { require.NoError(t, f.nc.Drain(t.Context())) },
-		"a connection that gave up": func(f *flow) { f.proxy.Cut(); <-f.nc.Done() },
+		"a deleted consumer":        func(f *flow) { require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C")) },
+		"a drain":                   func(f *flow) { require.NoError(t, f.Conn.Drain(t.Context())) },
+		"a connection that gave up": func(f *flow) { f.proxy.Cut(); <-f.Conn.Done() },
 	} {
 		f := startFlow(t, &reprise.Config{MaxReconnects: -1}, jetstream.ConsumerConfig{}, 0)
 		end(f)
 		var err error
-		require.Eventually(t, func() bool { _, err = f.c.Fetch(t.Context(), 1, nil); return err != nil }, patience, tick, name)
+		testkit.Await(t, name+" to fail a Fetch", func() bool { _, err = f.c.Fetch(t.Context(), 1, nil); return err != nil })
 		assert.False(t, jetstream.IsTransient(err), "%s: %v", name, err)
 	}
 }

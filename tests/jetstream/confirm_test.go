@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // confirmedAcks has every confirmed form. Only "nak" brings the message back.
@@ -30,7 +31,7 @@ var confirmedAcks = []struct {
 func TestConfirmedAcksWaitForTheServer(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, len(confirmedAcks))
-	for i, m := range fetchAll(t, f.c, len(confirmedAcks)) {
+	for i, m := range testkit.Fetch(t, f.c, len(confirmedAcks)) {
 		form := confirmedAcks[i]
 		require.NoError(t, form.send(m, t.Context()), form.name)
 		sent := f.proxy.Acks()
@@ -48,8 +49,8 @@ func TestConfirmedAcksWaitForTheServer(t *testing.T) {
 func TestConfirmedAcksFailOnADeletedConsumer(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, len(confirmedAcks))
-	msgs := fetchAll(t, f.c, len(confirmedAcks))
-	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+	msgs := testkit.Fetch(t, f.c, len(confirmedAcks))
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
 	for i, form := range confirmedAcks {
 		assert.ErrorIs(t, form.send(msgs[i], t.Context()), jetstream.ErrConsumerNotFound, form.name)
 		assert.False(t, msgs[i].Acked(), form.name)
@@ -64,9 +65,9 @@ func TestConfirmedAcksAfterALostLink(t *testing.T) {
 			f := startFlow(t, unpaced, jetstream.ConsumerConfig{}, 1)
 			m := fetchOne(t, f.c)
 			f.proxy.Stall()
-			sent := f.nc.Stats().OutMsgs
+			sent := f.Conn.Stats().OutMsgs
 			result := meanwhile(t, func() error { return form.send(m, t.Context()) })
-			require.Eventually(t, func() bool { return f.nc.Stats().OutMsgs > sent }, patience, tick)
+			testkit.Await(t, "the ack to be sent", func() bool { return f.Conn.Stats().OutMsgs > sent })
 			f.proxy.Cut()
 			f.proxy.Resume()
 			if form.name == "nak" { // A second one could act on the next delivery.
@@ -85,10 +86,10 @@ func TestThroughChangesOfLeader(t *testing.T) {
 	const rounds = 40
 	cluster := natstest.StartCluster(t, nil)
 	f := connectTo(t, cluster.URL(), nil, &jetstream.Config{PublishRetries: 100, PublishRetryWait: 50 * time.Millisecond})
-	f.stream(jetstream.StreamConfig{Replicas: 3, Storage: jetstream.MemoryStorage})
-	c := f.consumer(jetstream.ConsumerConfig{AckWait: time.Hour, FilterSubject: "s.a"})
+	f.CreateStream(jetstream.StreamConfig{Replicas: 3, Storage: jetstream.MemoryStorage})
+	c := f.CreateConsumer(jetstream.ConsumerConfig{AckWait: time.Hour, FilterSubject: "s.a"})
 	f.fill(rounds * len(confirmedAcks))
-	msgs := fetchAll(t, c, rounds*len(confirmedAcks))
+	msgs := testkit.Fetch(t, c, rounds*len(confirmedAcks))
 
 	stepped := meanwhile(t, func() error { return cluster.StepDownConsumer(t.Context(), "S", "C") })
 	var wg sync.WaitGroup
@@ -115,10 +116,10 @@ func TestThroughChangesOfLeader(t *testing.T) {
 	wg.Wait()
 	awaitState(t, c, func(info *jetstream.ConsumerInfo) bool { return info.NumAckPending == 3*rounds })
 
-	live := f.consumer(jetstream.ConsumerConfig{Durable: "LIVE", FilterSubject: "s.b"})
+	live := f.CreateConsumer(jetstream.ConsumerConfig{Durable: "LIVE", FilterSubject: "s.b"})
 	r := receiverOf(t, live, &jetstream.PullOptions{MaxMessages: 10})
 	awaitPulls(t, live, 1)
-	fetched := f.consumer(jetstream.ConsumerConfig{Durable: "FETCHED", FilterSubject: "s.b"})
+	fetched := f.CreateConsumer(jetstream.ConsumerConfig{Durable: "FETCHED", FilterSubject: "s.b"})
 	fetch := meanwhile(t, func() error {
 		msgs, err := fetched.Fetch(t.Context(), 1, &jetstream.FetchOptions{MaxWait: patience})
 		assert.Equal(t, []string{"after"}, payloads(msgs))
@@ -128,7 +129,7 @@ func TestThroughChangesOfLeader(t *testing.T) {
 	require.NoError(t, cluster.StepDownConsumer(t.Context(), "S", "LIVE"))
 	require.NoError(t, cluster.StepDownConsumer(t.Context(), "S", "FETCHED"))
 	require.NoError(t, cluster.StepDownStream(t.Context(), "S"))
-	require.NoError(t, errOf(f.js.Publish(t.Context(), "s.b", []byte("after"), nil)))
+	require.NoError(t, errOf(f.JS.Publish(t.Context(), "s.b", []byte("after"), nil)))
 	assert.Equal(t, "after", string(nextMsg(t, r).Data()))
 	require.NoError(t, fetch())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestSlowCallbackGetsEachMessageOnce(t *testing.T) {
@@ -81,12 +82,12 @@ func TestReceiverAsksOnlyForWhatIsWaitedFor(t *testing.T) {
 	r := receiverOf(t, f.c, nil)
 	assert.ErrorIs(t, errOf(r.NextBatch(t.Context(), nil)), jetstream.ErrInvalidConfig)
 	nextMsg(t, r)
-	require.NoError(t, f.nc.Flush(t.Context()))
+	require.NoError(t, f.Conn.Flush(t.Context()))
 	require.Len(t, f.pulls(), 1)
 	assert.Equal(t, 1, f.pulls()[0].Batch)
 
 	r.SetPrefetch(5)
-	require.NoError(t, f.nc.Flush(t.Context()))
+	require.NoError(t, f.Conn.Flush(t.Context()))
 	require.Len(t, f.pulls(), 2)
 	awaitState(t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.NumAckPending == 6 })
 	rest := r.StopPulling()
@@ -126,8 +127,8 @@ func TestReceiverServesManyGoroutines(t *testing.T) {
 
 // awaitDelivered waits until the server has sent n messages, and the client has read them.
 func (f *flow) awaitDelivered(n uint64) {
-	f.t.Helper()
-	awaitState(f.t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.Delivered.Stream == n })
+	f.T.Helper()
+	awaitState(f.T, f.c, func(info *jetstream.ConsumerInfo) bool { return info.Delivered.Stream == n })
 }
 
 func TestLoopThatStopsHandsBackItsBuffer(t *testing.T) {
@@ -140,7 +141,7 @@ func TestLoopThatStopsHandsBackItsBuffer(t *testing.T) {
 		require.NoError(t, m.Ack())
 		break
 	}
-	assert.ElementsMatch(t, numbered(n)[1:], payloads(fetchAll(t, f.other(), n-1)))
+	assert.ElementsMatch(t, numbered(n)[1:], payloads(testkit.Fetch(t, f.other(), n-1)))
 }
 
 func TestStopHandlesWhatWouldNotComeBack(t *testing.T) {
@@ -178,7 +179,7 @@ func TestDrainFinishesTheBuffer(t *testing.T) {
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, n)
 	r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: n})
 	f.awaitDelivered(n)
-	drained := meanwhile(t, func() error { return f.nc.Drain(t.Context()) })
+	drained := meanwhile(t, func() error { return f.Conn.Drain(t.Context()) })
 	require.NoError(t, r.Consume(t.Context(), func(m *jetstream.Msg) { assert.NoError(t, m.Ack()) }))
 	require.NoError(t, drained())
 	assert.Equal(t, slices.Repeat([]string{"+ACK"}, n), f.proxy.AckBodies())

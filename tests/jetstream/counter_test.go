@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 var (
@@ -23,7 +24,7 @@ var (
 
 func TestCounters(t *testing.T) {
 	onOneAndThreeReplicas(t, "2.12.1", func(t *testing.T, d *deployment) {
-		s, ctx := d.stream(jetstream.StreamConfig{AllowMsgCounter: true, AllowDirect: true, AllowAtomicPublish: true}), t.Context()
+		s, ctx := d.CreateStream(jetstream.StreamConfig{AllowMsgCounter: true, AllowDirect: true, AllowAtomicPublish: true}), t.Context()
 		add := func(subject string, delta *big.Int, o *jetstream.PublishOptions) string {
 			value, err := s.AddToCounter(ctx, subject, delta, o)
 			assert.NoError(t, err)
@@ -56,7 +57,7 @@ func TestCounters(t *testing.T) {
 			{Subject: "s.hits", Options: &jetstream.PublishOptions{Increment: big.NewInt(-5)}},
 			{Subject: "s.moved", Options: &jetstream.PublishOptions{Increment: big.NewInt(5)}},
 		})
-		if errors.Is(err, jetstream.ErrUnsupported) && d.replicas == 1 && !d.nc.ServerInfo().AtLeast(2, 15) {
+		if errors.Is(err, jetstream.ErrUnsupported) && d.replicas == 1 && !d.Conn.ServerInfo().AtLeast(2, 15) {
 			add("s.hits", big.NewInt(-5), nil) // Some older servers would break a counter in a batch.
 			add("s.moved", big.NewInt(5), nil)
 		} else {
@@ -94,16 +95,16 @@ func TestACounterNamesItsSources(t *testing.T) {
 	f, ctx := start(t, nil), t.Context()
 	total := jetstream.StreamConfig{Name: "TOTAL", AllowMsgCounter: true}
 	for region, hits := range map[string]int64{"eu": 3, "us": 4} {
-		s := f.stream(jetstream.StreamConfig{Name: region, Subjects: []string{region + ".>"}, AllowMsgCounter: true})
+		s := f.CreateStream(jetstream.StreamConfig{Name: region, Subjects: []string{region + ".>"}, AllowMsgCounter: true})
 		require.NoError(t, errOf(s.AddToCounter(ctx, region+".hits", big.NewInt(hits), nil)))
 		total.Sources = append(total.Sources, jetstream.StreamSource{
 			Name: region, SubjectTransforms: []jetstream.SubjectTransform{{Source: region + ".>", Destination: "total.>"}},
 		})
 	}
-	sum := f.stream(total)
-	mirror := f.stream(jetstream.StreamConfig{Name: "MIRROR", Mirror: &jetstream.StreamSource{Name: "TOTAL"}})
+	sum := f.CreateStream(total)
+	mirror := f.CreateStream(jetstream.StreamConfig{Name: "MIRROR", Mirror: &jetstream.StreamSource{Name: "TOTAL"}})
 	for _, s := range []*jetstream.Stream{sum, mirror} {
-		require.Eventually(t, func() bool { return stateOf(t, s).Msgs == 2 }, patience, tick)
+		testkit.Await(t, "the copies", func() bool { return stateOf(t, s).Msgs == 2 })
 		counter, err := s.GetCounter(ctx, "total.hits", nil)
 		require.NoError(t, err)
 		assert.Equal(t, big.NewInt(7), counter.Value)

@@ -15,12 +15,13 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestFetchReturnsAPartOfABatchWithoutAnError(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 3)
-	assert.Equal(t, numbered(2), payloads(fetchAll(t, f.c, 2)))
+	assert.Equal(t, numbered(2), payloads(testkit.Fetch(t, f.c, 2)))
 	began := time.Now()
 	msgs, err := f.c.Fetch(t.Context(), 2, &jetstream.FetchOptions{MaxWait: time.Second})
 	require.NoError(t, err)
@@ -49,7 +50,7 @@ func TestFetchRefusesBadInput(t *testing.T) {
 	assert.ErrorIs(t, f.c.Consume(ctx, nil, nil), jetstream.ErrInvalidConfig)
 	assert.ErrorIs(t, errOf(collect(f.c.Messages(ctx, &jetstream.PullOptions{MaxMessages: -1}))), jetstream.ErrInvalidConfig)
 	assert.ErrorIs(t, errOf(f.c.Subscribe(nil)), jetstream.ErrPullConsumer)
-	push := f.consumer(jetstream.ConsumerConfig{Durable: "P", DeliverSubject: "deliver"})
+	push := f.CreateConsumer(jetstream.ConsumerConfig{Durable: "P", DeliverSubject: "deliver"})
 	assert.ErrorIs(t, errOf(push.Fetch(ctx, 1, nil)), jetstream.ErrPushConsumer)
 	assert.ErrorIs(t, errOf(push.Subscribe(&jetstream.PushOptions{Subject: "a b"})), reprise.ErrInvalidSubject)
 	assert.Empty(t, f.pulls())
@@ -151,14 +152,14 @@ func TestFetchBeyondMaxWaitingReturns(t *testing.T) {
 
 	// A pull with heartbeats is dropped without a word, unless the server is old, and is asked again.
 	r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 1, Heartbeat: 50 * time.Millisecond})
-	require.Eventually(t, func() bool { return f.reported(jetstream.ErrNoHeartbeat)+f.reported(jetstream.ErrMaxWaiting) > 0 }, patience, tick)
+	testkit.Await(t, "a report", func() bool { return f.reported(jetstream.ErrNoHeartbeat)+f.reported(jetstream.ErrMaxWaiting) > 0 })
 	holder.Close()
 	f.fill(1)
 	assert.Equal(t, "1", string(nextMsg(t, r).Data()))
 }
 
-func (f *fixture) storeSized(sizes ...int) {
-	f.t.Helper()
+func (f *streamEnv) storeSized(sizes ...int) {
+	f.T.Helper()
 	for _, size := range sizes {
 		f.storeMsg(&msg.Msg{Subject: "s.a", Data: make([]byte, size)})
 	}
@@ -191,12 +192,12 @@ func TestPullsKeepToTheLimitsOfTheConsumer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := startFlow(t, nil, jetstream.ConsumerConfig{}, 40)
-			updated, err := f.js.UpdateConsumer(t.Context(), "S", limited)
+			updated, err := f.JS.UpdateConsumer(t.Context(), "S", limited)
 			require.NoError(t, err)
 			if known {
 				f.c = updated
 			}
-			assert.Equal(t, numbered(20), payloads(fetchAll(t, f.c, 20)))
+			assert.Equal(t, numbered(20), payloads(testkit.Fetch(t, f.c, 20)))
 			r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 100})
 			for _, body := range numbered(40)[20:] {
 				require.Equal(t, body, string(nextMsg(t, r).Data()))
@@ -239,23 +240,23 @@ func TestFetchesShareAnInboxAndLeaveNothingBehind(t *testing.T) {
 	const n = 1000
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, n)
 	stats := func() natstest.Stats {
-		s, err := f.server.Stats(t.Context())
+		s, err := f.Server.Stats(t.Context())
 		require.NoError(t, err)
 		return s
 	}
 	before := stats()
 	client := connectTo(t, f.proxy.URL(), nil, nil)
-	c, subscribed := client.open(), f.count("SUB")
+	c, subscribed := client.OpenConsumer(), f.count("SUB")
 	for range n {
 		require.NoError(t, fetchOne(t, c).Ack())
 	}
 	expectNoDelivery(t, c)
 	assert.Equal(t, subscribed+1, f.count("SUB"))
-	require.NoError(t, client.nc.Close())
-	require.Eventually(t, func() bool {
+	require.NoError(t, client.Conn.Close())
+	testkit.Await(t, "the client to be gone", func() bool {
 		after := stats()
 		return after.Clients == before.Clients && after.Subscriptions == before.Subscriptions
-	}, patience, tick)
+	})
 	assert.Zero(t, stats().SlowConsumers)
 }
 

@@ -34,7 +34,7 @@ var unpaced = &reprise.Config{NakPacing: -1}
 
 // flow is the stream "S" and its consumer "C", reached through a proxy that records the client's frames.
 type flow struct {
-	*fixture
+	*streamEnv
 	proxy *testkit.Proxy
 	c     *jetstream.Consumer
 
@@ -62,34 +62,24 @@ func flowOn(t *testing.T, server *natstest.Server, conn *reprise.Config, cfg jet
 			f.errors = append(f.errors, e.Err)
 		}
 	}
-	f.fixture = connectTo(t, f.proxy.URL(), &recording, nil)
-	f.server = server
-	f.stream(jetstream.StreamConfig{})
-	f.c = f.consumer(cfg)
+	f.streamEnv = connectTo(t, f.proxy.URL(), &recording, nil)
+	f.Server = server
+	f.CreateStream(jetstream.StreamConfig{})
+	f.c = f.CreateConsumer(cfg)
 	f.fill(n)
 	return f
 }
 
 // fill is storeN on "s.a" without a round trip for each message.
-func (f *fixture) fill(n int) {
-	f.t.Helper()
-	for i := range n {
-		require.NoError(f.t, errOf(f.js.PublishAsync(f.t.Context(), "s.a", []byte(strconv.Itoa(i+1)), nil)))
-	}
-	require.NoError(f.t, f.js.WaitPublished(f.t.Context()))
+func (f *streamEnv) fill(n int) {
+	f.T.Helper()
+	f.Publish("s.a", numbered(n)...)
 }
 
 // other opens the consumer on a connection of its own, past the proxy.
 func (f *flow) other() *jetstream.Consumer {
-	f.t.Helper()
-	return connectTo(f.t, f.server.URL(), nil, nil).open()
-}
-
-func (f *fixture) open() *jetstream.Consumer {
-	f.t.Helper()
-	c, err := f.js.Consumer(f.t.Context(), "S", "C")
-	require.NoError(f.t, err)
-	return c
+	f.T.Helper()
+	return connectTo(f.T, f.Server.URL(), nil, nil).OpenConsumer()
 }
 
 // reported counts the error events that match target.
@@ -106,8 +96,8 @@ func (f *flow) reported(target error) (n int) {
 
 // acks returns the bodies of the acks that are sent or held.
 func (f *flow) acks() []string {
-	f.t.Helper()
-	require.NoError(f.t, f.nc.Flush(f.t.Context()))
+	f.T.Helper()
+	require.NoError(f.T, f.Conn.Flush(f.T.Context()))
 	return f.proxy.AckBodies()
 }
 
@@ -118,11 +108,11 @@ type pullRequest struct {
 }
 
 func (f *flow) pulls() (all []pullRequest) {
-	f.t.Helper()
+	f.T.Helper()
 	for _, frame := range f.proxy.Frames() {
 		if strings.Contains(frame.Subject, ".MSG.NEXT.") {
 			var p pullRequest
-			require.NoError(f.t, json.Unmarshal([]byte(frame.Data), &p))
+			require.NoError(f.T, json.Unmarshal([]byte(frame.Data), &p))
 			all = append(all, p)
 		}
 	}
@@ -138,18 +128,9 @@ func (f *flow) count(op string) (n int) {
 	return n
 }
 
-// fetchAll returns exactly n messages.
-func fetchAll(t *testing.T, c *jetstream.Consumer, n int) []*jetstream.Msg {
-	t.Helper()
-	msgs, err := c.Fetch(t.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
-	require.NoError(t, err)
-	require.Len(t, msgs, n)
-	return msgs
-}
-
 func fetchOne(t *testing.T, c *jetstream.Consumer) *jetstream.Msg {
 	t.Helper()
-	return fetchAll(t, c, 1)[0]
+	return testkit.Fetch(t, c, 1)[0]
 }
 
 func expectNoDelivery(t *testing.T, c *jetstream.Consumer) {
@@ -177,10 +158,10 @@ func numbered(n int) (all []string) {
 // awaitState waits until the server's info on the consumer meets a condition.
 func awaitState(t *testing.T, c *jetstream.Consumer, met func(*jetstream.ConsumerInfo) bool) {
 	t.Helper()
-	require.Eventually(t, func() bool {
+	testkit.Await(t, "the consumer's state", func() bool {
 		info, err := c.Info(t.Context())
 		return err == nil && met(info)
-	}, patience, tick)
+	})
 }
 
 func awaitPulls(t *testing.T, c *jetstream.Consumer, n int) {
@@ -206,13 +187,7 @@ func meanwhile(t *testing.T, fn func() error) func() error {
 	go func() { result <- fn() }()
 	return func() error {
 		t.Helper()
-		select {
-		case err := <-result:
-			return err
-		case <-time.After(patience):
-			require.FailNow(t, "the call does not return")
-			return nil
-		}
+		return testkit.Receive(t, result)
 	}
 }
 

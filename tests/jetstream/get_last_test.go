@@ -17,7 +17,7 @@ import (
 
 func TestReadingByTimeAndTheLastOfSubjects(t *testing.T) {
 	onOneAndThreeReplicas(t, "2.11", func(t *testing.T, d *deployment) {
-		s, theirs, ctx := d.stream(jetstream.StreamConfig{AllowDirect: true}), d.natsGo(), t.Context()
+		s, theirs, ctx := d.CreateStream(jetstream.StreamConfig{AllowDirect: true}), d.natsGo(), t.Context()
 		for i, subject := range []string{"s.a", "s.b", "s.a", "s.c.x", "s.b", "s.c.y"} {
 			require.NoError(t, errOf(theirs.Publish(ctx, subject, fmt.Append(nil, i+1))))
 		}
@@ -59,11 +59,11 @@ func TestTheLastOfTooManySubjectsIsAnError(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11")
 	f, ctx := start(t, nil), t.Context()
-	s := f.stream(jetstream.StreamConfig{AllowDirect: true})
+	s := f.CreateStream(jetstream.StreamConfig{AllowDirect: true})
 	for i := range 1024 {
-		require.NoError(t, errOf(f.js.PublishAsync(ctx, fmt.Sprint("s.", i), nil, nil)))
+		require.NoError(t, errOf(f.JS.PublishAsync(ctx, fmt.Sprint("s.", i), nil, nil)))
 	}
-	require.NoError(t, f.js.WaitPublished(ctx))
+	require.NoError(t, f.JS.WaitPublished(ctx))
 	msgs, err := s.GetLastMsgs(ctx, []string{"s.*"}, nil)
 	require.NoError(t, err)
 	assert.Len(t, msgs, 1024)
@@ -75,19 +75,19 @@ func TestTheLastMessagesAreWholeThoughTheyAreReplacedBetweenRequests(t *testing.
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11")
 	f, ctx := start(t, nil), t.Context()
-	f.stream(jetstream.StreamConfig{AllowDirect: true, MaxMsgsPerSubject: 1, Storage: jetstream.MemoryStorage})
+	f.CreateStream(jetstream.StreamConfig{AllowDirect: true, MaxMsgsPerSubject: 1, Storage: jetstream.MemoryStorage})
 	const subjects = 7 // The first request brings five.
 	for i := range subjects {
 		f.storeMsg(&msg.Msg{Subject: fmt.Sprint("s.", i), Data: make([]byte, 900<<10)})
 	}
-	replaceLast := func(*trippedLink) { assert.NoError(t, errOf(f.js.Publish(ctx, "s.6", []byte("new"), nil))) }
+	replaceLast := func(*trippedLink) { assert.NoError(t, errOf(f.JS.Publish(ctx, "s.6", []byte("new"), nil))) }
 
-	s := streamThrough(t, f.server.URL(), &tripwire{marker: "up_to_seq", act: replaceLast}, nil)
+	s := streamThrough(t, f.Server.URL(), &tripwire{marker: "up_to_seq", act: replaceLast}, nil)
 	msgs, err := s.GetLastMsgs(ctx, []string{"s.*"}, nil)
 	require.NoError(t, err)
 	require.Len(t, msgs, subjects)
 	assert.Equal(t, "new", string(msgs[subjects-1].Data))
 
-	s = streamThrough(t, f.server.URL(), &tripwire{marker: "up_to_seq", act: replaceLast, times: 100}, nil)
+	s = streamThrough(t, f.Server.URL(), &tripwire{marker: "up_to_seq", act: replaceLast, times: 100}, nil)
 	assert.ErrorIs(t, errOf(s.GetLastMsgs(ctx, []string{"s.*"}, nil)), jetstream.ErrListIncomplete)
 }

@@ -17,14 +17,14 @@ import (
 
 // natsGo opens the consumer "C" with nats.go.
 func natsGo(f *flow, options ...nats.Option) (*nats.Conn, natsjs.JetStream, natsjs.Consumer) {
-	f.t.Helper()
+	f.T.Helper()
 	nc, err := nats.Connect(f.proxy.URL(), append(options, nats.Timeout(patience))...)
-	require.NoError(f.t, err)
-	f.t.Cleanup(nc.Close)
+	require.NoError(f.T, err)
+	f.T.Cleanup(nc.Close)
 	js, err := natsjs.New(nc, natsjs.WithDefaultTimeout(patience))
-	require.NoError(f.t, err)
-	c, err := js.Consumer(f.t.Context(), "S", "C")
-	require.NoError(f.t, err)
+	require.NoError(f.T, err)
+	c, err := js.Consumer(f.T.Context(), "S", "C")
+	require.NoError(f.T, err)
 	return nc, js, c
 }
 
@@ -45,7 +45,7 @@ func TestMessagesPassBothWaysWithNatsGo(t *testing.T) {
 	assert.Equal(t, header, got)
 	require.NoError(t, m.Ack())
 
-	require.NoError(t, errOf(f.js.Publish(t.Context(), "s.b", data, &jetstream.PublishOptions{Header: m.Header(), ID: "ours"})))
+	require.NoError(t, errOf(f.JS.Publish(t.Context(), "s.b", data, &jetstream.PublishOptions{Header: m.Header(), ID: "ours"})))
 	received, err := theirs.Next(natsjs.FetchMaxWait(patience))
 	require.NoError(t, err)
 	header.Set("Nats-Msg-Id", "ours")

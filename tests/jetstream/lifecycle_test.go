@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // running is what an ending can act on.
@@ -50,13 +51,13 @@ func TestLoopsEndAtAnyMoment(t *testing.T) {
 					if !inside {
 						f.fill(perRound)
 					}
-					client := connectTo(t, f.server.URL(), nil, nil)
+					client := connectTo(t, f.Server.URL(), nil, nil)
 					ctx, cancel := bounded(t)
-					run := running{client.nc, receiverOf(t, client.open(), &jetstream.PullOptions{MaxMessages: round % 3 * 20}), cancel}
+					run := running{client.Conn, receiverOf(t, client.OpenConsumer(), &jetstream.PullOptions{MaxMessages: round % 3 * 20}), cancel}
 
 					var wg sync.WaitGroup
 					if inside { // The callback must run, so nothing may be pushed to the client before this one.
-						require.NoError(t, client.nc.Flush(ctx))
+						require.NoError(t, client.Conn.Flush(ctx))
 						f.fill(perRound)
 					} else {
 						for range 2 {
@@ -77,15 +78,15 @@ func TestLoopsEndAtAnyMoment(t *testing.T) {
 					require.ErrorIs(t, err, ending.want)
 					require.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded)
 					wg.Wait()
-					_ = client.nc.Close()
+					_ = client.Conn.Close()
 				}
 
 				// What a server pushes while it handles the UNSUB reaches nobody, and waits for its lease.
 				if cfg := f.c.CachedInfo().Config; kind == "push" {
 					cfg.AckWait = time.Second
-					require.NoError(t, errOf(f.js.UpdateConsumer(t.Context(), "S", cfg)))
+					require.NoError(t, errOf(f.JS.UpdateConsumer(t.Context(), "S", cfg)))
 				}
-				r := receiverOf(t, f.open(), &jetstream.PullOptions{MaxMessages: 100})
+				r := receiverOf(t, f.OpenConsumer(), &jetstream.PullOptions{MaxMessages: 100})
 				for len(seen) < perRound*rounds {
 					m := nextMsg(t, r)
 					seen[m.Metadata().StreamSeq] = true
@@ -103,9 +104,9 @@ func TestCloseHandsBackTheBuffer(t *testing.T) {
 		f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, n)
 		r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: n})
 		f.awaitDelivered(n)
-		endings[name].end(running{nc: f.nc, r: r})
+		endings[name].end(running{nc: f.Conn, r: r})
 		assert.ErrorIs(t, errOf(r.Next(t.Context())), cmp.Or(endings[name].want, jetstream.ErrReceiverClosed))
-		assert.ElementsMatch(t, numbered(n), payloads(fetchAll(t, f.other(), n)), name)
+		assert.ElementsMatch(t, numbered(n), payloads(testkit.Fetch(t, f.other(), n)), name)
 	}
 }
 
@@ -115,7 +116,7 @@ func TestEndOfTheConnectionWakesEveryCall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
-			idle := f.open()
+			idle := f.OpenConsumer()
 			expectNoDelivery(t, idle)
 			r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 1})
 			calls := []func() error{meanwhile(t, func() error { return waysToPull["Fetch"](t.Context(), f.c) })}
@@ -124,7 +125,7 @@ func TestEndOfTheConnectionWakesEveryCall(t *testing.T) {
 			}
 			awaitPulls(t, f.c, 2)
 			ended := meanwhile(t, func() error {
-				endings[name].end(running{nc: f.nc})
+				endings[name].end(running{nc: f.Conn})
 				return nil
 			})
 			for _, call := range calls {
@@ -134,7 +135,7 @@ func TestEndOfTheConnectionWakesEveryCall(t *testing.T) {
 			require.NoError(t, ended())
 			assert.ErrorIs(t, errOf(idle.Fetch(t.Context(), 1, nil)), reprise.ErrClosed)
 			assert.ErrorIs(t, errOf(idle.Receiver(nil)), reprise.ErrClosed)
-			assert.ErrorIs(t, errOf(f.js.PublishAsync(t.Context(), "s.a", nil, nil)), reprise.ErrClosed)
+			assert.ErrorIs(t, errOf(f.JS.PublishAsync(t.Context(), "s.a", nil, nil)), reprise.ErrClosed)
 		})
 	}
 }
@@ -157,6 +158,6 @@ func TestCallbackThatPanicsLeavesNothingBuffered(t *testing.T) {
 	r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 3})
 	f.awaitDelivered(3)
 	assert.PanicsWithValue(t, "boom", func() { _ = r.Consume(t.Context(), func(*jetstream.Msg) { panic("boom") }) })
-	require.NoError(t, f.nc.Drain(t.Context()))
+	require.NoError(t, f.Conn.Drain(t.Context()))
 	assert.Equal(t, []string{"-NAK", "-NAK"}, f.proxy.AckBodies())
 }

@@ -16,10 +16,10 @@ import (
 func TestGetBatch(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
-	s := f.stream(jetstream.StreamConfig{AllowDirect: true})
+	s := f.CreateStream(jetstream.StreamConfig{AllowDirect: true})
 	f.store("s.a", "s.b", "s.a", "s.c", "s.a")
 	require.NoError(t, s.DeleteMsg(ctx, 2))
-	if !f.js.Conn().ServerInfo().AtLeast(2, 11) {
+	if !f.Conn.ServerInfo().AtLeast(2, 11) {
 		assert.ErrorIs(t, errOf(s.GetBatch(ctx, 9, &jetstream.GetBatchOptions{From: 2})), jetstream.ErrUnsupported)
 		return
 	}
@@ -53,7 +53,7 @@ func TestGetBatch(t *testing.T) {
 	cancel()
 	assert.ErrorIs(t, errOf(s.GetBatch(cancelled, 1, nil)), context.Canceled)
 
-	indirect, err := f.js.UpdateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}})
+	indirect, err := f.JS.UpdateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}})
 	require.NoError(t, err)
 	assert.ErrorIs(t, errOf(indirect.GetBatch(ctx, 1, nil)), jetstream.ErrUnsupported)
 	assert.ErrorIs(t, errOf(s.GetBatch(ctx, 1, nil)), reprise.ErrNoResponders, "this handle has not learned of it")
@@ -62,8 +62,8 @@ func TestGetBatch(t *testing.T) {
 func TestABatchWithAMessageLostOnTheWayIsAnError(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
-	s, nc := f.stream(jetstream.StreamConfig{AllowDirect: true}), f.js.Conn()
-	require.NoError(t, f.js.DeleteStream(ctx, "S"))
+	s, nc := f.CreateStream(jetstream.StreamConfig{AllowDirect: true}), f.Conn
+	require.NoError(t, f.JS.DeleteStream(ctx, "S"))
 	requests, err := nc.Subscribe("$JS.API.DIRECT.GET.S", nil)
 	require.NoError(t, err)
 

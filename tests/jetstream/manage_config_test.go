@@ -94,7 +94,7 @@ func TestRichConfigsComeBackAsSentAndSurviveAnUpdate(t *testing.T) {
 	natstest.SkipBelow(t, "2.12")
 	f, ctx := start(t, nil), t.Context()
 	since := time.Date(2024, 5, 6, 7, 8, 9, 10, time.UTC)
-	f.stream(jetstream.StreamConfig{Name: "ORIGIN"})
+	f.CreateStream(jetstream.StreamConfig{Name: "ORIGIN"})
 
 	stream := jetstream.StreamConfig{
 		Name: "S", Description: "d", Subjects: []string{"s.>"}, Metadata: map[string]string{"k": "v"},
@@ -106,13 +106,13 @@ func TestRichConfigsComeBackAsSentAndSurviveAnUpdate(t *testing.T) {
 			Name: "ORIGIN", OptStartTime: since,
 			SubjectTransforms: []jetstream.SubjectTransform{{Source: "ORIGIN", Destination: "s.origin"}},
 		}},
-		SubjectTransform: &jetstream.SubjectTransform{Source: "s.>", Destination: "s.t.>"},
+		SubjectTransform: &jetstream.SubjectTransform{Source: "s.>", Destination: "s.T.>"},
 		Republish:        &jetstream.Republish{Source: "s.>", Destination: "out.>", HeadersOnly: true},
 		AllowDirect:      true, DenyDelete: true, AllowRollup: true, AllowMsgTTL: true, AllowAtomicPublish: true,
 		SubjectDeleteMarkerTTL: time.Minute,
 	}
-	created := f.stream(stream).CachedInfo().Config
-	updated, err := f.js.UpdateStream(ctx, created)
+	created := f.CreateStream(stream).CachedInfo().Config
+	updated, err := f.JS.UpdateStream(ctx, created)
 	require.NoError(t, err)
 	for _, got := range []jetstream.StreamConfig{created, updated.CachedInfo().Config} {
 		dropServerMetadata(got.Metadata)
@@ -128,8 +128,8 @@ func TestRichConfigsComeBackAsSentAndSurviveAnUpdate(t *testing.T) {
 		PriorityGroups: []string{"g"}, PriorityPolicy: jetstream.PriorityPinnedClient, PinnedTTL: time.Minute,
 		InactiveThreshold: time.Minute, PauseUntil: since, Replicas: 1, MemoryStorage: true,
 	}
-	made := f.consumer(consumer).CachedInfo().Config
-	changed, err := f.js.UpdateConsumer(ctx, "S", made)
+	made := f.CreateConsumer(consumer).CachedInfo().Config
+	changed, err := f.JS.UpdateConsumer(ctx, "S", made)
 	require.NoError(t, err)
 	for _, got := range []jetstream.ConsumerConfig{made, changed.CachedInfo().Config} {
 		dropServerMetadata(got.Metadata)

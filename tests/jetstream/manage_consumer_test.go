@@ -21,47 +21,47 @@ func TestConsumerLifecycle(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
 	cfg := jetstream.ConsumerConfig{Durable: "C", FilterSubject: "s.>"}
-	assert.ErrorIs(t, errOf(f.js.CreateConsumer(ctx, "S", cfg)), jetstream.ErrStreamNotFound)
-	assert.ErrorIs(t, errOf(f.js.CreateOrUpdateConsumer(ctx, "S", cfg)), jetstream.ErrStreamNotFound)
-	f.stream(jetstream.StreamConfig{})
-	assert.ErrorIs(t, errOf(f.js.Consumer(ctx, "S", "C")), jetstream.ErrConsumerNotFound)
-	assert.ErrorIs(t, errOf(f.js.UpdateConsumer(ctx, "S", cfg)), jetstream.ErrConsumerNotFound)
+	assert.ErrorIs(t, errOf(f.JS.CreateConsumer(ctx, "S", cfg)), jetstream.ErrStreamNotFound)
+	assert.ErrorIs(t, errOf(f.JS.CreateOrUpdateConsumer(ctx, "S", cfg)), jetstream.ErrStreamNotFound)
+	f.CreateStream(jetstream.StreamConfig{})
+	assert.ErrorIs(t, errOf(f.JS.Consumer(ctx, "S", "C")), jetstream.ErrConsumerNotFound)
+	assert.ErrorIs(t, errOf(f.JS.UpdateConsumer(ctx, "S", cfg)), jetstream.ErrConsumerNotFound)
 
-	c := f.consumer(cfg)
+	c := f.CreateConsumer(cfg)
 	assert.Equal(t, "C", c.Name())
 	assert.Equal(t, "S", c.Stream())
-	assert.Same(t, f.js, c.Client())
+	assert.Same(t, f.JS, c.Client())
 	got := c.CachedInfo().Config
 	assert.Equal(t, jetstream.AckExplicit, got.AckPolicy)
 	assert.Equal(t, jetstream.DeliverAll, got.DeliverPolicy)
 	assert.Equal(t, cfg.Lease(1), got.AckWait)
-	f.consumer(cfg) // The same config again is no conflict.
+	f.CreateConsumer(cfg) // The same config again is no conflict.
 
 	cfg.AckWait = time.Minute
-	assert.ErrorIs(t, errOf(f.js.CreateConsumer(ctx, "S", cfg)), jetstream.ErrConsumerExists)
-	require.NoError(t, errOf(f.js.UpdateConsumer(ctx, "S", cfg)))
+	assert.ErrorIs(t, errOf(f.JS.CreateConsumer(ctx, "S", cfg)), jetstream.ErrConsumerExists)
+	require.NoError(t, errOf(f.JS.UpdateConsumer(ctx, "S", cfg)))
 	assert.Equal(t, 30*time.Second, c.CachedInfo().Config.AckWait)
 	require.NoError(t, errOf(c.Info(ctx)))
 	assert.Equal(t, time.Minute, c.CachedInfo().Config.AckWait)
 
 	cfg.AckPolicy = jetstream.AckAll
-	assert.ErrorContains(t, errOf(f.js.UpdateConsumer(ctx, "S", cfg)), "ack policy can not be updated")
+	assert.ErrorContains(t, errOf(f.JS.UpdateConsumer(ctx, "S", cfg)), "ack policy can not be updated")
 
-	require.NoError(t, f.js.DeleteConsumer(ctx, "S", "C"))
-	assert.ErrorIs(t, f.js.DeleteConsumer(ctx, "S", "C"), jetstream.ErrConsumerNotFound)
+	require.NoError(t, f.JS.DeleteConsumer(ctx, "S", "C"))
+	assert.ErrorIs(t, f.JS.DeleteConsumer(ctx, "S", "C"), jetstream.ErrConsumerNotFound)
 	assert.ErrorIs(t, errOf(c.Info(ctx)), jetstream.ErrConsumerNotFound)
 }
 
 func TestOnlyDurableConsumersLast(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
-	assert.Zero(t, f.consumer(jetstream.ConsumerConfig{Durable: "D"}).CachedInfo().Config.InactiveThreshold)
-	assert.Equal(t, 5*time.Second, f.consumer(jetstream.ConsumerConfig{Name: "N"}).CachedInfo().Config.InactiveThreshold)
+	f.CreateStream(jetstream.StreamConfig{})
+	assert.Zero(t, f.CreateConsumer(jetstream.ConsumerConfig{Durable: "D"}).CachedInfo().Config.InactiveThreshold)
+	assert.Equal(t, 5*time.Second, f.CreateConsumer(jetstream.ConsumerConfig{Name: "N"}).CachedInfo().Config.InactiveThreshold)
 
-	first, err := f.js.CreateConsumer(t.Context(), "S", jetstream.ConsumerConfig{})
+	first, err := f.JS.CreateConsumer(t.Context(), "S", jetstream.ConsumerConfig{})
 	require.NoError(t, err)
-	second, err := f.js.CreateOrUpdateConsumer(t.Context(), "S", jetstream.ConsumerConfig{})
+	second, err := f.JS.CreateOrUpdateConsumer(t.Context(), "S", jetstream.ConsumerConfig{})
 	require.NoError(t, err)
 	assert.NotEqual(t, first.Name(), second.Name())
 	assert.Equal(t, 5*time.Second, first.CachedInfo().Config.InactiveThreshold)
@@ -73,7 +73,7 @@ func TestPauseAndResume(t *testing.T) {
 	b, ctx := start(t, nil).counted(jetstream.StreamConfig{}, jetstream.ConsumerConfig{}), t.Context()
 	until := time.Now().Add(time.Hour)
 	require.NoError(t, b.c.Pause(ctx, until))
-	require.NoError(t, errOf(b.js.UpdateConsumer(ctx, "S", jetstream.ConsumerConfig{Durable: "C", Description: "still paused"})))
+	require.NoError(t, errOf(b.JS.UpdateConsumer(ctx, "S", jetstream.ConsumerConfig{Durable: "C", Description: "still paused"})))
 	b.store("s.a")
 
 	info, err := b.c.Info(ctx)
@@ -111,18 +111,18 @@ func TestUnpinFreesTheGroup(t *testing.T) {
 }
 
 // pullByHand sends one pull to a consumer of the stream "S", and returns the first answer.
-func (f *fixture) pullByHand(consumer, request string) *msg.Msg {
-	f.t.Helper()
-	ctx, cancel := context.WithTimeout(f.t.Context(), patience)
+func (f *streamEnv) pullByHand(consumer, request string) *msg.Msg {
+	f.T.Helper()
+	ctx, cancel := context.WithTimeout(f.T.Context(), patience)
 	defer cancel()
-	inbox, err := f.nc.Subscribe(f.nc.NewInbox(), nil)
-	require.NoError(f.t, err)
+	inbox, err := f.Conn.Subscribe(f.Conn.NewInbox(), nil)
+	require.NoError(f.T, err)
 	defer inbox.Unsubscribe()
-	require.NoError(f.t, f.nc.PublishMsg(ctx, &msg.Msg{
+	require.NoError(f.T, f.Conn.PublishMsg(ctx, &msg.Msg{
 		Subject: "$JS.API.CONSUMER.MSG.NEXT.S." + consumer, Reply: inbox.Subject(), Data: []byte(request),
 	}))
 	m, err := inbox.Next(ctx)
-	require.NoError(f.t, err)
+	require.NoError(f.T, err)
 	return m
 }
 
@@ -147,28 +147,28 @@ func TestWhatNatsZigCreatedCanBeOpenedPulledAndUpdated(t *testing.T) {
 		require.NoError(t, json.Unmarshal(f.rawRequest(&msg.Msg{Subject: v.Subject, Data: []byte(payload)}), &made))
 
 		if made.Stream == "" {
-			s, err := f.js.Stream(ctx, made.Config.Name)
+			s, err := f.JS.Stream(ctx, made.Config.Name)
 			require.NoError(t, err, v.ID)
 			cfg := s.CachedInfo().Config
 			cfg.Description = "updated"
-			s, err = f.js.UpdateStream(ctx, cfg)
+			s, err = f.JS.UpdateStream(ctx, cfg)
 			require.NoError(t, err, v.ID)
 			assert.Equal(t, cfg, s.CachedInfo().Config, v.ID)
 			continue
 		}
 
-		c, err := f.js.Consumer(ctx, made.Stream, made.Name)
+		c, err := f.JS.Consumer(ctx, made.Stream, made.Name)
 		require.NoError(t, err, v.ID)
 		cfg := c.CachedInfo().Config
 		cfg.Description = "updated"
-		updated, err := f.js.UpdateConsumer(ctx, made.Stream, cfg)
+		updated, err := f.JS.UpdateConsumer(ctx, made.Stream, cfg)
 		require.NoError(t, err, v.ID)
 		got := updated.CachedInfo().Config
 		got.Name, cfg.Name = "", "" // Older servers fill it in only now.
 		assert.Equal(t, cfg, got, v.ID)
 		if cfg.DeliverSubject == "" {
 			f.store("s.a")
-			assert.Equal(t, []string{"1"}, counted{fixture: f, c: c}.finish(1), v.ID)
+			assert.Equal(t, []string{"1"}, counted{streamEnv: f, c: c}.finish(1), v.ID)
 		}
 	}
 }

@@ -20,7 +20,7 @@ func TestGetMessages(t *testing.T) {
 		t.Run(fmt.Sprint("direct ", direct), func(t *testing.T) {
 			t.Parallel()
 			f, ctx, began := start(t, nil), t.Context(), time.Now()
-			s := f.stream(jetstream.StreamConfig{AllowDirect: direct})
+			s := f.CreateStream(jetstream.StreamConfig{AllowDirect: direct})
 			f.store("s.a", "s.b", "s.a", "s.c")
 
 			found := func(m *jetstream.StoredMsg, err error) string {
@@ -57,7 +57,7 @@ func TestGetMessages(t *testing.T) {
 			assert.ErrorIs(t, errOf(s.GetLastMsg(ctx, "s.none", nil)), jetstream.ErrMsgNotFound)
 			assert.ErrorIs(t, errOf(s.GetNextMsg(ctx, "s.a", 4, nil)), jetstream.ErrMsgNotFound)
 
-			require.NoError(t, f.js.DeleteStream(ctx, "S"))
+			require.NoError(t, f.JS.DeleteStream(ctx, "S"))
 			assert.ErrorIs(t, errOf(s.GetMsg(ctx, 1, nil)), jetstream.ErrStreamNotFound)
 		})
 	}
@@ -67,7 +67,7 @@ func TestMessageRequestsOnTheWire(t *testing.T) {
 	t.Parallel()
 	proxy := testkit.NewProxy(t, natstest.Start(t, nil).Addr())
 	f, ctx := connectTo(t, proxy.URL(), nil, nil), t.Context()
-	s := f.stream(jetstream.StreamConfig{AllowDirect: true})
+	s := f.CreateStream(jetstream.StreamConfig{AllowDirect: true})
 	f.storeN("s.a", 3)
 
 	sentBy := func(err error) string {
@@ -84,7 +84,7 @@ func TestMessageRequestsOnTheWire(t *testing.T) {
 	assert.Equal(t, `$JS.API.STREAM.MSG.DELETE.S {"seq":2}`, sentBy(s.EraseMsg(ctx, 2)))
 
 	// The handle still takes the stream to allow direct gets.
-	_, err := f.js.UpdateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}})
+	_, err := f.JS.UpdateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}})
 	require.NoError(t, err)
 	assert.Equal(t, `$JS.API.STREAM.MSG.GET.S {"seq":3}`, sentBy(errOf(s.GetMsg(ctx, 3, nil))))
 }

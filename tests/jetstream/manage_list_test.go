@@ -21,21 +21,21 @@ func TestStreamsBeyondOnePage(t *testing.T) {
 	var want []string
 	for i := range infosPerPage + 1 {
 		want = append(want, fmt.Sprintf("S%03d", i))
-		f.stream(jetstream.StreamConfig{Name: want[i], Subjects: []string{"s." + want[i]}, Storage: jetstream.MemoryStorage})
+		f.CreateStream(jetstream.StreamConfig{Name: want[i], Subjects: []string{"s." + want[i]}, Storage: jetstream.MemoryStorage})
 	}
-	f.stream(jetstream.StreamConfig{Name: "Z", Mirror: &jetstream.StreamSource{Name: "S000"}})
+	f.CreateStream(jetstream.StreamConfig{Name: "Z", Mirror: &jetstream.StreamSource{Name: "S000"}})
 	want = append(want, "Z")
 
-	names, err := collect(f.js.StreamNames(ctx, nil))
+	names, err := collect(f.JS.StreamNames(ctx, nil))
 	require.NoError(t, err)
 	assert.Equal(t, want, names)
 
 	names = nil
-	for info, err := range f.js.Streams(ctx, nil) {
+	for info, err := range f.JS.Streams(ctx, nil) {
 		require.NoError(t, err)
 		if names = append(names, info.Config.Name); len(names) == 1 {
 			// This pushes the last entry of the first page on to the second too.
-			f.stream(jetstream.StreamConfig{Name: "A", Storage: jetstream.MemoryStorage})
+			f.CreateStream(jetstream.StreamConfig{Name: "A", Storage: jetstream.MemoryStorage})
 		}
 		if info.Config.Name == "Z" {
 			assert.Equal(t, "S000", info.Mirror.Name)
@@ -43,7 +43,7 @@ func TestStreamsBeyondOnePage(t *testing.T) {
 	}
 	assert.Equal(t, want, names)
 
-	infos, err := collect(f.js.Streams(ctx, &jetstream.ListOptions{Subject: "s.S007"}))
+	infos, err := collect(f.JS.Streams(ctx, &jetstream.ListOptions{Subject: "s.S007"}))
 	require.NoError(t, err)
 	require.Len(t, infos, 1)
 	assert.Equal(t, "S007", infos[0].Config.Name)
@@ -52,19 +52,19 @@ func TestStreamsBeyondOnePage(t *testing.T) {
 func TestConsumersBeyondOnePage(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
-	assert.ErrorIs(t, errOf(collect(f.js.Consumers(ctx, "S"))), jetstream.ErrStreamNotFound)
-	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	assert.ErrorIs(t, errOf(collect(f.JS.Consumers(ctx, "S"))), jetstream.ErrStreamNotFound)
+	f.CreateStream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
 	var want []string
 	for i := range infosPerPage + 1 {
-		want = append(want, f.consumer(jetstream.ConsumerConfig{Durable: fmt.Sprintf("C%03d", i)}).Name())
+		want = append(want, f.CreateConsumer(jetstream.ConsumerConfig{Durable: fmt.Sprintf("C%03d", i)}).Name())
 	}
 
-	names, err := collect(f.js.ConsumerNames(ctx, "S"))
+	names, err := collect(f.JS.ConsumerNames(ctx, "S"))
 	require.NoError(t, err)
 	assert.Equal(t, want, names)
 
 	names = nil
-	for info, err := range f.js.Consumers(ctx, "S") {
+	for info, err := range f.JS.Consumers(ctx, "S") {
 		require.NoError(t, err)
 		names = append(names, info.Name)
 	}
@@ -74,30 +74,30 @@ func TestConsumersBeyondOnePage(t *testing.T) {
 func TestStreamNameBySubject(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
-	f.stream(jetstream.StreamConfig{Name: "A", Subjects: []string{"x.a.>"}})
-	f.stream(jetstream.StreamConfig{Name: "B", Subjects: []string{"x.b"}})
+	f.CreateStream(jetstream.StreamConfig{Name: "A", Subjects: []string{"x.a.>"}})
+	f.CreateStream(jetstream.StreamConfig{Name: "B", Subjects: []string{"x.b"}})
 
-	name, err := f.js.StreamNameBySubject(ctx, "x.a.1")
+	name, err := f.JS.StreamNameBySubject(ctx, "x.a.1")
 	require.NoError(t, err)
 	assert.Equal(t, "A", name)
-	assert.ErrorIs(t, errOf(f.js.StreamNameBySubject(ctx, "x.c")), jetstream.ErrStreamNotFound)
-	assert.ErrorIs(t, errOf(f.js.StreamNameBySubject(ctx, "x.>")), jetstream.ErrSeveralStreams)
+	assert.ErrorIs(t, errOf(f.JS.StreamNameBySubject(ctx, "x.c")), jetstream.ErrStreamNotFound)
+	assert.ErrorIs(t, errOf(f.JS.StreamNameBySubject(ctx, "x.>")), jetstream.ErrSeveralStreams)
 }
 
 func TestListNamesTheStreamsOfAStoppedServer(t *testing.T) {
 	t.Parallel()
 	cluster, ctx := natstest.StartCluster(t, nil), t.Context()
 	servers := cluster.Servers()
-	host := connectTo(t, cluster.URL(), nil, nil).stream(jetstream.StreamConfig{}).CachedInfo().Cluster.Leader
+	host := connectTo(t, cluster.URL(), nil, nil).CreateStream(jetstream.StreamConfig{}).CachedInfo().Cluster.Leader
 	i := slices.IndexFunc(servers, func(s *natstest.Server) bool { return s.Name() == host })
 	servers[i].Stop()
 	require.NoError(t, cluster.WaitReady(ctx))
 
 	f := connectTo(t, servers[(i+1)%len(servers)].URL(), nil, nil)
-	_, err := collect(f.js.Streams(ctx, nil))
+	_, err := collect(f.JS.Streams(ctx, nil))
 	require.ErrorIs(t, err, jetstream.ErrListIncomplete)
 	assert.ErrorContains(t, err, `"S"`)
-	names, err := collect(f.js.StreamNames(ctx, nil))
+	names, err := collect(f.JS.StreamNames(ctx, nil))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"S"}, names)
 }

@@ -20,30 +20,30 @@ func TestStreamLifecycle(t *testing.T) {
 	f, ctx := start(t, nil), t.Context()
 	cfg := jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}, Description: `"<é>"`}
 
-	_, err := f.js.Stream(ctx, "S")
+	_, err := f.JS.Stream(ctx, "S")
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
-	_, err = f.js.UpdateStream(ctx, cfg)
+	_, err = f.JS.UpdateStream(ctx, cfg)
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 
-	got := f.stream(cfg).CachedInfo().Config
+	got := f.CreateStream(cfg).CachedInfo().Config
 	assert.Equal(t, cfg.Description, got.Description)
 	assert.Equal(t, jetstream.LimitsPolicy, got.Retention)
 	assert.Equal(t, jetstream.FileStorage, got.Storage)
 	assert.Equal(t, jetstream.DiscardOld, got.Discard)
 	assert.EqualValues(t, -1, got.MaxMsgs)
 	assert.Equal(t, 1, got.Replicas)
-	f.stream(cfg) // The same config again is no conflict.
+	f.CreateStream(cfg) // The same config again is no conflict.
 
 	cfg.MaxMsgs, cfg.Description = 2, ""
-	_, err = f.js.CreateStream(ctx, cfg)
+	_, err = f.JS.CreateStream(ctx, cfg)
 	require.ErrorIs(t, err, jetstream.ErrStreamExists)
 	var refusal *jetstream.APIError
 	require.ErrorAs(t, err, &refusal)
 	assert.Equal(t, 10058, refusal.ErrCode)
-	_, err = f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "T", Subjects: []string{"s.a"}})
+	_, err = f.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "T", Subjects: []string{"s.a"}})
 	require.ErrorIs(t, err, jetstream.ErrSubjectsOverlap)
 
-	s, err := f.js.UpdateStream(ctx, cfg)
+	s, err := f.JS.UpdateStream(ctx, cfg)
 	require.NoError(t, err)
 	assert.Empty(t, s.CachedInfo().Config.Description)
 	f.storeN("s.a", 3)
@@ -55,13 +55,13 @@ func TestStreamLifecycle(t *testing.T) {
 
 	cfg = info.Config
 	cfg.Sealed = true
-	_, err = f.js.UpdateStream(ctx, cfg)
+	_, err = f.JS.UpdateStream(ctx, cfg)
 	require.NoError(t, err)
 	_, err = s.Purge(ctx, nil)
 	require.ErrorIs(t, err, jetstream.ErrStreamSealed)
 
-	require.NoError(t, f.js.DeleteStream(ctx, "S"))
-	require.ErrorIs(t, f.js.DeleteStream(ctx, "S"), jetstream.ErrStreamNotFound)
+	require.NoError(t, f.JS.DeleteStream(ctx, "S"))
+	require.ErrorIs(t, f.JS.DeleteStream(ctx, "S"), jetstream.ErrStreamNotFound)
 	_, err = s.Info(ctx, nil)
 	require.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 }
@@ -75,15 +75,15 @@ func TestCreateOrUpdateFromManyProgramsAtOnce(t *testing.T) {
 		wg.Go(func() {
 			description := fmt.Sprint("version ", i)
 			// The server's file store has a data race between a stream's update and a new consumer.
-			_, err := f.js.CreateOrUpdateStream(t.Context(), jetstream.StreamConfig{Name: "S", Description: description, Storage: jetstream.MemoryStorage})
+			_, err := f.JS.CreateOrUpdateStream(t.Context(), jetstream.StreamConfig{Name: "S", Description: description, Storage: jetstream.MemoryStorage})
 			assert.NoError(t, err)
-			_, err = f.js.CreateOrUpdateConsumer(t.Context(), "S", jetstream.ConsumerConfig{Durable: "C", Description: description})
+			_, err = f.JS.CreateOrUpdateConsumer(t.Context(), "S", jetstream.ConsumerConfig{Durable: "C", Description: description})
 			assert.NoError(t, err)
 		})
 	}
 	wg.Wait()
 
-	account, err := f.js.AccountInfo(t.Context())
+	account, err := f.JS.AccountInfo(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, 1, account.Streams)
 	assert.Equal(t, 1, account.Consumers)
@@ -92,7 +92,7 @@ func TestCreateOrUpdateFromManyProgramsAtOnce(t *testing.T) {
 func TestStreamInfoDetails(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{})
+	s := f.CreateStream(jetstream.StreamConfig{})
 	f.store("s.a.x", "s.a.y", "s.a.x", "s.a.x", "s.b")
 	require.NoError(t, s.DeleteMsg(t.Context(), 3))
 
@@ -120,7 +120,7 @@ func TestPurge(t *testing.T) {
 				{&jetstream.PurgeOptions{Subject: "s.*", Before: 1}, []uint64{1, 2, 3, 4, 5}},
 			} {
 				f := start(t, nil)
-				s := f.stream(jetstream.StreamConfig{Storage: storage})
+				s := f.CreateStream(jetstream.StreamConfig{Storage: storage})
 				f.store("s.a", "s.b", "s.a", "s.b", "s.a")
 				purged, err := s.Purge(t.Context(), row.options)
 				require.NoError(t, err)
@@ -147,7 +147,7 @@ func TestDeleteAndEraseMessages(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
 	for _, storage := range []jetstream.StorageType{jetstream.MemoryStorage, jetstream.FileStorage} {
-		s := f.stream(jetstream.StreamConfig{Storage: storage})
+		s := f.CreateStream(jetstream.StreamConfig{Storage: storage})
 		f.storeN("s.a", 4)
 		require.NoError(t, s.DeleteMsg(ctx, 2))
 		require.NoError(t, s.EraseMsg(ctx, 3))
@@ -156,10 +156,10 @@ func TestDeleteAndEraseMessages(t *testing.T) {
 			assert.ErrorIs(t, s.DeleteMsg(ctx, seq), jetstream.ErrMsgNotFound, "%v, sequence %d", storage, seq)
 			assert.ErrorIs(t, s.EraseMsg(ctx, seq), jetstream.ErrMsgNotFound, "%v, sequence %d", storage, seq)
 		}
-		require.NoError(t, f.js.DeleteStream(ctx, "S"))
+		require.NoError(t, f.JS.DeleteStream(ctx, "S"))
 	}
 
-	s := f.stream(jetstream.StreamConfig{DenyDelete: true})
+	s := f.CreateStream(jetstream.StreamConfig{DenyDelete: true})
 	f.store("s.a")
 	err := s.DeleteMsg(ctx, 1)
 	require.ErrorContains(t, err, "not permitted")
@@ -169,33 +169,33 @@ func TestDeleteAndEraseMessages(t *testing.T) {
 func TestBadManagementInputSendsNothing(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
-	s, c := f.stream(jetstream.StreamConfig{}), f.consumer(jetstream.ConsumerConfig{})
-	before, err := f.js.AccountInfo(ctx)
+	s, c := f.CreateStream(jetstream.StreamConfig{}), f.CreateConsumer(jetstream.ConsumerConfig{})
+	before, err := f.JS.AccountInfo(ctx)
 	require.NoError(t, err)
 
 	for _, name := range []string{"", "a.b", "a b", "*", ">", "a/b", "a\r\nPING"} {
 		for i, err := range []error{
-			errOf(f.js.CreateStream(ctx, jetstream.StreamConfig{Name: name})),
-			errOf(f.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{Name: name})),
-			errOf(f.js.Stream(ctx, name)),
-			f.js.DeleteStream(ctx, name),
-			errOf(f.js.CreateConsumer(ctx, name, jetstream.ConsumerConfig{})),
-			errOf(f.js.UpdateConsumer(ctx, "S", jetstream.ConsumerConfig{Durable: name})),
-			errOf(f.js.Consumer(ctx, "S", name)),
-			f.js.DeleteConsumer(ctx, name, "C"),
-			errOf(collect(f.js.Consumers(ctx, name))),
-			errOf(collect(f.js.ConsumerNames(ctx, name))),
+			errOf(f.JS.CreateStream(ctx, jetstream.StreamConfig{Name: name})),
+			errOf(f.JS.CreateOrUpdateStream(ctx, jetstream.StreamConfig{Name: name})),
+			errOf(f.JS.Stream(ctx, name)),
+			f.JS.DeleteStream(ctx, name),
+			errOf(f.JS.CreateConsumer(ctx, name, jetstream.ConsumerConfig{})),
+			errOf(f.JS.UpdateConsumer(ctx, "S", jetstream.ConsumerConfig{Durable: name})),
+			errOf(f.JS.Consumer(ctx, "S", name)),
+			f.JS.DeleteConsumer(ctx, name, "C"),
+			errOf(collect(f.JS.Consumers(ctx, name))),
+			errOf(collect(f.JS.ConsumerNames(ctx, name))),
 		} {
 			assert.ErrorIs(t, err, reprise.ErrInvalidName, "call %d with %q", i, name)
 		}
 	}
 	for _, filter := range []string{"a..b", "a b", ">.a", "s.\xff"} {
 		for i, err := range []error{
-			errOf(f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "T", Subjects: []string{filter}})),
-			errOf(f.js.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{FilterSubject: filter})),
-			errOf(f.js.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{FilterSubjects: []string{"s.a", filter}})),
-			errOf(f.js.StreamNameBySubject(ctx, filter)),
-			errOf(collect(f.js.Streams(ctx, &jetstream.ListOptions{Subject: filter}))),
+			errOf(f.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "T", Subjects: []string{filter}})),
+			errOf(f.JS.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{FilterSubject: filter})),
+			errOf(f.JS.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{FilterSubjects: []string{"s.a", filter}})),
+			errOf(f.JS.StreamNameBySubject(ctx, filter)),
+			errOf(collect(f.JS.Streams(ctx, &jetstream.ListOptions{Subject: filter}))),
 			errOf(s.Info(ctx, &jetstream.StreamInfoOptions{Subjects: filter})),
 			errOf(s.Purge(ctx, &jetstream.PurgeOptions{Subject: filter})),
 			errOf(s.GetLastMsg(ctx, filter, nil)),
@@ -206,16 +206,16 @@ func TestBadManagementInputSendsNothing(t *testing.T) {
 	}
 	for i, err := range []error{
 		errOf(s.Purge(ctx, &jetstream.PurgeOptions{Before: 2, Keep: 1})),
-		errOf(f.js.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{Name: "A", Durable: "B"})),
-		errOf(f.js.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{FilterSubject: "s.a", FilterSubjects: []string{"s.b"}})),
+		errOf(f.JS.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{Name: "A", Durable: "B"})),
+		errOf(f.JS.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{FilterSubject: "s.a", FilterSubjects: []string{"s.b"}})),
 		c.Pause(ctx, time.Time{}),
-		errOf(jetstream.New(f.nc, &jetstream.Config{Domain: "a", APIPrefix: "b"})),
-		errOf(jetstream.New(f.nc, &jetstream.Config{Timeout: -1})),
+		errOf(jetstream.New(f.Conn, &jetstream.Config{Domain: "a", APIPrefix: "b"})),
+		errOf(jetstream.New(f.Conn, &jetstream.Config{Timeout: -1})),
 	} {
 		assert.ErrorIs(t, err, jetstream.ErrInvalidConfig, "call %d", i)
 	}
 
-	after, err := f.js.AccountInfo(ctx)
+	after, err := f.JS.AccountInfo(ctx)
 	require.NoError(t, err)
 	assert.LessOrEqual(t, after.API.Total, before.API.Total+2, "only the account's info was asked for")
 }
@@ -229,30 +229,30 @@ func TestAccountInfo(t *testing.T) {
 		B { users = [{user: b, password: b}] }
 	}`})
 	f, ctx := connectTo(t, "a:a@"+server.Addr(), nil, nil), t.Context()
-	_, err := f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "T", Storage: jetstream.MemoryStorage, MaxBytes: 2 << 20})
+	_, err := f.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "T", Storage: jetstream.MemoryStorage, MaxBytes: 2 << 20})
 	assert.ErrorIs(t, err, jetstream.ErrInsufficientResources)
-	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
-	f.consumer(jetstream.ConsumerConfig{})
+	f.CreateStream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	f.CreateConsumer(jetstream.ConsumerConfig{})
 	f.store("s.a")
 
-	account, err := f.js.AccountInfo(ctx)
+	account, err := f.JS.AccountInfo(ctx)
 	require.NoError(t, err)
 	assert.Equal(t, 1, account.Streams)
 	assert.Equal(t, 1, account.Consumers)
 	assert.Positive(t, account.Memory)
 	assert.Zero(t, account.Storage)
 	assert.EqualValues(t, 1<<20, account.Limits.MaxMemory)
-	assert.ErrorIs(t, errOf(f.js.CreateStream(ctx, jetstream.StreamConfig{Name: "T"})), jetstream.ErrMaxStreams)
-	assert.ErrorIs(t, errOf(f.js.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{})), jetstream.ErrMaxConsumers)
+	assert.ErrorIs(t, errOf(f.JS.CreateStream(ctx, jetstream.StreamConfig{Name: "T"})), jetstream.ErrMaxStreams)
+	assert.ErrorIs(t, errOf(f.JS.CreateConsumer(ctx, "S", jetstream.ConsumerConfig{})), jetstream.ErrMaxConsumers)
 
 	without := connectTo(t, "b:b@"+server.Addr(), nil, nil)
-	assert.ErrorIs(t, errOf(without.js.AccountInfo(ctx)), jetstream.ErrNotEnabled)
+	assert.ErrorIs(t, errOf(without.JS.AccountInfo(ctx)), jetstream.ErrNotEnabled)
 }
 
 func TestServerWithoutJetStream(t *testing.T) {
 	t.Parallel()
 	f := start(t, &natstest.Config{NoJetStream: true})
-	_, err := f.js.Stream(t.Context(), "S")
+	_, err := f.JS.Stream(t.Context(), "S")
 	assert.ErrorIs(t, err, jetstream.ErrNotEnabled)
 	assert.ErrorIs(t, err, reprise.ErrNoResponders)
 	assert.ErrorContains(t, err, "cannot be reached at $JS.API")
@@ -261,9 +261,9 @@ func TestServerWithoutJetStream(t *testing.T) {
 func TestTimeoutBoundsOnlyCallsWithoutDeadline(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	_, err := f.nc.Subscribe("silent.>", nil)
+	_, err := f.Conn.Subscribe("silent.>", nil)
 	require.NoError(t, err)
-	js, err := jetstream.New(f.nc, &jetstream.Config{APIPrefix: "silent", Timeout: 10 * time.Millisecond})
+	js, err := jetstream.New(f.Conn, &jetstream.Config{APIPrefix: "silent", Timeout: 10 * time.Millisecond})
 	require.NoError(t, err)
 
 	_, err = js.Stream(t.Context(), "S")

@@ -27,11 +27,11 @@ type scriptedAPI struct {
 func scriptAPI(t *testing.T, answer func(endpoint, body string) string) *scriptedAPI {
 	t.Helper()
 	f := start(t, nil)
-	js, err := jetstream.New(f.nc, &jetstream.Config{APIPrefix: "scripted", Timeout: patience})
+	js, err := jetstream.New(f.Conn, &jetstream.Config{APIPrefix: "scripted", Timeout: patience})
 	require.NoError(t, err)
 	api := &scriptedAPI{js: js, requests: map[string]string{}}
 
-	sub, err := f.nc.Subscribe("scripted.>", nil)
+	sub, err := f.Conn.Subscribe("scripted.>", nil)
 	require.NoError(t, err)
 	var wg sync.WaitGroup
 	t.Cleanup(wg.Wait)
@@ -41,7 +41,7 @@ func scriptAPI(t *testing.T, answer func(endpoint, body string) string) *scripte
 			api.mu.Lock()
 			api.requests[endpoint] = string(m.Data)
 			api.mu.Unlock()
-			assert.NoError(t, f.nc.Respond(context.Background(), m, []byte(answer(endpoint, string(m.Data)))))
+			assert.NoError(t, f.Conn.Respond(context.Background(), m, []byte(answer(endpoint, string(m.Data)))))
 		}))
 	})
 	return api
@@ -161,14 +161,14 @@ func TestFeaturesThatAnOlderServerLacks(t *testing.T) {
 func TestNewFeatureIsNeverDroppedSilently(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	s, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", AllowBatchPublish: true})
-	if f.nc.ServerInfo().AtLeast(2, 14) {
+	s, err := f.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", AllowBatchPublish: true})
+	if f.Conn.ServerInfo().AtLeast(2, 14) {
 		require.NoError(t, err)
 		assert.True(t, s.CachedInfo().Config.AllowBatchPublish)
 		return
 	}
 	assert.ErrorIs(t, err, jetstream.ErrUnsupported)
-	assert.ErrorIs(t, errOf(f.js.Stream(t.Context(), "S")), jetstream.ErrStreamNotFound)
+	assert.ErrorIs(t, errOf(f.JS.Stream(t.Context(), "S")), jetstream.ErrStreamNotFound)
 }
 
 // A real page holds 100,000 subjects, which take too long to publish here.

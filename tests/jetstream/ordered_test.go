@@ -19,37 +19,37 @@ import (
 // orderedReader reads the stream "S" in order.
 type orderedReader struct {
 	*jetstream.OrderedConsumer
-	f *fixture
+	f *streamEnv
 }
 
-func (f *fixture) ordered(cfg jetstream.OrderedOptions) orderedReader {
-	f.t.Helper()
-	o, err := f.js.OrderedConsumer(f.t.Context(), "S", &cfg)
-	require.NoError(f.t, err)
-	f.t.Cleanup(o.Close)
+func (f *streamEnv) ordered(cfg jetstream.OrderedOptions) orderedReader {
+	f.T.Helper()
+	o, err := f.JS.OrderedConsumer(f.T.Context(), "S", &cfg)
+	require.NoError(f.T, err)
+	f.T.Cleanup(o.Close)
 	return orderedReader{o, f}
 }
 
 // expect reads one message for each stream sequence.
 func (r orderedReader) expect(want ...uint64) {
-	r.f.t.Helper()
-	ctx, cancel := context.WithTimeout(r.f.t.Context(), patience)
+	r.f.T.Helper()
+	ctx, cancel := context.WithTimeout(r.f.T.Context(), patience)
 	defer cancel()
 	for i := range want {
 		m, err := r.Next(ctx)
-		require.NoError(r.f.t, err, "after %v", want[:i])
-		require.Equal(r.f.t, want[i], m.Metadata().StreamSeq, "after %v", want[:i])
+		require.NoError(r.f.T, err, "after %v", want[:i])
+		require.Equal(r.f.T, want[i], m.Metadata().StreamSeq, "after %v", want[:i])
 	}
 }
 
 // initial reads the initial messages that are left, and returns their stream sequences.
 func (r orderedReader) initial() (all []uint64) {
-	r.f.t.Helper()
-	ctx, cancel := context.WithTimeout(r.f.t.Context(), patience)
+	r.f.T.Helper()
+	ctx, cancel := context.WithTimeout(r.f.T.Context(), patience)
 	defer cancel()
 	for {
 		m, err := r.NextInitial(ctx)
-		require.NoError(r.f.t, err, "after %v", all)
+		require.NoError(r.f.T, err, "after %v", all)
 		if m == nil {
 			return all
 		}
@@ -57,24 +57,18 @@ func (r orderedReader) initial() (all []uint64) {
 	}
 }
 
-func (f *fixture) consumerNames() []string {
-	f.t.Helper()
-	names, err := collect(f.js.ConsumerNames(f.t.Context(), "S"))
-	require.NoError(f.t, err)
+func (f *streamEnv) consumerNames() []string {
+	f.T.Helper()
+	names, err := collect(f.JS.ConsumerNames(f.T.Context(), "S"))
+	require.NoError(f.T, err)
 	return names
 }
 
-func (f *fixture) deleteOnlyConsumer() {
-	f.t.Helper()
+func (f *streamEnv) deleteOnlyConsumer() {
+	f.T.Helper()
 	names := f.consumerNames()
-	require.Len(f.t, names, 1)
-	require.NoError(f.t, f.js.DeleteConsumer(f.t.Context(), "S", names[0]))
-}
-
-func (f *fixture) restartServer() {
-	f.t.Helper()
-	require.NoError(f.t, f.server.Restart(f.t.Context()))
-	require.EventuallyWithT(f.t, func(c *assert.CollectT) { assert.NoError(c, errOf(f.js.AccountInfo(f.t.Context()))) }, patience, tick)
+	require.Len(f.T, names, 1)
+	require.NoError(f.T, f.JS.DeleteConsumer(f.T.Context(), "S", names[0]))
 }
 
 func sequences(first, last uint64) (all []uint64) {
@@ -87,7 +81,7 @@ func sequences(first, last uint64) (all []uint64) {
 func TestOrderedFromEveryStart(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{})
+	s := f.CreateStream(jetstream.StreamConfig{})
 	f.store("s.a", "s.b", "s.a", "s.c", "s.b")
 	fourth, err := s.GetMsg(t.Context(), 4, nil)
 	require.NoError(t, err)
@@ -117,7 +111,7 @@ func TestOrderedFromEveryStart(t *testing.T) {
 		r.expect(append(row.want, last-1, last)...)
 
 		r.Close()
-		require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Empty(c, f.consumerNames()) }, patience, tick)
+		testkit.Await(t, "the consumer to be deleted", func() bool { return len(f.consumerNames()) == 0 })
 		require.NoError(t, errOf(s.Purge(t.Context(), &jetstream.PurgeOptions{Subject: "s.new"})))
 	}
 }
@@ -126,7 +120,7 @@ func TestOrderedFromEveryStart(t *testing.T) {
 func TestOrderedStartsAfterTheLatestWriteOnThreeReplicas(t *testing.T) {
 	t.Parallel()
 	f := connectTo(t, natstest.StartCluster(t, nil).URL(), nil, nil)
-	f.stream(jetstream.StreamConfig{Replicas: 3})
+	f.CreateStream(jetstream.StreamConfig{Replicas: 3})
 	for seq := uint64(1); seq < 36; seq += 3 {
 		f.store("s.a")
 		r := f.ordered(jetstream.OrderedOptions{})
@@ -145,9 +139,9 @@ func TestOrderedStartsAfterTheLatestWriteOnThreeReplicas(t *testing.T) {
 func TestOrderedThroughFaults(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	f.storeN("s.a", 100)
-	proxy := testkit.NewProxy(t, f.server.Addr())
+	proxy := testkit.NewProxy(t, f.Server.Addr())
 	r := connectTo(t, proxy.URL(), nil, nil).ordered(jetstream.OrderedOptions{MaxMessages: 8})
 
 	r.expect(sequences(1, 20)...)
@@ -156,7 +150,7 @@ func TestOrderedThroughFaults(t *testing.T) {
 	proxy.Cut()
 	r.expect(sequences(41, 60)...)
 	assert.Len(t, f.consumerNames(), 1, "the replaced consumer is deleted")
-	f.restartServer()
+	f.RestartServer()
 	r.expect(sequences(61, 100)...)
 
 	// The last message is lost on its way, with none behind it to show the gap.
@@ -170,7 +164,7 @@ func TestOrderedThroughFaults(t *testing.T) {
 func TestOrderedNoticesMessagesThatWentElsewhere(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	steal := func() { f.pullByHand(f.consumerNames()[0], "1") }
 	f.storeN("s.a", 3)
 	r := f.ordered(jetstream.OrderedOptions{MaxMessages: 1, Heartbeat: 100 * time.Millisecond})
@@ -190,7 +184,7 @@ func TestOrderedSurvivesTheLossOfItsServer(t *testing.T) {
 	t.Parallel()
 	cluster := natstest.StartCluster(t, nil)
 	f := connectTo(t, cluster.URL(), nil, nil)
-	f.stream(jetstream.StreamConfig{Replicas: 3})
+	f.CreateStream(jetstream.StreamConfig{Replicas: 3})
 	f.storeN("s.a", 40)
 
 	// Requests that are lost in the elections must not hold up the test.
@@ -205,18 +199,18 @@ func TestOrderedSurvivesTheLossOfItsServer(t *testing.T) {
 func TestOrderedResumesLastPerSubject(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	f.store("s.a", "s.b", "s.c", "s.c", "s.d", "s.d", "s.e", "s.e", "s.f", "s.g", "s.g")
 	r := f.ordered(jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1})
 	r.expect(1)
-	f.restartServer()
+	f.RestartServer()
 	r.expect(2, 4)
 
 	// Each update comes, of a subject that was read and of one that was not, whose old value is spared.
-	f.restartServer()
+	f.RestartServer()
 	f.store("s.a", "s.a", "s.f", "s.f")
 	assert.Equal(t, []uint64{6, 8, 11, 12, 13, 14, 15}, r.initial())
-	f.restartServer()
+	f.RestartServer()
 	f.store("s.a", "s.a")
 	r.expect(16, 17)
 }
@@ -224,16 +218,14 @@ func TestOrderedResumesLastPerSubject(t *testing.T) {
 func TestOrderedEndOfInitialMessages(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{MaxMsgsPerSubject: 1})
+	s := f.CreateStream(jetstream.StreamConfig{MaxMsgsPerSubject: 1})
 	cfg := jetstream.OrderedOptions{DeliverPolicy: jetstream.DeliverLastPerSubject, MaxMessages: 1}
 	buffering := func(cfg jetstream.OrderedOptions) orderedReader {
 		r := f.ordered(cfg)
-		require.EventuallyWithT(t, func(c *assert.CollectT) {
-			infos, err := collect(f.js.Consumers(t.Context(), "S"))
-			require.NoError(c, err)
-			require.Len(c, infos, 1)
-			assert.EqualValues(c, 1, infos[0].Delivered.Consumer)
-		}, patience, tick)
+		testkit.Await(t, "one consumer with one delivery", func() bool {
+			infos, err := collect(f.JS.Consumers(t.Context(), "S"))
+			return err == nil && len(infos) == 1 && infos[0].Delivered.Consumer == 1
+		})
 		return r
 	}
 
@@ -258,7 +250,7 @@ func TestOrderedEndOfInitialMessages(t *testing.T) {
 func TestOrderedHeadersOnlyWithinItsWindow(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{ConsumerLimits: jetstream.ConsumerLimits{InactiveThreshold: 50 * time.Second}})
+	f.CreateStream(jetstream.StreamConfig{ConsumerLimits: jetstream.ConsumerLimits{InactiveThreshold: 50 * time.Second}})
 	f.storeN("s.a", 50)
 	r := f.ordered(jetstream.OrderedOptions{HeadersOnly: true, MaxMessages: 10})
 	m, err := r.Next(t.Context())
@@ -267,7 +259,7 @@ func TestOrderedHeadersOnlyWithinItsWindow(t *testing.T) {
 	assert.Equal(t, "1", m.Header().Get("Nats-Msg-Size"))
 
 	time.Sleep(50 * time.Millisecond)
-	infos, err := collect(f.js.Consumers(t.Context(), "S"))
+	infos, err := collect(f.JS.Consumers(t.Context(), "S"))
 	require.NoError(t, err)
 	assert.LessOrEqual(t, infos[0].Delivered.Consumer, uint64(11))
 	assert.Equal(t, 50*time.Second, infos[0].Config.InactiveThreshold)
@@ -276,23 +268,23 @@ func TestOrderedHeadersOnlyWithinItsWindow(t *testing.T) {
 func TestOrderedResumesForAReaderThatPolls(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	r := f.ordered(jetstream.OrderedOptions{})
 	f.deleteOnlyConsumer()
 	f.store("s.a")
-	require.Eventually(t, func() bool {
+	testkit.Await(t, "a message", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		m, _ := r.Next(ctx)
 		return m != nil
-	}, patience, tick)
+	})
 	assert.Len(t, f.consumerNames(), 1)
 }
 
 func TestOrderedLoopsCloseTheConsumer(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	f.storeN("s.a", 5)
 
 	r := f.ordered(jetstream.OrderedOptions{})
@@ -315,7 +307,7 @@ func TestOrderedLoopsCloseTheConsumer(t *testing.T) {
 
 	r = f.ordered(jetstream.OrderedOptions{})
 	require.NoError(t, r.Consume(t.Context(), func(*jetstream.Msg) { r.Close() }))
-	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Empty(c, f.consumerNames()) }, patience, tick)
+	testkit.Await(t, "the consumer to be deleted", func() bool { return len(f.consumerNames()) == 0 })
 }
 
 func TestOrderedEnds(t *testing.T) {
@@ -325,27 +317,27 @@ func TestOrderedEnds(t *testing.T) {
 		want  error
 	}{
 		"closed":            {func(r orderedReader) { r.Close() }, jetstream.ErrReceiverClosed},
-		"connection closed": {func(r orderedReader) { assert.NoError(r.f.t, r.f.nc.Close()) }, reprise.ErrClosed},
+		"connection closed": {func(r orderedReader) { assert.NoError(r.f.T, r.f.Conn.Close()) }, reprise.ErrClosed},
 		"drained": {func(r orderedReader) {
-			assert.NoError(r.f.t, r.f.nc.Drain(r.f.t.Context()))
-			assert.Empty(r.f.t, connectTo(r.f.t, r.f.server.URL(), nil, nil).consumerNames())
+			assert.NoError(r.f.T, r.f.Conn.Drain(r.f.T.Context()))
+			assert.Empty(r.f.T, connectTo(r.f.T, r.f.Server.URL(), nil, nil).consumerNames())
 		}, jetstream.ErrReceiverClosed},
-		"stream deleted": {func(r orderedReader) { assert.NoError(r.f.t, r.f.js.DeleteStream(r.f.t.Context(), "S")) }, jetstream.ErrStreamNotFound},
+		"stream deleted": {func(r orderedReader) { assert.NoError(r.f.T, r.f.JS.DeleteStream(r.f.T.Context(), "S")) }, jetstream.ErrStreamNotFound},
 		"closed in an outage": {func(r orderedReader) {
-			r.f.server.Stop()
+			r.f.Server.Stop()
 			time.Sleep(50 * time.Millisecond)
 			r.Close()
 		}, jetstream.ErrReceiverClosed},
 		"connection closed in an outage": {func(r orderedReader) {
-			r.f.server.Stop()
+			r.f.Server.Stop()
 			time.Sleep(50 * time.Millisecond)
-			_ = r.f.nc.Close() // It may have unsent requests to report.
+			_ = r.f.Conn.Close() // It may have unsent requests to report.
 		}, reprise.ErrClosed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
-			f.stream(jetstream.StreamConfig{})
+			f.CreateStream(jetstream.StreamConfig{})
 			r := f.ordered(jetstream.OrderedOptions{Heartbeat: 200 * time.Millisecond})
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
@@ -361,12 +353,12 @@ func TestOrderedEnds(t *testing.T) {
 func TestOrderedDoesNotWaitOnAStreamThatStartedOver(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	f.CreateStream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
 	f.storeN("s.a", 3)
 	r := f.ordered(jetstream.OrderedOptions{})
 	r.expect(1, 2, 3)
-	f.restartServer()
-	f.stream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
+	f.RestartServer()
+	f.CreateStream(jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
 	f.store("s.a")
 
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -380,12 +372,12 @@ func TestOrderedRefusals(t *testing.T) {
 	t.Parallel()
 	proxy := testkit.NewProxy(t, natstest.Start(t, nil).Addr())
 	f, ctx := connectTo(t, proxy.URL(), nil, nil), t.Context()
-	open := func(cfg jetstream.OrderedOptions) error { return errOf(f.js.OrderedConsumer(ctx, "S", &cfg)) }
+	open := func(cfg jetstream.OrderedOptions) error { return errOf(f.JS.OrderedConsumer(ctx, "S", &cfg)) }
 
 	assert.ErrorIs(t, open(jetstream.OrderedOptions{}), jetstream.ErrStreamNotFound)
 	assert.ErrorIs(t, open(jetstream.OrderedOptions{MaxBytes: -1}), jetstream.ErrInvalidConfig)
 	assert.ErrorIs(t, open(jetstream.OrderedOptions{FilterSubjects: []string{""}}), reprise.ErrInvalidSubject)
-	f.stream(jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy})
+	f.CreateStream(jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy})
 	assert.ErrorContains(t, open(jetstream.OrderedOptions{}), "ack")
 	assert.False(t, slices.ContainsFunc(proxy.Frames(), func(f testkit.Frame) bool { return strings.Contains(f.Subject, "DELETE") }))
 }

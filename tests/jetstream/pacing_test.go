@@ -14,6 +14,7 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // delayOf returns the delay in the body of a NAK.
@@ -34,7 +35,7 @@ func TestRetriesComeBackWhileDelayedNaksFlow(t *testing.T) {
 	t.Parallel()
 	const n, delay = 600, 100 * time.Millisecond
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, n)
-	msgs := fetchAll(t, f.c, n)
+	msgs := testkit.Fetch(t, f.c, n)
 
 	var asked [n]atomic.Pointer[time.Time]
 	var back atomic.Int32
@@ -62,7 +63,7 @@ func TestDelayedNaksGoInABurstWithWhatRemainsOfTheirDelay(t *testing.T) {
 	t.Parallel()
 	const n, period = 10, 500 * time.Millisecond
 	f := startFlow(t, &reprise.Config{NakPacing: period}, jetstream.ConsumerConfig{}, n)
-	msgs := fetchAll(t, f.c, n)
+	msgs := testkit.Fetch(t, f.c, n)
 
 	time.Sleep(period - time.Duration(time.Now().UnixNano())%period)
 	now := time.Now()
@@ -76,9 +77,9 @@ func TestDelayedNaksGoInABurstWithWhatRemainsOfTheirDelay(t *testing.T) {
 		most = append(most, time.Hour-max(time.Until(burst)-time.Millisecond, 0))
 		time.Sleep(2 * time.Millisecond)
 	}
-	require.Eventually(t, func() bool { return len(f.proxy.Acks()) > 0 }, patience, time.Millisecond)
+	testkit.Await(t, "the first NAK", func() bool { return len(f.proxy.Acks()) > 0 })
 	assert.False(t, time.Now().Before(burst.Add(-time.Millisecond)), "sent before the burst")
-	require.Eventually(t, func() bool { return len(f.proxy.Acks()) == n }, patience, tick)
+	testkit.Await(t, "all NAKs", func() bool { return len(f.proxy.Acks()) == n })
 	for i, frame := range f.proxy.Acks() {
 		assert.Equal(t, msgs[i].Clone().Reply, frame.Subject)
 		assert.LessOrEqual(t, delayOf(t, frame.Data), most[i])
@@ -89,7 +90,7 @@ func TestDelayedNaksGoInABurstWithWhatRemainsOfTheirDelay(t *testing.T) {
 func TestNakIsNotHeldPastItsDelayOrItsLease(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, neverBursts, jetstream.ConsumerConfig{AckWait: time.Hour}, 2)
-	msgs := fetchAll(t, f.c, 2)
+	msgs := testkit.Fetch(t, f.c, 2)
 	asked := time.Now()
 	require.NoError(t, msgs[0].NakWithDelay(2*time.Hour))
 	require.NoError(t, msgs[1].NakWithDelay(50*time.Millisecond))
@@ -108,12 +109,12 @@ func TestEveryEndingEmptiesThePacer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := startFlow(t, neverBursts, jetstream.ConsumerConfig{AckWait: longLease}, 2)
-			msgs := fetchAll(t, f.c, 2)
+			msgs := testkit.Fetch(t, f.c, 2)
 			require.NoError(t, msgs[0].NakWithDelay(longDelay))
-			require.NoError(t, errOf(f.nc.RTT(t.Context())))
+			require.NoError(t, errOf(f.Conn.RTT(t.Context())))
 			require.Empty(t, f.proxy.Acks())
 			require.NoError(t, msgs[1].NakWithDelay(300*time.Millisecond))
-			require.NoError(t, end(f.nc, t.Context()))
+			require.NoError(t, end(f.Conn, t.Context()))
 			assert.Len(t, f.proxy.Acks(), 2)
 			assert.Equal(t, "2", string(fetchOne(t, f.other()).Data()), "the server has the NAK")
 		})
@@ -133,14 +134,14 @@ func TestAcksJoinTheBurstsOnlyWhileManyRetriesWait(t *testing.T) {
 			t.Parallel()
 			const acked = 5
 			f := startFlow(t, neverBursts, jetstream.ConsumerConfig{AckWait: longLease, MaxAckPending: row.maxAckPending}, row.retries+acked)
-			msgs := fetchAll(t, f.c, row.retries+acked)
+			msgs := testkit.Fetch(t, f.c, row.retries+acked)
 			for _, m := range msgs[acked:] {
 				require.NoError(t, m.NakWithDelay(longDelay))
 			}
 			for _, m := range msgs[:acked] {
 				require.NoError(t, m.Ack())
 			}
-			require.NoError(t, errOf(f.nc.RTT(t.Context())))
+			require.NoError(t, errOf(f.Conn.RTT(t.Context())))
 			assert.Len(t, f.proxy.Acks(), acked-row.held)
 			all := f.acks()
 			require.Len(t, all, acked+row.retries)

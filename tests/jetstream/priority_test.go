@@ -21,7 +21,7 @@ func startGroup(t *testing.T, since string, cfg jetstream.ConsumerConfig) *flow 
 
 func (f *flow) join(maxMessages int, p jetstream.Priority) *jetstream.Receiver {
 	p.Group = "g"
-	return receiverOf(f.t, f.c, &jetstream.PullOptions{MaxMessages: maxMessages, Priority: p, Expiry: time.Hour})
+	return receiverOf(f.T, f.c, &jetstream.PullOptions{MaxMessages: maxMessages, Priority: p, Expiry: time.Hour})
 }
 
 func TestOverflowServesOnlyABacklog(t *testing.T) {

@@ -45,7 +45,7 @@ func bodiesOf(msgs []*jetstream.StoredMsg) (all []string) {
 
 func TestAtomicBatchesAreStoredWholeAndNotInterleaved(t *testing.T) {
 	onOneAndThreeReplicas(t, "2.12.1", func(t *testing.T, d *deployment) {
-		s, ctx := d.stream(atomicStream), t.Context()
+		s, ctx := d.CreateStream(atomicStream), t.Context()
 		sizes := []int{1, 2, 3, 100, 1000}
 		acks := make([]jetstream.PubAck, len(sizes))
 		var publishers sync.WaitGroup
@@ -121,9 +121,9 @@ func TestABatchThatCannotBeStoredNamesTheCauseAndStoresNothing(t *testing.T) {
 		authorization { users: [{user: u, password: p, permissions: {publish: {deny: "s.denied"}}}] }
 		no_auth_user: u`}), t.Context()
 	f := connectTo(t, server.URL(), nil, &jetstream.Config{PublishRetries: -1})
-	s := f.stream(jetstream.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 1024})
-	other := f.stream(jetstream.StreamConfig{Name: "OTHER", Subjects: []string{"other"}, AllowAtomicPublish: true})
-	plain := f.stream(jetstream.StreamConfig{Name: "PLAIN", Subjects: []string{"plain"}})
+	s := f.CreateStream(jetstream.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 1024})
+	other := f.CreateStream(jetstream.StreamConfig{Name: "OTHER", Subjects: []string{"other"}, AllowAtomicPublish: true})
+	plain := f.CreateStream(jetstream.StreamConfig{Name: "PLAIN", Subjects: []string{"plain"}})
 
 	for want, m := range map[error]jetstream.OutgoingMsg{
 		reprise.ErrInvalidSubject:     {Subject: "s.*"},
@@ -150,10 +150,10 @@ func TestABatchThatCannotBeStoredNamesTheCauseAndStoresNothing(t *testing.T) {
 	}
 
 	assert.NoError(t, errOf(s.PublishAtomic(ctx, batchOf("s.a", 1500))), "the server's own limit holds")
-	require.NoError(t, errOf(f.js.UpdateStream(ctx, jetstream.StreamConfig{Name: "PLAIN", Subjects: []string{"plain"}, AllowAtomicPublish: true})))
-	stale := f.openStream("PLAIN")
+	require.NoError(t, errOf(f.JS.UpdateStream(ctx, jetstream.StreamConfig{Name: "PLAIN", Subjects: []string{"plain"}, AllowAtomicPublish: true})))
+	stale := f.OpenStream("PLAIN")
 	require.NoError(t, errOf(plain.PublishAtomic(ctx, batchOf("plain", 3))), "the handle learns that the stream allows it now")
-	require.NoError(t, errOf(f.js.UpdateStream(ctx, jetstream.StreamConfig{Name: "PLAIN", Subjects: []string{"plain"}})))
+	require.NoError(t, errOf(f.JS.UpdateStream(ctx, jetstream.StreamConfig{Name: "PLAIN", Subjects: []string{"plain"}})))
 	assert.ErrorIs(t, errOf(stale.PublishAtomic(ctx, batchOf("plain", 3))), jetstream.ErrAtomicPublishDisabled)
 	assert.EqualValues(t, 3, stateOf(t, plain).LastSeq)
 }
@@ -167,7 +167,7 @@ func TestOneReplicaIsNotLeftWithAPartOfABatchUnnoticed(t *testing.T) {
 			{user: blind, password: p, permissions: {publish: ["s.>", "$JS.API.STREAM.INFO.S"]}}
 		] } }
 		no_auth_user: u`}), t.Context()
-	s := connectTo(t, server.URL(), nil, nil).stream(atomicStream)
+	s := connectTo(t, server.URL(), nil, nil).CreateStream(atomicStream)
 	pair := []jetstream.OutgoingMsg{{Subject: "s.a", Data: make([]byte, 90<<10)}, {Subject: "s.a", Data: make([]byte, 60<<10)}}
 	require.NoError(t, errOf(s.PublishAtomic(ctx, pair)))
 	err := errOf(s.PublishAtomic(ctx, pair))
@@ -175,7 +175,7 @@ func TestOneReplicaIsNotLeftWithAPartOfABatchUnnoticed(t *testing.T) {
 	assert.NotErrorIs(t, err, jetstream.ErrCommitUnknown)
 	assert.EqualValues(t, 2, stateOf(t, s).Msgs)
 
-	blind := connectTo(t, "nats://blind:p@"+server.Addr(), nil, nil).openStream("S")
+	blind := connectTo(t, "nats://blind:p@"+server.Addr(), nil, nil).OpenStream("S")
 	assert.ErrorIs(t, errOf(blind.PublishAtomic(ctx, pair)), jetstream.ErrCommitUnknown, "this user cannot read the account's info")
 }
 
@@ -183,7 +183,7 @@ func TestMoreBatchesAtOnceThanAStreamTakesWaitForTheirTurn(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	f := connectTo(t, natstest.Start(t, nil).URL(), nil, &jetstream.Config{PublishRetries: -1})
-	s := f.stream(jetstream.StreamConfig{AllowAtomicPublish: true, Storage: jetstream.MemoryStorage})
+	s := f.CreateStream(jetstream.StreamConfig{AllowAtomicPublish: true, Storage: jetstream.MemoryStorage})
 	var publishers sync.WaitGroup
 	for range 300 {
 		publishers.Go(func() { assert.NoError(t, errOf(s.PublishAtomic(t.Context(), batchOf("s.a", 3)))) })
@@ -196,7 +196,7 @@ func TestABatchMayBeLargerThanTheWriteBufferAndTheWindow(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	f, ctx := start(t, nil), t.Context()
-	s, batch := f.stream(jetstream.StreamConfig{AllowAtomicPublish: true, AllowDirect: true, Storage: jetstream.MemoryStorage}), batchOf("s.a", 40)
+	s, batch := f.CreateStream(jetstream.StreamConfig{AllowAtomicPublish: true, AllowDirect: true, Storage: jetstream.MemoryStorage}), batchOf("s.a", 40)
 	for i := range batch {
 		batch[i].Data = append(batch[i].Data, make([]byte, 512<<10)...)
 	}
@@ -211,7 +211,7 @@ func TestABatchMayBeLargerThanTheWriteBufferAndTheWindow(t *testing.T) {
 
 func TestABatchIsStoredOnceThroughABrokenLinkOrALeaderChange(t *testing.T) {
 	onOneAndThreeReplicas(t, "2.12.1", func(t *testing.T, d *deployment) {
-		s, ctx := d.stream(atomicStream), t.Context()
+		s, ctx := d.CreateStream(atomicStream), t.Context()
 		const middle, commit = "Nats-Batch-Sequence: 2", "Nats-Batch-Commit"
 		persistent := &jetstream.Config{PublishRetries: 1000, PublishRetryWait: tick}
 		var stored uint64
@@ -221,25 +221,25 @@ func TestABatchIsStoredOnceThroughABrokenLinkOrALeaderChange(t *testing.T) {
 			assert.Equal(t, stored, stateOf(t, s).LastSeq)
 		}
 
-		broken := streamThrough(t, d.url, &tripwire{marker: middle, act: (*trippedLink).loseAnswer}, persistent)
+		broken := streamThrough(t, d.URL, &tripwire{marker: middle, act: (*trippedLink).loseAnswer}, persistent)
 		require.NoError(t, errOf(broken.PublishAtomic(ctx, batchOf("s.a", 50))))
 		expect(50)
 
-		broken = streamThrough(t, d.url, &tripwire{marker: middle, act: (*trippedLink).loseAnswer}, persistent)
+		broken = streamThrough(t, d.URL, &tripwire{marker: middle, act: (*trippedLink).loseAnswer}, persistent)
 		err := errOf(broken.PublishAtomic(ctx, batchWith(0, jetstream.OutgoingMsg{Subject: "s.a", Options: &jetstream.PublishOptions{NoRetry: true}})))
 		assert.ErrorIs(t, err, reprise.ErrDisconnected)
 		assert.NotErrorIs(t, err, jetstream.ErrCommitUnknown)
 		expect(0)
 
 		stopped, stop := context.WithCancel(ctx)
-		broken = streamThrough(t, d.url, &tripwire{marker: middle, act: func(*trippedLink) { stop() }}, persistent)
+		broken = streamThrough(t, d.URL, &tripwire{marker: middle, act: func(*trippedLink) { stop() }}, persistent)
 		err = errOf(broken.PublishAtomic(stopped, batchOf("s.a", 3)))
 		assert.ErrorIs(t, err, context.Canceled)
 		assert.NotErrorIs(t, err, jetstream.ErrCommitUnknown)
 		expect(0)
 
 		once := batchWith(2, jetstream.OutgoingMsg{Subject: "s.a", Options: &jetstream.PublishOptions{ID: "once"}})
-		broken = streamThrough(t, d.url, &tripwire{marker: commit, act: (*trippedLink).loseAnswer}, persistent)
+		broken = streamThrough(t, d.URL, &tripwire{marker: commit, act: (*trippedLink).loseAnswer}, persistent)
 		assert.ErrorIs(t, errOf(broken.PublishAtomic(ctx, once)), jetstream.ErrCommitUnknown)
 		assert.ErrorIs(t, errOf(broken.PublishAtomic(ctx, once)), jetstream.ErrDuplicateID)
 		expect(3)
@@ -249,7 +249,7 @@ func TestABatchIsStoredOnceThroughABrokenLinkOrALeaderChange(t *testing.T) {
 		}
 		for _, marker := range []string{middle, commit} {
 			wire := &tripwire{marker: marker, act: func(*trippedLink) { assert.NoError(t, d.cluster.StepDownStream(ctx, "S")) }}
-			require.NoError(t, errOf(streamThrough(t, d.url, wire, persistent).PublishAtomic(ctx, batchOf("s.a", 50))))
+			require.NoError(t, errOf(streamThrough(t, d.URL, wire, persistent).PublishAtomic(ctx, batchOf("s.a", 50))))
 			assert.Greater(t, wire.seen.Load(), int32(1), "the new leader has had the batch from its start")
 			expect(50)
 		}
@@ -259,10 +259,10 @@ func TestABatchIsStoredOnceThroughABrokenLinkOrALeaderChange(t *testing.T) {
 func TestAServerThatLacksAFeatureStoresNothing(t *testing.T) {
 	t.Parallel()
 	f, ctx := start(t, nil), t.Context()
-	s, c := f.stream(jetstream.StreamConfig{AllowDirect: true}), f.consumer(jetstream.ConsumerConfig{})
+	s, c := f.CreateStream(jetstream.StreamConfig{AllowDirect: true}), f.CreateConsumer(jetstream.ConsumerConfig{})
 	// since returns what a server of that version or later answers, and ErrUnsupported for an older one.
 	since := func(minor int, answer error) error {
-		if f.nc.ServerInfo().AtLeast(2, minor) {
+		if f.Conn.ServerInfo().AtLeast(2, minor) {
 			return answer
 		}
 		return jetstream.ErrUnsupported

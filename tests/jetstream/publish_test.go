@@ -19,8 +19,8 @@ import (
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-func (f *fixture) publish(subject string, o *jetstream.PublishOptions) (jetstream.PubAck, error) {
-	return f.js.Publish(f.t.Context(), subject, []byte("body"), o)
+func (f *streamEnv) publish(subject string, o *jetstream.PublishOptions) (jetstream.PubAck, error) {
+	return f.JS.Publish(f.T.Context(), subject, []byte("body"), o)
 }
 
 // publishes returns the frames that went to subjects with a prefix.
@@ -34,12 +34,12 @@ func TestPublishesAreThoseOfNatsZig(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11")
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
-	f.stream(jetstream.StreamConfig{Name: "T", Subjects: []string{"t.*"}, AllowMsgTTL: true})
+	f.CreateStream(jetstream.StreamConfig{Name: "T", Subjects: []string{"t.*"}, AllowMsgTTL: true})
 	vectors := readFlowVectors(t).Publishes
 	require.Len(t, vectors, 4)
 	for _, v := range vectors {
 		in, want := v.Input, v.Sent[0]
-		require.NoError(t, errOf(f.js.Publish(t.Context(), in.Subject, []byte(in.Data), &jetstream.PublishOptions{
+		require.NoError(t, errOf(f.JS.Publish(t.Context(), in.Subject, []byte(in.Data), &jetstream.PublishOptions{
 			ID: in.MsgID, TTL: in.TTL, ExpectStream: in.Stream, ExpectLastID: in.LastID, ExpectLastSeq: in.LastSeq,
 			ExpectLastSubjectSeq: in.LastSubjectSeq, ExpectLastSubject: in.LastSubject,
 		})), v.ID)
@@ -56,8 +56,8 @@ func TestPublishesAreThoseOfNatsZig(t *testing.T) {
 func TestPublishWithAnIDAndExpectations(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{MaxMsgSize: 1000})
-	f.stream(jetstream.StreamConfig{Name: "T", Subjects: []string{"t"}})
+	f.CreateStream(jetstream.StreamConfig{MaxMsgSize: 1000})
+	f.CreateStream(jetstream.StreamConfig{Name: "T", Subjects: []string{"t"}})
 	type options = jetstream.PublishOptions
 	for i, step := range []struct {
 		subject string
@@ -99,8 +99,8 @@ func TestPublishRefusesBadInputAndLeavesTheHeaderAlone(t *testing.T) {
 	} {
 		assert.ErrorIs(t, errOf(f.publish("s.a", &o)), jetstream.ErrInvalidConfig, "%+v", o)
 	}
-	assert.ErrorIs(t, errOf(f.js.PublishAsync(t.Context(), "s.a", make([]byte, 2<<20), nil)), reprise.ErrMaxPayload)
-	assert.NoError(t, f.js.WaitPublished(t.Context()))
+	assert.ErrorIs(t, errOf(f.JS.PublishAsync(t.Context(), "s.a", make([]byte, 2<<20), nil)), reprise.ErrMaxPayload)
+	assert.NoError(t, f.JS.WaitPublished(t.Context()))
 	assert.Empty(t, f.publishes("s."))
 
 	o := &jetstream.PublishOptions{ID: "new"}
@@ -114,7 +114,7 @@ func TestTTLIsNeverRoundedDown(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11")
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{AllowMsgTTL: true})
+	s := f.CreateStream(jetstream.StreamConfig{AllowMsgTTL: true})
 	ttls := map[time.Duration]string{
 		time.Minute: "60s", time.Minute + 1: "61s", jetstream.NeverExpire: "never", math.MaxInt64: "3153600000s",
 	}
@@ -131,13 +131,13 @@ func TestTTLIsNeverRoundedDown(t *testing.T) {
 	began := time.Now()
 	stored, err := f.publish("s.a", &jetstream.PublishOptions{TTL: 300 * time.Millisecond})
 	require.NoError(t, err)
-	require.Eventually(t, func() bool {
+	testkit.Await(t, "the message to expire", func() bool {
 		return errors.Is(errOf(s.GetMsg(t.Context(), stored.Sequence, nil)), jetstream.ErrMsgNotFound)
-	}, patience, 10*tick)
+	})
 	assert.GreaterOrEqual(t, time.Since(began), 300*time.Millisecond)
 	assert.NoError(t, errOf(s.GetMsg(t.Context(), longest.Sequence, nil)), "the longest TTL does not wrap around")
 
-	f.stream(jetstream.StreamConfig{Name: "T", Subjects: []string{"t"}})
+	f.CreateStream(jetstream.StreamConfig{Name: "T", Subjects: []string{"t"}})
 	assert.ErrorIs(t, errOf(f.publish("t", &jetstream.PublishOptions{TTL: time.Second})), jetstream.ErrMsgTTLDisabled)
 }
 
@@ -156,13 +156,13 @@ func TestSchedules(t *testing.T) {
 			t.Parallel()
 			natstest.SkipBelow(t, row.since)
 			f := start(t, nil)
-			f.stream(jetstream.StreamConfig{AllowMsgSchedules: true, AllowMsgTTL: true})
-			c := f.consumer(jetstream.ConsumerConfig{FilterSubject: "s.due"})
+			f.CreateStream(jetstream.StreamConfig{AllowMsgSchedules: true, AllowMsgTTL: true})
+			c := f.CreateConsumer(jetstream.ConsumerConfig{FilterSubject: "s.due"})
 			if row.schedule.Target = "s.due"; name == "at" {
 				row.schedule.At = time.Now().Add(700 * time.Millisecond).In(time.FixedZone("", 3600))
 			}
 			require.NoError(t, errOf(f.publish("s.timer", &jetstream.PublishOptions{Schedule: &row.schedule})))
-			for _, m := range fetchAll(t, c, row.copies) {
+			for _, m := range testkit.Fetch(t, c, row.copies) {
 				assert.Equal(t, "body", string(m.Data()))
 				assert.False(t, m.Metadata().Timestamp.Before(row.schedule.At))
 			}
@@ -171,15 +171,15 @@ func TestSchedules(t *testing.T) {
 }
 
 // waysToPublish each return the result of one publish.
-var waysToPublish = map[string]func(*fixture, string, *jetstream.PublishOptions) (jetstream.PubAck, error){
-	"Publish": (*fixture).publish,
-	"PublishAsync": func(f *fixture, subject string, o *jetstream.PublishOptions) (jetstream.PubAck, error) {
+var waysToPublish = map[string]func(*streamEnv, string, *jetstream.PublishOptions) (jetstream.PubAck, error){
+	"Publish": (*streamEnv).publish,
+	"PublishAsync": func(f *streamEnv, subject string, o *jetstream.PublishOptions) (jetstream.PubAck, error) {
 		data := []byte("body")
-		future, err := f.js.PublishAsync(f.t.Context(), subject, data, o)
+		future, err := f.JS.PublishAsync(f.T.Context(), subject, data, o)
 		if clear(data); err != nil {
 			return jetstream.PubAck{}, err
 		}
-		return future.Wait(f.t.Context())
+		return future.Wait(f.T.Context())
 	},
 }
 
@@ -199,8 +199,8 @@ func TestPublishIsRetriedWhileNoStreamAnswers(t *testing.T) {
 
 			patient := connectTo(t, f.proxy.URL(), nil, &jetstream.Config{RetryAsync: true, PublishRetries: 1 << 20, PublishRetryWait: tick})
 			published := meanwhile(t, func() error { return errOf(publish(patient, "late", nil)) })
-			require.Eventually(t, func() bool { return len(f.publishes("late")) > 1 }, patience, tick)
-			s := f.stream(jetstream.StreamConfig{Name: "LATE", Subjects: []string{"late"}})
+			testkit.Await(t, "a second try", func() bool { return len(f.publishes("late")) > 1 })
+			s := f.CreateStream(jetstream.StreamConfig{Name: "LATE", Subjects: []string{"late"}})
 			require.NoError(t, published())
 			stored, err := s.GetLastMsg(t.Context(), "late", nil)
 			require.NoError(t, err)
@@ -213,7 +213,7 @@ func TestPublishIsRetriedWhileNoStreamAnswers(t *testing.T) {
 func TestPublishAsyncIsNotRetriedByDefault(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
-	require.ErrorIs(t, errOf(waysToPublish["PublishAsync"](f.fixture, "nobody", nil)), jetstream.ErrNoStreamResponse)
+	require.ErrorIs(t, errOf(waysToPublish["PublishAsync"](f.streamEnv, "nobody", nil)), jetstream.ErrNoStreamResponse)
 	assert.Len(t, f.publishes("nobody"), 1)
 }
 
@@ -223,18 +223,18 @@ func TestPublishThatNoStreamAcks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
-			sub, err := f.nc.Subscribe("service", nil)
+			sub, err := f.Conn.Subscribe("service", nil)
 			require.NoError(t, err)
-			require.NoError(t, f.nc.Flush(t.Context()))
+			require.NoError(t, f.Conn.Flush(t.Context()))
 			for _, answer := range []string{"", "hello", `{"seq":1}`, "}"} {
 				published := meanwhile(t, func() error { return errOf(publish(f, "service", nil)) })
 				request, err := sub.Next(t.Context())
 				require.NoError(t, err)
-				require.NoError(t, f.nc.Respond(t.Context(), request, []byte(answer)))
+				require.NoError(t, f.Conn.Respond(t.Context(), request, []byte(answer)))
 				assert.ErrorIs(t, published(), jetstream.ErrInvalidReply, answer)
 			}
 
-			hasty := connectTo(t, f.server.URL(), nil, &jetstream.Config{Timeout: 50 * time.Millisecond})
+			hasty := connectTo(t, f.Server.URL(), nil, &jetstream.Config{Timeout: 50 * time.Millisecond})
 			for range 2 {
 				began := time.Now()
 				assert.ErrorIs(t, errOf(publish(hasty, "service", nil)), context.DeadlineExceeded)

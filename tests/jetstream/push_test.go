@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestQueueGroupSharesMessagesAndHeartbeats(t *testing.T) {
@@ -34,7 +35,7 @@ func TestQueueGroupSharesMessagesAndHeartbeats(t *testing.T) {
 	awaitAllAcked(t, f.c)
 	// A member that has missed its heartbeats looks the consumer up.
 	lookups := len(f.publishes("$JS.API.CONSUMER.INFO."))
-	require.Eventually(t, func() bool { return len(f.publishes("$JS.API.CONSUMER.INFO.")) > lookups+1 }, patience, tick)
+	testkit.Await(t, "two lookups", func() bool { return len(f.publishes("$JS.API.CONSUMER.INFO.")) > lookups+1 })
 	cancel()
 	wg.Wait()
 	assert.ElementsMatch(t, numbered(n), slices.Concat(got[:]...))
@@ -69,17 +70,17 @@ func TestPushOutlastsARestartAndEndsWithItsConsumer(t *testing.T) {
 	f := startFlow(t, nil, jetstream.ConsumerConfig{DeliverSubject: "deliver", IdleHeartbeat: 100 * time.Millisecond}, 1)
 	r := receiverOf(t, f.c, nil)
 	require.NoError(t, nextMsg(t, r).AckConfirmed(t.Context()))
-	require.NoError(t, f.server.Restart(t.Context()))
-	other := connectTo(t, f.server.URL(), nil, nil)
+	require.NoError(t, f.Server.Restart(t.Context()))
+	other := connectTo(t, f.Server.URL(), nil, nil)
 	other.fill(1)
 	m := nextMsg(t, r)
 	// An old server may exit halfway through saving the consumer's position.
-	if m.Metadata().StreamSeq == 1 && !other.nc.ServerInfo().AtLeast(2, 14) {
+	if m.Metadata().StreamSeq == 1 && !other.Conn.ServerInfo().AtLeast(2, 14) {
 		m = nextMsg(t, r)
 	}
 	assert.EqualValues(t, 2, m.Metadata().StreamSeq)
 
-	require.NoError(t, other.js.DeleteConsumer(t.Context(), "S", "C"))
+	require.NoError(t, other.JS.DeleteConsumer(t.Context(), "S", "C"))
 	ctx, _ := bounded(t)
 	assert.ErrorIs(t, errOf(r.Next(ctx)), jetstream.ErrConsumerNotFound)
 }
@@ -87,19 +88,19 @@ func TestPushOutlastsARestartAndEndsWithItsConsumer(t *testing.T) {
 func TestPushThatNothingHoldsBackIsBounded(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
-	f.consumer(jetstream.ConsumerConfig{DeliverSubject: "deliver", AckPolicy: jetstream.AckNone})
+	f.CreateStream(jetstream.StreamConfig{})
+	f.CreateConsumer(jetstream.ConsumerConfig{DeliverSubject: "deliver", AckPolicy: jetstream.AckNone})
 	slow := make(chan error, 1)
-	reader := connectTo(t, f.server.URL(), &reprise.Config{OnEvent: func(e reprise.Event) {
+	reader := connectTo(t, f.Server.URL(), &reprise.Config{OnEvent: func(e reprise.Event) {
 		if e.Kind == reprise.EventSlowConsumer {
 			slow <- e.Err
 		}
 	}}, nil)
-	r := receiverOf(t, reader.open(), nil)
+	r := receiverOf(t, reader.OpenConsumer(), nil)
 	data := make([]byte, 1<<20)
 	for range 66 {
-		require.NoError(t, reader.nc.Publish(t.Context(), "deliver", data))
-		require.NoError(t, reader.nc.Flush(t.Context()))
+		require.NoError(t, reader.Conn.Publish(t.Context(), "deliver", data))
+		require.NoError(t, reader.Conn.Flush(t.Context()))
 	}
 	assert.ErrorIs(t, meanwhile(t, func() error { return <-slow })(), reprise.ErrSlowConsumer)
 	assert.Len(t, r.StopPulling(), 63)
@@ -128,18 +129,18 @@ func TestReceivingFromAnotherAccount(t *testing.T) {
 			t.Parallel()
 			server := natstest.Start(t, &natstest.Config{Text: twoAccounts})
 			owner := connectTo(t, "owner:p@"+server.Addr(), nil, nil)
-			owner.stream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.*"}})
-			require.NoError(t, errOf(owner.js.CreateConsumer(t.Context(), "ORDERS", jetstream.ConsumerConfig{
+			owner.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.*"}})
+			require.NoError(t, errOf(owner.JS.CreateConsumer(t.Context(), "ORDERS", jetstream.ConsumerConfig{
 				Durable: "C", DeliverSubject: subject, AckWait: time.Hour,
 			})))
 			guest := connectTo(t, "guest:p@"+server.Addr(), nil, &jetstream.Config{APIPrefix: "owner.api"})
-			c, err := guest.js.Consumer(t.Context(), "ORDERS", "C")
+			c, err := guest.JS.Consumer(t.Context(), "ORDERS", "C")
 			require.NoError(t, err)
 
 			var r *jetstream.Receiver
 			if subject == "" {
 				owner.storeN("orders.old", 3)
-				for _, m := range fetchAll(t, c, 3) {
+				for _, m := range testkit.Fetch(t, c, 3) {
 					require.NoError(t, m.Ack())
 				}
 				expectNoDelivery(t, c)
@@ -148,7 +149,7 @@ func TestReceivingFromAnotherAccount(t *testing.T) {
 				r, err = c.Subscribe(&jetstream.PushOptions{Subject: "imported.orders"})
 				require.NoError(t, err)
 				defer r.Close()
-				require.NoError(t, guest.nc.Flush(t.Context()))
+				require.NoError(t, guest.Conn.Flush(t.Context()))
 			}
 			owner.store("orders.new")
 			m := nextMsg(t, r)
@@ -162,7 +163,7 @@ func TestReceivingFromAnotherAccount(t *testing.T) {
 			awaitAllAcked(t, c)
 
 			if subject == "" {
-				require.NoError(t, owner.js.DeleteConsumer(t.Context(), "ORDERS", "C"))
+				require.NoError(t, owner.JS.DeleteConsumer(t.Context(), "ORDERS", "C"))
 				ctx, _ := bounded(t)
 				assert.ErrorIs(t, errOf(r.Next(ctx)), jetstream.ErrConsumerNotFound)
 				assert.ErrorIs(t, errOf(c.Fetch(ctx, 1, &jetstream.FetchOptions{MaxWait: time.Hour})), jetstream.ErrConsumerNotFound)

@@ -12,8 +12,8 @@ import (
 func TestPlainRequestPullsAMessage(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
-	c := f.consumer(jetstream.ConsumerConfig{Durable: "raw"})
+	f.CreateStream(jetstream.StreamConfig{})
+	c := f.CreateConsumer(jetstream.ConsumerConfig{Durable: "raw"})
 	f.store("s.new")
 
 	m, err := c.Client().Conn().Request(t.Context(), "$JS.API.CONSUMER.MSG.NEXT.S.raw", nil)

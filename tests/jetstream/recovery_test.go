@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // waysToPull each wait until they fail or have a message.
@@ -53,14 +54,14 @@ func TestPullSaysThatTheConsumerIsGone(t *testing.T) {
 		f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
 		during := meanwhile(t, func() error { return pull(f.c) })
 		awaitPulls(t, f.c, 1)
-		require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+		require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
 		assert.ErrorIs(t, during(), jetstream.ErrConsumerNotFound)
 		assert.ErrorIs(t, pull(f.c), jetstream.ErrConsumerNotFound)
 
-		f.consumer(jetstream.ConsumerConfig{DeliverSubject: "deliver"})
+		f.CreateConsumer(jetstream.ConsumerConfig{DeliverSubject: "deliver"})
 		assert.ErrorIs(t, pull(f.c), jetstream.ErrPushConsumer)
 
-		require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
+		require.NoError(t, f.JS.DeleteStream(t.Context(), "S"))
 		err := pull(f.c)
 		assert.ErrorIs(t, err, jetstream.ErrConsumerNotFound)
 		assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
@@ -71,22 +72,22 @@ func TestShortFetchesSayThatTheConsumerIsGone(t *testing.T) {
 	t.Parallel()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
 	other := f.other()
-	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
-	require.Eventually(t, func() bool {
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
+	testkit.Await(t, "a Fetch without a wait to fail", func() bool {
 		return errors.Is(errOf(f.c.Fetch(t.Context(), 1, &jetstream.FetchOptions{NoWait: true})), jetstream.ErrConsumerNotFound)
-	}, patience, tick)
-	require.Eventually(t, func() bool {
+	})
+	testkit.Await(t, "a short Fetch to fail", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		return errors.Is(errOf(other.Fetch(ctx, 1, nil)), jetstream.ErrConsumerNotFound)
-	}, patience, tick)
+	})
 }
 
 // absentConsumer opens a consumer on whose pulls nobody listens. Its info is denied when deny says so.
 func absentConsumer(t *testing.T, deny func(lookups int) bool) (*flow, *jetstream.Consumer, *atomic.Int32) {
 	t.Helper()
 	f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
-	sub, err := f.nc.Subscribe("absent.CONSUMER.INFO.>", nil)
+	sub, err := f.Conn.Subscribe("absent.CONSUMER.INFO.>", nil)
 	require.NoError(t, err)
 	lookups := new(atomic.Int32)
 	var wg sync.WaitGroup
@@ -97,10 +98,10 @@ func absentConsumer(t *testing.T, deny func(lookups int) bool) (*flow, *jetstrea
 			if deny(int(lookups.Add(1))) {
 				answer = `{"error":{"code":404,"err_code":10059,"description":"stream not found"}}`
 			}
-			_ = f.nc.Respond(t.Context(), m, []byte(answer))
+			_ = f.Conn.Respond(t.Context(), m, []byte(answer))
 		})
 	})
-	js, err := jetstream.New(f.nc, &jetstream.Config{APIPrefix: "absent", Timeout: patience})
+	js, err := jetstream.New(f.Conn, &jetstream.Config{APIPrefix: "absent", Timeout: patience})
 	require.NoError(t, err)
 	c, err := js.Consumer(t.Context(), "S", "C")
 	require.NoError(t, err)
@@ -111,7 +112,7 @@ func TestLeaderlessConsumerIsReportedOnceAndOutlivesOneDenial(t *testing.T) {
 	t.Parallel()
 	f, c, lookups := absentConsumer(t, func(lookups int) bool { return lookups == 2 })
 	r := receiverOf(t, c, &jetstream.PullOptions{MaxMessages: 1})
-	require.Eventually(t, func() bool { return lookups.Load() > 5 && f.reported(jetstream.ErrNoLeader) > 0 }, patience, tick)
+	testkit.Await(t, "lookups and a report", func() bool { return lookups.Load() > 5 && f.reported(jetstream.ErrNoLeader) > 0 })
 	expectNoNext(t, r)
 	assert.Equal(t, 1, f.reported(jetstream.ErrNoLeader))
 }
@@ -122,8 +123,8 @@ func TestPullOutlastsARestart(t *testing.T) {
 		f := startFlow(t, nil, jetstream.ConsumerConfig{}, 0)
 		pulled := meanwhile(t, func() error { return pull(f.c) })
 		awaitPulls(t, f.c, 1)
-		require.NoError(t, f.server.Restart(t.Context()))
-		connectTo(t, f.server.URL(), nil, nil).fill(1)
+		require.NoError(t, f.Server.Restart(t.Context()))
+		connectTo(t, f.Server.URL(), nil, nil).fill(1)
 		require.NoError(t, pulled())
 		awaitState(t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.NumPending == 0 })
 	})
@@ -139,7 +140,7 @@ func TestFetchWithoutALinkComesBackEmpty(t *testing.T) {
 	f.proxy.Cut()
 	expectNoDelivery(t, f.c)
 	f.proxy.Resume()
-	connectTo(t, f.server.URL(), nil, nil).fill(1)
+	connectTo(t, f.Server.URL(), nil, nil).fill(1)
 	assert.Equal(t, "1", string(fetchOne(t, f.c).Data()))
 }
 
@@ -156,9 +157,9 @@ func TestSilenceIsReportedAndDeliveryResumes(t *testing.T) {
 			r := receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 5, Heartbeat: heartbeat})
 			expectNoNext(t, r)
 			f.proxy.Stall()
-			require.Eventually(t, func() bool { return f.reported(jetstream.ErrNoHeartbeat) > 0 }, patience, tick)
+			testkit.Await(t, "a report of the silence", func() bool { return f.reported(jetstream.ErrNoHeartbeat) > 0 })
 			f.proxy.Resume()
-			connectTo(t, f.server.URL(), nil, nil).fill(1)
+			connectTo(t, f.Server.URL(), nil, nil).fill(1)
 			assert.Equal(t, "1", string(nextMsg(t, r).Data()))
 		})
 	}
@@ -174,14 +175,14 @@ func TestPullThatIsNotPermittedFails(t *testing.T) {
 		] }`
 		server := natstest.Start(t, &natstest.Config{Text: fmt.Sprintf(users, "")})
 		admin := connectTo(t, "admin:p@"+server.Addr(), nil, nil)
-		admin.stream(jetstream.StreamConfig{})
-		admin.consumer(jetstream.ConsumerConfig{})
+		admin.CreateStream(jetstream.StreamConfig{})
+		admin.CreateConsumer(jetstream.ConsumerConfig{})
 
 		var refusal *reprise.PermissionError
-		require.ErrorAs(t, pull(connectTo(t, "mute:p@"+server.Addr(), nil, nil).open()), &refusal)
+		require.ErrorAs(t, pull(connectTo(t, "mute:p@"+server.Addr(), nil, nil).OpenConsumer()), &refusal)
 		assert.Equal(t, "$JS.API.CONSUMER.MSG.NEXT.S.C", refusal.Subject)
 
-		deaf := connectTo(t, "deaf:p@"+server.Addr(), nil, nil).open()
+		deaf := connectTo(t, "deaf:p@"+server.Addr(), nil, nil).OpenConsumer()
 		require.NoError(t, server.Reload(t.Context(), fmt.Sprintf(users, `permissions: {subscribe: {deny: "_INBOX.>"}}`)))
 		require.ErrorAs(t, pull(deaf), &refusal)
 		assert.True(t, refusal.Subscribe)

@@ -17,19 +17,19 @@ import (
 func TestAHeaderCannotHideThePublishOptions(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	var h msg.Header
 	h.Set("Original-Nats-Msg-Id", "1")
 	h.Set("Note", "Nats-Expected-Stream, Nats-Expected-Last-Subject-Sequence")
 
 	for _, duplicate := range []bool{false, true} {
-		ack, err := f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ID: "one"})
+		ack, err := f.JS.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ID: "one"})
 		require.NoError(t, err)
 		assert.Equal(t, duplicate, ack.Duplicate)
 	}
-	_, err := f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ExpectStream: "OTHER"})
+	_, err := f.JS.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ExpectStream: "OTHER"})
 	assert.ErrorIs(t, err, jetstream.ErrWrongStream)
-	_, err = f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ExpectLastSubjectSeq: new(uint64)})
+	_, err = f.JS.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h, ExpectLastSubjectSeq: new(uint64)})
 	assert.ErrorIs(t, err, jetstream.ErrWrongLastSeq)
 }
 
@@ -37,10 +37,10 @@ func TestAHeaderCannotHideThePublishOptions(t *testing.T) {
 func TestARefusedMessageIsNotAckedAsItsOwnDuplicate(t *testing.T) {
 	t.Parallel()
 	f := connectTo(t, natstest.StartCluster(t, nil).URL(), nil, nil)
-	f.stream(jetstream.StreamConfig{Replicas: 3, MaxMsgs: 1, Discard: jetstream.DiscardNew})
+	f.CreateStream(jetstream.StreamConfig{Replicas: 3, MaxMsgs: 1, Discard: jetstream.DiscardNew})
 	f.store("s.a")
 	for range 2 {
-		ack, err := f.js.Publish(t.Context(), "s.b", nil, &jetstream.PublishOptions{ID: "b"})
+		ack, err := f.JS.Publish(t.Context(), "s.b", nil, &jetstream.PublishOptions{ID: "b"})
 		assert.ErrorAs(t, err, new(*jetstream.APIError), "acked as %+v", ack)
 	}
 }
@@ -60,13 +60,13 @@ func TestPublishTriesAgainAfterAPassingRefusal(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, f := t.Context(), connectTo(t, server.URL(), nil, &jetstream.Config{RetryAsync: true, PublishRetryWait: time.Millisecond})
-			sub, err := f.nc.Subscribe(name, nil)
+			sub, err := f.Conn.Subscribe(name, nil)
 			require.NoError(t, err)
 			answered := meanwhile(t, func() error {
 				for _, answer := range []string{c.answer, c.answer, stored, c.answer, stored} {
 					m, err := sub.Next(ctx)
 					if err == nil {
-						err = f.nc.Publish(ctx, m.Reply, []byte(answer))
+						err = f.Conn.Publish(ctx, m.Reply, []byte(answer))
 					}
 					if err != nil {
 						return err
@@ -75,14 +75,14 @@ func TestPublishTriesAgainAfterAPassingRefusal(t *testing.T) {
 				return nil
 			})
 
-			_, err = f.js.Publish(ctx, name, nil, &jetstream.PublishOptions{NoRetry: true})
+			_, err = f.JS.Publish(ctx, name, nil, &jetstream.PublishOptions{NoRetry: true})
 			require.ErrorIs(t, err, c.want)
-			ack, err := f.js.Publish(ctx, name, nil, nil)
+			ack, err := f.JS.Publish(ctx, name, nil, nil)
 			require.NoError(t, err)
 			assert.EqualValues(t, 7, ack.Sequence)
-			_, err = f.js.PublishAsync(ctx, name, nil, nil)
+			_, err = f.JS.PublishAsync(ctx, name, nil, nil)
 			require.NoError(t, err)
-			require.NoError(t, f.js.WaitPublished(ctx))
+			require.NoError(t, f.JS.WaitPublished(ctx))
 			require.NoError(t, answered())
 		})
 	}
@@ -91,9 +91,9 @@ func TestPublishTriesAgainAfterAPassingRefusal(t *testing.T) {
 func TestAHeaderAboveTheServersLimitIsTooLarge(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	var h msg.Header
 	h.Set("K", strings.Repeat("v", 64<<10))
-	_, err := f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h})
+	_, err := f.JS.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{Header: h})
 	assert.ErrorIs(t, err, jetstream.ErrMsgTooLarge)
 }

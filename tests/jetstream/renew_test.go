@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // renewableLease is an AckWait that a test can outlast, and that a busy machine can still renew.
@@ -100,7 +101,7 @@ func TestLeaseThatCannotBeRenewedIsReported(t *testing.T) {
 	require.NoError(t, errOf(f.c.Fetch(t.Context(), 1, renewed)))
 	f.proxy.Stall()
 	defer f.proxy.Resume()
-	require.Eventually(t, func() bool { return f.reported(ack.ErrLeaseLost) == 1 }, patience, tick)
+	testkit.Await(t, "a report of the lost lease", func() bool { return f.reported(ack.ErrLeaseLost) == 1 })
 }
 
 func TestAckAllEndsTheRenewalOfEarlierMessages(t *testing.T) {
@@ -110,7 +111,7 @@ func TestAckAllEndsTheRenewalOfEarlierMessages(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, batch[2].Ack())
 	ctx, _ := bounded(t)
-	assert.NoError(t, f.nc.Drain(ctx))
+	assert.NoError(t, f.Conn.Drain(ctx))
 }
 
 func TestNothingIsRenewedUnasked(t *testing.T) {

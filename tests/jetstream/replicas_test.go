@@ -15,12 +15,12 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // deployment is one server, or a cluster of three.
 type deployment struct {
-	*fixture
-	url      string
+	*streamEnv
 	replicas int
 	// cluster is nil for one server.
 	cluster *natstest.Cluster
@@ -33,57 +33,50 @@ func onOneAndThreeReplicas(t *testing.T, since string, test func(*testing.T, *de
 	t.Run("one replica", func(t *testing.T) {
 		t.Parallel()
 		f := start(t, nil)
-		test(t, &deployment{fixture: f, url: f.server.URL(), replicas: 1})
+		test(t, &deployment{streamEnv: f, replicas: 1})
 	})
 	t.Run("three replicas", func(t *testing.T) {
 		t.Parallel()
 		cluster := natstest.StartCluster(t, nil)
-		test(t, &deployment{fixture: connectTo(t, cluster.URL(), nil, nil), url: cluster.URL(), replicas: 3, cluster: cluster})
+		test(t, &deployment{streamEnv: connectTo(t, cluster.URL(), nil, nil), replicas: 3, cluster: cluster})
 	})
 }
 
-// stream is fixture.stream on every server. It returns once each of them can reach the stream.
-func (d *deployment) stream(cfg jetstream.StreamConfig) *jetstream.Stream {
-	d.t.Helper()
+// CreateStream creates the stream on every server. It returns once each of them can reach the stream.
+func (d *deployment) CreateStream(cfg jetstream.StreamConfig) *jetstream.Stream {
+	d.T.Helper()
 	cfg.Replicas = d.replicas
-	s := d.fixture.stream(cfg)
+	s := d.streamEnv.CreateStream(cfg)
 	if d.cluster != nil {
-		require.NoError(d.t, errOf(d.cluster.StreamLeader(d.t.Context(), s.Name())))
+		require.NoError(d.T, errOf(d.cluster.StreamLeader(d.T.Context(), s.Name())))
 	}
 	return s
 }
 
 func (d *deployment) natsGo() natsjs.JetStream {
-	d.t.Helper()
-	nc, err := nats.Connect(d.url, nats.Timeout(patience))
-	require.NoError(d.t, err)
-	d.t.Cleanup(nc.Close)
+	d.T.Helper()
+	nc, err := nats.Connect(d.URL, nats.Timeout(patience))
+	require.NoError(d.T, err)
+	d.T.Cleanup(nc.Close)
 	js, err := natsjs.New(nc, natsjs.WithDefaultTimeout(patience))
-	require.NoError(d.t, err)
+	require.NoError(d.T, err)
 	return js
 }
 
 // awaitReplicas returns once every replica has all that the leader has, since any may answer a direct get.
 func (d *deployment) awaitReplicas(s *jetstream.Stream) {
-	d.t.Helper()
+	d.T.Helper()
 	if d.cluster == nil {
 		return
 	}
-	last := stateOf(d.t, s).LastSeq
+	last := stateOf(d.T, s).LastSeq
 	for _, server := range d.cluster.Servers() {
-		local := connectTo(d.t, server.URL(), &reprise.Config{NoDiscovery: true}, nil).openStream(s.Name())
-		require.Eventually(d.t, func() bool { // A server answers its own clients, once it answers at all.
-			batch, _ := local.GetBatch(d.t.Context(), 1, &jetstream.GetBatchOptions{From: last})
+		local := connectTo(d.T, server.URL(), &reprise.Config{NoDiscovery: true}, nil).OpenStream(s.Name())
+		testkit.Await(d.T, "a replica to catch up", func() bool { // A server answers its own clients, once it answers at all.
+			batch, _ := local.GetBatch(d.T.Context(), 1, &jetstream.GetBatchOptions{From: last})
 			return len(batch) == 1
-		}, patience, tick)
+		})
 	}
-}
-
-func (f *fixture) openStream(name string) *jetstream.Stream {
-	f.t.Helper()
-	s, err := f.js.Stream(f.t.Context(), name)
-	require.NoError(f.t, err)
-	return s
 }
 
 func stateOf(t *testing.T, s *jetstream.Stream) jetstream.StreamState {
@@ -106,7 +99,7 @@ type tripwire struct {
 // streamThrough opens the stream "S" on a connection of its own, with a tripwire.
 func streamThrough(t *testing.T, url string, w *tripwire, cfg *jetstream.Config) *jetstream.Stream {
 	t.Helper()
-	return connectTo(t, url, &reprise.Config{Dialer: w}, cfg).openStream("S")
+	return connectTo(t, url, &reprise.Config{Dialer: w}, cfg).OpenStream("S")
 }
 
 func (w *tripwire) DialContext(ctx context.Context, network, address string) (net.Conn, error) {

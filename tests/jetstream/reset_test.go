@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func reset(t *testing.T, c *jetstream.Consumer, from uint64) uint64 {
@@ -24,16 +25,16 @@ func reset(t *testing.T, c *jetstream.Consumer, from uint64) uint64 {
 
 func TestReset(t *testing.T) {
 	onOneAndThreeReplicas(t, "2.14", func(t *testing.T, d *deployment) {
-		d.stream(jetstream.StreamConfig{})
+		d.CreateStream(jetstream.StreamConfig{})
 		d.storeN("s.a", 6)
-		c, ctx := d.consumer(jetstream.ConsumerConfig{AckWait: time.Hour}), t.Context()
-		msgs := fetchAll(t, c, 4)
+		c, ctx := d.CreateConsumer(jetstream.ConsumerConfig{AckWait: time.Hour}), t.Context()
+		msgs := testkit.Fetch(t, c, 4)
 		for _, i := range []int{0, 2} {
 			require.NoError(t, msgs[i].AckConfirmed(ctx))
 		}
 		assert.EqualValues(t, 2, reset(t, c, 0))
 		assert.Zero(t, c.CachedInfo().NumAckPending)
-		again := fetchAll(t, c, 3)
+		again := testkit.Fetch(t, c, 3)
 		assert.Equal(t, []string{"2", "3", "4"}, payloads(again))
 		assert.EqualValues(t, 1, again[0].Metadata().NumDelivered)
 
@@ -46,13 +47,13 @@ func TestReset(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "6", string(received.Data()))
 		require.NoError(t, errOf(stream.ResetConsumerToSequence(ctx, "C", 1)))
-		assert.Equal(t, numbered(6), payloads(fetchAll(t, c, 6)))
+		assert.Equal(t, numbered(6), payloads(testkit.Fetch(t, c, 6)))
 
 		assert.EqualValues(t, 7, reset(t, c, 7))
 		assert.ErrorIs(t, errOf(c.Reset(ctx, 8)), jetstream.ErrInvalidReset, "it would skip the next message")
-		late := d.consumer(jetstream.ConsumerConfig{Durable: "LATE", DeliverPolicy: jetstream.DeliverByStartSeq, OptStartSeq: 3})
+		late := d.CreateConsumer(jetstream.ConsumerConfig{Durable: "LATE", DeliverPolicy: jetstream.DeliverByStartSeq, OptStartSeq: 3})
 		assert.ErrorIs(t, errOf(late.Reset(ctx, 2)), jetstream.ErrInvalidReset)
-		require.NoError(t, d.js.DeleteConsumer(ctx, "S", "LATE"))
+		require.NoError(t, d.JS.DeleteConsumer(ctx, "S", "LATE"))
 		assert.ErrorIs(t, errOf(late.Reset(ctx, 0)), jetstream.ErrConsumerNotFound)
 	})
 }
@@ -92,11 +93,11 @@ func TestAConfirmedAckReportsThatAResetHasUndoneItsDelivery(t *testing.T) {
 
 // expectNoNakBefore waits for the plain NAK of a retry that is due later, and checks that it is the first.
 func (f *flow) expectNoNakBefore(later *jetstream.Msg, delay time.Duration) {
-	f.t.Helper()
+	f.T.Helper()
 	f.nakAndAwait(later, delay)
-	require.Eventually(f.t, func() bool { return slices.Contains(f.proxy.AckBodies(), "-NAK") }, patience, tick)
+	testkit.Await(f.T, "a plain NAK", func() bool { return slices.Contains(f.proxy.AckBodies(), "-NAK") })
 	first, _ := msg.ParseMetadata(f.proxy.Acks()[slices.Index(f.proxy.AckBodies(), "-NAK")].Subject)
-	assert.Equal(f.t, later.Metadata(), first)
+	assert.Equal(f.T, later.Metadata(), first)
 }
 
 func TestATimedRetryDoesNotCutADeliveryAfterAResetShort(t *testing.T) {
@@ -116,7 +117,7 @@ func TestATimedRetryDoesNotCutAnotherClientsDeliveryAfterAResetShort(t *testing.
 	natstest.SkipBelow(t, "2.14")
 	const delay = time.Second
 	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 2)
-	f.nakAndAwait(fetchAll(t, f.c, 2)[1], delay)
+	f.nakAndAwait(testkit.Fetch(t, f.c, 2)[1], delay)
 	other := f.other()
 	reset(t, other, 0)
 	fetchOne(t, f.c)
@@ -129,12 +130,12 @@ func TestUnderAckAllAnAckAfterAResetSettlesTheEarlierMessages(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.14")
 	f := startFlow(t, nil, jetstream.ConsumerConfig{AckPolicy: jetstream.AckAll, AckWait: time.Minute}, 5)
-	require.NoError(t, fetchAll(t, f.c, 5)[4].AckConfirmed(t.Context()))
+	require.NoError(t, testkit.Fetch(t, f.c, 5)[4].AckConfirmed(t.Context()))
 	reset(t, f.other(), 1)
 	batch, err := f.c.Fetch(t.Context(), 3, &jetstream.FetchOptions{Renew: true, MaxWait: patience})
 	require.NoError(t, err)
 	require.NoError(t, batch[2].Ack())
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	assert.NoError(t, f.nc.Drain(ctx), "no message is left to wait for")
+	assert.NoError(t, f.Conn.Drain(ctx), "no message is left to wait for")
 }

@@ -17,9 +17,9 @@ import (
 )
 
 // schedule stores one on "s.later" for the target "s.due".
-func (f *fixture) schedule(in time.Duration) {
-	f.t.Helper()
-	assert.NoError(f.t, errOf(f.publish("s.later", &jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: "s.due", At: time.Now().Add(in)}})))
+func (f *streamEnv) schedule(in time.Duration) {
+	f.T.Helper()
+	assert.NoError(f.T, errOf(f.publish("s.later", &jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: "s.due", At: time.Now().Add(in)}})))
 }
 
 func subjectsOf(t *testing.T, s *jetstream.Stream) map[string]uint64 {
@@ -31,7 +31,7 @@ func subjectsOf(t *testing.T, s *jetstream.Stream) map[string]uint64 {
 
 func awaitSubjects(t *testing.T, s *jetstream.Stream, want map[string]uint64) {
 	t.Helper()
-	assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, want, subjectsOf(t, s)) }, patience, tick)
+	testkit.Await(t, "the stream's subjects", func() error { return testkit.Equal(want, subjectsOf(t, s)) })
 }
 
 // cancellations are the two ways to cancel the schedule on "s.later".
@@ -44,7 +44,7 @@ var cancellations = map[string]func(*testing.T, *jetstream.Stream) error{
 
 func TestCancellingSchedules(t *testing.T) {
 	onOneAndThreeReplicas(t, "2.12.1", func(t *testing.T, d *deployment) {
-		s, theirs, ctx := d.stream(jetstream.StreamConfig{AllowMsgSchedules: true}), d.natsGo(), t.Context()
+		s, theirs, ctx := d.CreateStream(jetstream.StreamConfig{AllowMsgSchedules: true}), d.natsGo(), t.Context()
 		require.NoError(t, errOf(theirs.Publish(ctx, "s.later", nil, natsjs.WithScheduleAt(time.Now().Add(time.Hour)), natsjs.WithScheduleTarget("s.due"))))
 		require.NoError(t, s.CancelSchedule(ctx, "s.later"))
 		assert.Empty(t, subjectsOf(t, s))
@@ -101,11 +101,11 @@ func TestACancellationThatLosesARaceSaysSo(t *testing.T) {
 		t.Run(marker, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
-			s := f.stream(jetstream.StreamConfig{AllowMsgSchedules: true, DenyDelete: c.denyDelete})
+			s := f.CreateStream(jetstream.StreamConfig{AllowMsgSchedules: true, DenyDelete: c.denyDelete})
 			cancelAfter := func(meanwhile func()) error {
 				f.schedule(time.Hour)
 				wire := &tripwire{marker: marker, act: func(*trippedLink) { meanwhile() }}
-				return cancellations[c.cancel](t, streamThrough(t, f.server.URL(), wire, &jetstream.Config{PublishRetryWait: tick}))
+				return cancellations[c.cancel](t, streamThrough(t, f.Server.URL(), wire, &jetstream.Config{PublishRetryWait: tick}))
 			}
 
 			assert.ErrorIs(t, cancelAfter(func() {
@@ -125,9 +125,9 @@ func TestAScheduleIsDueByTheServersClock(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12.1")
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{AllowMsgSchedules: true})
-	behind := connectTo(t, testkit.NewSkew(t, f.server.URL(), -2*time.Hour).URL(), nil, nil).openStream("S")
-	ahead := connectTo(t, testkit.NewSkew(t, f.server.URL(), 2*time.Hour).URL(), nil, nil).openStream("S")
+	s := f.CreateStream(jetstream.StreamConfig{AllowMsgSchedules: true})
+	behind := connectTo(t, testkit.NewSkew(t, f.Server.URL(), -2*time.Hour).URL(), nil, nil).OpenStream("S")
+	ahead := connectTo(t, testkit.NewSkew(t, f.Server.URL(), 2*time.Hour).URL(), nil, nil).OpenStream("S")
 	for name, cancel := range cancellations {
 		f.schedule(time.Hour)
 		assert.NoError(t, cancel(t, behind), name)
@@ -147,7 +147,7 @@ func TestAScheduleInABatchReplacesTheOneBeforeIt(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12.1")
 	f := start(t, nil)
-	s := f.stream(jetstream.StreamConfig{AllowMsgSchedules: true, AllowAtomicPublish: true})
+	s := f.CreateStream(jetstream.StreamConfig{AllowMsgSchedules: true, AllowAtomicPublish: true})
 	f.schedule(time.Hour)
 	later := &jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: "s.due", At: time.Now().Add(time.Hour)}}
 	require.NoError(t, errOf(s.PublishAtomic(t.Context(), []jetstream.OutgoingMsg{{Subject: "s.later", Options: later}, {Subject: "s.a"}})))
@@ -159,11 +159,11 @@ func TestAScheduleCanTakeThePlaceOfAnother(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12.1")
 	f, ctx := start(t, nil), t.Context()
-	s := f.stream(jetstream.StreamConfig{AllowMsgSchedules: true})
+	s := f.CreateStream(jetstream.StreamConfig{AllowMsgSchedules: true})
 	f.schedule(time.Hour)
 	moved := jetstream.OutgoingMsg{Subject: "s.moved", Options: &jetstream.PublishOptions{Schedule: &jetstream.Schedule{Target: "s.due", At: time.Now().Add(time.Hour)}}}
 	err := errOf(s.PublishAndCancelSchedule(ctx, moved, "s.later"))
-	if !f.nc.ServerInfo().AtLeast(2, 14) {
+	if !f.Conn.ServerInfo().AtLeast(2, 14) {
 		assert.ErrorIs(t, err, jetstream.ErrUnsupported)
 		return
 	}
@@ -171,7 +171,7 @@ func TestAScheduleCanTakeThePlaceOfAnother(t *testing.T) {
 	assert.Equal(t, map[string]uint64{"s.moved": 1}, subjectsOf(t, s))
 
 	moved.Options.Schedule = &jetstream.Schedule{Target: "s.due", Every: time.Hour}
-	require.NoError(t, errOf(f.js.Publish(ctx, moved.Subject, nil, moved.Options)))
+	require.NoError(t, errOf(f.JS.Publish(ctx, moved.Subject, nil, moved.Options)))
 	require.NoError(t, s.CancelSchedule(ctx, "s.moved"))
 	assert.Empty(t, subjectsOf(t, s))
 }

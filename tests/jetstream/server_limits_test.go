@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestAnInboxAboveTheLimitOfSubscriptionsIsReported(t *testing.T) {
@@ -23,10 +24,10 @@ func TestAnInboxAboveTheLimitOfSubscriptionsIsReported(t *testing.T) {
 			refusals.Add(1)
 		}
 	}}, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	f.storeN("s.a", 1)
-	pulled, pushed := f.consumer(jetstream.ConsumerConfig{}), f.consumer(jetstream.ConsumerConfig{Durable: "P", DeliverSubject: "p"})
-	last, err := f.nc.Subscribe("last", nil)
+	pulled, pushed := f.CreateConsumer(jetstream.ConsumerConfig{}), f.CreateConsumer(jetstream.ConsumerConfig{Durable: "P", DeliverSubject: "p"})
+	last, err := f.Conn.Subscribe("last", nil)
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -41,7 +42,7 @@ func TestAnInboxAboveTheLimitOfSubscriptionsIsReported(t *testing.T) {
 
 	// A loop waits for room.
 	go func() {
-		assert.Eventually(t, func() bool { return refusals.Load() > 2 }, patience, tick)
+		assert.NoError(t, testkit.Poll(patience, func() bool { return refusals.Load() > 2 }), "three refusals")
 		last.Unsubscribe()
 	}()
 	var got string
@@ -57,15 +58,15 @@ func TestAnInboxAboveTheLimitOfSubscriptionsIsReported(t *testing.T) {
 func TestReceivingNeedsAServerWithHeaders(t *testing.T) {
 	t.Parallel()
 	f := start(t, &natstest.Config{Text: "no_header_support: true"})
-	f.stream(jetstream.StreamConfig{})
-	_, err := f.js.Publish(t.Context(), "s.a", nil, nil)
+	f.CreateStream(jetstream.StreamConfig{})
+	_, err := f.JS.Publish(t.Context(), "s.a", nil, nil)
 	require.NoError(t, err)
-	_, err = f.js.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{ID: "1"})
+	_, err = f.JS.Publish(t.Context(), "s.a", nil, &jetstream.PublishOptions{ID: "1"})
 	assert.ErrorIs(t, err, reprise.ErrHeadersUnsupported)
-	_, err = f.consumer(jetstream.ConsumerConfig{}).Fetch(t.Context(), 1, nil)
+	_, err = f.CreateConsumer(jetstream.ConsumerConfig{}).Fetch(t.Context(), 1, nil)
 	assert.ErrorIs(t, err, reprise.ErrHeadersUnsupported)
 
-	direct := f.stream(jetstream.StreamConfig{Name: "D", Subjects: []string{"d"}, AllowDirect: true})
+	direct := f.CreateStream(jetstream.StreamConfig{Name: "D", Subjects: []string{"d"}, AllowDirect: true})
 	f.store("d")
 	_, err = direct.GetMsg(t.Context(), 1, nil)
 	assert.ErrorIs(t, err, reprise.ErrHeadersUnsupported)

@@ -28,20 +28,20 @@ type retrier struct {
 
 var retriers = map[string]func(f *flow, serverTimed bool) retrier{
 	"our connection": func(f *flow, serverTimed bool) retrier {
-		own := connectTo(f.t, f.proxy.URL(), &reprise.Config{ServerTimedNaks: serverTimed}, nil)
-		c := own.open()
-		return retrier{func() *jetstream.Msg { return fetchOne(f.t, c) }, own.nc.Close}
+		own := connectTo(f.T, f.proxy.URL(), &reprise.Config{ServerTimedNaks: serverTimed}, nil)
+		c := own.OpenConsumer()
+		return retrier{func() *jetstream.Msg { return fetchOne(f.T, c) }, own.Conn.Close}
 	},
 	"the bridge": func(f *flow, serverTimed bool) retrier {
 		nc, _, c := natsGo(f, nats.ReconnectWait(tick), nats.ReconnectJitter(0, 0))
 		bridge, err := jetstream.NewBridge(nc, &jetstream.BridgeConfig{Consumer: f.c.CachedInfo().Config, ServerTimedNaks: serverTimed})
-		require.NoError(f.t, err)
-		f.t.Cleanup(func() { _ = bridge.Close() })
+		require.NoError(f.T, err)
+		f.T.Cleanup(func() { _ = bridge.Close() })
 		next := func() *jetstream.Msg {
 			received, err := c.Next(natsjs.FetchMaxWait(patience))
-			require.NoError(f.t, err)
+			require.NoError(f.T, err)
 			m, err := bridge.Wrap(received.Subject(), received.Reply(), received.Headers(), received.Data())
-			require.NoError(f.t, err)
+			require.NoError(f.T, err)
 			return m
 		}
 		return retrier{next, func() error { _ = bridge.Close(); return nc.Flush() }}
@@ -61,21 +61,21 @@ func forEachRetrier(t *testing.T, serverTimed bool, test func(*testing.T, *flow,
 
 // nakAndAwait sends a delayed NAK, and returns when it was asked for and the delay that reaches the server.
 func (f *flow) nakAndAwait(m *jetstream.Msg, delay time.Duration) (asked time.Time, sent time.Duration) {
-	f.t.Helper()
+	f.T.Helper()
 	asked, before := time.Now(), len(f.proxy.Acks())
-	require.NoError(f.t, m.NakWithDelay(delay))
-	require.Eventually(f.t, func() bool { return len(f.proxy.Acks()) > before }, patience, time.Millisecond)
-	return asked, delayOf(f.t, f.proxy.AckBodies()[before])
+	require.NoError(f.T, m.NakWithDelay(delay))
+	testkit.Await(f.T, "the NAK", func() bool { return len(f.proxy.Acks()) > before })
+	return asked, delayOf(f.T, f.proxy.AckBodies()[before])
 }
 
 // expectOneRetry has another client take the retry, and hold it while after runs.
 func (f *flow) expectOneRetry(notBefore time.Time, after func()) {
-	f.t.Helper()
+	f.T.Helper()
 	other := f.other()
-	assert.EqualValues(f.t, 2, fetchOne(f.t, other).Metadata().NumDelivered)
-	assert.False(f.t, time.Now().Before(notBefore), "it is early")
+	assert.EqualValues(f.T, 2, fetchOne(f.T, other).Metadata().NumDelivered)
+	assert.False(f.T, time.Now().Before(notBefore), "it is early")
 	after()
-	expectNoDelivery(f.t, other)
+	expectNoDelivery(f.T, other)
 }
 
 func TestTimedRetryHasAFallbackAndAPlainNak(t *testing.T) {
@@ -107,27 +107,27 @@ func TestCloseLeavesTheExactDelayToTheServer(t *testing.T) {
 }
 
 func (f *flow) expectExactDelay(asked time.Time, delay time.Duration) {
-	f.t.Helper()
-	require.Eventually(f.t, func() bool { return len(f.proxy.Acks()) > 1 }, patience, tick)
+	f.T.Helper()
+	testkit.Await(f.T, "a second NAK", func() bool { return len(f.proxy.Acks()) > 1 })
 	bodies := f.proxy.AckBodies()
-	require.Len(f.t, bodies, 2)
-	assert.Less(f.t, delayOf(f.t, bodies[1]), delay)
-	assert.GreaterOrEqual(f.t, delayOf(f.t, bodies[1]), delay-time.Since(asked))
+	require.Len(f.T, bodies, 2)
+	assert.Less(f.T, delayOf(f.T, bodies[1]), delay)
+	assert.GreaterOrEqual(f.T, delayOf(f.T, bodies[1]), delay-time.Since(asked))
 }
 
 func TestWhatLeavesTheExactDelayToTheServer(t *testing.T) {
 	t.Parallel()
 	for name, event := range map[string]func(*flow) error{
-		"Flush":         func(f *flow) error { return f.nc.Flush(f.t.Context()) },
-		"Drain":         func(f *flow) error { return f.nc.Drain(f.t.Context()) },
-		"Reconnect":     func(f *flow) error { return f.nc.Reconnect(f.t.Context()) },
+		"Flush":         func(f *flow) error { return f.Conn.Flush(f.T.Context()) },
+		"Drain":         func(f *flow) error { return f.Conn.Drain(f.T.Context()) },
+		"Reconnect":     func(f *flow) error { return f.Conn.Reconnect(f.T.Context()) },
 		"a broken link": func(f *flow) error { f.proxy.Cut(); return nil },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 1)
 			asked, _ := f.nakAndAwait(fetchOne(t, f.c), time.Minute)
-			watcher, err := f.js.WatchAdvisories(t.Context(), nil)
+			watcher, err := f.JS.WatchAdvisories(t.Context(), nil)
 			require.NoError(t, err)
 			watcher.Close()
 			require.Len(t, f.proxy.Acks(), 1, "the library's own round trips leave the timer running")
@@ -174,12 +174,12 @@ func TestRetryThatComesBackEarlyIsNotNakedAgain(t *testing.T) {
 	f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 1)
 	m := fetchOne(t, f.c)
 	f.nakAndAwait(m, time.Minute)
-	stranger := connectTo(t, f.server.URL(), nil, nil)
-	require.Eventually(t, func() bool {
-		require.NoError(t, stranger.nc.Publish(t.Context(), m.Clone().Reply, []byte("-NAK")))
+	stranger := connectTo(t, f.Server.URL(), nil, nil)
+	testkit.Await(t, "an early redelivery", func() bool {
+		require.NoError(t, stranger.Conn.Publish(t.Context(), m.Clone().Reply, []byte("-NAK")))
 		batch, err := f.c.Fetch(t.Context(), 1, &jetstream.FetchOptions{MaxWait: time.Second})
 		return err == nil && len(batch) == 1
-	}, patience, tick)
+	})
 	assert.Len(t, f.acks(), 1, "the flush finds no timer")
 }
 
@@ -194,15 +194,15 @@ func TestOnlyTheTimerOfAYoungMessageOutlastsItsLeader(t *testing.T) {
 		"old":   {[]time.Duration{time.Hour, time.Second}, 1}, // The shortest lease decides.
 	} {
 		f := &flow{proxy: testkit.NewProxy(t, cluster.Servers()[0].URL())}
-		f.fixture = connectTo(t, f.proxy.URL(), &reprise.Config{NoDiscovery: true}, nil)
-		f.stream(jetstream.StreamConfig{Replicas: 3})
-		f.c = f.consumer(jetstream.ConsumerConfig{Durable: name, FilterSubject: "s." + name, BackOff: row.backOff})
+		f.streamEnv = connectTo(t, f.proxy.URL(), &reprise.Config{NoDiscovery: true}, nil)
+		f.CreateStream(jetstream.StreamConfig{Replicas: 3})
+		f.c = f.CreateConsumer(jetstream.ConsumerConfig{Durable: name, FilterSubject: "s." + name, BackOff: row.backOff})
 		f.store("s." + name)
 		f.nakAndAwait(nextMsg(t, receiverOf(t, f.c, &jetstream.PullOptions{MaxMessages: 1})), 10*time.Minute)
 		awaitPulls(t, f.c, 1)
 		pulls := len(f.pulls())
 		require.NoError(t, cluster.StepDownConsumer(t.Context(), "S", name))
-		require.Eventually(t, func() bool { return len(f.pulls()) > pulls }, patience, tick)
+		testkit.Await(t, "a pull for the new leader", func() bool { return len(f.pulls()) > pulls })
 		assert.Len(t, f.acks(), row.frames, "%s: a flush sends the exact delay if the timer still runs", name)
 	}
 }
@@ -211,7 +211,7 @@ func TestRetriesComeBackWhileAnUnpacedClientStarvesTheTimer(t *testing.T) {
 	forEachRetrier(t, false, func(t *testing.T, f *flow, r retrier) {
 		const n, delay = 20, 300 * time.Millisecond
 		theirs := fetchOne(t, f.other())
-		defer testkit.StarveTimer(t, f.server.URL(), theirs.Clone().Reply)()
+		defer testkit.StarveTimer(t, f.Server.URL(), theirs.Clone().Reply)()
 		f.fill(n)
 		var asked [n + 2]time.Time
 		var ours []*jetstream.Msg
@@ -239,7 +239,7 @@ func TestPublisherThatCannotBeWatchedGetsExactDelays(t *testing.T) {
 	m, err := bridge.Wrap("s", "$JS.ACK.S.C.1.1.1.1.0", nil, nil)
 	require.NoError(t, err)
 	require.NoError(t, m.NakWithDelay(10*time.Second))
-	require.Eventually(t, func() bool { return body.Load() != nil }, patience, tick)
+	testkit.Await(t, "the NAK", func() bool { return body.Load() != nil })
 	assert.LessOrEqual(t, delayOf(t, *body.Load()), 10*time.Second)
 }
 

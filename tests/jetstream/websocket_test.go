@@ -18,18 +18,18 @@ func TestRetriesComeBackOverWebSocket(t *testing.T) {
 	const count, delay = 2000, 100 * time.Millisecond
 	server := natstest.Start(t, &natstest.Config{WebSocket: true})
 	f := connectTo(t, server.WebSocketURL(), &reprise.Config{WebSocket: reprise.WebSocket{Compression: true}}, nil)
-	f.stream(jetstream.StreamConfig{})
+	f.CreateStream(jetstream.StreamConfig{})
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	for range count {
-		_, err := f.js.PublishAsync(ctx, "s.a", nil, nil)
+		_, err := f.JS.PublishAsync(ctx, "s.a", nil, nil)
 		require.NoError(t, err)
 	}
-	require.NoError(t, f.js.WaitPublished(ctx))
+	require.NoError(t, f.JS.WaitPublished(ctx))
 
 	due := map[uint64]time.Time{}
 	retried := 0
-	for m, err := range f.consumer(jetstream.ConsumerConfig{MaxAckPending: count, AckWait: time.Hour}).Messages(ctx, nil) {
+	for m, err := range f.CreateConsumer(jetstream.ConsumerConfig{MaxAckPending: count, AckWait: time.Hour}).Messages(ctx, nil) {
 		require.NoError(t, err)
 		sequence := m.Metadata().StreamSeq
 		if m.Metadata().NumDelivered == 1 {

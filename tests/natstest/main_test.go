@@ -2,21 +2,21 @@
 package natstest_test
 
 import (
+	"fmt"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-const patience = 30 * time.Second
+const patience = testkit.Patience
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
 
 func connect(t *testing.T, url string, opts ...nats.Option) (*nats.Conn, jetstream.JetStream) {
 	t.Helper()
@@ -28,11 +28,13 @@ func connect(t *testing.T, url string, opts ...nats.Option) (*nats.Conn, jetstre
 	return nc, js
 }
 
-func awaitStats(t *testing.T, s *natstest.Server, check func(*assert.CollectT, natstest.Stats)) {
+func awaitStats(t *testing.T, s *natstest.Server, what string, met func(natstest.Stats) bool) {
 	t.Helper()
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
+	testkit.Await(t, what, func() error {
 		stats, err := s.Stats(t.Context())
-		require.NoError(c, err)
-		check(c, stats)
-	}, patience, 10*time.Millisecond)
+		if err == nil && !met(stats) {
+			err = fmt.Errorf("the server has %+v", stats)
+		}
+		return err
+	})
 }

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func embedded() bool { return os.Getenv("NATSTEST_SERVER_BINARY") == "" }
@@ -112,7 +112,7 @@ func TestLameDuckWarnsAndExits(t *testing.T) {
 
 	require.NoError(t, s.LameDuck(t.Context()))
 	assert.False(t, s.Running())
-	require.Eventually(t, func() bool { return len(warned) == 1 }, patience, time.Millisecond)
+	testkit.Await(t, "the warning", func() bool { return len(warned) == 1 })
 	require.NoError(t, s.Restart(t.Context()))
 }
 
@@ -165,14 +165,14 @@ func TestStatsCountClientsSubscriptionsAndLeafNodes(t *testing.T) {
 	nc, _ := connect(t, hub.URL())
 	_, err = nc.SubscribeSync("a")
 	require.NoError(t, err)
-	awaitStats(t, hub, func(c *assert.CollectT, s natstest.Stats) {
-		assert.Equal(c, natstest.Stats{Clients: 1, Subscriptions: before.Subscriptions + 1}, s)
+	awaitStats(t, hub, "a client with a subscription", func(s natstest.Stats) bool {
+		return s == natstest.Stats{Clients: 1, Subscriptions: before.Subscriptions + 1}
 	})
 	nc.Close()
-	awaitStats(t, hub, func(c *assert.CollectT, s natstest.Stats) { assert.Equal(c, before, s) })
+	awaitStats(t, hub, "the client to be gone", func(s natstest.Stats) bool { return s == before })
 
 	natstest.Start(t, &natstest.Config{NoJetStream: true, Text: fmt.Sprintf(`leafnodes { remotes: [{ url: "nats://127.0.0.1:%d" }] }`, port)})
-	awaitStats(t, hub, func(c *assert.CollectT, s natstest.Stats) { assert.Equal(c, 1, s.LeafNodes) })
+	awaitStats(t, hub, "a leaf node", func(s natstest.Stats) bool { return s.LeafNodes == 1 })
 }
 
 // deafClient subscribes and then reads nothing.
@@ -190,9 +190,8 @@ func TestStatsCountStaleConnections(t *testing.T) {
 	natstest.SkipBelow(t, "2.12")
 	s := natstest.Start(t, &natstest.Config{Text: `ping_interval: "50ms", ping_max: 1`})
 	deafClient(t, s)
-	awaitStats(t, s, func(c *assert.CollectT, s natstest.Stats) {
-		assert.Equal(c, 1, s.StaleConnections)
-		assert.Equal(c, natstest.ByKind{Clients: 1}, s.StaleConnectionsByKind)
+	awaitStats(t, s, "a stale client", func(s natstest.Stats) bool {
+		return s.StaleConnections == 1 && s.StaleConnectionsByKind == natstest.ByKind{Clients: 1}
 	})
 }
 
@@ -203,12 +202,10 @@ func TestStatsCountSlowConsumersAndStalls(t *testing.T) {
 	deafClient(t, s)
 	nc, _ := connect(t, s.URL())
 	payload := []byte(strings.Repeat("x", 64<<10))
-	awaitStats(t, s, func(c *assert.CollectT, s natstest.Stats) {
+	awaitStats(t, s, "a slow client", func(s natstest.Stats) bool {
 		for range 16 {
-			require.NoError(c, nc.Publish("flood", payload))
+			require.NoError(t, nc.Publish("flood", payload))
 		}
-		assert.Equal(c, 1, s.SlowConsumers)
-		assert.Equal(c, natstest.ByKind{Clients: 1}, s.SlowConsumersByKind)
-		assert.Positive(c, s.StalledClients)
+		return s.SlowConsumers == 1 && s.SlowConsumersByKind == natstest.ByKind{Clients: 1} && s.StalledClients > 0
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/service"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func connectPeer(t *testing.T, url string) *nats.Conn {
@@ -99,7 +100,7 @@ func TestNATSGoSeesWhatItsOwnServiceWouldShow(t *testing.T) {
 	assert.Equal(t, ping, discover[micro.Ping](t, toOurs, micro.PingVerb, id))
 	assert.Equal(t, info, discover[micro.Info](t, toOurs, micro.InfoVerb, id))
 
-	await(t, "micro's count, which follows its reply", func() bool { return theirs.Stats().Endpoints[0].NumRequests == 2 })
+	testkit.Await(t, "micro's count, which follows its reply", func() bool { return theirs.Stats().Endpoints[0].NumRequests == 2 })
 	stats, level := theirs.Stats(), ours.counts()
 	assert.Positive(t, level.ProcessingTime)
 	stats.ID, stats.Started = id, ours.Stats().Started
@@ -131,7 +132,7 @@ func TestAServiceOfNATSGoCanBeCalledAndDiscovered(t *testing.T) {
 	want.ID = theirs.Info().ID
 	assert.Equal(t, want, info)
 
-	await(t, "micro's count, which follows its reply", func() bool { return theirs.Stats().Endpoints[0].NumRequests == 3 })
+	testkit.Await(t, "micro's count, which follows its reply", func() bool { return theirs.Stats().Endpoints[0].NumRequests == 3 })
 	var stats service.Stats
 	require.NoError(t, json.Unmarshal([]byte(call(t, caller, "$SRV.STATS", "")), &stats))
 	assert.EqualValues(t, 3, stats.Endpoints[0].NumRequests)

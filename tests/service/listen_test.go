@@ -72,7 +72,7 @@ func TestRefusedDiscoveryIsOnlyLogged(t *testing.T) {
 	t.Parallel()
 	url := startServer(t, allowing("level")).URL()
 	in := serve(t, asStock(url), service.Config{}, service.Endpoint{Name: "level", Handler: echo})
-	await(t, "nine warnings", func() bool { return strings.Count(in.log.String(), "cannot be discovered") == 9 })
+	testkit.Await(t, "nine warnings", func() bool { return strings.Count(in.log.String(), "cannot be discovered") == 9 })
 	assert.Equal(t, "17", call(t, connect(t, url), "level", "17"))
 	assert.NoError(t, in.Health())
 }
@@ -107,7 +107,7 @@ func TestReadinessFollowsTheLink(t *testing.T) {
 
 	in := launch(t, nc, service.Config{}, service.Endpoint{Name: "level", Handler: echo})
 	attempts := proxy.Attempts()
-	await(t, "further dials", func() bool { return proxy.Attempts() > attempts+2 })
+	testkit.Await(t, "further dials", func() bool { return proxy.Attempts() > attempts+2 })
 	assert.ErrorIs(t, in.Health(), service.ErrNotRunning)
 	proxy.Resume()
 	require.NoError(t, in.WaitReady(patient(t)))
@@ -116,7 +116,7 @@ func TestReadinessFollowsTheLink(t *testing.T) {
 
 	proxy.Refuse()
 	proxy.Cut()
-	await(t, "the outage", func() bool { return in.Health() != nil })
+	testkit.Await(t, "the outage", func() bool { return in.Health() != nil })
 	assert.ErrorIs(t, in.Health(), reprise.ErrDisconnected)
 	proxy.Resume()
 	settle(t, nc, caller)
@@ -142,5 +142,5 @@ func TestAServiceRunsOnceWithTheValuesOfItsContext(t *testing.T) {
 	require.ErrorContains(t, s.Run(ctx, nc), "has been run before")
 	assert.Equal(t, "kept", call(t, nc, "value", ""))
 	stop()
-	assert.NoError(t, receive(t, stopped))
+	assert.NoError(t, testkit.Receive(t, stopped))
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -17,17 +16,14 @@ import (
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/service"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-const (
-	// patience bounds a wait for what must happen.
-	patience = time.Minute
-	tick     = 2 * time.Millisecond
-)
+const patience = testkit.Patience
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, testkit.ServerLeftovers()...)
 }
 
 func patient(t *testing.T) context.Context {
@@ -44,11 +40,7 @@ func startServer(t *testing.T, text string) *natstest.Server {
 
 func connectWith(t *testing.T, url string, cfg reprise.Config) *reprise.Conn {
 	t.Helper()
-	cfg.ConnectTimeout, cfg.ReconnectDelay = patience, func(int) time.Duration { return 5 * time.Millisecond }
-	nc, err := reprise.Connect(patient(t), url, &cfg)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = nc.Close() })
-	return nc
+	return testkit.Connect(t, url, &cfg, nil).Conn
 }
 
 func connect(t *testing.T, url string) *reprise.Conn {
@@ -104,7 +96,7 @@ func serveOne(t *testing.T, cfg service.Config, e service.Endpoint) (in *instanc
 // result waits for Run to return.
 func (in *instance) result() error {
 	in.t.Helper()
-	receive(in.t, in.done)
+	testkit.Receive(in.t, in.done)
 	return in.err
 }
 
@@ -191,19 +183,4 @@ func settle(t *testing.T, from, to *reprise.Conn) {
 	t.Helper()
 	require.NoError(t, from.Flush(patient(t)))
 	require.NoError(t, to.Flush(patient(t)))
-}
-
-func receive[T any](t *testing.T, ch <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-ch:
-	case <-time.After(patience):
-		require.FailNow(t, "nothing came")
-	}
-	return value
-}
-
-func await(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	require.Eventually(t, condition, patience, tick, what)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/service"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestEveryFailureGetsAReplyAndTheEndpointLivesOn(t *testing.T) {
@@ -99,7 +100,7 @@ func TestConcurrencyIsBoundedForEachEndpoint(t *testing.T) {
 
 	replies := send(t, caller, "slow", "1", "2", "3", "4", "5")
 	for range 3 {
-		receive(t, slow.entered)
+		testkit.Receive(t, slow.entered)
 	}
 	assert.Equal(t, "meanwhile", call(t, caller, "quick", "meanwhile"))
 	assert.Contains(t, call(t, caller, "$SRV.PING", ""), in.Info().ID)
@@ -119,7 +120,7 @@ func TestATimeoutAnswersForAHandlerThatHangs(t *testing.T) {
 	replies := send(t, caller, "level", "late")
 	assert.Equal(t, []string{"service: error 504: the handler timed out"}, next(t, replies, 1))
 	assert.GreaterOrEqual(t, time.Since(began), timeout)
-	assert.ErrorIs(t, context.Cause(receive(t, hung.entered)), service.ErrTimeout)
+	assert.ErrorIs(t, context.Cause(testkit.Receive(t, hung.entered)), service.ErrTimeout)
 
 	hung.open()
 	in.stop()
@@ -142,7 +143,7 @@ func TestDroppedRequestsAreReported(t *testing.T) {
 
 	replies := send(t, caller, "level", "1", "2", "3", "4", "5")
 	settle(t, caller, nc)
-	assert.Equal(t, "level", receive(t, dropping))
+	assert.Equal(t, "level", testkit.Receive(t, dropping))
 	assert.EqualValues(t, 2, in.counts().NumErrors)
 	assert.Contains(t, in.counts().LastError, "dropped")
 

@@ -21,7 +21,7 @@ import (
 // awaitUnlisted waits until the server has seen the service stop listening.
 func awaitUnlisted(t *testing.T, caller *reprise.Conn) {
 	t.Helper()
-	await(t, "the end of the subscriptions", func() bool {
+	testkit.Await(t, "the end of the subscriptions", func() bool {
 		// A ping that crosses the end of its subscription gets no answer at all.
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
@@ -65,15 +65,15 @@ func TestAStopFinishesWhatHasArrived(t *testing.T) {
 			}
 			awaitUnlisted(t, caller)
 			assert.ErrorIs(t, in.Health(), service.ErrNotRunning)
-			assert.NoError(t, receive(t, slow.entered).Err(), "handlers keep their context")
+			assert.NoError(t, testkit.Receive(t, slow.entered).Err(), "handlers keep their context")
 			assert.Zero(t, replies.Stats().Arrived)
 
 			slow.open()
 			require.NoError(t, in.result())
-			require.NoError(t, receive(t, stopped))
+			require.NoError(t, testkit.Receive(t, stopped))
 			assert.ElementsMatch(t, []string{"1", "2", "3", "4", "5"}, next(t, replies, 5))
 			if c.drain {
-				receive(t, in.nc.Done())
+				testkit.Receive(t, in.nc.Done())
 			} else {
 				assert.Equal(t, reprise.Connected, in.nc.Status())
 				_, err := caller.Request(patient(t), "level", nil)
@@ -106,7 +106,7 @@ func TestWhenTheGraceHasPassedEveryCallerIsTold(t *testing.T) {
 			slow := newGate(t)
 			in, caller := serveOne(t, service.Config{Grace: -1}, service.Endpoint{Name: "level", Handler: slow.handle, Concurrency: 1})
 			replies := send(t, caller, "level", "1", "2", "3")
-			handling := receive(t, slow.entered)
+			handling := testkit.Receive(t, slow.entered)
 			if !stuck {
 				context.AfterFunc(handling, slow.open)
 			}
@@ -134,9 +134,9 @@ func TestAClosedConnectionEndsRunAndItsHandlers(t *testing.T) {
 	slow := newGate(t)
 	in, caller := serveOne(t, service.Config{}, service.Endpoint{Name: "level", Handler: slow.handle, Concurrency: 1})
 	send(t, caller, "level", "1")
-	handling := receive(t, slow.entered)
+	handling := testkit.Receive(t, slow.entered)
 	require.NoError(t, in.nc.Close())
-	receive(t, handling.Done())
+	testkit.Receive(t, handling.Done())
 	slow.open()
 	assert.ErrorIs(t, in.result(), reprise.ErrClosed)
 	assert.ErrorIs(t, launch(t, in.nc, service.Config{}).result(), reprise.ErrClosed)
@@ -152,11 +152,11 @@ func TestAStopWithoutALink(t *testing.T) {
 			in := serve(t, proxy.URL(), service.Config{}, service.Endpoint{Name: "level", Handler: slow.handle})
 			if unsent {
 				send(t, connect(t, url), "level", "1")
-				receive(t, slow.entered)
+				testkit.Receive(t, slow.entered)
 			}
 			proxy.Refuse()
 			proxy.Cut()
-			await(t, "the outage", func() bool { return in.Health() != nil })
+			testkit.Await(t, "the outage", func() bool { return in.Health() != nil })
 			in.stop()
 			slow.open()
 			if unsent {
@@ -194,7 +194,7 @@ func TestADeployLosesNoRequest(t *testing.T) {
 	}
 	for i := range 10 {
 		old := replicas[i]
-		await(t, "a share of the load", func() bool { return old.counts().NumRequests >= 50 })
+		testkit.Await(t, "a share of the load", func() bool { return old.counts().NumRequests >= 50 })
 		replicas = append(replicas, start())
 		if i%2 == 0 {
 			old.stop()

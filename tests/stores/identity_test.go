@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/kv"
 	"github.com/reprise-go/reprise/jetstream/object"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestAWatchEndsWhenItsBucketIsMadeAnew(t *testing.T) {
@@ -35,10 +36,10 @@ func TestAWatchEndsWhenItsBucketIsMadeAnew(t *testing.T) {
 			f.put(b, "a", "1", "b", "2")
 			require.Len(t, f.next(w, 2), 2)
 
-			require.NoError(t, kv.Delete(f.ctx, f.js, "B"))
+			require.NoError(t, kv.Delete(f.ctx, f.JS, "B"))
 			f.put(f.bucket(nil), c.later...)
 			assert.ErrorIs(t, errOf(w.Next(f.ctx)), kv.ErrBucketNotFound)
-			assert.Zero(t, f.state("KV_B").Consumers)
+			assert.Zero(t, f.StreamInfo("KV_B").State.Consumers)
 		})
 	}
 }
@@ -52,7 +53,7 @@ func TestAnObjectWatchEndsWhenItsStoreIsMadeAnew(t *testing.T) {
 	defer w.Close()
 	must(w.Next(f.ctx))(t)
 
-	require.NoError(t, object.Delete(f.ctx, f.js, "O"))
+	require.NoError(t, object.Delete(f.ctx, f.JS, "O"))
 	s = f.store(nil)
 	must(s.PutBytes(f.ctx, "x", []byte("1")))(t)
 	must(s.PutBytes(f.ctx, "y", []byte("2")))(t)
@@ -68,9 +69,9 @@ func TestAWatchOutlastsUpdatesAndRestartsOfTheSameBucket(t *testing.T) {
 	w := f.watch(b, nil)
 	f.next(w, 1)
 
-	f.restart()
-	must(kv.Update(f.ctx, f.js, "B", &kv.Config{Description: "changed"}))(t)
-	f.restart()
+	f.RestartServer()
+	must(kv.Update(f.ctx, f.JS, "B", &kv.Config{Description: "changed"}))(t)
+	f.RestartServer()
 	f.put(b, "k", "2")
 	assert.Equal(t, []string{"2 PUT k=2"}, f.next(w, 1))
 }
@@ -101,36 +102,36 @@ func TestCompactSparesTheKeysOfABucketThatIsMadeAnew(t *testing.T) {
 	}
 
 	// The bucket is replaced when the scan has ended.
-	far := dial(t, f.url, &interludeDialer{before: []byte("CONSUMER.DELETE"), interlude: func() {
-		assert.NoError(t, kv.Delete(f.ctx, f.js, "B"))
-		assert.NoError(t, errOf(kv.Create(f.ctx, f.js, "B", nil)))
+	far := dial(t, f.URL, &interludeDialer{before: []byte("CONSUMER.DELETE"), interlude: func() {
+		assert.NoError(t, kv.Delete(f.ctx, f.JS, "B"))
+		assert.NoError(t, errOf(kv.Create(f.ctx, f.JS, "B", nil)))
 		for i := range keys {
 			assert.NoError(t, errOf(b.Put(f.ctx, strconv.Itoa(i), []byte("new"))))
 		}
 	}}, jetstream.Config{})
-	require.NoError(t, must(kv.Open(f.ctx, far.js, "B"))(t).Compact(f.ctx, 0))
+	require.NoError(t, must(kv.Open(f.ctx, far.JS, "B"))(t).Compact(f.ctx, 0))
 	assert.Len(t, must(b.Keys(f.ctx))(t), keys)
 }
 
 func TestAPutFailsIfItsChunksGoMeanwhile(t *testing.T) {
 	t.Parallel()
-	for name, remove := range map[string]func(*fixture){
-		"the store is made anew": func(f *fixture) {
-			require.NoError(f.t, object.Delete(f.ctx, f.js, "O"))
+	for name, remove := range map[string]func(*storeEnv){
+		"the store is made anew": func(f *storeEnv) {
+			require.NoError(f.T, object.Delete(f.ctx, f.JS, "O"))
 			f.store(nil)
 		},
-		"the store is purged": func(f *fixture) { must(f.stream("OBJ_O").Purge(f.ctx, nil))(f.t) },
+		"the store is purged": func(f *storeEnv) { must(f.OpenStream("OBJ_O").Purge(f.ctx, nil))(f.T) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
 			s := f.store(nil)
 			content := io.MultiReader(bytes.NewReader(noise(30)), hook(func() {
-				f.eventually(func() bool { return f.messages("OBJ_O") == 3 })
+				testkit.Await(f.T, "three chunks", func() bool { return f.Messages("OBJ_O") == 3 })
 				remove(f)
 			}))
 			assert.ErrorIs(t, errOf(s.Put(f.ctx, "o", content, &object.PutOptions{ChunkSize: 10})), object.ErrChunksMissing)
-			assert.Zero(t, f.messages("OBJ_O"))
+			assert.Zero(t, f.Messages("OBJ_O"))
 		})
 	}
 }

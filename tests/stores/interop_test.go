@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/kv"
 	"github.com/reprise-go/reprise/jetstream/object"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func fromPeerEntry(e natsjs.KeyValueEntry) *kv.Entry {
@@ -109,7 +110,7 @@ func TestTTLsBothWaysWithNATSGo(t *testing.T) {
 	peer := must(f.peer().KeyValue(f.ctx, "B"))(t)
 	must(b.Create(f.ctx, "ours", nil, &kv.CreateOptions{TTL: time.Second}))(t)
 	must(peer.Create(f.ctx, "theirs", nil, natsjs.KeyTTL(time.Second)))(t)
-	f.eventually(func() bool { return errOf(peer.Get(f.ctx, "ours")) != nil && errOf(b.Get(f.ctx, "theirs")) != nil })
+	testkit.Await(f.T, "both keys to expire", func() bool { return errOf(peer.Get(f.ctx, "ours")) != nil && errOf(b.Get(f.ctx, "theirs")) != nil })
 	for _, key := range []string{"ours", "theirs"} {
 		marker := must(b.History(f.ctx, key))(t)
 		assert.Equal(t, kv.OpPurge, marker[0].Operation)
@@ -179,9 +180,9 @@ func TestObjectsBothWaysWithNATSGo(t *testing.T) {
 	for _, size := range []int{0, 1, 128 << 10, 300_000} {
 		chunks := (size + 128<<10 - 1) / (128 << 10)
 		ours := agree(name, noise(size), errOf(s.PutBytes(f.ctx, name, noise(size))))
-		assert.Equal(t, chunks+1, f.messages("OBJ_O"))
+		assert.Equal(t, chunks+1, f.Messages("OBJ_O"))
 		theirs := agree(name, noise(size), errOf(peer.PutBytes(f.ctx, name, noise(size))))
-		assert.Equal(t, chunks+1, f.messages("OBJ_O"))
+		assert.Equal(t, chunks+1, f.Messages("OBJ_O"))
 		assert.Equal(t, theirs.Digest, ours.Digest)
 	}
 	assert.True(t, agree(name, nil, s.Delete(f.ctx, name)).Deleted)
@@ -214,7 +215,7 @@ func TestSealsBothWaysWithNATSGo(t *testing.T) {
 	f := start(t, nil)
 	js := f.peer()
 	for _, name := range []string{"ours", "theirs"} {
-		s, peer := must(object.Create(f.ctx, f.js, name, nil))(t), must(js.ObjectStore(f.ctx, name))(t)
+		s, peer := must(object.Create(f.ctx, f.JS, name, nil))(t), must(js.ObjectStore(f.ctx, name))(t)
 		must(s.PutBytes(f.ctx, "o", noise(200_000)))(t)
 		seal := map[string]func() error{"ours": func() error { return s.Seal(f.ctx) }, "theirs": func() error { return peer.Seal(f.ctx) }}
 		require.NoError(t, seal[name]())

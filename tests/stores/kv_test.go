@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/kv"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // brief is an entry as "revision operation key=value".
@@ -55,7 +56,7 @@ func TestConditionalWrites(t *testing.T) {
 	require.NoError(t, b.Purge(f.ctx, "k", &kv.PurgeOptions{Revision: 4}))
 	assert.Equal(t, []string{"5 PURGE k="}, each(must(b.History(f.ctx, "k"))(t), brief))
 	assert.EqualValues(t, 6, must(b.Create(f.ctx, "k", []byte("c"), nil))(t))
-	assert.Zero(t, f.state("KV_B").Consumers)
+	assert.Zero(t, f.StreamInfo("KV_B").State.Consumers)
 }
 
 func TestOneOfManyCreatesWins(t *testing.T) {
@@ -97,7 +98,7 @@ func TestBadKeysAreRefused(t *testing.T) {
 		assert.ErrorIs(t, errOf(b.Keys(f.ctx, filter)), kv.ErrInvalidKey, "%q", filter)
 	}
 	assert.Error(t, errOf(b.Put(f.ctx, strings.Repeat("k", 5000), nil)))
-	assert.Zero(t, f.messages("KV_B"))
+	assert.Zero(t, f.Messages("KV_B"))
 	f.put(b, "_kv.a/b=c-D_9", "v")
 	assert.Equal(t, "v", f.value(b, "_kv.a/b=c-D_9"))
 }
@@ -129,9 +130,9 @@ func TestKeysMissesNoneThatIsRewrittenMeanwhile(t *testing.T) {
 	b := f.bucket(&kv.Config{Storage: jetstream.MemoryStorage})
 	const keys = 2500
 	for i := range keys {
-		must(f.js.PublishAsync(f.ctx, "$KV.B."+strconv.Itoa(i), nil, nil))(t)
+		must(f.JS.PublishAsync(f.ctx, "$KV.B."+strconv.Itoa(i), nil, nil))(t)
 	}
-	require.NoError(t, f.js.WaitPublished(f.ctx))
+	require.NoError(t, f.JS.WaitPublished(f.ctx))
 
 	var wg sync.WaitGroup
 	var listed atomic.Bool
@@ -181,7 +182,7 @@ func TestAPurgeWithATTLLeavesNothing(t *testing.T) {
 	b := f.bucket(&kv.Config{LimitMarkerTTL: time.Second})
 	f.put(b, "k", "v")
 	require.NoError(t, b.Purge(f.ctx, "k", &kv.PurgeOptions{TTL: time.Second}))
-	f.eventually(func() bool { return errors.Is(errOf(b.History(f.ctx, "k")), kv.ErrKeyNotFound) })
+	testkit.Await(f.T, "the key to be gone", func() bool { return errors.Is(errOf(b.History(f.ctx, "k")), kv.ErrKeyNotFound) })
 }
 
 func TestTTLsAreRefusedWhereTheyWouldNotWork(t *testing.T) {
@@ -190,14 +191,14 @@ func TestTTLsAreRefusedWhereTheyWouldNotWork(t *testing.T) {
 	b := f.bucket(nil)
 	keyErr := errOf(b.Create(f.ctx, "k", nil, &kv.CreateOptions{TTL: time.Second}))
 	purgeErr := b.Purge(f.ctx, "k", &kv.PurgeOptions{TTL: time.Second})
-	bucketErr := errOf(kv.Update(f.ctx, f.js, "B", &kv.Config{LimitMarkerTTL: time.Second}))
-	assert.Zero(t, f.messages("KV_B"))
+	bucketErr := errOf(kv.Update(f.ctx, f.JS, "B", &kv.Config{LimitMarkerTTL: time.Second}))
+	assert.Zero(t, f.Messages("KV_B"))
 
-	if f.js.Conn().ServerInfo().AtLeast(2, 11) {
+	if f.Conn.ServerInfo().AtLeast(2, 11) {
 		assert.ErrorContains(t, keyErr, "LimitMarkerTTL")
 		assert.ErrorIs(t, purgeErr, jetstream.ErrMsgTTLDisabled)
 		assert.NoError(t, bucketErr)
-		assert.ErrorIs(t, errOf(kv.Update(f.ctx, f.js, "B", nil)), jetstream.ErrInvalidConfig, "markers stay on")
+		assert.ErrorIs(t, errOf(kv.Update(f.ctx, f.JS, "B", nil)), jetstream.ErrInvalidConfig, "markers stay on")
 		return
 	}
 	for _, err := range []error{keyErr, purgeErr, bucketErr} {
@@ -213,9 +214,9 @@ func TestCompact(t *testing.T) {
 	f.put(b, "kept", "1", "kept", "2", "gone", "3")
 	require.NoError(t, b.Delete(f.ctx, "gone", nil))
 	require.NoError(t, b.Compact(f.ctx, time.Hour))
-	assert.Equal(t, 4, f.messages("KV_B"))
+	assert.Equal(t, 4, f.Messages("KV_B"))
 	require.NoError(t, b.Compact(f.ctx, 0))
-	assert.Equal(t, 2, f.messages("KV_B"))
+	assert.Equal(t, 2, f.Messages("KV_B"))
 	assert.Len(t, must(b.History(f.ctx, "kept"))(t), 2)
 }
 
@@ -225,18 +226,18 @@ func TestMirrorsAndSources(t *testing.T) {
 	origin := f.bucket(nil)
 	f.put(origin, "a.x", "1", "b", "2")
 
-	mirror := must(kv.Create(f.ctx, f.js, "M", &kv.Config{Mirror: &jetstream.StreamSource{Name: "B"}}))(t)
-	whole := must(kv.Create(f.ctx, f.js, "S", &kv.Config{Sources: []jetstream.StreamSource{{Name: "B"}}}))(t)
-	part := must(kv.Create(f.ctx, f.js, "P", &kv.Config{Sources: []jetstream.StreamSource{{Name: "KV_B", FilterSubject: "$KV.B.a.*"}}}))(t)
+	mirror := must(kv.Create(f.ctx, f.JS, "M", &kv.Config{Mirror: &jetstream.StreamSource{Name: "B"}}))(t)
+	whole := must(kv.Create(f.ctx, f.JS, "S", &kv.Config{Sources: []jetstream.StreamSource{{Name: "B"}}}))(t)
+	part := must(kv.Create(f.ctx, f.JS, "P", &kv.Config{Sources: []jetstream.StreamSource{{Name: "KV_B", FilterSubject: "$KV.B.a.*"}}}))(t)
 	f.put(mirror, "a.y", "3")
 	for b, want := range map[*kv.Bucket]string{origin: "a.x a.y b", mirror: "a.x a.y b", whole: "a.x a.y b", part: "a.x a.y"} {
-		f.eventually(func() bool {
+		testkit.Await(f.T, "the keys "+want, func() bool {
 			keys, _ := b.Keys(f.ctx)
 			return strings.Join(keys, " ") == want
 		})
 		assert.Equal(t, "1", f.value(b, "a.x"))
 		status := must(b.Status(f.ctx))(t)
-		assert.Equal(t, status.Config, must(must(kv.Update(f.ctx, f.js, b.Name(), &status.Config))(t).Status(f.ctx))(t).Config)
+		assert.Equal(t, status.Config, must(must(kv.Update(f.ctx, f.JS, b.Name(), &status.Config))(t).Status(f.ctx))(t).Config)
 	}
-	assert.Len(t, collect(t, kv.List(f.ctx, f.js)), 4)
+	assert.Len(t, collect(t, kv.List(f.ctx, f.JS)), 4)
 }

@@ -14,10 +14,10 @@ import (
 )
 
 // next returns the watcher's next n entries.
-func (f *fixture) next(w *kv.Watcher, n int) (entries []string) {
-	f.t.Helper()
+func (f *storeEnv) next(w *kv.Watcher, n int) (entries []string) {
+	f.T.Helper()
 	for e, err := range w.Updates(f.ctx) {
-		require.NoError(f.t, err)
+		require.NoError(f.T, err)
 		if entries = append(entries, brief(e)); len(entries) == n {
 			break
 		}
@@ -69,7 +69,7 @@ func TestAWatchThatIsNotReadDuringARestart(t *testing.T) {
 	read, unread, updates := f.watch(b, nil), f.watch(b, nil), f.watch(b, &kv.WatchOptions{UpdatesOnly: true})
 	assert.Len(t, collect(t, read.Initial(f.ctx)), 1)
 
-	f.restart()
+	f.RestartServer()
 	f.put(b, "k", "3", "k", "4")
 	assert.Equal(t, []string{"3 PUT k=3", "4 PUT k=4"}, f.next(read, 2))
 	assert.Equal(t, []string{"3 PUT k=3", "4 PUT k=4"}, f.next(updates, 2))
@@ -93,15 +93,15 @@ func TestARestartAmidTheInitialValues(t *testing.T) {
 	var want []string
 	for i := range keys {
 		key := strconv.Itoa(i)
-		must(f.js.PublishAsync(f.ctx, "$KV.B."+key, []byte("old"), nil))(t)
-		must(f.js.PublishAsync(f.ctx, "$KV.B."+key, []byte("new"), nil))(t)
+		must(f.JS.PublishAsync(f.ctx, "$KV.B."+key, []byte("old"), nil))(t)
+		must(f.JS.PublishAsync(f.ctx, "$KV.B."+key, []byte("new"), nil))(t)
 		want = append(want, strconv.Itoa(2*i+2)+" PUT "+key+"=new")
 	}
-	require.NoError(t, f.js.WaitPublished(f.ctx))
+	require.NoError(t, f.JS.WaitPublished(f.ctx))
 
 	w := f.watch(b, nil)
 	got := f.next(w, 10)
-	f.restart()
+	f.RestartServer()
 	assert.Equal(t, want, append(got, each(collect(t, w.Initial(f.ctx)), brief)...))
 }
 
@@ -110,7 +110,7 @@ func TestAWatchMissesNothingDuringAnOutage(t *testing.T) {
 	f := start(t, nil)
 	b := f.bucket(&kv.Config{History: 5})
 	far, proxy := f.proxied()
-	w := far.watch(must(kv.Open(f.ctx, far.js, "B"))(t), nil)
+	w := far.watch(must(kv.Open(f.ctx, far.JS, "B"))(t), nil)
 
 	proxy.Refuse()
 	proxy.Cut()
@@ -141,9 +141,9 @@ func TestHowAWatchEnds(t *testing.T) {
 	assert.Empty(t, collect(t, w.Updates(f.ctx)))
 	assert.ErrorIs(t, errOf(w.Next(f.ctx)), kv.ErrWatcherClosed)
 	w.Close()
-	assert.Zero(t, f.state("KV_B").Consumers)
+	assert.Zero(t, f.StreamInfo("KV_B").State.Consumers)
 
 	w = f.watch(b, &kv.WatchOptions{UpdatesOnly: true})
-	require.NoError(t, kv.Delete(f.ctx, f.js, "B"))
+	require.NoError(t, kv.Delete(f.ctx, f.JS, "B"))
 	assert.ErrorIs(t, errOf(w.Next(f.ctx)), kv.ErrBucketNotFound)
 }

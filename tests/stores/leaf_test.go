@@ -14,9 +14,9 @@ import (
 
 // domains is a hub and a leaf node, each with a JetStream domain of that name.
 type domains struct {
-	hub, leaf *fixture
+	hub, leaf *storeEnv
 	// far reaches the hub's JetStream through the leaf node.
-	far *fixture
+	far *storeEnv
 }
 
 // startDomains adds text to the config of each server, and to that of the leaf's remote.
@@ -29,21 +29,21 @@ func startDomains(t *testing.T, hubText, leafText, remoteText string) domains {
 	return domains{hub: hub, leaf: leaf, far: leaf.toHub()}
 }
 
-func startLeaf(t *testing.T, hubPort int, text, remoteText string) *fixture {
+func startLeaf(t *testing.T, hubPort int, text, remoteText string) *storeEnv {
 	t.Helper()
 	leaf := start(t, &natstest.Config{Text: fmt.Sprintf(
 		"jetstream {domain: leaf}\nleafnodes {remotes: [{url: \"nats://127.0.0.1:%d\"\n%s}]}\n%s", hubPort, remoteText, text)})
 	t.Cleanup(func() {
-		assert.Zero(t, strings.Count(leaf.server.Log(), "Leafnode connection closed"), "the link has dropped")
+		assert.Zero(t, strings.Count(leaf.Server.Log(), "Leafnode connection closed"), "the link has dropped")
 	})
 	return leaf
 }
 
 // toHub returns a client of a leaf node for the domain "hub", once that answers.
-func (f *fixture) toHub() *fixture {
-	f.t.Helper()
-	far := connect(f.t, f.url, jetstream.Config{Domain: "hub", Timeout: 10 * time.Second})
-	far.eventually(func() bool { return errOf(far.js.AccountInfo(far.ctx)) == nil })
+func (f *storeEnv) toHub() *storeEnv {
+	f.T.Helper()
+	far := connect(f.T, f.URL, jetstream.Config{Domain: "hub", Timeout: 10 * time.Second})
+	far.AwaitJetStream()
 	return far
 }
 

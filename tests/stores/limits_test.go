@@ -25,13 +25,13 @@ func TestThe1001stWatcherOfABucket(t *testing.T) {
 		assert.ErrorContains(t, err, "it has 1000. Config.MaxConsumers raises")
 	}
 
-	must(kv.Update(f.ctx, f.js, "B", &kv.Config{Storage: jetstream.MemoryStorage, MaxConsumers: 1001}))(t)
+	must(kv.Update(f.ctx, f.JS, "B", &kv.Config{Storage: jetstream.MemoryStorage, MaxConsumers: 1001}))(t)
 	w := f.watch(b, nil)
 	f.put(b, "k", "v")
 	assert.Equal(t, []string{"1 PUT k=v"}, f.next(w, 1))
 	assert.ErrorContains(t, errOf(b.Watch(f.ctx, nil)), "Config.MaxConsumers is 1001")
 
-	must(kv.Update(f.ctx, f.js, "B", &kv.Config{Storage: jetstream.MemoryStorage, MaxConsumers: -1}))(t)
+	must(kv.Update(f.ctx, f.JS, "B", &kv.Config{Storage: jetstream.MemoryStorage, MaxConsumers: -1}))(t)
 	assert.Zero(t, must(b.Status(f.ctx))(t).Config.MaxConsumers)
 }
 
@@ -40,7 +40,7 @@ func TestMaxConsumersOfAStore(t *testing.T) {
 	f := start(t, nil)
 	s := f.store(&object.Config{MaxConsumers: 1})
 	f.putChunks(s, noise(20), 10)
-	must(object.Update(f.ctx, f.js, "O", &object.Config{Description: "the limit is kept"}))(t)
+	must(object.Update(f.ctx, f.JS, "O", &object.Config{Description: "the limit is kept"}))(t)
 	assert.Equal(t, 1, must(s.Status(f.ctx))(t).Config.MaxConsumers)
 
 	w := must(s.Watch(f.ctx, nil))(t)
@@ -51,6 +51,6 @@ func TestMaxConsumersOfAStore(t *testing.T) {
 	w.Close()
 	assert.Equal(t, noise(20), must(s.GetBytes(f.ctx, "o"))(t))
 
-	require.ErrorIs(t, errOf(object.Create(f.ctx, f.js, "P", &object.Config{MaxConsumers: -2})), jetstream.ErrInvalidConfig)
-	require.ErrorIs(t, errOf(kv.Create(f.ctx, f.js, "B", &kv.Config{MaxConsumers: -2})), jetstream.ErrInvalidConfig)
+	require.ErrorIs(t, errOf(object.Create(f.ctx, f.JS, "P", &object.Config{MaxConsumers: -2})), jetstream.ErrInvalidConfig)
+	require.ErrorIs(t, errOf(kv.Create(f.ctx, f.JS, "B", &kv.Config{MaxConsumers: -2})), jetstream.ErrInvalidConfig)
 }

@@ -4,7 +4,6 @@ package stores_test
 import (
 	"context"
 	"iter"
-	"log/slog"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -23,126 +22,89 @@ import (
 )
 
 const (
-	// patience bounds a wait for something that must happen, on a busy machine too.
-	patience = 30 * time.Second
-	tick     = 10 * time.Millisecond
+	patience = testkit.Patience
+	// tick lets a call begin to wait before a timer ends it. Either order must work.
+	tick = 10 * time.Millisecond
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
 
-// fixture is a client, with shorthands that fail the test on an error.
-type fixture struct {
-	t      *testing.T
-	ctx    context.Context
-	url    string
-	server *natstest.Server
-	js     *jetstream.Client
+// storeEnv adds to the fixture the helpers for buckets and stores.
+type storeEnv struct {
+	*testkit.Fixture
+	// ctx ends a test that hangs.
+	ctx context.Context
 }
 
-func start(t *testing.T, cfg *natstest.Config) *fixture {
+func newEnv(f *testkit.Fixture) *storeEnv {
+	ctx, cancel := context.WithTimeout(f.T.Context(), 2*patience)
+	f.T.Cleanup(cancel)
+	return &storeEnv{f, ctx}
+}
+
+func start(t *testing.T, cfg *natstest.Config) *storeEnv {
 	t.Helper()
-	server := natstest.Start(t, cfg)
-	f := connect(t, server.URL(), jetstream.Config{})
-	f.server = server
-	return f
+	return newEnv(testkit.Start(t, cfg))
 }
 
-func connect(t *testing.T, url string, cfg jetstream.Config) *fixture {
+func connect(t *testing.T, url string, cfg jetstream.Config) *storeEnv {
 	t.Helper()
 	return dial(t, url, nil, cfg)
 }
 
-func dial(t *testing.T, url string, dialer reprise.Dialer, cfg jetstream.Config) *fixture {
+func dial(t *testing.T, url string, dialer reprise.Dialer, cfg jetstream.Config) *storeEnv {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
-	t.Cleanup(cancel)
-	nc, err := reprise.Connect(ctx, url, &reprise.Config{
-		Dialer: dialer, ConnectTimeout: patience, Logger: slog.New(slog.DiscardHandler),
-		ReconnectDelay: func(int) time.Duration { return 20 * time.Millisecond },
-	})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = nc.Close() })
-	if cfg.Timeout == 0 {
-		cfg.Timeout = patience
-	}
-	return &fixture{t: t, ctx: ctx, url: url, js: must(jetstream.New(nc, &cfg))(t)}
+	return newEnv(testkit.Connect(t, url, &reprise.Config{Dialer: dialer}, &cfg))
 }
 
 // proxied returns a second client of the same server, and the proxy that it goes through.
-func (f *fixture) proxied() (*fixture, *testkit.Proxy) {
-	proxy := testkit.NewProxy(f.t, f.url)
-	return connect(f.t, proxy.URL(), jetstream.Config{}), proxy
+func (f *storeEnv) proxied() (*storeEnv, *testkit.Proxy) {
+	proxy := testkit.NewProxy(f.T, f.URL)
+	return connect(f.T, proxy.URL(), jetstream.Config{}), proxy
 }
 
 // peer returns a nats.go client of the same server.
-func (f *fixture) peer() natsjs.JetStream {
-	nc := must(nats.Connect(f.url, nats.Timeout(patience)))(f.t)
-	f.t.Cleanup(nc.Close)
-	return must(natsjs.New(nc, natsjs.WithDefaultTimeout(patience)))(f.t)
-}
-
-// restart returns when the client has a link to the restarted server.
-func (f *fixture) restart() {
-	f.t.Helper()
-	require.NoError(f.t, f.server.Restart(f.ctx))
-	f.eventually(func() bool { return errOf(f.js.AccountInfo(f.ctx)) == nil })
-}
-
-func (f *fixture) eventually(condition func() bool) {
-	f.t.Helper()
-	require.Eventually(f.t, condition, patience, tick)
+func (f *storeEnv) peer() natsjs.JetStream {
+	nc := must(nats.Connect(f.URL, nats.Timeout(patience)))(f.T)
+	f.T.Cleanup(nc.Close)
+	return must(natsjs.New(nc, natsjs.WithDefaultTimeout(patience)))(f.T)
 }
 
 // bucket creates the bucket "B".
-func (f *fixture) bucket(cfg *kv.Config) *kv.Bucket {
-	f.t.Helper()
-	return must(kv.Create(f.ctx, f.js, "B", cfg))(f.t)
+func (f *storeEnv) bucket(cfg *kv.Config) *kv.Bucket {
+	f.T.Helper()
+	return must(kv.Create(f.ctx, f.JS, "B", cfg))(f.T)
 }
 
 // put writes keys and values in turn.
-func (f *fixture) put(b *kv.Bucket, pairs ...string) {
-	f.t.Helper()
+func (f *storeEnv) put(b *kv.Bucket, pairs ...string) {
+	f.T.Helper()
 	for i := 0; i < len(pairs); i += 2 {
-		must(b.Put(f.ctx, pairs[i], []byte(pairs[i+1])))(f.t)
+		must(b.Put(f.ctx, pairs[i], []byte(pairs[i+1])))(f.T)
 	}
 }
 
-func (f *fixture) value(b *kv.Bucket, key string) string {
-	f.t.Helper()
-	return string(must(b.Get(f.ctx, key))(f.t).Value)
+func (f *storeEnv) value(b *kv.Bucket, key string) string {
+	f.T.Helper()
+	return string(must(b.Get(f.ctx, key))(f.T).Value)
 }
 
-func (f *fixture) watch(b *kv.Bucket, o *kv.WatchOptions) *kv.Watcher {
-	f.t.Helper()
-	w := must(b.Watch(f.ctx, o))(f.t)
-	f.t.Cleanup(w.Close)
+func (f *storeEnv) watch(b *kv.Bucket, o *kv.WatchOptions) *kv.Watcher {
+	f.T.Helper()
+	w := must(b.Watch(f.ctx, o))(f.T)
+	f.T.Cleanup(w.Close)
 	return w
 }
 
 // store creates the store "O".
-func (f *fixture) store(cfg *object.Config) *object.Store {
-	f.t.Helper()
-	return must(object.Create(f.ctx, f.js, "O", cfg))(f.t)
+func (f *storeEnv) store(cfg *object.Config) *object.Store {
+	f.T.Helper()
+	return must(object.Create(f.ctx, f.JS, "O", cfg))(f.T)
 }
 
-func (f *fixture) content(s *object.Store, name string) string {
-	f.t.Helper()
-	return string(must(s.GetBytes(f.ctx, name))(f.t))
-}
-
-func (f *fixture) stream(name string) *jetstream.Stream {
-	f.t.Helper()
-	return must(f.js.Stream(f.ctx, name))(f.t)
-}
-
-func (f *fixture) state(stream string) jetstream.StreamState {
-	f.t.Helper()
-	return f.stream(stream).CachedInfo().State
-}
-
-func (f *fixture) messages(stream string) int {
-	f.t.Helper()
-	return int(f.state(stream).Msgs)
+func (f *storeEnv) content(s *object.Store, name string) string {
+	f.T.Helper()
+	return string(must(s.GetBytes(f.ctx, name))(f.T))
 }
 
 // must returns what gives a call's result, or fails the test with its error.

@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/kv"
 	"github.com/reprise-go/reprise/jetstream/object"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestManagingBucketsWithNATSGo(t *testing.T) {
@@ -28,44 +29,44 @@ func TestManagingBucketsWithNATSGo(t *testing.T) {
 		Description: "d", Metadata: map[string]string{"owner": "us"}, History: 7, TTL: time.Minute,
 		MaxValueSize: 1000, MaxBytes: 1 << 20, Compression: true,
 	}
-	if f.js.Conn().ServerInfo().AtLeast(2, 11) {
+	if f.Conn.ServerInfo().AtLeast(2, 11) {
 		ours.LimitMarkerTTL, theirs.LimitMarkerTTL = time.Second, time.Second
 	}
 
 	// A create succeeds over the other's bucket only if the streams' configs are the same.
 	theirs.Bucket = "ours"
-	must(kv.Create(f.ctx, f.js, "ours", &ours))(t)
+	must(kv.Create(f.ctx, f.JS, "ours", &ours))(t)
 	must(peer.CreateKeyValue(f.ctx, theirs))(t)
 	theirs.Bucket = "theirs"
 	must(must(peer.CreateKeyValue(f.ctx, theirs))(t).Put(f.ctx, "k", []byte("v")))(t)
-	must(kv.Create(f.ctx, f.js, "theirs", &ours))(t)
+	must(kv.Create(f.ctx, f.JS, "theirs", &ours))(t)
 	must(peer.CreateKeyValue(f.ctx, natsjs.KeyValueConfig{Bucket: "plain"}))(t)
-	must(kv.Create(f.ctx, f.js, "plain", nil))(t)
-	assert.ErrorIs(t, errOf(kv.Create(f.ctx, f.js, "theirs", nil)), kv.ErrBucketExists)
+	must(kv.Create(f.ctx, f.JS, "plain", nil))(t)
+	assert.ErrorIs(t, errOf(kv.Create(f.ctx, f.JS, "theirs", nil)), kv.ErrBucketExists)
 
-	b := must(kv.Open(f.ctx, f.js, "theirs"))(t)
+	b := must(kv.Open(f.ctx, f.JS, "theirs"))(t)
 	status, seen := must(b.Status(f.ctx))(t), must(must(peer.KeyValue(f.ctx, "theirs"))(t).Status(f.ctx))(t)
 	assert.Equal(t, ours, status.Config)
 	assert.Equal(t, []uint64{1, seen.Bytes()}, []uint64{status.Values, status.Bytes})
 	assert.Equal(t, "KV_theirs", status.Stream.Config.Name)
 
 	ours.History, ours.TTL = 3, 10*time.Second
-	must(kv.Update(f.ctx, f.js, "theirs", &ours))(t)
+	must(kv.Update(f.ctx, f.JS, "theirs", &ours))(t)
 	seen = must(must(peer.KeyValue(f.ctx, "theirs"))(t).Status(f.ctx))(t)
 	assert.EqualValues(t, 3, seen.History())
 	assert.Equal(t, ours.TTL, seen.TTL())
 	theirs.Bucket, theirs.History = "ours", 9
 	must(peer.UpdateKeyValue(f.ctx, theirs))(t)
 
-	list := collect(t, kv.List(f.ctx, f.js))
+	list := collect(t, kv.List(f.ctx, f.JS))
 	assert.Equal(t, []string{"ours 9", "plain 1", "theirs 3"}, each(list, func(s *kv.Status) string { return fmt.Sprint(s.Name, " ", s.Config.History) }))
 	assert.ElementsMatch(t, []string{"ours", "plain", "theirs"}, received(peer.KeyValueStoreNames(f.ctx).Name()))
 
 	require.NoError(t, peer.DeleteKeyValue(f.ctx, "ours"))
-	require.NoError(t, kv.Delete(f.ctx, f.js, "theirs"))
+	require.NoError(t, kv.Delete(f.ctx, f.JS, "theirs"))
 	assert.ErrorIs(t, errOf(peer.KeyValue(f.ctx, "theirs")), natsjs.ErrBucketNotFound)
 	for _, err := range []error{
-		errOf(kv.Open(f.ctx, f.js, "ours")), errOf(kv.Update(f.ctx, f.js, "ours", nil)), kv.Delete(f.ctx, f.js, "ours"),
+		errOf(kv.Open(f.ctx, f.JS, "ours")), errOf(kv.Update(f.ctx, f.JS, "ours", nil)), kv.Delete(f.ctx, f.JS, "ours"),
 		errOf(b.Status(f.ctx)), errOf(b.Get(f.ctx, "k")), errOf(b.Put(f.ctx, "k", nil)), errOf(b.Keys(f.ctx)),
 	} {
 		assert.ErrorIs(t, err, kv.ErrBucketNotFound)
@@ -81,33 +82,33 @@ func TestManagingStoresWithNATSGo(t *testing.T) {
 	theirs := natsjs.ObjectStoreConfig{Description: "d", Metadata: map[string]string{"owner": "us"}, TTL: time.Hour, MaxBytes: 1 << 20, Compression: true}
 
 	theirs.Bucket = "ours"
-	must(object.Create(f.ctx, f.js, "ours", &ours))(t)
+	must(object.Create(f.ctx, f.JS, "ours", &ours))(t)
 	must(peer.CreateObjectStore(f.ctx, theirs))(t)
 	theirs.Bucket = "theirs"
 	must(must(peer.CreateObjectStore(f.ctx, theirs))(t).PutString(f.ctx, "o", "v"))(t)
-	must(object.Create(f.ctx, f.js, "theirs", &ours))(t)
-	assert.ErrorIs(t, errOf(object.Create(f.ctx, f.js, "theirs", nil)), object.ErrStoreExists)
+	must(object.Create(f.ctx, f.JS, "theirs", &ours))(t)
+	assert.ErrorIs(t, errOf(object.Create(f.ctx, f.JS, "theirs", nil)), object.ErrStoreExists)
 
-	s, other := must(object.Open(f.ctx, f.js, "theirs"))(t), must(peer.ObjectStore(f.ctx, "theirs"))(t)
+	s, other := must(object.Open(f.ctx, f.JS, "theirs"))(t), must(peer.ObjectStore(f.ctx, "theirs"))(t)
 	status := must(s.Status(f.ctx))(t)
 	assert.Equal(t, ours, status.Config)
 	assert.Equal(t, must(other.Status(f.ctx))(t).Size(), status.Bytes)
 
 	ours.Description = "by us"
-	must(object.Update(f.ctx, f.js, "theirs", &ours))(t)
+	must(object.Update(f.ctx, f.JS, "theirs", &ours))(t)
 	assert.Equal(t, "by us", must(other.Status(f.ctx))(t).Description())
 	theirs.Bucket, theirs.Description = "ours", "by them"
 	must(peer.UpdateObjectStore(f.ctx, theirs))(t)
 
-	list := collect(t, object.List(f.ctx, f.js))
+	list := collect(t, object.List(f.ctx, f.JS))
 	assert.Equal(t, []string{"ours by them", "theirs by us"}, each(list, func(s *object.Status) string { return s.Name + " " + s.Config.Description }))
 	assert.ElementsMatch(t, []string{"ours", "theirs"}, received(peer.ObjectStoreNames(f.ctx).Name()))
 
 	require.NoError(t, peer.DeleteObjectStore(f.ctx, "ours"))
-	require.NoError(t, object.Delete(f.ctx, f.js, "theirs"))
+	require.NoError(t, object.Delete(f.ctx, f.JS, "theirs"))
 	assert.ErrorIs(t, errOf(peer.ObjectStore(f.ctx, "theirs")), natsjs.ErrBucketNotFound)
 	for _, err := range []error{
-		errOf(object.Open(f.ctx, f.js, "ours")), errOf(object.Update(f.ctx, f.js, "ours", nil)), object.Delete(f.ctx, f.js, "ours"),
+		errOf(object.Open(f.ctx, f.JS, "ours")), errOf(object.Update(f.ctx, f.JS, "ours", nil)), object.Delete(f.ctx, f.JS, "ours"),
 		errOf(s.Status(f.ctx)), errOf(s.GetBytes(f.ctx, "o")), errOf(s.PutBytes(f.ctx, "o", []byte("v"))), errOf(s.List(f.ctx)),
 	} {
 		assert.ErrorIs(t, err, object.ErrStoreNotFound)
@@ -118,58 +119,58 @@ func TestBadNamesAndConfigsAreRefused(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
 	for _, name := range []string{"", "a.b", "a b", "*", "a/b", "é", strings.Repeat("n", 253)} {
-		assert.ErrorIs(t, errOf(kv.Create(f.ctx, f.js, name, nil)), kv.ErrInvalidName)
-		assert.ErrorIs(t, errOf(object.Open(f.ctx, f.js, name)), object.ErrInvalidName)
+		assert.ErrorIs(t, errOf(kv.Create(f.ctx, f.JS, name, nil)), kv.ErrInvalidName)
+		assert.ErrorIs(t, errOf(object.Open(f.ctx, f.JS, name)), object.ErrInvalidName)
 	}
 	for field, cfg := range map[string]kv.Config{
 		"History is 65": {History: 65}, "History is -1": {History: -1}, "TTL": {TTL: -1}, "LimitMarkerTTL": {LimitMarkerTTL: time.Second - 1},
 		"Mirror": {Mirror: &jetstream.StreamSource{Name: "a"}, Sources: []jetstream.StreamSource{{Name: "b"}}},
 	} {
-		err := errOf(kv.Create(f.ctx, f.js, "B", &cfg))
+		err := errOf(kv.Create(f.ctx, f.JS, "B", &cfg))
 		assert.ErrorIs(t, err, jetstream.ErrInvalidConfig)
 		assert.ErrorContains(t, err, field)
 	}
-	assert.ErrorIs(t, errOf(object.Create(f.ctx, f.js, "O", &object.Config{TTL: -1})), jetstream.ErrInvalidConfig)
-	assert.Empty(t, collect(t, f.js.StreamNames(f.ctx, nil)))
+	assert.ErrorIs(t, errOf(object.Create(f.ctx, f.JS, "O", &object.Config{TTL: -1})), jetstream.ErrInvalidConfig)
+	assert.Empty(t, collect(t, f.JS.StreamNames(f.ctx, nil)))
 }
 
 func TestAStreamThatOnlyHasTheNameIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
 	for _, name := range []string{"KV_X", "OBJ_X"} {
-		must(f.js.CreateStream(f.ctx, jetstream.StreamConfig{Name: name}))(t)
+		must(f.JS.CreateStream(f.ctx, jetstream.StreamConfig{Name: name}))(t)
 	}
-	assert.ErrorIs(t, kv.Delete(f.ctx, f.js, "X"), kv.ErrBucketNotFound)
-	assert.ErrorIs(t, errOf(kv.CreateOrUpdate(f.ctx, f.js, "X", nil)), kv.ErrBucketNotFound)
-	assert.ErrorIs(t, object.Delete(f.ctx, f.js, "X"), object.ErrStoreNotFound)
-	assert.Empty(t, collect(t, kv.List(f.ctx, f.js)))
-	assert.Empty(t, collect(t, object.List(f.ctx, f.js)))
-	assert.Len(t, collect(t, f.js.StreamNames(f.ctx, nil)), 2)
+	assert.ErrorIs(t, kv.Delete(f.ctx, f.JS, "X"), kv.ErrBucketNotFound)
+	assert.ErrorIs(t, errOf(kv.CreateOrUpdate(f.ctx, f.JS, "X", nil)), kv.ErrBucketNotFound)
+	assert.ErrorIs(t, object.Delete(f.ctx, f.JS, "X"), object.ErrStoreNotFound)
+	assert.Empty(t, collect(t, kv.List(f.ctx, f.JS)))
+	assert.Empty(t, collect(t, object.List(f.ctx, f.JS)))
+	assert.Len(t, collect(t, f.JS.StreamNames(f.ctx, nil)), 2)
 }
 
 func TestAnUpdateKeepsWhatTheConfigLacks(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	must(kv.CreateOrUpdate(f.ctx, f.js, "B", nil))(t)
-	must(object.CreateOrUpdate(f.ctx, f.js, "O", nil))(t)
+	must(kv.CreateOrUpdate(f.ctx, f.JS, "B", nil))(t)
+	must(object.CreateOrUpdate(f.ctx, f.JS, "O", nil))(t)
 	streams := []string{"KV_B", "OBJ_O"}
 	for _, name := range streams {
-		cfg := f.stream(name).CachedInfo().Config
+		cfg := f.StreamInfo(name).Config
 		cfg.MaxMsgs = 1234
-		must(f.js.UpdateStream(f.ctx, cfg))(t)
+		must(f.JS.UpdateStream(f.ctx, cfg))(t)
 	}
-	must(kv.CreateOrUpdate(f.ctx, f.js, "B", &kv.Config{TTL: time.Minute}))(t)
-	must(object.CreateOrUpdate(f.ctx, f.js, "O", &object.Config{TTL: time.Minute}))(t)
+	must(kv.CreateOrUpdate(f.ctx, f.JS, "B", &kv.Config{TTL: time.Minute}))(t)
+	must(object.CreateOrUpdate(f.ctx, f.JS, "O", &object.Config{TTL: time.Minute}))(t)
 	for _, name := range streams {
-		cfg := f.stream(name).CachedInfo().Config
+		cfg := f.StreamInfo(name).Config
 		assert.EqualValues(t, 1234, cfg.MaxMsgs)
 		assert.Equal(t, time.Minute, cfg.MaxAge)
 	}
 }
 
 // exercise makes each kind of request of both stores.
-func exercise(f *fixture, b *kv.Bucket, s *object.Store) {
-	t := f.t
+func exercise(f *storeEnv, b *kv.Bucket, s *object.Store) {
+	t := f.T
 	t.Helper()
 	w := f.watch(b, nil)
 	f.put(b, "k", "1")
@@ -177,7 +178,7 @@ func exercise(f *fixture, b *kv.Bucket, s *object.Store) {
 	require.NoError(t, b.Delete(f.ctx, "k", nil))
 	assert.Equal(t, []string{"2 DEL k="}, f.next(w, 1))
 	must(b.Create(f.ctx, "k", []byte("3"), nil))(t)
-	f.eventually(func() bool {
+	testkit.Await(f.T, "the third value", func() bool {
 		e, err := b.Get(f.ctx, "k")
 		return err == nil && string(e.Value) == "3"
 	})
@@ -199,20 +200,20 @@ func TestAnotherDomain(t *testing.T) {
 	leaf := start(t, &natstest.Config{Text: fmt.Sprintf(`
 		jetstream { domain: leaf }
 		leafnodes { remotes = [{url: "nats://127.0.0.1:%d"}] }`, port)})
-	remote := connect(t, leaf.url, jetstream.Config{Domain: "hub"})
-	remote.eventually(func() bool { return errOf(remote.js.AccountInfo(remote.ctx)) == nil })
+	remote := connect(t, leaf.URL, jetstream.Config{Domain: "hub"})
+	remote.AwaitJetStream()
 
 	leaf.bucket(nil)
 	b, s := remote.bucket(nil), remote.store(nil)
 	exercise(remote, b, s)
-	assert.Equal(t, "3", hub.value(must(kv.Open(hub.ctx, hub.js, "B"))(t), "k"))
-	assert.Equal(t, 1, hub.messages("OBJ_O"))
-	assert.Zero(t, leaf.messages("KV_B"), "the leaf's bucket of the same name is another")
-	assert.Empty(t, collect(t, object.List(leaf.ctx, leaf.js)))
+	assert.Equal(t, "3", hub.value(must(kv.Open(hub.ctx, hub.JS, "B"))(t), "k"))
+	assert.Equal(t, 1, hub.Messages("OBJ_O"))
+	assert.Zero(t, leaf.Messages("KV_B"), "the leaf's bucket of the same name is another")
+	assert.Empty(t, collect(t, object.List(leaf.ctx, leaf.JS)))
 
 	// A mirror on server 2.10 stalls at a conditional write whose predecessor is gone.
 	remote.put(b, "k", "4")
-	mirror := must(kv.Create(leaf.ctx, leaf.js, "M", &kv.Config{
+	mirror := must(kv.Create(leaf.ctx, leaf.JS, "M", &kv.Config{
 		Mirror: &jetstream.StreamSource{Name: "B", External: &jetstream.ExternalStream{APIPrefix: "$JS.hub.API"}},
 	}))(t)
 	w := leaf.watch(mirror, &kv.WatchOptions{Keys: []string{"through"}})

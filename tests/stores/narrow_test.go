@@ -21,7 +21,7 @@ import (
 
 // watched returns a client of a server, and what counts its publishes whose subjects hold a text.
 // The login is empty, or ends in "@".
-func watched(t *testing.T, server *natstest.Server, login string, cfg jetstream.Config) (*fixture, func(string) int) {
+func watched(t *testing.T, server *natstest.Server, login string, cfg jetstream.Config) (*storeEnv, func(string) int) {
 	t.Helper()
 	proxy := testkit.NewProxy(t, server.URL())
 	return connect(t, login+proxy.Addr(), cfg), func(text string) (count int) {
@@ -39,8 +39,8 @@ func TestAUserWithOnlyTheLeadersGetWorksThroughALeafNode(t *testing.T) {
 	d := startDomains(t, "", denying(`"$JS.hub.API.DIRECT.>", "$JS.hub.API.CONSUMER.>"`).Text, "")
 	d.far.bucket(nil)
 	d.far.store(nil)
-	f, sent := watched(t, d.leaf.server, "u:p@", jetstream.Config{Domain: "hub"})
-	b, s := must(kv.Open(f.ctx, f.js, "B"))(t), f.openStore()
+	f, sent := watched(t, d.leaf.Server, "u:p@", jetstream.Config{Domain: "hub"})
+	b, s := must(kv.Open(f.ctx, f.JS, "B"))(t), f.openStore()
 
 	var refused int
 	for round := range 3 {
@@ -78,7 +78,7 @@ func TestMissesDoNotEachWaitForALeaderThatIsSilent(t *testing.T) {
 	// Under this prefix, a get from the leader is taken and never answered.
 	f := start(t, nil)
 	f.bucket(nil)
-	nc := f.js.Conn()
+	nc := f.Conn
 	requests := must(nc.Subscribe("silent.>", nil))(t)
 	go func() {
 		for request, err := range requests.Messages(f.ctx) {
@@ -89,8 +89,8 @@ func TestMissesDoNotEachWaitForALeaderThatIsSilent(t *testing.T) {
 		}
 	}()
 	require.NoError(t, nc.Flush(f.ctx))
-	reader, sent := watched(t, f.server, "", jetstream.Config{APIPrefix: "silent"})
-	b := must(kv.Open(f.ctx, reader.js, "B"))(t)
+	reader, sent := watched(t, f.Server, "", jetstream.Config{APIPrefix: "silent"})
+	b := must(kv.Open(f.ctx, reader.JS, "B"))(t)
 
 	for range 3 {
 		ctx, cancel := context.WithTimeout(f.ctx, 2*time.Second)
@@ -112,7 +112,7 @@ func TestHandlesOfOneClientShareTheProbesOfAStore(t *testing.T) {
 	must(f.openStore().PutBytes(f.ctx, "o", nil))(t)
 	assert.Equal(t, probes, sent("$O.O.C."))
 
-	must(object.Create(f.ctx, a.importer.js, "O", nil))(t)
+	must(object.Create(f.ctx, a.importer.JS, "O", nil))(t)
 	assert.ErrorIs(t, errOf(f.openStore().PutBytes(f.ctx, "o", nil)), jetstream.ErrWrongStream)
 }
 
@@ -134,19 +134,19 @@ func TestAFilteredReadOfThreeReplicasBeyondALeafNode(t *testing.T) {
 	far := leaf.toHub()
 	b := far.bucket(&kv.Config{Replicas: 3})
 	must(cluster.StreamLeader(far.ctx, "KV_B"))(t)
-	far.eventually(func() bool { return errOf(b.Put(far.ctx, "k", nil)) == nil })
+	testkit.Await(far.T, "the link to the hub", func() bool { return errOf(b.Put(far.ctx, "k", nil)) == nil })
 	far.put(b, "other", "v", "last", "v")
 
 	t.Run("does not wait for a replica if nothing was written lately", func(t *testing.T) {
-		f, sent := watched(t, leaf.server, "", jetstream.Config{Domain: "hub"})
-		b := must(kv.Open(f.ctx, f.js, "B"))(t)
-		f.eventually(func() bool {
+		f, sent := watched(t, leaf.Server, "", jetstream.Config{Domain: "hub"})
+		b := must(kv.Open(f.ctx, f.JS, "B"))(t)
+		testkit.Await(f.T, "a history with one lookup", func() bool {
 			before := sent(".CONSUMER.INFO.")
 			return errOf(b.History(f.ctx, "k")) == nil && sent(".CONSUMER.INFO.")-before <= 1
 		})
 	})
 	t.Run("needs no import of the consumer's info", func(t *testing.T) {
-		f := connect(t, "guest:p@"+leaf.server.Addr(), jetstream.Config{APIPrefix: "hub"})
-		assert.Len(t, must(must(kv.Open(f.ctx, f.js, "B"))(t).History(f.ctx, "k"))(t), 1)
+		f := connect(t, "guest:p@"+leaf.Server.Addr(), jetstream.Config{APIPrefix: "hub"})
+		assert.Len(t, must(must(kv.Open(f.ctx, f.JS, "B"))(t).History(f.ctx, "k"))(t), 1)
 	})
 }

@@ -46,16 +46,16 @@ func TestAPutThatFailsHalfWay(t *testing.T) {
 			f := start(t, nil)
 			s := f.store(&object.Config{MaxBytes: 50_000})
 			must(s.PutBytes(f.ctx, "o", []byte("old")))(t)
-			far := dial(t, f.url, &deafDialer{from: []byte(breaker)}, jetstream.Config{})
+			far := dial(t, f.URL, &deafDialer{from: []byte(breaker)}, jetstream.Config{})
 			ctx, cancel := context.WithCancel(f.ctx)
 			defer cancel()
 
 			content := io.MultiReader(bytes.NewReader(noise(10_000)), c.fault(cancel), bytes.NewReader(noise(3000)))
-			_, err := must(object.Open(ctx, far.js, "O"))(t).Put(ctx, "o", content, &object.PutOptions{ChunkSize: 1000})
+			_, err := must(object.Open(ctx, far.JS, "O"))(t).Put(ctx, "o", content, &object.PutOptions{ChunkSize: 1000})
 			assert.ErrorIs(t, err, c.want)
 			assert.Equal(t, "old", f.content(s, "o"))
-			assert.Equal(t, 2, f.messages("OBJ_O"))
-			assert.NoError(t, far.js.WaitPublished(f.ctx), "the caller's own async publishes are apart")
+			assert.Equal(t, 2, f.Messages("OBJ_O"))
+			assert.NoError(t, far.JS.WaitPublished(f.ctx), "the caller's own async publishes are apart")
 		})
 	}
 }
@@ -65,7 +65,7 @@ func TestAFullStoreCanBeEmptied(t *testing.T) {
 	f := start(t, nil)
 	s := f.store(nil)
 	must(s.PutBytes(f.ctx, "o", noise(10_000)))(t)
-	must(object.Update(f.ctx, f.js, "O", &object.Config{MaxBytes: int64(f.state("OBJ_O").Bytes) + 1}))(t)
+	must(object.Update(f.ctx, f.JS, "O", &object.Config{MaxBytes: int64(f.StreamInfo("OBJ_O").State.Bytes) + 1}))(t)
 	require.Error(t, errOf(s.PutBytes(f.ctx, "p", noise(5000))))
 	require.NoError(t, s.Delete(f.ctx, "o"))
 	must(s.PutBytes(f.ctx, "p", noise(5000)))(t)
@@ -77,7 +77,7 @@ func TestChunksThatAreGone(t *testing.T) {
 	s := f.store(nil)
 	for _, c := range []struct{ chunks, kept int }{{1, 0}, {3, 0}, {3, 2}} {
 		info := f.putChunks(s, noise(10*c.chunks), 10)
-		must(f.stream("OBJ_O").Purge(f.ctx, &jetstream.PurgeOptions{Subject: "$O.O.C." + info.ID, Keep: uint64(c.kept)}))(t)
+		must(f.OpenStream("OBJ_O").Purge(f.ctx, &jetstream.PurgeOptions{Subject: "$O.O.C." + info.ID, Keep: uint64(c.kept)}))(t)
 		assert.ErrorIs(t, errOf(s.Get(f.ctx, "o", nil)), object.ErrChunksMissing)
 	}
 
@@ -85,16 +85,16 @@ func TestChunksThatAreGone(t *testing.T) {
 	r := must(s.Get(f.ctx, "o", nil))(t)
 	require.NoError(t, s.Delete(f.ctx, "o"))
 	assert.ErrorIs(t, errOf(io.ReadAll(r)), object.ErrChunksMissing)
-	assert.Zero(t, f.state("OBJ_O").Consumers)
+	assert.Zero(t, f.StreamInfo("OBJ_O").State.Consumers)
 }
 
 // tamper rewrites a part of the stored info of the object "o".
-func (f *fixture) tamper(old, replacement string) {
-	f.t.Helper()
+func (f *storeEnv) tamper(old, replacement string) {
+	f.T.Helper()
 	const subject = "$O.O.M.bw=="
-	text := string(must(f.stream("OBJ_O").GetLastMsg(f.ctx, subject, nil))(f.t).Data)
-	require.Contains(f.t, text, old)
-	must(f.js.Publish(f.ctx, subject, []byte(strings.Replace(text, old, replacement, 1)), nil))(f.t)
+	text := string(must(f.OpenStream("OBJ_O").GetLastMsg(f.ctx, subject, nil))(f.T).Data)
+	require.Contains(f.T, text, old)
+	must(f.JS.Publish(f.ctx, subject, []byte(strings.Replace(text, old, replacement, 1)), nil))(f.T)
 }
 
 func TestWrongContentIsNeverReadToItsEnd(t *testing.T) {
@@ -137,12 +137,12 @@ func TestAPutWhoseLastAckIsLost(t *testing.T) {
 	s := f.store(nil)
 	must(s.PutBytes(f.ctx, "o", []byte("old")))(t)
 	dialer := &deafDialer{from: []byte("HPUB $O.O.M.")}
-	far := must(object.Open(f.ctx, dial(t, f.url, dialer, jetstream.Config{}).js, "O"))(t)
+	far := must(object.Open(f.ctx, dial(t, f.URL, dialer, jetstream.Config{}).JS, "O"))(t)
 
 	assert.EqualValues(t, 4, must(far.PutBytes(f.ctx, "o", []byte("new")))(t).Revision)
 	assert.True(t, dialer.deaf.Load())
 	assert.Equal(t, "new", f.content(s, "o"))
-	assert.Equal(t, 2, f.messages("OBJ_O"))
+	assert.Equal(t, 2, f.Messages("OBJ_O"))
 }
 
 func TestAGetEndsWithItsContext(t *testing.T) {
@@ -151,7 +151,7 @@ func TestAGetEndsWithItsContext(t *testing.T) {
 	f.putChunks(f.store(nil), noise(30_000), 10)
 	far, proxy := f.proxied()
 	ctx, cancel := context.WithCancel(f.ctx)
-	r := must(must(object.Open(ctx, far.js, "O"))(t).Get(ctx, "o", nil))(t)
+	r := must(must(object.Open(ctx, far.JS, "O"))(t).Get(ctx, "o", nil))(t)
 	proxy.Refuse()
 	proxy.Cut()
 	time.AfterFunc(tick, cancel)

@@ -15,32 +15,32 @@ import (
 )
 
 // putAs stores an object in the store "O" as a client does that spells its name so in the subject.
-func (f *fixture) putAs(spelling, name, content string) {
-	f.t.Helper()
+func (f *storeEnv) putAs(spelling, name, content string) {
+	f.T.Helper()
 	id, sum := reprise.NewID(), sha256.Sum256([]byte(content))
 	info := fmt.Sprintf(`{"name":%q,"bucket":"O","nuid":%q,"size":%d,"chunks":1,"digest":"SHA-256=%s"}`,
 		name, id, len(content), base64.RawURLEncoding.EncodeToString(sum[:]))
-	must(f.js.Publish(f.ctx, "$O.O.C."+id, []byte(content), nil))(f.t)
-	must(f.js.Publish(f.ctx, "$O.O.M."+spelling, []byte(info), nil))(f.t)
+	must(f.JS.Publish(f.ctx, "$O.O.C."+id, []byte(content), nil))(f.T)
+	must(f.JS.Publish(f.ctx, "$O.O.M."+spelling, []byte(info), nil))(f.T)
 }
 
 func TestAnOldNATSZigPutsAnObjectAfterUs(t *testing.T) {
 	t.Parallel()
 	const name = "dir/a.txt"
 	for what, c := range map[string]struct {
-		change   func(*fixture, *object.Store) error
+		change   func(*storeEnv, *object.Store) error
 		name     string // What the store holds afterwards.
 		messages int
 	}{
-		"read":    {func(*fixture, *object.Store) error { return nil }, name, 4},
-		"updated": {func(f *fixture, s *object.Store) error { return errOf(s.UpdateMeta(f.ctx, name, object.Meta{})) }, name, 2},
-		"renamed": {func(f *fixture, s *object.Store) error { return errOf(s.Rename(f.ctx, name, "b")) }, "b", 3},
-		"deleted": {func(f *fixture, s *object.Store) error { return s.Delete(f.ctx, name) }, "", 1},
-		"replaced": {func(f *fixture, s *object.Store) error {
+		"read":    {func(*storeEnv, *object.Store) error { return nil }, name, 4},
+		"updated": {func(f *storeEnv, s *object.Store) error { return errOf(s.UpdateMeta(f.ctx, name, object.Meta{})) }, name, 2},
+		"renamed": {func(f *storeEnv, s *object.Store) error { return errOf(s.Rename(f.ctx, name, "b")) }, "b", 3},
+		"deleted": {func(f *storeEnv, s *object.Store) error { return s.Delete(f.ctx, name) }, "", 1},
+		"replaced": {func(f *storeEnv, s *object.Store) error {
 			return errOf(s.PutBytes(f.ctx, name, []byte("hello")))
 		}, name, 2},
-		"deleted by nats.zig": {func(f *fixture, _ *object.Store) error { f.replay("old_obj_delete"); return nil }, "", 5},
-		"deleted by both": {func(f *fixture, s *object.Store) error {
+		"deleted by nats.zig": {func(f *storeEnv, _ *object.Store) error { f.replay("old_obj_delete"); return nil }, "", 5},
+		"deleted by both": {func(f *storeEnv, s *object.Store) error {
 			f.replay("old_obj_delete")
 			return s.Delete(f.ctx, name)
 		}, "", 1},
@@ -49,12 +49,12 @@ func TestAnOldNATSZigPutsAnObjectAfterUs(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
 			f.replay("old_obj_create_store")
-			s := must(object.Open(f.ctx, f.js, "L"))(t)
+			s := must(object.Open(f.ctx, f.JS, "L"))(t)
 			must(s.PutBytes(f.ctx, name, []byte("ours")))(t)
 			f.replay("old_obj_put")
 
 			require.NoError(t, c.change(f, s))
-			assert.Equal(t, c.messages, f.messages("OBJ_L"))
+			assert.Equal(t, c.messages, f.Messages("OBJ_L"))
 			if list := names(must(s.List(f.ctx))(t)); c.name == "" {
 				assert.Empty(t, list)
 			} else {
@@ -86,7 +86,7 @@ func TestAnObjectWhoseNameIsInBase64WithoutPadding(t *testing.T) {
 			assert.Equal(t, "1", f.content(s, name))
 			require.NoError(t, s.Delete(f.ctx, name))
 			assert.Empty(t, must(s.List(f.ctx))(t))
-			assert.Equal(t, 1, f.messages("OBJ_O"))
+			assert.Equal(t, 1, f.Messages("OBJ_O"))
 
 			// The latest write wins, whoever makes it.
 			f.putAs(spelling, name, "2")

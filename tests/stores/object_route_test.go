@@ -26,9 +26,9 @@ const (
 // accounts are clients of an account that exports its JetStream, and of one that imports it.
 type accounts struct {
 	server          *natstest.Server
-	owner, importer *fixture
+	owner, importer *storeEnv
 	// guest is of the importer's account, and reaches the owner's JetStream.
-	guest *fixture
+	guest *storeEnv
 }
 
 func startAccounts(t *testing.T, imports string) accounts {
@@ -51,13 +51,13 @@ func startAccounts(t *testing.T, imports string) accounts {
 	}
 }
 
-func (f *fixture) openStore() *object.Store {
-	f.t.Helper()
-	return must(object.Open(f.ctx, f.js, "O"))(f.t)
+func (f *storeEnv) openStore() *object.Store {
+	f.T.Helper()
+	return must(object.Open(f.ctx, f.JS, "O"))(f.T)
 }
 
 // writes makes each kind of change, each as the first of a new handle.
-func (f *fixture) writes() []error {
+func (f *storeEnv) writes() []error {
 	return []error{
 		errOf(f.openStore().PutBytes(f.ctx, "o", noise(300_000))),
 		errOf(f.openStore().PutBytes(f.ctx, "empty", nil)),
@@ -68,11 +68,11 @@ func (f *fixture) writes() []error {
 	}
 }
 
-func (f *fixture) assertWritten() {
-	f.t.Helper()
+func (f *storeEnv) assertWritten() {
+	f.T.Helper()
 	s := f.openStore()
-	assert.Equal(f.t, []string{"link", "moved"}, names(must(s.List(f.ctx))(f.t)))
-	assert.Equal(f.t, noise(300_000), must(s.GetBytes(f.ctx, "moved"))(f.t))
+	assert.Equal(f.T, []string{"link", "moved"}, names(must(s.List(f.ctx))(f.T)))
+	assert.Equal(f.T, noise(300_000), must(s.GetBytes(f.ctx, "moved"))(f.T))
 }
 
 func TestAPutThroughAnAPIPrefixReachesTheStoreThatWasOpened(t *testing.T) {
@@ -99,7 +99,7 @@ func TestAPutThroughAnAPIPrefixReachesTheStoreThatWasOpened(t *testing.T) {
 			a.owner.assertWritten()
 			a.guest.assertWritten()
 			if c.namesake {
-				assert.Zero(t, a.importer.state("OBJ_O").LastSeq)
+				assert.Zero(t, a.importer.StreamInfo("OBJ_O").State.LastSeq)
 			}
 		})
 	}
@@ -110,10 +110,10 @@ func TestAFullAccountCanBeEmptiedThroughAnAPIPrefix(t *testing.T) {
 	a := startAccounts(t, importsWholeAPI+importsUnderPrefix)
 	f := a.guest
 	must(f.store(nil).PutBytes(f.ctx, "o", noise(1<<20)))(t)
-	must(a.owner.js.CreateStream(f.ctx, jetstream.StreamConfig{Name: "FILL"}))(t)
+	must(a.owner.JS.CreateStream(f.ctx, jetstream.StreamConfig{Name: "FILL"}))(t)
 	for _, size := range []int{100_000, 1000, 10} {
 		for full := false; !full; {
-			full = errOf(a.owner.js.Publish(f.ctx, "FILL", noise(size), nil)) != nil
+			full = errOf(a.owner.JS.Publish(f.ctx, "FILL", noise(size), nil)) != nil
 		}
 	}
 
@@ -126,7 +126,7 @@ func TestObjectsOfAnotherAccountBothWaysWithNATSGo(t *testing.T) {
 	t.Parallel()
 	a := startAccounts(t, importsWholeAPI+importsAsTheyAre)
 	s := a.guest.store(nil)
-	nc := must(nats.Connect(a.guest.url))(t)
+	nc := must(nats.Connect(a.guest.URL))(t)
 	defer nc.Close()
 	theirs := must(must(natsjs.NewWithAPIPrefix(nc, "owner"))(t).ObjectStore(a.guest.ctx, "O"))(t)
 
@@ -138,7 +138,7 @@ func TestObjectsOfAnotherAccountBothWaysWithNATSGo(t *testing.T) {
 
 func TestAWriteThatWouldReachANamesakeIsRefused(t *testing.T) {
 	t.Parallel()
-	type clients struct{ opened, namesake, writer *fixture }
+	type clients struct{ opened, namesake, writer *storeEnv }
 	for name, setUp := range map[string]func(*testing.T) clients{
 		"of the importer, and not the store": func(t *testing.T) clients {
 			a := startAccounts(t, importsAPIParts)
@@ -158,7 +158,7 @@ func TestAWriteThatWouldReachANamesakeIsRefused(t *testing.T) {
 		},
 		"on the hub": func(t *testing.T) clients {
 			d := startDomains(t, "", "", "")
-			return clients{d.leaf, d.far, connect(t, d.leaf.url, jetstream.Config{})}
+			return clients{d.leaf, d.far, connect(t, d.leaf.URL, jetstream.Config{})}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -175,7 +175,7 @@ func TestAWriteThatWouldReachANamesakeIsRefused(t *testing.T) {
 				assert.ErrorContains(t, err, "same name")
 			}
 			assert.Equal(t, "v", f.content(s, "o"))
-			assert.Zero(t, c.namesake.state("OBJ_O").LastSeq)
+			assert.Zero(t, c.namesake.StreamInfo("OBJ_O").State.LastSeq)
 		})
 	}
 }
@@ -195,12 +195,12 @@ func TestWritesThroughAMirrorOfAStoreGoByItsOrigin(t *testing.T) {
 	d := startDomains(t, "", "", "")
 	d.far.store(nil)
 	f := d.leaf
-	must(f.js.CreateStream(f.ctx, jetstream.StreamConfig{Name: "OBJ_O", Mirror: mirrorOfHub("OBJ_O"), AllowRollup: true}))(t)
+	must(f.JS.CreateStream(f.ctx, jetstream.StreamConfig{Name: "OBJ_O", Mirror: mirrorOfHub("OBJ_O"), AllowRollup: true}))(t)
 	s := f.openStore()
 	for round := range 20 {
 		must(s.PutBytes(f.ctx, "o", []byte("old")))(t)
 		must(s.PutBytes(f.ctx, "o", []byte("new")))(t)
 		require.NoError(t, s.Delete(f.ctx, "o"), round)
 	}
-	assert.Equal(t, 1, d.hub.messages("OBJ_O"), "only a tombstone is left")
+	assert.Equal(t, 1, d.hub.Messages("OBJ_O"), "only a tombstone is left")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/object"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func names(infos []*object.Info) []string {
@@ -24,9 +25,9 @@ func names(infos []*object.Info) []string {
 }
 
 // putChunks stores the object "o" in chunks of a size.
-func (f *fixture) putChunks(s *object.Store, data []byte, size int) *object.Info {
-	f.t.Helper()
-	return must(s.Put(f.ctx, "o", bytes.NewReader(data), &object.PutOptions{ChunkSize: size}))(f.t)
+func (f *storeEnv) putChunks(s *object.Store, data []byte, size int) *object.Info {
+	f.T.Helper()
+	return must(s.Put(f.ctx, "o", bytes.NewReader(data), &object.PutOptions{ChunkSize: size}))(f.T)
 }
 
 func TestTheLifeOfAnObject(t *testing.T) {
@@ -40,10 +41,10 @@ func TestTheLifeOfAnObject(t *testing.T) {
 	put := must(s.Put(f.ctx, "o", iotest.DataErrReader(iotest.OneByteReader(bytes.NewReader(noise(30)))), &object.PutOptions{
 		ChunkSize: 8, Progress: func(done uint64) { sent = append(sent, done) },
 	}))(t)
-	assert.Equal(t, 5, f.messages("OBJ_O"))
+	assert.Equal(t, 5, f.Messages("OBJ_O"))
 	r := must(s.Get(f.ctx, "o", &object.GetOptions{Progress: func(done uint64) { got = append(got, done) }}))(t)
 	require.NoError(t, iotest.TestReader(r, noise(30)))
-	assert.Zero(t, f.state("OBJ_O").Consumers, "a reader at its end holds nothing")
+	assert.Zero(t, f.StreamInfo("OBJ_O").State.Consumers, "a reader at its end holds nothing")
 	require.NoError(t, r.Close())
 	assert.Equal(t, []uint64{8, 16, 24, 30}, sent)
 	assert.Equal(t, sent, got)
@@ -54,13 +55,13 @@ func TestTheLifeOfAnObject(t *testing.T) {
 	must(r.Read(make([]byte, 1)))(t)
 	require.NoError(t, r.Close())
 	assert.ErrorIs(t, errOf(r.Read(make([]byte, 1))), fs.ErrClosed)
-	assert.Zero(t, f.state("OBJ_O").Consumers)
+	assert.Zero(t, f.StreamInfo("OBJ_O").State.Consumers)
 
 	must(s.PutBytes(f.ctx, "o", []byte("new")))(t)
-	assert.Equal(t, 2, f.messages("OBJ_O"))
+	assert.Equal(t, 2, f.Messages("OBJ_O"))
 	for range 2 {
 		require.NoError(t, s.Delete(f.ctx, "o"))
-		assert.Equal(t, 1, f.messages("OBJ_O"))
+		assert.Equal(t, 1, f.Messages("OBJ_O"))
 	}
 	for _, err := range []error{
 		errOf(s.Info(f.ctx, "o")), errOf(s.Get(f.ctx, "o", nil)),
@@ -85,7 +86,7 @@ func TestBadPutsAreRefused(t *testing.T) {
 	assert.ErrorIs(t, put("o", object.PutOptions{Meta: object.Meta{Description: strings.Repeat("d", 9000)}}), reprise.ErrMaxPayload)
 	assert.Error(t, put(strings.Repeat("n", 4000), object.PutOptions{}))
 	assert.ErrorIs(t, errOf(s.Put(f.ctx, "o", nil, nil)), jetstream.ErrInvalidConfig)
-	assert.Zero(t, f.messages("OBJ_O"))
+	assert.Zero(t, f.Messages("OBJ_O"))
 
 	assert.Equal(t, 3, must(s.PutBytes(f.ctx, "o", noise(20_000)))(t).Chunks, "the default chunk fits the server")
 	assert.Equal(t, string(noise(20_000)), f.content(s, "o"))
@@ -96,8 +97,8 @@ func TestConcurrentPutsLeaveOneObject(t *testing.T) {
 	f := start(t, nil)
 	shared := f.store(nil)
 	handles := []func() *object.Store{func() *object.Store { return shared }}
-	if f.js.Conn().ServerInfo().AtLeast(2, 12) {
-		handles = append(handles, func() *object.Store { return must(object.Open(f.ctx, f.js, "O"))(t) })
+	if f.Conn.ServerInfo().AtLeast(2, 12) {
+		handles = append(handles, func() *object.Store { return must(object.Open(f.ctx, f.JS, "O"))(t) })
 	}
 	for _, handle := range handles {
 		var wg sync.WaitGroup
@@ -110,7 +111,7 @@ func TestConcurrentPutsLeaveOneObject(t *testing.T) {
 		wg.Wait()
 		content := f.content(shared, "o")
 		assert.Equal(t, string(noise(len(content))), content)
-		assert.Equal(t, 4, f.messages("OBJ_O"))
+		assert.Equal(t, 4, f.Messages("OBJ_O"))
 	}
 }
 
@@ -121,14 +122,14 @@ func TestAMirrorCopiesAnObjectThatWasReplaced(t *testing.T) {
 	for _, content := range []string{"old", "new"} {
 		must(s.PutBytes(f.ctx, "o", []byte(content)))(t)
 	}
-	must(f.js.CreateStream(f.ctx, jetstream.StreamConfig{Name: "BACKUP", Mirror: &jetstream.StreamSource{Name: "OBJ_O"}, AllowRollup: true}))(t)
-	f.eventually(func() bool { return f.messages("BACKUP") == 2 })
+	must(f.JS.CreateStream(f.ctx, jetstream.StreamConfig{Name: "BACKUP", Mirror: &jetstream.StreamSource{Name: "OBJ_O"}, AllowRollup: true}))(t)
+	testkit.Await(f.T, "the backup", func() bool { return f.Messages("BACKUP") == 2 })
 }
 
 func TestLinksAndRenames(t *testing.T) {
 	t.Parallel()
 	f := start(t, nil)
-	s, other := f.store(nil), must(object.Create(f.ctx, f.js, "other", nil))(t)
+	s, other := f.store(nil), must(object.Create(f.ctx, f.JS, "other", nil))(t)
 	must(s.PutBytes(f.ctx, "o", []byte("here")))(t)
 	f.putChunks(other, []byte("there"), 2)
 	link := func(name string, target object.Link) error { return errOf(s.AddLink(f.ctx, name, target)) }
@@ -179,7 +180,7 @@ func TestWatchingObjectsThroughARestart(t *testing.T) {
 		assert.Equal(t, want, each(collect(t, w.Initial(f.ctx)), describe))
 		watchers = append(watchers, w)
 	}
-	f.restart()
+	f.RestartServer()
 	must(s.PutBytes(f.ctx, "d", nil))(t)
 	for _, w := range watchers {
 		for info, err := range w.Updates(f.ctx) {
@@ -199,6 +200,6 @@ func TestAGetGoesOnThroughARestart(t *testing.T) {
 	r := must(s.Get(f.ctx, "o", nil))(t)
 	defer r.Close()
 	head := must(io.ReadAll(io.LimitReader(r, 15)))(t)
-	f.restart()
+	f.RestartServer()
 	assert.Equal(t, data, append(head, must(io.ReadAll(r))(t)...))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/kv"
 	"github.com/reprise-go/reprise/jetstream/object"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 const (
@@ -43,18 +44,18 @@ func TestMaxPayloadOfALeafWithLargeValues(t *testing.T) {
 
 	// Half of the direct gets now miss.
 	filtered := &jetstream.StreamSource{Name: "B", FilterSubject: "$KV.B.other"}
-	mirror := must(kv.Create(f.ctx, f.js, "M", &kv.Config{Mirror: filtered}))(t)
+	mirror := must(kv.Create(f.ctx, f.JS, "M", &kv.Config{Mirror: filtered}))(t)
 	f.put(b, "other", "v")
 	f.awaitValue(mirror, "other", "v")
 	for range 10 {
 		check()
 	}
-	require.NoError(t, kv.Delete(f.ctx, f.js, "M"))
+	require.NoError(t, kv.Delete(f.ctx, f.JS, "M"))
 
-	cfg := f.stream("KV_B").CachedInfo().Config
+	cfg := f.StreamInfo("KV_B").Config
 	cfg.AllowDirect = false
-	must(f.js.UpdateStream(f.ctx, cfg))(t)
-	b = must(kv.Open(f.ctx, f.js, "B"))(t)
+	must(f.JS.UpdateStream(f.ctx, cfg))(t)
+	b = must(kv.Open(f.ctx, f.JS, "B"))(t)
 	check()
 }
 
@@ -86,7 +87,7 @@ func TestMaxPayloadOfAHubThatAllowsLessThanItsLeaf(t *testing.T) {
 
 	b := f.bucket(&kv.Config{MaxValueSize: 1000})
 	assert.ErrorIs(t, errOf(b.Put(f.ctx, "k", content)), jetstream.ErrMsgTooLarge)
-	must(kv.Update(f.ctx, f.js, "B", &kv.Config{MaxValueSize: 5000}))(t)
+	must(kv.Update(f.ctx, f.JS, "B", &kv.Config{MaxValueSize: 5000}))(t)
 	must(b.Put(f.ctx, "k", noise(4000)))(t)
 }
 
@@ -97,7 +98,7 @@ func TestMaxPayloadOfALeafThatAllowsLessThanItsHub(t *testing.T) {
 	must(near.PutBytes(d.hub.ctx, "large", noise(200_000)))(t)
 	must(near.PutBytes(d.hub.ctx, "small", noise(large)))(t)
 
-	s := must(object.Open(d.far.ctx, d.far.js, "O"))(t)
+	s := must(object.Open(d.far.ctx, d.far.JS, "O"))(t)
 	assert.ErrorIs(t, errOf(s.GetBytes(d.far.ctx, "large")), reprise.ErrMaxPayload)
 	assert.Equal(t, noise(large), must(s.GetBytes(d.far.ctx, "small"))(t))
 }
@@ -108,11 +109,11 @@ func TestMaxPayloadOfALeafWithManyStores(t *testing.T) {
 	const buckets = 20
 	for i := range buckets {
 		cfg := &kv.Config{Description: strings.Repeat("d", 4000), Storage: jetstream.MemoryStorage}
-		must(kv.Create(f.ctx, f.js, fmt.Sprint("B", i), cfg))(t)
+		must(kv.Create(f.ctx, f.JS, fmt.Sprint("B", i), cfg))(t)
 	}
 	f.store(nil)
-	assert.Len(t, collect(t, kv.List(f.ctx, f.js)), buckets)
-	assert.Len(t, collect(t, object.List(f.ctx, f.js)), 1)
+	assert.Len(t, collect(t, kv.List(f.ctx, f.JS)), buckets)
+	assert.Len(t, collect(t, object.List(f.ctx, f.JS)), 1)
 }
 
 func TestMaxPayloadOfALeafWithAWatchOfThreeReplicas(t *testing.T) {
@@ -124,7 +125,7 @@ func TestMaxPayloadOfALeafWithAWatchOfThreeReplicas(t *testing.T) {
 	f := startLeaf(t, port, smallPayloadText, "").toHub()
 	b := f.bucket(&kv.Config{Replicas: 3})
 	must(cluster.StreamLeader(f.ctx, "KV_B"))(t)
-	f.eventually(func() bool { return errOf(b.Put(f.ctx, "other", nil)) == nil })
+	testkit.Await(f.T, "the link to the hub", func() bool { return errOf(b.Put(f.ctx, "other", nil)) == nil })
 
 	for i := range 6 {
 		key := fmt.Sprint("k", i)

@@ -42,19 +42,19 @@ func recorded(t *testing.T, operation, id string) []frame {
 	return slices.DeleteFunc(all[i].Sent, func(f frame) bool { return f.Subject == "" })
 }
 
-func (f *fixture) replay(operations ...string) {
-	f.t.Helper()
+func (f *storeEnv) replay(operations ...string) {
+	f.T.Helper()
 	for _, operation := range operations {
 		id := recordedID
 		if operation == "obj_put_empty" {
 			id = strings.ToLower(id)
 		}
-		for _, sent := range recorded(f.t, operation, id) {
+		for _, sent := range recorded(f.T, operation, id) {
 			m := &msg.Msg{Subject: sent.Subject, Header: msg.ParseHeader(sent.Headers), Data: []byte(sent.Payload)}
-			reply := must(f.js.Conn().RequestMsg(f.ctx, m))(f.t)
+			reply := must(f.Conn.RequestMsg(f.ctx, m))(f.T)
 			// A create first tries the revision 0, and is refused.
 			if !strings.Contains(sent.Headers, "Sequence: 0") {
-				require.NotContains(f.t, string(reply.Data), `"error"`, operation)
+				require.NotContains(f.T, string(reply.Data), `"error"`, operation)
 			}
 		}
 	}
@@ -62,14 +62,14 @@ func (f *fixture) replay(operations ...string) {
 
 func fields(h msg.Header) map[string]string { return maps.Collect(h.All()) }
 
-func (f *fixture) lastHeader(stream, subject string) map[string]string {
-	f.t.Helper()
-	return fields(must(f.stream(stream).GetLastMsg(f.ctx, subject, nil))(f.t).Header)
+func (f *storeEnv) lastHeader(stream, subject string) map[string]string {
+	f.T.Helper()
+	return fields(must(f.OpenStream(stream).GetLastMsg(f.ctx, subject, nil))(f.T).Header)
 }
 
 // assertStoredAsRecorded compares the last message on each subject that an operation wrote to.
-func (f *fixture) assertStoredAsRecorded(stream, operation, id string) {
-	t := f.t
+func (f *storeEnv) assertStoredAsRecorded(stream, operation, id string) {
+	t := f.T
 	t.Helper()
 	last := make(map[string]frame)
 	for _, sent := range recorded(t, operation, id) {
@@ -79,7 +79,7 @@ func (f *fixture) assertStoredAsRecorded(stream, operation, id string) {
 	}
 	require.NotEmpty(t, last)
 	for subject, sent := range last {
-		m := must(f.stream(stream).GetLastMsg(f.ctx, subject, nil))(t)
+		m := must(f.OpenStream(stream).GetLastMsg(f.ctx, subject, nil))(t)
 		assert.Equal(t, fields(msg.ParseHeader(sent.Headers)), fields(m.Header), operation)
 		assert.Equal(t, sent.Payload, string(m.Data), operation)
 	}
@@ -130,7 +130,7 @@ func TestTheTTLsOfNATSZig(t *testing.T) {
 	natstest.SkipBelow(t, "2.11")
 	f := start(t, nil)
 	f.replay("kv_create_bucket_options", "kv_put_ttl")
-	b := must(kv.Create(f.ctx, f.js, "B2", &kv.Config{History: 5, TTL: time.Hour, LimitMarkerTTL: 2 * time.Second, Storage: "memory"}))(t)
+	b := must(kv.Create(f.ctx, f.JS, "B2", &kv.Config{History: 5, TTL: time.Hour, LimitMarkerTTL: 2 * time.Second, Storage: "memory"}))(t)
 	assert.Equal(t, []string{"1 PUT k=v"}, each(must(b.History(f.ctx, "k"))(t), brief))
 
 	must(b.Create(f.ctx, "ours", nil, &kv.CreateOptions{TTL: 5 * time.Second}))(t)
@@ -172,37 +172,37 @@ func TestStoringObjectsAsNATSZigDoes(t *testing.T) {
 	require.NoError(t, s.Delete(f.ctx, "dir/a b.txt"))
 	f.assertStoredAsRecorded("OBJ_O", "obj_delete", id)
 	f.assertStoredAsRecorded("OBJ_O", "obj_put_empty", must(s.PutBytes(f.ctx, "e", nil))(t).ID)
-	assert.Equal(t, 2, f.messages("OBJ_O"))
+	assert.Equal(t, 2, f.Messages("OBJ_O"))
 }
 
 func TestLegacyObjects(t *testing.T) {
 	t.Parallel()
 	const name = "dir/a.txt"
 	for what, c := range map[string]struct {
-		change        func(*fixture, *object.Store) error
+		change        func(*storeEnv, *object.Store) error
 		name, content string // What the store holds afterwards.
 		messages      int
 	}{
-		"read":     {func(*fixture, *object.Store) error { return nil }, name, "hello", 2},
-		"replaced": {func(f *fixture, s *object.Store) error { return errOf(s.PutBytes(f.ctx, name, []byte("new"))) }, name, "new", 2},
-		"updated":  {func(f *fixture, s *object.Store) error { return errOf(s.UpdateMeta(f.ctx, name, object.Meta{})) }, name, "hello", 2},
-		"renamed":  {func(f *fixture, s *object.Store) error { return errOf(s.Rename(f.ctx, name, "b")) }, "b", "hello", 3},
-		"deleted":  {func(f *fixture, s *object.Store) error { return s.Delete(f.ctx, name) }, "", "", 1},
+		"read":     {func(*storeEnv, *object.Store) error { return nil }, name, "hello", 2},
+		"replaced": {func(f *storeEnv, s *object.Store) error { return errOf(s.PutBytes(f.ctx, name, []byte("new"))) }, name, "new", 2},
+		"updated":  {func(f *storeEnv, s *object.Store) error { return errOf(s.UpdateMeta(f.ctx, name, object.Meta{})) }, name, "hello", 2},
+		"renamed":  {func(f *storeEnv, s *object.Store) error { return errOf(s.Rename(f.ctx, name, "b")) }, "b", "hello", 3},
+		"deleted":  {func(f *storeEnv, s *object.Store) error { return s.Delete(f.ctx, name) }, "", "", 1},
 
-		"deleted by nats.zig": {func(f *fixture, _ *object.Store) error { f.replay("old_obj_delete"); return nil }, "", "", 3},
+		"deleted by nats.zig": {func(f *storeEnv, _ *object.Store) error { f.replay("old_obj_delete"); return nil }, "", "", 3},
 	} {
 		t.Run(what, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, nil)
 			f.replay("old_obj_create_store", "old_obj_put")
-			s := must(object.Open(f.ctx, f.js, "L"))(t)
+			s := must(object.Open(f.ctx, f.JS, "L"))(t)
 			info := must(s.Info(f.ctx, name))(t)
 			assert.Equal(t, helloDigest, info.Digest)
 			assert.Equal(t, 128<<10, info.ChunkSize)
 
 			require.NoError(t, c.change(f, s))
 			assert.Equal(t, c.name, strings.Join(names(must(s.List(f.ctx))(t)), " "))
-			assert.Equal(t, c.messages, f.messages("OBJ_L"))
+			assert.Equal(t, c.messages, f.Messages("OBJ_L"))
 			if c.name != "" {
 				assert.Equal(t, c.content, f.content(s, c.name))
 			}

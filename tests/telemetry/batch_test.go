@@ -15,6 +15,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestBatchHasOneSpanThatLinksToItsMessages(t *testing.T) {
@@ -30,7 +31,7 @@ func TestBatchHasOneSpanThatLinksToItsMessages(t *testing.T) {
 		_, insert := a.tracer.Start(ctx, "insert")
 		insert.End()
 		return []error{nil, errors.New("locked"), nil}
-	}, worker.Batch{Size: 3, Wait: time.Hour}, worker.Config{Backoff: ack.Schedule{time.Hour}, Hooks: []worker.Hook{a.Hook()}, Logger: quiet})
+	}, worker.Batch{Size: 3, Wait: time.Hour}, worker.Config{Backoff: ack.Schedule{time.Hour}, Hooks: []worker.Hook{a.Hook()}, Logger: testkit.Silent})
 	require.NoError(t, err)
 	around, _ := a.tracer.Start(t.Context(), "around Run")
 	ended := make(chan error)

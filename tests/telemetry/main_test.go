@@ -3,9 +3,7 @@ package telemetry_test
 
 import (
 	"context"
-	"log/slog"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,13 +20,12 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/telemetry"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-const patience = 30 * time.Second
+const patience = testkit.Patience
 
-var quiet = slog.New(slog.DiscardHandler)
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
 
 // app is an instrumented application with the stream ORDERS and its consumer billing.
 type app struct {
@@ -50,13 +47,9 @@ func newApp(t *testing.T) *app {
 	var err error
 	a.Telemetry, err = telemetry.New(&telemetry.Config{TracerProvider: traces, MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(a.reader))})
 	require.NoError(t, err)
-	nc, err := reprise.Connect(t.Context(), a.server.URL(), &reprise.Config{OnEvent: a.OnEvent, Logger: quiet, ConnectTimeout: patience})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = nc.Close() })
-	a.js, err = jetstream.New(nc, &jetstream.Config{Timeout: patience})
-	require.NoError(t, err)
-	_, err = a.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
-	require.NoError(t, err)
+	f := testkit.Connect(t, a.server.URL(), &reprise.Config{OnEvent: a.OnEvent}, nil)
+	f.CreateStream(jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.>"}})
+	a.js = f.JS
 	a.consumer, err = worker.CreateConsumer(t.Context(), a.js, "ORDERS", "billing")
 	require.NoError(t, err)
 	return a
@@ -65,7 +58,7 @@ func newApp(t *testing.T) *app {
 // work runs a worker, with the adapter's hook before any other, until the test ends.
 func (a *app) work(ctx context.Context, cfg worker.Config, h worker.Handler) {
 	a.t.Helper()
-	cfg.Hooks, cfg.Logger, cfg.Concurrency = append([]worker.Hook{a.Hook()}, cfg.Hooks...), quiet, 1
+	cfg.Hooks, cfg.Logger, cfg.Concurrency = append([]worker.Hook{a.Hook()}, cfg.Hooks...), testkit.Silent, 1
 	w, err := worker.New(h, cfg)
 	require.NoError(a.t, err)
 	ended := make(chan error)
@@ -76,7 +69,7 @@ func (a *app) work(ctx context.Context, cfg worker.Config, h worker.Handler) {
 // ended waits for so many spans of a kind, and returns them.
 func (a *app) ended(kind trace.SpanKind, n int) (found []sdktrace.ReadOnlySpan) {
 	a.t.Helper()
-	require.Eventually(a.t, func() bool {
+	testkit.Await(a.t, "the spans", func() bool {
 		found = nil
 		for _, span := range a.spans.Ended() {
 			if span.SpanKind() == kind {
@@ -84,7 +77,7 @@ func (a *app) ended(kind trace.SpanKind, n int) (found []sdktrace.ReadOnlySpan) 
 			}
 		}
 		return len(found) >= n
-	}, patience, time.Millisecond)
+	})
 	require.Len(a.t, found, n)
 	return found
 }
@@ -141,5 +134,5 @@ func (a *app) collect(name string) metricdata.Aggregation {
 // reaches waits until a metric has the values.
 func (a *app) reaches(name string, by attribute.Key, want map[string]int64) {
 	a.t.Helper()
-	require.EventuallyWithT(a.t, func(t *assert.CollectT) { assert.Equal(t, want, a.measured(name, by), name) }, patience, 5*time.Millisecond)
+	testkit.Await(a.t, name, func() error { return testkit.Equal(want, a.measured(name, by)) })
 }

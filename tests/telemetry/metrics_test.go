@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 type declinedError struct{ error }
@@ -81,9 +82,10 @@ func TestAnOutageShowsAndSpoilsNoCollection(t *testing.T) {
 	a.reaches("reprise.connection.up", "messaging.client.id", map[string]int64{"main": 1})
 	a.reaches("reprise.connection.reconnects", "messaging.client.id", map[string]int64{"main": 1})
 	a.reaches("reprise.consumer.backlog", "messaging.consumer.group.name", map[string]int64{"billing": 0})
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.Subset(t, a.measured("reprise.connection.events", "reprise.event"), map[string]int64{"connected": 1, "disconnected": 1, "reconnected": 1})
-	}, patience, 5*time.Millisecond)
+	testkit.Await(t, "the connection's events", func() error {
+		got := a.measured("reprise.connection.events", "reprise.event")
+		return testkit.Equal([]int64{1, 1, 1}, []int64{got["connected"], got["disconnected"], got["reconnected"]})
+	})
 }
 
 func TestSnoozesAndBreakersAreMeasured(t *testing.T) {

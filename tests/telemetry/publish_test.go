@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 const sentMessages, publishDuration = "messaging.client.sent.messages", "messaging.client.operation.duration"
@@ -108,7 +109,7 @@ func TestSpansAndMetricsNameTheServer(t *testing.T) {
 			a, ctx := newApp(t), t.Context()
 			_, err := a.Publisher(a.js).Publish(ctx, "orders.new", nil, nil)
 			require.NoError(t, err)
-			cfg := worker.Config{Hooks: []worker.Hook{a.Hook()}, Logger: quiet}
+			cfg := worker.Config{Hooks: []worker.Hook{a.Hook()}, Logger: testkit.Silent}
 			w, err := worker.New(func(context.Context, *jetstream.Msg) error { return nil }, cfg)
 			if batches {
 				w, err = worker.NewBatch(func(context.Context, []*jetstream.Msg) []error { return nil }, worker.Batch{Size: 1}, cfg)

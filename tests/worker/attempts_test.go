@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestPrefetchThatIsHandedBackCostsNoAttempt(t *testing.T) {
@@ -53,7 +54,7 @@ func TestRollingDeployCostsOnlyTheCallsThatItCutsShort(t *testing.T) {
 	for range deploys {
 		w := f.run(cfg, blockOn(nil))
 		w.awaitCalls(1)
-		f.await("a prefetch", func() bool { return f.info().NumPending == 0 })
+		testkit.Await(t, "a prefetch", func() bool { return f.info().NumPending == 0 })
 		time.Sleep(moment)
 		w.stop()
 		calls = append(calls, w.calls.list()...)
@@ -85,7 +86,7 @@ func TestHandBackKeepsTheOrderUnderMaxAckPendingOne(t *testing.T) {
 		assert.NoError(t, m.Ack()) // This lets the next one in, which finds no slot.
 		return blockOn(nil)(ctx, m)
 	})
-	f.await("a prefetch", func() bool { return f.info().Delivered.Stream == 2 })
+	testkit.Await(t, "a prefetch", func() bool { return f.info().Delivered.Stream == 2 })
 	time.Sleep(moment)
 	w.stop()
 	f.awaitBacklog(worker.Backlog{Undelivered: 3, Unacked: 1})
@@ -96,21 +97,21 @@ func TestHandBackKeepsTheOrderUnderMaxAckPendingOne(t *testing.T) {
 }
 
 // stopWithPrefetch stops a worker that has a retry stream, one message in its handler, and one more that waits.
-func (f *fixture) stopWithPrefetch(cfg worker.Config, deliver func()) {
-	f.t.Helper()
+func (f *workerEnv) stopWithPrefetch(cfg worker.Config, deliver func()) {
+	f.T.Helper()
 	f.publish("in the handler")
 	cfg.Concurrency, cfg.Prefetch, cfg.Grace = 1, 4, time.Hour
-	g := newGate(f.t)
+	g := newGate(f.T)
 	w := f.run(cfg, g.handle)
 	w.awaitCalls(1)
 	before := f.info().Delivered.Consumer
 	deliver()
-	f.await("a prefetch", func() bool { return f.info().Delivered.Consumer > before })
+	testkit.Await(f.T, "a prefetch", func() bool { return f.info().Delivered.Consumer > before })
 	w.cancel()
 	time.Sleep(moment)
 	g.open()
-	require.NoError(f.t, w.wait())
-	require.Equal(f.t, 1, w.calls.len())
+	require.NoError(f.T, w.wait())
+	require.Equal(f.T, 1, w.calls.len())
 }
 
 func TestHandBackThatTheRetryStreamRefusesIsANak(t *testing.T) {
@@ -126,7 +127,7 @@ func TestHandBackLeavesAScheduleWhereItIs(t *testing.T) {
 	natstest.SkipBelow(t, "2.12")
 	f := start(t, setup{stream: jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy, AllowMsgSchedules: true, AllowRollup: true}})
 	f.stopWithPrefetch(worker.Config{DeadLetter: f.queue()}, func() {
-		_, err := f.js.Publish(t.Context(), "s.schedule", nil, &jetstream.PublishOptions{
+		_, err := f.JS.Publish(t.Context(), "s.schedule", nil, &jetstream.PublishOptions{
 			Schedule: &jetstream.Schedule{Target: "s.target", At: time.Now().Add(time.Hour)},
 		})
 		require.NoError(t, err)

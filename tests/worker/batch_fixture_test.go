@@ -18,8 +18,8 @@ type batcher struct {
 	batches record[[]*jetstream.Msg]
 }
 
-func (f *fixture) runBatches(b worker.Batch, cfg worker.Config, h worker.BatchHandler) *batcher {
-	f.t.Helper()
+func (f *workerEnv) runBatches(b worker.Batch, cfg worker.Config, h worker.BatchHandler) *batcher {
+	f.T.Helper()
 	w := new(batcher)
 	w.running = f.launch(cfg, func(r *running, cfg worker.Config) (*worker.Worker, error) {
 		return worker.NewBatch(func(ctx context.Context, msgs []*jetstream.Msg) []error {
@@ -41,7 +41,7 @@ func (w *batcher) sizes() (all []int) {
 }
 
 func (r *running) awaitAcked(n int) {
-	r.f.t.Helper()
+	r.f.T.Helper()
 	r.await("the acks", func() bool { return r.Stats().Acked >= uint64(n) })
 }
 

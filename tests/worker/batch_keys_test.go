@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestBatchHasOneKeyAndTheLimitsCountBatches(t *testing.T) {
@@ -108,7 +109,7 @@ func TestAcksOfAnOrderedBatchLeaveInOrder(t *testing.T) {
 	t.Parallel()
 	const size = 300
 	f := startKeyed(t, setup{})
-	acks, err := f.nc.Subscribe("$JS.ACK.S.C.>", nil)
+	acks, err := f.Conn.Subscribe("$JS.ACK.S.C.>", nil)
 	require.NoError(t, err)
 	f.publishKeys(1, size, "a")
 	w := f.peer("").runBatches(worker.Batch{Size: size, Wait: forever}, worker.Config{PerKey: worker.Limits{Ordered: true}}, allSucceed)
@@ -128,7 +129,7 @@ func TestOrderedBatchFromAShelfIsPurgedSideBySide(t *testing.T) {
 	purge := "$JS.API.STREAM.PURGE." + retries.Name()
 	requests, asked := f.swallow(purge), map[string]bool{}
 	held.open()
-	f.await("a purge for each", func() bool {
+	testkit.Await(t, "a purge for each", func() bool {
 		if m, _ := requests.TryNext(); m != nil {
 			asked[string(m.Data)] = true
 		}

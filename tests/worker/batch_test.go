@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestBatchStartsWhenItIsFullOrHasWaited(t *testing.T) {
@@ -207,7 +208,7 @@ func TestBatchEndsWhenOneOfItsLeasesIsLost(t *testing.T) {
 	w := p.runBatches(worker.Batch{Size: 2, Wait: forever}, worker.Config{Grace: -1}, func(ctx context.Context, msgs []*jetstream.Msg) []error {
 		return []error{msgs[0].Ack(), blockOn(nil)(ctx, msgs[1])}
 	})
-	f.await("the first ack", func() bool { return f.info().AckFloor.Stream == 1 })
+	testkit.Await(t, "the first ack", func() bool { return f.info().AckFloor.Stream == 1 })
 	proxy.Stall()
 	results := w.awaitResults(2)
 	proxy.Resume()
@@ -263,10 +264,10 @@ func TestWorkersThatShareMaxAckPendingDoNotWaitForFullBatches(t *testing.T) {
 	f := start(t, setup{consumer: jetstream.ConsumerConfig{MaxAckPending: 100}})
 	for i := range 3 {
 		f.peer("").runBatches(worker.Batch{Size: 100, Wait: forever}, worker.Config{}, allSucceed)
-		f.await("its pull", func() bool { return f.info().NumWaiting > i })
+		testkit.Await(t, "its pull", func() bool { return f.info().NumWaiting > i })
 	}
 	f.publish(numbered("m", 2000)...)
-	f.await("all but the last ones", func() bool { return f.info().NumPending == 0 })
+	testkit.Await(t, "all but the last ones", func() bool { return f.info().NumPending == 0 })
 }
 
 func TestFewLargeRetriesAreReadAtOnce(t *testing.T) {
@@ -286,7 +287,7 @@ func TestFewLargeRetriesAreReadAtOnce(t *testing.T) {
 		}
 		return parts >= 8
 	}
-	f.await("the first requests", count)
+	testkit.Await(t, "the first requests", count)
 	time.Sleep(notice)
 	count()
 	assert.Equal(t, 8, parts)
@@ -342,7 +343,7 @@ func TestBatchHandlerMayDrainItsConnection(t *testing.T) {
 	f := start(t, setup{})
 	f.publish("a")
 	p := f.peer("")
-	w := p.runBatches(worker.Batch{Size: 1}, worker.Config{}, oneByOne(func(ctx context.Context, _ *jetstream.Msg) error { return p.nc.Drain(ctx) }))
+	w := p.runBatches(worker.Batch{Size: 1}, worker.Config{}, oneByOne(func(ctx context.Context, _ *jetstream.Msg) error { return p.Conn.Drain(ctx) }))
 	require.NoError(t, w.wait())
 	f.awaitIdle()
 }

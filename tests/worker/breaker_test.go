@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func watchBreakers(cfg *worker.Config) *record[worker.BreakerChange] {
@@ -67,7 +68,7 @@ func TestBreakerLetsOneProbeThroughAfterEachCooldown(t *testing.T) {
 			assert.Empty(t, f.letters(), "no message has had all the probes")
 
 			want := append(slices.Repeat([]worker.BreakerState{worker.BreakerOpen, worker.BreakerHalfOpen}, probes+1), worker.BreakerClosed)
-			f.await("the changes", func() bool { return changes.len() >= len(want) })
+			testkit.Await(t, "the changes", func() bool { return changes.len() >= len(want) })
 			if assert.ElementsMatch(t, want, states(changes.list())); workers == 1 {
 				assert.Equal(t, want, states(changes.list()))
 				assert.Equal(t, worker.BreakerChange{Stream: "S", Consumer: "C", Key: "down", State: worker.BreakerOpen, Cooldown: cooldown, Err: errBoom}, changes.list()[0])

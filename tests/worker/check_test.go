@@ -45,7 +45,7 @@ func TestSettingsAreChecked(t *testing.T) {
 	} {
 		tc.consumer.Durable = fmt.Sprint("C", i)
 		var err error
-		f.consumer, err = f.js.CreateConsumer(t.Context(), "S", tc.consumer)
+		f.consumer, err = f.JS.CreateConsumer(t.Context(), "S", tc.consumer)
 		require.NoError(t, err, i)
 		problems, err := worker.Diagnose(t.Context(), f.consumer, &tc.worker)
 		require.NoError(t, err, i)
@@ -93,7 +93,7 @@ func TestStreamMaxAgeIsAProblemUnlessTheWorkerActsFirst(t *testing.T) {
 func TestCreateConsumerKeepsWhatAnOperatorHasSet(t *testing.T) {
 	t.Parallel()
 	f := start(t, leaseOf(time.Hour))
-	fresh, err := worker.CreateConsumer(t.Context(), f.js, "S", "NEW", "s.a")
+	fresh, err := worker.CreateConsumer(t.Context(), f.JS, "S", "NEW", "s.a")
 	require.NoError(t, err)
 	problems, err := worker.Diagnose(t.Context(), fresh, nil)
 	require.NoError(t, err)
@@ -101,12 +101,12 @@ func TestCreateConsumerKeepsWhatAnOperatorHasSet(t *testing.T) {
 	assert.Equal(t, "s.a", fresh.CachedInfo().Config.FilterSubject)
 
 	for range 2 {
-		c, err := worker.CreateConsumer(t.Context(), f.js, "S", "C", "s.a", "s.b")
+		c, err := worker.CreateConsumer(t.Context(), f.JS, "S", "C", "s.a", "s.b")
 		require.NoError(t, err)
 		assert.Equal(t, []string{"s.a", "s.b"}, c.CachedInfo().Config.FilterSubjects)
 		assert.Equal(t, time.Hour, c.CachedInfo().Config.AckWait)
 	}
-	_, err = worker.CreateConsumer(t.Context(), f.js, "S", "")
+	_, err = worker.CreateConsumer(t.Context(), f.JS, "S", "")
 	assert.ErrorIs(t, err, reprise.ErrInvalidName)
 }
 
@@ -114,7 +114,7 @@ func TestCreateConsumerKeepsTheSettingsOfOneThatIsDeniedAtFirst(t *testing.T) {
 	t.Parallel()
 	f := start(t, leaseOf(time.Hour))
 	// The relay stands in for a starting server, which denies the consumer once.
-	requests, err := f.nc.Subscribe("relay.>", nil)
+	requests, err := f.Conn.Subscribe("relay.>", nil)
 	require.NoError(t, err)
 	var relay sync.WaitGroup
 	t.Cleanup(relay.Wait)
@@ -123,13 +123,13 @@ func TestCreateConsumerKeepsTheSettingsOfOneThatIsDeniedAtFirst(t *testing.T) {
 		_ = requests.Consume(t.Context(), func(m *msg.Msg) {
 			if first {
 				first = false
-				_ = f.nc.Respond(t.Context(), m, []byte(`{"error":{"code":404,"err_code":10014}}`))
-			} else if answer, err := f.nc.Request(t.Context(), strings.Replace(m.Subject, "relay", "$JS.API", 1), m.Data); err == nil {
-				_ = f.nc.Respond(t.Context(), m, answer.Data)
+				_ = f.Conn.Respond(t.Context(), m, []byte(`{"error":{"code":404,"err_code":10014}}`))
+			} else if answer, err := f.Conn.Request(t.Context(), strings.Replace(m.Subject, "relay", "$JS.API", 1), m.Data); err == nil {
+				_ = f.Conn.Respond(t.Context(), m, answer.Data)
 			}
 		})
 	})
-	js, err := jetstream.New(f.nc, &jetstream.Config{APIPrefix: "relay", Timeout: patience})
+	js, err := jetstream.New(f.Conn, &jetstream.Config{APIPrefix: "relay", Timeout: patience})
 	require.NoError(t, err)
 
 	c, err := worker.CreateConsumer(t.Context(), js, "S", "C", "s.a")

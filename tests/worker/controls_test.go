@@ -15,6 +15,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestPauseHoldsParkedRetries(t *testing.T) {
@@ -50,7 +51,7 @@ func TestPauseHoldsPrefetchedMessages(t *testing.T) {
 	f.publish(numbered("", 5)...)
 	w := f.peer("").run(worker.Config{Concurrency: 1, Prefetch: 5}, g.handle)
 	w.awaitCalls(1)
-	f.await("a prefetch", func() bool { return f.info().NumPending == 0 })
+	testkit.Await(t, "a prefetch", func() bool { return f.info().NumPending == 0 })
 	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
 	time.Sleep(notice)
 	g.open()
@@ -125,7 +126,7 @@ func TestMaxAckPendingOneIsAWishForOrder(t *testing.T) {
 	assert.False(t, problems[0].Unsafe)
 	w.stop()
 	assert.Empty(t, w.problems.list())
-	if f.nc.ServerInfo().AtLeast(2, 12) {
+	if f.Conn.ServerInfo().AtLeast(2, 12) {
 		f.run(cfg, succeed).awaitProblem(worker.ProblemOrder)
 	}
 }
@@ -170,18 +171,14 @@ func TestRemovedFilterIsLoggedAndReported(t *testing.T) {
 	w := f.run(worker.Config{}, succeed)
 	w.awaitPull()
 	var log logLines
-	nc, err := reprise.Connect(t.Context(), f.url, &reprise.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), ConnectTimeout: patience})
-	require.NoError(t, err)
-	defer nc.Close()
-	js, err := jetstream.New(nc, &jetstream.Config{Timeout: patience})
-	require.NoError(t, err)
+	js := testkit.Connect(t, f.URL, &reprise.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, nil).JS
 
-	_, err = worker.CreateConsumer(t.Context(), js, "S", "C", "s.dropped", "s.added", "s.kept")
+	_, err := worker.CreateConsumer(t.Context(), js, "S", "C", "s.dropped", "s.added", "s.kept")
 	require.NoError(t, err)
 	_, err = worker.CreateConsumer(t.Context(), js, "S", "C", "s.kept", "s.added")
 	require.NoError(t, err)
 	assert.Equal(t, []string{"s.kept", "s.added"}, f.info().Config.FilterSubjects)
-	f.await("the log", func() bool { return log.len() > 0 })
+	testkit.Await(t, "the log", func() bool { return log.len() > 0 })
 	require.Len(t, log.list(), 1, "the first call has removed nothing")
 	assert.Contains(t, log.list()[0], "s.dropped")
 	assert.Contains(t, w.awaitProblem(worker.ProblemFilters).Detail, "s.dropped")
@@ -203,7 +200,7 @@ func TestRetryThatKeepsFailingHoldsUpNoOtherUnderMaxAckPendingOne(t *testing.T) 
 		}
 		return nil
 	})
-	f.await("the other retry", func() bool { return w.Stats().Acked == 1 })
+	testkit.Await(t, "the other retry", func() bool { return w.Stats().Acked == 1 })
 }
 
 func TestReplaysThatFillMaxAckPendingAreReported(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // doomedVariable makes the test binary a worker for the server at that URL.
@@ -60,30 +61,28 @@ func doomedWorker(url string) {
 	check(err)
 	go func() {
 		defer stop()
-		for ctx.Err() == nil {
-			if backlog, err := worker.ReadBacklog(ctx, c); err == nil && backlog.Total() == 0 {
-				return
-			}
-			time.Sleep(tick)
-		}
+		_ = testkit.Poll(patience, func() bool { // The test finds out if work is left.
+			backlog, err := worker.ReadBacklog(ctx, c)
+			return err == nil && backlog.Total() == 0
+		})
 	}()
 	check(w.Run(ctx, c))
 	os.Exit(0)
 }
 
 // restartDoomedWorker runs one process after another until one survives.
-func (f *fixture) restartDoomedWorker() (deaths int) {
+func (f *workerEnv) restartDoomedWorker() (deaths int) {
 	self, err := os.Executable()
-	require.NoError(f.t, err)
+	require.NoError(f.T, err)
 	for ; ; deaths++ {
-		require.Less(f.t, deaths, 6)
-		cmd := exec.CommandContext(f.t.Context(), self)
-		cmd.Env = append(os.Environ(), doomedVariable+"="+f.url, "GORACE=atexit_sleep_ms=0")
+		require.Less(f.T, deaths, 6)
+		cmd := exec.CommandContext(f.T.Context(), self)
+		cmd.Env = append(os.Environ(), doomedVariable+"="+f.URL, "GORACE=atexit_sleep_ms=0")
 		output, err := cmd.CombinedOutput()
 		if err == nil {
 			return deaths
 		}
-		require.Equal(f.t, exitPoisoned, cmd.ProcessState.ExitCode(), "%s", output)
+		require.Equal(f.T, exitPoisoned, cmd.ProcessState.ExitCode(), "%s", output)
 	}
 }
 
@@ -107,7 +106,7 @@ func TestMessageThatKillsTheProcessIsDeadLetteredAndABystanderIsNot(t *testing.T
 			require.Len(t, letters, 1)
 			assert.Equal(t, "poison", string(letters[0].Data))
 			assert.Equal(t, worker.ErrCrashed.Error(), letters[0].Error)
-			assert.Zero(t, f.stream(retries.Name()).State.Msgs, "a replay starts without notes")
+			assert.Zero(t, f.StreamInfo(retries.Name()).State.Msgs, "a replay starts without notes")
 		})
 	}
 }
@@ -116,29 +115,29 @@ func TestDeathBetweenTheLetterAndTheTerm(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{stream: jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy}, consumer: leaseOf(shortLease).consumer})
 	q := f.queue()
-	letterStream := f.stream(q.Name()).Config
+	letterStream := f.StreamInfo(q.Name()).Config
 	letterStream.Duplicates = 100 * time.Millisecond
-	_, err := f.js.UpdateStream(t.Context(), letterStream)
+	_, err := f.JS.UpdateStream(t.Context(), letterStream)
 	require.NoError(t, err)
 	f.publish("job")
 
 	doomed := f.peer("")
 	w := doomed.run(worker.Config{MaxAttempts: 1, DeadLetter: putFunc(func(ctx context.Context, m *jetstream.Msg, failure deadletter.Failure) error {
-		defer doomed.nc.Close()
+		defer doomed.Conn.Close()
 		return q.Put(ctx, m, failure)
 	})}, fail)
 	require.ErrorIs(t, w.wait(), reprise.ErrClosed)
 	require.Len(t, f.letters(), 1)
-	require.EqualValues(t, 1, f.stream("S").State.Msgs)
+	require.EqualValues(t, 1, f.StreamInfo("S").State.Msgs)
 
 	f.run(worker.Config{MaxAttempts: 1, DeadLetter: q}, fail)
-	f.await("an empty source", func() bool { return f.stream("S").State.Msgs == 0 })
+	testkit.Await(t, "an empty source", func() bool { return f.StreamInfo("S").State.Msgs == 0 })
 	assert.Len(t, f.letters(), 1)
 }
 
 // parkWithoutAck leaves the stream's first message as a worker does that dies between the park and the ack.
-func (f *fixture) parkWithoutAck(body string) (redeliver func()) {
-	f.t.Helper()
+func (f *workerEnv) parkWithoutAck(body string) (redeliver func()) {
+	f.T.Helper()
 	f.publish(body)
 	w := f.run(parking(), func(_ context.Context, m *jetstream.Msg) error {
 		m.Abandon()
@@ -146,7 +145,7 @@ func (f *fixture) parkWithoutAck(body string) (redeliver func()) {
 	})
 	w.awaitResults(1)
 	w.stop()
-	return func() { require.NoError(f.t, f.nc.Publish(f.t.Context(), "$JS.ACK.S.C.1.1.1.0.0", []byte("-NAK"))) }
+	return func() { require.NoError(f.T, f.Conn.Publish(f.T.Context(), "$JS.ACK.S.C.1.1.1.0.0", []byte("-NAK"))) }
 }
 
 // A delivery that is abandoned in the handler gets no ack after its park, just as when the worker dies there.

@@ -18,6 +18,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // touchyHeader has the fields that a server would act on a second time.
@@ -33,7 +34,7 @@ func TestExhaustedMessagesLeaveAWorkQueueAsLetters(t *testing.T) {
 		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
 			t.Parallel()
 			s := setup{stream: jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy, Replicas: replicas}}
-			var f *fixture
+			var f *workerEnv
 			if replicas == 1 {
 				f = start(t, s)
 			} else {
@@ -42,13 +43,13 @@ func TestExhaustedMessagesLeaveAWorkQueueAsLetters(t *testing.T) {
 			for _, body := range numbered("", 5) {
 				o := new(jetstream.PublishOptions)
 				o.Header.Set("Job", body)
-				_, err := f.js.Publish(t.Context(), "s."+body, []byte(body), o)
+				_, err := f.JS.Publish(t.Context(), "s."+body, []byte(body), o)
 				require.NoError(t, err)
 			}
 			w := f.run(worker.Config{MaxAttempts: 3, Backoff: ack.Schedule{time.Millisecond}, DeadLetter: f.queue()}, fail)
-			f.await("an empty source", func() bool { return f.stream("S").State.Msgs == 0 })
+			testkit.Await(t, "an empty source", func() bool { return f.StreamInfo("S").State.Msgs == 0 })
 			assert.Equal(t, 15, w.calls.len())
-			assert.Equal(t, replicas, f.stream(retries.Name()).Config.Replicas)
+			assert.Equal(t, replicas, f.StreamInfo(retries.Name()).Config.Replicas)
 			letters := f.letters()
 			require.Len(t, letters, 5)
 			for _, l := range letters {
@@ -69,7 +70,7 @@ func TestNothingIsTerminatedWhileTheLetterStreamIsFull(t *testing.T) {
 				stream:   jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy},
 				consumer: jetstream.ConsumerConfig{MaxDeliver: maxDeliver},
 			})
-			q, err := deadletter.Open(t.Context(), f.js, "S", &deadletter.Config{MaxBytes: 1})
+			q, err := deadletter.Open(t.Context(), f.JS, "S", &deadletter.Config{MaxBytes: 1})
 			require.NoError(t, err)
 			f.publish("job")
 			var refusals atomic.Int64
@@ -78,11 +79,11 @@ func TestNothingIsTerminatedWhileTheLetterStreamIsFull(t *testing.T) {
 				return q.Put(ctx, m, failure)
 			})}, fail)
 			assert.Error(t, w.awaitProblem(worker.ProblemDeadLetter).Err)
-			f.await("two refusals", func() bool { return refusals.Load() >= 2 })
-			assert.EqualValues(t, 1, f.stream("S").State.Msgs)
+			testkit.Await(t, "two refusals", func() bool { return refusals.Load() >= 2 })
+			assert.EqualValues(t, 1, f.StreamInfo("S").State.Msgs)
 
-			f.updateStream(q.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = -1 })
-			f.await("an empty source", func() bool { return f.stream("S").State.Msgs == 0 })
+			f.UpdateStream(q.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = -1 })
+			testkit.Await(t, "an empty source", func() bool { return f.StreamInfo("S").State.Msgs == 0 })
 			assert.Len(t, f.letters(), 1)
 		})
 	}
@@ -92,7 +93,7 @@ func TestMessageIsFollowedThroughParkLetterAndReplay(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	f := start(t, setup{})
-	_, err := f.js.Publish(t.Context(), "s.order", []byte("job"), touchyHeader())
+	_, err := f.JS.Publish(t.Context(), "s.order", []byte("job"), touchyHeader())
 	require.NoError(t, err)
 	w := f.run(worker.Config{
 		MaxAttempts: 3, ParkAfter: 5 * time.Millisecond, DeadLetter: f.queue(),
@@ -130,9 +131,9 @@ func TestReplayReachesOnlyTheConsumerThatFailed(t *testing.T) {
 	f := start(t, setup{})
 	other := f.peer("")
 	var err error
-	other.consumer, err = worker.CreateConsumer(t.Context(), other.js, "S", "OTHER")
+	other.consumer, err = worker.CreateConsumer(t.Context(), other.JS, "S", "OTHER")
 	require.NoError(t, err)
-	_, err = f.js.Publish(t.Context(), "s.x", []byte("job"), touchyHeader())
+	_, err = f.JS.Publish(t.Context(), "s.x", []byte("job"), touchyHeader())
 	require.NoError(t, err)
 	cfg := worker.Config{MaxAttempts: 1, DeadLetter: f.queue()}
 	bystander, failing := other.run(cfg, succeed), f.run(cfg, fail)
@@ -189,7 +190,7 @@ func TestMessageAtThePayloadLimit(t *testing.T) {
 	assert.Equal(t, slices.Repeat([]string{body}, 5), bodies(calls))
 	assert.GreaterOrEqual(t, calls[1].at.Sub(calls[0].at), 100*time.Millisecond)
 	assert.Zero(t, w.problems.len())
-	f.await("the parts to go", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+	testkit.Await(t, "the parts to go", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 0 })
 }
 
 func TestHugeErrorTextWithLineBreaksStaysText(t *testing.T) {
@@ -208,6 +209,6 @@ func TestHugeErrorTextWithLineBreaksStaysText(t *testing.T) {
 	assert.True(t, strings.HasPrefix(text, letters[0].Error))
 	assert.InDelta(t, 4095, len(letters[0].Error), 1)
 	assert.Empty(t, letters[0].Header.String())
-	assert.EqualValues(t, 1, f.stream("S").State.LastSeq)
+	assert.EqualValues(t, 1, f.StreamInfo("S").State.LastSeq)
 	assert.Equal(t, 1, proxy.Attempts())
 }

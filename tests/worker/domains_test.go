@@ -14,18 +14,19 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // twoDomains gives a hub and its leaf node each a stream S with a consumer C, on "hub" and on
 // "leaf". The server lets the acks of the two consumers cross, so their sequences are kept apart.
-func twoDomains(t *testing.T) (hub, leaf *fixture) {
+func twoDomains(t *testing.T) (hub, leaf *workerEnv) {
 	t.Helper()
 	link := startLink(t, "", natstest.Config{Text: "jetstream {domain: leaf}"})
-	in := func(server *natstest.Server, subject string, first uint64) *fixture {
+	in := func(server *natstest.Server, subject string, first uint64) *workerEnv {
 		f := dial(t, server.URL())
-		_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{subject}, FirstSeq: first})
+		_, err := f.JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: "S", Subjects: []string{subject}, FirstSeq: first})
 		require.NoError(t, err)
-		f.consumer, err = worker.CreateConsumer(t.Context(), f.js, "S", "C")
+		f.consumer, err = worker.CreateConsumer(t.Context(), f.JS, "S", "C")
 		require.NoError(t, err)
 		return f
 	}
@@ -83,7 +84,7 @@ func TestDomainsKeepTheirLettersAndReplaysApart(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	hub, leaf := twoDomains(t)
-	domains := map[string]*fixture{"hub": hub, "leaf": leaf}
+	domains := map[string]*workerEnv{"hub": hub, "leaf": leaf}
 	workers, scripts := map[string]*running{}, map[string]*script{}
 	for name, f := range domains {
 		scripts[name] = newScript(0)
@@ -114,15 +115,15 @@ func TestDomainsKeepTheirLettersAndReplaysApart(t *testing.T) {
 func TestLetterThatOnlyAnotherDomainTakesIsNotStored(t *testing.T) {
 	t.Parallel()
 	hub, leaf := twoDomains(t)
-	for _, f := range []*fixture{hub, leaf} { // This is how the first release leaves the stream.
-		f.updateStream(f.queue().Name(), func(cfg *jetstream.StreamConfig) { cfg.Subjects, cfg.SubjectTransform = cfg.Subjects[:1], nil })
+	for _, f := range []*workerEnv{hub, leaf} { // This is how the first release leaves the stream.
+		f.UpdateStream(f.queue().Name(), func(cfg *jetstream.StreamConfig) { cfg.Subjects, cfg.SubjectTransform = cfg.Subjects[:1], nil })
 	}
-	q, err := deadletter.Open(t.Context(), hub.js, "S", &deadletter.Config{MustExist: true})
+	q, err := deadletter.Open(t.Context(), hub.JS, "S", &deadletter.Config{MustExist: true})
 	require.NoError(t, err)
-	require.NoError(t, hub.js.DeleteStream(t.Context(), q.Name()))
+	require.NoError(t, hub.JS.DeleteStream(t.Context(), q.Name()))
 	hub.publishOn("hub", "job")
 	m := hub.fetch(1)[0]
-	hub.await("the other domain's answer", func() bool {
+	testkit.Await(t, "the other domain's answer", func() bool {
 		err = q.Put(t.Context(), m, deadletter.Failure{Err: errBoom})
 		return !errors.Is(err, jetstream.ErrNoStreamResponse)
 	})

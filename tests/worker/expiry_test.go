@@ -29,7 +29,7 @@ func TestATimeToLiveCountsLikeMaxAge(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := start(t, setup{stream: jetstream.StreamConfig{MaxAge: row.maxAge, AllowMsgTTL: true}})
-			_, err := f.js.Publish(t.Context(), "s.x", nil, &jetstream.PublishOptions{TTL: row.ttl})
+			_, err := f.JS.Publish(t.Context(), "s.x", nil, &jetstream.PublishOptions{TTL: row.ttl})
 			require.NoError(t, err)
 			w := f.run(worker.Config{ParkAfter: 2 * time.Hour, Backoff: ack.Schedule{time.Hour}}, fail)
 			assert.Equal(t, row.want, w.awaitResults(1)[0].Outcome)

@@ -17,95 +17,66 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-// via is the fixture's connection with other JetStream settings.
-func (f *fixture) via(cfg jetstream.Config) *fixture {
-	f.t.Helper()
-	other := *f
-	var err error
-	other.js, err = jetstream.New(f.nc, &cfg)
-	require.NoError(f.t, err)
-	return &other
-}
-
-// open gives the fixture a handle of its own on the consumer.
-func (f *fixture) open() *fixture {
-	f.t.Helper()
-	var err error
-	f.consumer, err = f.js.Consumer(f.t.Context(), "S", "C")
-	require.NoError(f.t, err)
-	return f
-}
-
-func (f *fixture) publishOn(subject string, bodies ...string) {
-	f.t.Helper()
+func (f *workerEnv) publishOn(subject string, bodies ...string) {
+	f.T.Helper()
 	for _, body := range bodies {
-		_, err := f.js.Publish(f.t.Context(), subject, []byte(body), nil)
-		require.NoError(f.t, err)
+		_, err := f.JS.Publish(f.T.Context(), subject, []byte(body), nil)
+		require.NoError(f.T, err)
 	}
 }
 
 // fetch takes n messages, as a client that is no worker.
-func (f *fixture) fetch(n int) []*jetstream.Msg {
-	f.t.Helper()
-	batch, err := f.consumer.Fetch(f.t.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
-	require.NoError(f.t, err)
-	require.Len(f.t, batch, n)
-	return batch
+func (f *workerEnv) fetch(n int) []*jetstream.Msg {
+	f.T.Helper()
+	return testkit.Fetch(f.T, f.consumer, n)
 }
 
-func (f *fixture) updateStream(name string, change func(*jetstream.StreamConfig)) {
-	f.t.Helper()
-	cfg := f.stream(name).Config
-	change(&cfg)
-	_, err := f.js.UpdateStream(f.t.Context(), cfg)
-	require.NoError(f.t, err)
-}
-
-func (f *fixture) updateConsumer(change func(*jetstream.ConsumerConfig)) {
-	f.t.Helper()
+func (f *workerEnv) updateConsumer(change func(*jetstream.ConsumerConfig)) {
+	f.T.Helper()
 	cfg := f.info().Config
 	change(&cfg)
-	_, err := f.js.UpdateConsumer(f.t.Context(), "S", cfg)
-	require.NoError(f.t, err)
+	_, err := f.JS.UpdateConsumer(f.T.Context(), "S", cfg)
+	require.NoError(f.T, err)
 }
 
-func (f *fixture) setMaxDeliver(n int) {
-	f.t.Helper()
+func (f *workerEnv) setMaxDeliver(n int) {
+	f.T.Helper()
 	f.updateConsumer(func(cfg *jetstream.ConsumerConfig) { cfg.MaxDeliver = n })
 }
 
 // swallow has the server divert a subject to the subscription that it returns. Requests
 // then get no answer, or "no responders" once that is unsubscribed.
-func (f *fixture) swallow(subject string) *reprise.Subscription {
-	f.t.Helper()
-	void, err := f.nc.Subscribe("void.>", nil)
-	require.NoError(f.t, err)
-	require.NoError(f.t, f.nc.Flush(f.t.Context()))
+func (f *workerEnv) swallow(subject string) *reprise.Subscription {
+	f.T.Helper()
+	void, err := f.Conn.Subscribe("void.>", nil)
+	require.NoError(f.T, err)
+	require.NoError(f.T, f.Conn.Flush(f.T.Context()))
 	f.mapSubject(subject, "void."+subject)
 	return void
 }
 
 // restore undoes swallow. A reload that leaves a mapping out does not remove it.
-func (f *fixture) restore(subject string) { f.t.Helper(); f.mapSubject(subject, subject) }
+func (f *workerEnv) restore(subject string) { f.T.Helper(); f.mapSubject(subject, subject) }
 
-func (f *fixture) mapSubject(from, to string) {
-	f.t.Helper()
-	require.NoError(f.t, f.server.Reload(f.t.Context(), fmt.Sprintf("mappings {%q: %q}", from, to)))
+func (f *workerEnv) mapSubject(from, to string) {
+	f.T.Helper()
+	require.NoError(f.T, f.Server.Reload(f.T.Context(), fmt.Sprintf("mappings {%q: %q}", from, to)))
 }
 
-func (f *fixture) backlog() worker.Backlog {
-	f.t.Helper()
-	backlog, err := worker.ReadBacklog(f.t.Context(), f.consumer)
-	require.NoError(f.t, err)
+func (f *workerEnv) backlog() worker.Backlog {
+	f.T.Helper()
+	backlog, err := worker.ReadBacklog(f.T.Context(), f.consumer)
+	require.NoError(f.T, err)
 	return backlog
 }
 
-func (f *fixture) diagnose(cfg *worker.Config) []worker.Problem {
-	f.t.Helper()
-	problems, err := worker.Diagnose(f.t.Context(), f.consumer, cfg)
-	require.NoError(f.t, err)
+func (f *workerEnv) diagnose(cfg *worker.Config) []worker.Problem {
+	f.T.Helper()
+	problems, err := worker.Diagnose(f.T.Context(), f.consumer, cfg)
+	require.NoError(f.T, err)
 	return problems
 }
 
@@ -117,16 +88,16 @@ func kinds(problems []worker.Problem) (all []worker.ProblemKind) {
 }
 
 // giveUp makes a dead letter of the one message that the consumer has, and leaves no worker running.
-func (f *fixture) giveUp(priority jetstream.Priority) {
-	f.t.Helper()
+func (f *workerEnv) giveUp(priority jetstream.Priority) {
+	f.T.Helper()
 	w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue(), Priority: priority}, fail)
 	w.awaitResults(1)
 	w.stop()
-	require.Len(f.t, f.letters(), 1)
+	require.Len(f.T, f.letters(), 1)
 }
 
-func (f *fixture) letterBodies() (all []string) {
-	f.t.Helper()
+func (f *workerEnv) letterBodies() (all []string) {
+	f.T.Helper()
 	for _, letter := range f.letters() {
 		all = append(all, string(letter.Data))
 	}
@@ -135,7 +106,7 @@ func (f *fixture) letterBodies() (all []string) {
 
 // awaitPull returns once the worker, which is the consumer's only one, has finished its start.
 func (r *running) awaitPull() {
-	r.f.t.Helper()
+	r.f.T.Helper()
 	r.await("a pull", func() bool { return r.f.info().NumWaiting > 0 })
 }
 
@@ -211,7 +182,7 @@ func (s *script) successes() int {
 
 // awaitSuccesses waits until n messages have succeeded, and checks that no retry was early.
 func (r *running) awaitSuccesses(s *script, n int) {
-	t := r.f.t
+	t := r.f.T
 	t.Helper()
 	defer func() {
 		if s.successes() < n {

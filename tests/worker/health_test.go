@@ -15,15 +15,15 @@ import (
 )
 
 func (r *running) awaitHealthy() {
-	r.f.t.Helper()
+	r.f.T.Helper()
 	r.await("good health", func() bool { return r.Health() == nil })
 }
 
 func (r *running) awaitUnhealthy() {
-	r.f.t.Helper()
+	r.f.T.Helper()
 	var err error
 	r.await("bad health", func() bool { err = r.Health(); return err != nil })
-	assert.NotErrorIs(r.f.t, err, worker.ErrNotRunning)
+	assert.NotErrorIs(r.f.T, err, worker.ErrNotRunning)
 }
 
 func TestHealthFollowsRunAndSendsNothing(t *testing.T) {
@@ -36,11 +36,11 @@ func TestHealthFollowsRunAndSendsNothing(t *testing.T) {
 	w := f.run(worker.Config{}, succeed)
 	w.awaitHealthy()
 	const looks = 1000
-	before := f.nc.Stats().OutMsgs
+	before := f.Conn.Stats().OutMsgs
 	for range looks {
 		require.NoError(t, w.Health())
 	}
-	assert.Less(t, f.nc.Stats().OutMsgs-before, uint64(looks/10), "only the worker's own requests")
+	assert.Less(t, f.Conn.Stats().OutMsgs-before, uint64(looks/10), "only the worker's own requests")
 	w.stop()
 	assert.ErrorIs(t, w.Health(), worker.ErrNotRunning)
 }
@@ -125,7 +125,7 @@ func TestHealthIsBadWhileTheQuorumIsLost(t *testing.T) {
 	followers[1].Stop()
 	leader.Stop()
 	w.awaitUnhealthy()
-	assert.Equal(t, reprise.Connected, p.nc.Status())
+	assert.Equal(t, reprise.Connected, p.Conn.Status())
 	require.NoError(t, leader.Restart(t.Context()))
 	require.NoError(t, followers[1].Restart(t.Context()))
 	w.awaitHealthy()

@@ -43,7 +43,7 @@ func TestAckThatIsHeldBackIsSentHoweverOftenTheInfoIsRead(t *testing.T) {
 	time.Sleep(moment)
 	g.open()
 	w.awaitResults(1)
-	f.await("the ack", func() bool { return f.info().NumAckPending == 0 }) // The worker has the same handle.
+	testkit.Await(t, "the ack", func() bool { return f.info().NumAckPending == 0 }) // The worker has the same handle.
 }
 
 func TestWorkThatSucceedsInAnOutageIsAckedAfterIt(t *testing.T) {

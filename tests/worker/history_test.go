@@ -17,6 +17,7 @@ import (
 	operator "github.com/reprise-go/reprise/jetstream/retries"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func failWithAttempt(_ context.Context, m *jetstream.Msg) error {
@@ -37,14 +38,14 @@ func assertHistory(t *testing.T, history []deadletter.Attempt, first, last int) 
 	}
 }
 
-func (f *fixture) awaitEmptyRetryStream() {
-	f.t.Helper()
-	f.await("the retry stream to be empty", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+func (f *workerEnv) awaitEmptyRetryStream() {
+	f.T.Helper()
+	testkit.Await(f.T, "the retry stream to be empty", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 0 })
 }
 
 func TestHistoryFollowsAMessageThroughNaksParksAndWorkers(t *testing.T) {
 	t.Parallel()
-	onOneAndThree(t, func(t *testing.T, f *fixture) {
+	onOneAndThree(t, func(t *testing.T, f *workerEnv) {
 		const naked, parked = 20 * tick, time.Hour
 		cfg := worker.Config{
 			History: 10, MaxAttempts: 6, DeadLetter: f.queue(), ParkAfter: time.Minute,
@@ -58,7 +59,7 @@ func TestHistoryFollowsAMessageThroughNaksParksAndWorkers(t *testing.T) {
 		f.awaitBacklog(worker.Backlog{Parked: 1})
 		second.stop()
 		assertHistory(t, f.awaitRetries(nil, 1)[0].History, 1, 3)
-		assert.EqualValues(t, 1, f.stream(retries.Name()).State.Msgs, "the note goes when the message is parked")
+		assert.EqualValues(t, 1, f.StreamInfo(retries.Name()).State.Msgs, "the note goes when the message is parked")
 
 		f.run(cfg, failWithAttempt)
 		f.must(1)(f.operate().RunNow(t.Context(), nil))
@@ -70,7 +71,7 @@ func TestHistoryFollowsAMessageThroughNaksParksAndWorkers(t *testing.T) {
 		f.awaitEmptyRetryStream()
 
 		f.replayOne()
-		f.await("the replay to be parked", func() bool { all := f.listRetries(nil); return len(all) == 1 && all[0].Attempts == 3 })
+		testkit.Await(t, "the replay to be parked", func() bool { all := f.listRetries(nil); return len(all) == 1 && all[0].Attempts == 3 })
 		assertHistory(t, f.listRetries(nil)[0].History, 1, 3)
 	})
 }
@@ -122,11 +123,11 @@ func TestHistoryCostsAHealthyMessageNothingAndLeavesNothing(t *testing.T) {
 		return failUntil(3)(ctx, m)
 	})
 	w.awaitResults(50)
-	assert.Zero(t, f.stream(retries.Name()).State.LastSeq)
+	assert.Zero(t, f.StreamInfo(retries.Name()).State.LastSeq)
 
 	f.publish("succeeds", "acks itself")
 	w.awaitResults(50 + 2*3)
-	state := f.stream(retries.Name()).State
+	state := f.StreamInfo(retries.Name()).State
 	assert.EqualValues(t, 4, state.LastSeq)
 	assert.Zero(t, state.Msgs)
 }
@@ -143,7 +144,7 @@ func TestNoteOfAMessageThatAnotherClientHasAckedIsRemoved(t *testing.T) {
 	require.NoError(t, f.fetch(1)[0].AckConfirmed(t.Context()))
 	f.awaitBacklog(worker.Backlog{Unacked: 1})
 	f.run(worker.Config{}, succeed)
-	f.await("one note to go", func() bool { return f.stream(retries.Name()).State.Msgs == 1 })
+	testkit.Await(t, "one note to go", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 1 })
 }
 
 func TestHistoryIsBoundedInBytes(t *testing.T) {
@@ -156,7 +157,7 @@ func TestHistoryIsBoundedInBytes(t *testing.T) {
 	history := f.letters()[0].History
 	assert.Greater(t, len(history), 20)
 	assert.Equal(t, attempts, history[len(history)-1].N)
-	assert.Less(t, f.stream(f.queue().Name()).State.Bytes, uint64(4096+8192+1024))
+	assert.Less(t, f.StreamInfo(f.queue().Name()).State.Bytes, uint64(4096+8192+1024))
 }
 
 func TestRetryGoesOnWhileItsNoteCannotBeStored(t *testing.T) {

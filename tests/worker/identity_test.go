@@ -27,10 +27,10 @@ func finalAcks(proxy *testkit.Proxy, stream string, before time.Time) (all []str
 }
 
 // cutOff begins an outage, and returns when it has lasted long enough for a consumer to be replaced.
-func (f *fixture) cutOff(proxy *testkit.Proxy) {
+func (f *workerEnv) cutOff(proxy *testkit.Proxy) {
 	proxy.Refuse()
 	proxy.Cut()
-	f.awaitOutage()
+	f.AwaitOutage()
 	time.Sleep(moment)
 }
 
@@ -60,17 +60,17 @@ func TestDeliveriesOfAReplacedRetryStreamAreNotAcked(t *testing.T) {
 			w.awaitSuccesses(s, held)
 
 			deleted := time.Now()
-			require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
+			require.NoError(t, f.JS.DeleteStream(t.Context(), retries.Name()))
 			if slots == held {
 				f.run(parking(), s.handle)
 			}
-			f.await("the successor", func() bool {
-				due, err := f.js.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
+			testkit.Await(t, "the successor", func() bool {
+				due, err := f.JS.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
 				return err == nil && due.CachedInfo().NumWaiting > 0
 			})
 			f.publish(numbered("day", fresh)...)
 			// A pull that the busy worker has left open may take a few.
-			f.await("the new retries", func() bool { return f.waitingRetries() >= fresh-held })
+			testkit.Await(t, "the new retries", func() bool { return f.waitingRetries() >= fresh-held })
 			// This takes the consumer of what is due past those that wait, so that a stale ack would count.
 			f.publish("last")
 			w.awaitSuccesses(s, held+1)
@@ -96,8 +96,8 @@ func TestDeliveriesOfAReplacedSourceAreNotAcked(t *testing.T) {
 	w.awaitCalls(2)
 
 	deleted := time.Now()
-	require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
-	successor := startOn(t, f.url, s)
+	require.NoError(t, f.JS.DeleteStream(t.Context(), "S"))
+	successor := startOn(t, f.URL, s)
 	successor.publish(numbered("new", 2)...)
 	successor.fetch(2)
 	time.Sleep(notice)
@@ -107,11 +107,11 @@ func TestDeliveriesOfAReplacedSourceAreNotAcked(t *testing.T) {
 	if err := w.wait(); err != nil {
 		assert.ErrorIs(t, err, jetstream.ErrConsumerNotFound)
 	}
-	require.NoError(t, p.nc.Flush(t.Context()))
+	require.NoError(t, p.Conn.Flush(t.Context()))
 
 	assert.Empty(t, finalAcks(proxy, "S", deleted))
 	time.Sleep(moment)
-	assert.EqualValues(t, 2, successor.stream("S").State.Msgs)
+	assert.EqualValues(t, 2, successor.StreamInfo("S").State.Msgs)
 }
 
 func TestSourceThatIsReplacedInAnOutageGetsNoAck(t *testing.T) {
@@ -123,9 +123,9 @@ func TestSourceThatIsReplacedInAnOutageGetsNoAck(t *testing.T) {
 	w.awaitCalls(1)
 	w.awaitPull()
 	p.cutOff(proxy)
-	require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
+	require.NoError(t, f.JS.DeleteStream(t.Context(), "S"))
 	replaced := time.Now()
-	startOn(t, f.url, setup{}).publish("new")
+	startOn(t, f.URL, setup{}).publish("new")
 	g.open()
 	w.awaitResults(1)
 	proxy.Resume()
@@ -142,7 +142,7 @@ func TestBusyWorkerSendsNoAckForADeletedConsumer(t *testing.T) {
 	w := p.run(worker.Config{Concurrency: 1}, g.handle)
 	w.awaitCalls(1)
 	w.cancel()
-	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
 	time.Sleep(moment)
 	g.open()
 	require.NoError(t, w.wait())
@@ -158,7 +158,7 @@ func TestDeletedConsumerEndsItsHandlers(t *testing.T) {
 			f.publish("job")
 			w := f.run(worker.Config{Concurrency: slots, Grace: time.Hour}, blockOn(newGate(t).opened))
 			w.awaitCalls(1)
-			require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+			require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
 			assert.ErrorIs(t, w.awaitResults(1)[0].Err, ack.ErrLeaseLost)
 			assert.ErrorIs(t, w.wait(), jetstream.ErrConsumerNotFound)
 		})
@@ -172,9 +172,9 @@ func TestRetryStreamThatIsReplacedInAPauseIsOpenedAgain(t *testing.T) {
 	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
 	f.run(parking(), succeed).awaitPull()
 	time.Sleep(moment)
-	require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
+	require.NoError(t, f.JS.DeleteStream(t.Context(), retries.Name()))
 	f.createRetryStream(jetstream.StreamConfig{})
-	f.await("schedules", func() bool { return f.stream(retries.Name()).Config.AllowMsgSchedules })
+	testkit.Await(t, "schedules", func() bool { return f.StreamInfo(retries.Name()).Config.AllowMsgSchedules })
 }
 
 func TestPrefetchOfAReplacedSourceIsNotRun(t *testing.T) {
@@ -182,10 +182,10 @@ func TestPrefetchOfAReplacedSourceIsNotRun(t *testing.T) {
 	f, g := start(t, leaseOf(time.Hour)), newGate(t)
 	f.publish(numbered("old", 8)...)
 	w := f.run(worker.Config{Concurrency: 1, Prefetch: 4}, g.handle)
-	f.await("a prefetch", func() bool { return f.info().NumAckPending == 4 })
+	testkit.Await(t, "a prefetch", func() bool { return f.info().NumAckPending == 4 })
 	w.awaitCalls(1)
-	require.NoError(t, f.js.DeleteStream(t.Context(), "S"))
-	startOn(t, f.url, leaseOf(time.Hour)).publish("new")
+	require.NoError(t, f.JS.DeleteStream(t.Context(), "S"))
+	startOn(t, f.URL, leaseOf(time.Hour)).publish("new")
 	time.Sleep(moment)
 	g.open()
 	assert.Equal(t, []string{"old1", "new"}, bodies(w.awaitCalls(2)))
@@ -200,7 +200,7 @@ func TestLoopSendsNoAckForADeletedConsumer(t *testing.T) {
 	defer r.Close()
 	m, err := r.Next(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
 	_, err = r.Next(t.Context())
 	require.ErrorIs(t, err, jetstream.ErrConsumerNotFound)
 	assert.ErrorIs(t, m.Ack(), jetstream.ErrConsumerNotFound)

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // The subjects are those of docs/worker.md and docs/dead-letters.md, less the optional ones.
@@ -33,7 +34,7 @@ func TestAnotherAccountWorksThroughTheDocumentedImports(t *testing.T) {
 				exports: [{service: "$JS.API.>", response_type: stream}, {service: "$JS.ACK.>"}, {service: "$REPRISE.>"}]}
 			GUEST {users: [{user: guest, password: p}], imports: [` + strings.Join(imports, ", ") + "]}}"})
 	f := startOn(t, "owner:p@"+server.Addr(), setup{})
-	guest := dial(t, "guest:p@"+server.Addr()).via(jetstream.Config{APIPrefix: "owner", Timeout: patience}).open()
+	guest := open(testkit.Connect(t, "guest:p@"+server.Addr(), nil, &jetstream.Config{APIPrefix: "owner"}))
 	f.publish("job")
 	w := guest.run(worker.Config{ParkAfter: time.Millisecond, Backoff: ack.Schedule{moment}, MaxAttempts: 2, DeadLetter: guest.queue()}, fail)
 	assert.Equal(t, []worker.Outcome{worker.Parked, worker.DeadLettered}, outcomes(w.awaitResults(2)))

@@ -25,7 +25,7 @@ func TestSharedLimitsAndOrderHoldThroughElections(t *testing.T) {
 			cfg.Backoff = ack.Schedule{tick}
 			for range 2 {
 				// A leader that steps down can swallow a request, whose key then waits for the timeout.
-				dial(t, cluster.URL()).via(jetstream.Config{Timeout: 3 * time.Second}).open().run(cfg, log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
+				open(dial(t, cluster.URL()).Via(jetstream.Config{Timeout: 3 * time.Second})).run(cfg, log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
 					time.Sleep(4 * tick)
 					return unreliable(ctx, m)
 				}))

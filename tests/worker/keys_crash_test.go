@@ -18,6 +18,7 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // ledgerVariable makes the test binary an ordered worker. It holds the server's URL and a folder.
@@ -31,7 +32,7 @@ func ledgerWorker(url, dir string) error {
 	if err != nil {
 		return err
 	}
-	nc, err := reprise.Connect(ctx, url, &reprise.Config{Logger: silent, ReconnectDelay: func(int) time.Duration { return 2 * tick }})
+	nc, err := reprise.Connect(ctx, url, &reprise.Config{Logger: testkit.Silent, ReconnectDelay: func(int) time.Duration { return 2 * tick }})
 	if err != nil {
 		return err
 	}
@@ -103,13 +104,13 @@ func TestOrderHoldsThroughSIGKILLAndAServerRestart(t *testing.T) {
 	var workers []*os.Process
 	for range 3 {
 		cmd := exec.CommandContext(t.Context(), self)
-		cmd.Env = append(os.Environ(), ledgerVariable+"="+f.url+" "+dir)
+		cmd.Env = append(os.Environ(), ledgerVariable+"="+f.URL+" "+dir)
 		require.NoError(t, cmd.Start())
 		t.Cleanup(func() { _ = cmd.Wait() })
 		workers = append(workers, cmd.Process)
 	}
 	awaitTotal := func(n int) {
-		f.await(fmt.Sprint(n, " successes"), func() bool { time.Sleep(2 * tick); return readLedger(dir).total >= n })
+		testkit.Await(t, fmt.Sprint(n, " successes"), func() bool { time.Sleep(2 * tick); return readLedger(dir).total >= n })
 	}
 
 	f.publishKeys(1, each/2, accounts...)
@@ -118,7 +119,7 @@ func TestOrderHoldsThroughSIGKILLAndAServerRestart(t *testing.T) {
 	require.NoError(t, workers[slices.IndexFunc(workers, func(p *os.Process) bool { return p.Pid == active })].Kill())
 	f.publishKeys(each/2+1, each, accounts...)
 	awaitTotal(1500)
-	require.NoError(t, f.server.Restart(t.Context()))
+	require.NoError(t, f.Server.Restart(t.Context()))
 	awaitTotal(99 * each)
 	assert.Zero(t, readLedger(dir).done["stuck"])
 

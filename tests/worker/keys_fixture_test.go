@@ -16,12 +16,13 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // The tests of keys publish on "s.<key>", with the message's number within its key as the body.
 var keyOf = worker.KeyFromToken(1)
 
-func startKeyed(t *testing.T, s setup) *fixture {
+func startKeyed(t *testing.T, s setup) *workerEnv {
 	t.Helper()
 	natstest.SkipBelow(t, "2.12")
 	return start(t, s)
@@ -30,15 +31,15 @@ func startKeyed(t *testing.T, s setup) *fixture {
 func keyed(limits worker.Limits) worker.Config { return worker.Config{Key: keyOf, PerKey: limits} }
 
 // publishKeys publishes the messages first to last of each key, the keys taking turns.
-func (f *fixture) publishKeys(first, last int, keys ...string) {
-	f.t.Helper()
+func (f *workerEnv) publishKeys(first, last int, keys ...string) {
+	f.T.Helper()
 	for n := first; n <= last; n++ {
 		for _, key := range keys {
-			_, err := f.js.PublishAsync(f.t.Context(), "s."+key, []byte(strconv.Itoa(n)), nil)
-			require.NoError(f.t, err)
+			_, err := f.JS.PublishAsync(f.T.Context(), "s."+key, []byte(strconv.Itoa(n)), nil)
+			require.NoError(f.T, err)
 		}
 	}
-	require.NoError(f.t, f.js.WaitPublished(f.t.Context()))
+	require.NoError(f.T, f.JS.WaitPublished(f.T.Context()))
 }
 
 func numberOf(m *jetstream.Msg) int {
@@ -110,15 +111,15 @@ func (l *keyLog) done() int {
 	return l.successes
 }
 
-func (f *fixture) awaitDone(l *keyLog, n int) {
-	f.t.Helper()
+func (f *workerEnv) awaitDone(l *keyLog, n int) {
+	f.T.Helper()
 	defer func() {
 		if l.done() < n {
-			f.t.Logf("%d of %d messages have succeeded", l.done(), n)
+			f.T.Logf("%d of %d messages have succeeded", l.done(), n)
 		}
 	}()
 	for done := l.done(); done < n; done = l.done() { // Patience is for the next one, since a busy machine can need long for all.
-		f.await(strconv.Itoa(n)+" successes", func() bool { return l.done() > done })
+		testkit.Await(f.T, strconv.Itoa(n)+" successes", func() bool { return l.done() > done })
 	}
 }
 
@@ -188,10 +189,10 @@ func (g gate) failUnless(context.Context, *jetstream.Msg) error {
 }
 
 // awaitSetAside waits until the consumer has no more than the running messages, and the retry stream all others.
-func (f *fixture) awaitSetAside(running, all int) {
-	f.t.Helper()
-	f.await("the backlog to be set aside", func() bool {
-		b, err := worker.ReadBacklog(f.t.Context(), f.consumer)
+func (f *workerEnv) awaitSetAside(running, all int) {
+	f.T.Helper()
+	testkit.Await(f.T, "the backlog to be set aside", func() bool {
+		b, err := worker.ReadBacklog(f.T.Context(), f.consumer)
 		return err == nil && b.Undelivered == 0 && b.Unacked <= uint64(running) && b.Total() == uint64(all)
 	})
 }

@@ -16,12 +16,12 @@ import (
 var everyMode = map[string]worker.Limits{"limited": {Concurrency: 1}, "shared": {Concurrency: 1, Shared: true}, "ordered": {Ordered: true}}
 
 // fillAccount leaves no room for the smallest message, in a stream that no worker reads.
-func (f *fixture) fillAccount() {
-	f.t.Helper()
-	_, err := f.js.CreateStream(f.t.Context(), jetstream.StreamConfig{Name: "FILLER"})
-	require.NoError(f.t, err)
+func (f *workerEnv) fillAccount() {
+	f.T.Helper()
+	_, err := f.JS.CreateStream(f.T.Context(), jetstream.StreamConfig{Name: "FILLER"})
+	require.NoError(f.T, err)
 	for size := 100_000; size > 0; {
-		if _, err := f.js.Publish(f.t.Context(), "FILLER", make([]byte, size), nil); err != nil {
+		if _, err := f.JS.Publish(f.T.Context(), "FILLER", make([]byte, size), nil); err != nil {
 			size /= 10
 		}
 	}
@@ -52,7 +52,7 @@ func TestBacklogLeavesRoomInTheAccountForSharedLimits(t *testing.T) {
 	w := f.run(keyed(everyMode["shared"]), log.wrap(held.handle))
 	assert.Contains(t, w.awaitProblem(worker.ProblemRetryStream).Cure, "account")
 	time.Sleep(2 * notice)
-	usage, err := f.js.AccountInfo(t.Context())
+	usage, err := f.JS.AccountInfo(t.Context())
 	require.NoError(t, err)
 	assert.LessOrEqual(t, usage.Storage, uint64(usage.Limits.MaxStorage)*7/8)
 	held.open()
@@ -62,7 +62,7 @@ func TestBacklogLeavesRoomInTheAccountForSharedLimits(t *testing.T) {
 func TestShelfIsWorkedOffThoughItsClaimFindsNoRoom(t *testing.T) {
 	t.Parallel()
 	f, log := startKeyed(t, setup{server: account("max_file: 1MB"), consumer: leaseOf(2 * shortLease).consumer}), newKeyLog()
-	_ = f.shelve(20).f.nc.Close()
+	_ = f.shelve(20).f.Conn.Close()
 	f.fillAccount()
 	f.run(keyed(worker.Limits{}), log.wrap(succeed))
 	f.awaitDone(log, 19)

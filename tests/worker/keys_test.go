@@ -16,6 +16,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestTenantsThatHangFailAndSnoozeHoldUpNoOther(t *testing.T) {
@@ -35,7 +36,7 @@ func TestTenantsThatHangFailAndSnoozeHoldUpNoOther(t *testing.T) {
 	f.awaitDone(log, 3*len(healthy))
 	f.awaitSetAside(5+1, queued+2*others)
 	w.await("the snoozes", func() bool { return w.Stats().Snoozed == others })
-	assert.LessOrEqual(t, f.stream(retries.Name()).State.LastSeq, uint64(queued+2*2*others), "writes")
+	assert.LessOrEqual(t, f.StreamInfo(retries.Name()).State.LastSeq, uint64(queued+2*2*others), "writes")
 
 	repaired.open()
 	f.awaitDone(log, 3*len(healthy)+queued+others)
@@ -54,14 +55,14 @@ func TestKeysTakeTurnsEvenWithoutLimits(t *testing.T) {
 	cfg := keyed(worker.Limits{})
 	cfg.Concurrency = 1
 	w := f.run(cfg, log.wrap(found.handle))
-	f.await("the small key", func() bool { return f.info().Delivered.Stream > 2000 })
+	testkit.Await(t, "the small key", func() bool { return f.info().Delivered.Stream > 2000 })
 	found.open()
 	f.awaitDone(log, 2005)
 	last := log.of("small").began[4]
 	assert.Less(t, w.callsBetween(time.Time{}, last), 1000, "the small key has waited for the large one")
 	log.assertKeyOrdered(t, "large", 2000)
 	f.awaitIdle()
-	f.await("an empty retry stream", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+	testkit.Await(t, "an empty retry stream", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 0 })
 }
 
 func TestManyBlockedKeysLeaveASmallMaxAckPendingToOthers(t *testing.T) {
@@ -113,7 +114,7 @@ func TestWithoutAKeyTheLimitsAreTheConsumers(t *testing.T) {
 	assert.GreaterOrEqual(t, calls[199].at.Sub(began), 199*time.Second/200)
 	assert.EqualValues(t, 1, most.Load())
 	assert.Less(t, f.info().NumAckPending, 200, "it pulls no more than it can start soon")
-	_, err := f.js.Stream(t.Context(), retries.Name())
+	_, err := f.JS.Stream(t.Context(), retries.Name())
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 }
 
@@ -200,7 +201,7 @@ func TestLimitsHoldForRetriesAndReplays(t *testing.T) {
 func TestOldServerRefusesKeysAtTheStart(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{})
-	if f.nc.ServerInfo().AtLeast(2, 12) {
+	if f.Conn.ServerInfo().AtLeast(2, 12) {
 		t.Skip("this server has all that keys need")
 	}
 	for _, cfg := range []worker.Config{keyed(worker.Limits{}), {PerKey: worker.Limits{Ordered: true}}, {PerKey: worker.Limits{Rate: 1, Shared: true}}} {

@@ -32,24 +32,20 @@ func startLink(t *testing.T, hubText string, leaf natstest.Config) *link {
 	l.hub = natstest.Start(t, &natstest.Config{Text: fmt.Sprintf("jetstream {domain: hub}\nleafnodes {listen: \"127.0.0.1:%d\"}\n%s", port, hubText)})
 	leaf.Text += fmt.Sprintf("\nleafnodes {remotes: [{url: \"nats://127.0.0.1:%d\"}]}", port)
 	l.leaf = natstest.Start(t, &leaf)
-	f := dial(t, l.leaf.URL()).via(jetstream.Config{Domain: "hub", Timeout: time.Second})
-	f.await("the link", func() bool {
-		_, err := f.js.AccountInfo(t.Context())
-		return err == nil
-	})
+	testkit.Connect(t, l.leaf.URL(), nil, &jetstream.Config{Domain: "hub", Timeout: time.Second}).AwaitJetStream()
 	return l
 }
 
 // throughLeaf returns a fixture on a hub, and one that reaches the same consumer through
 // a leaf node. The test fails if the link between the two servers drops.
-func throughLeaf(t *testing.T, hubPayload, leafPayload int, s setup) (near, far *fixture) {
+func throughLeaf(t *testing.T, hubPayload, leafPayload int, s setup) (near, far *workerEnv) {
 	t.Helper()
 	l := startLink(t, fmt.Sprint("max_payload: ", hubPayload), natstest.Config{NoJetStream: true, Text: fmt.Sprint("max_payload: ", leafPayload)})
 	t.Cleanup(func() {
 		assert.Zero(t, strings.Count(l.hub.Log()+l.leaf.Log(), "Leafnode connection closed"), "the link has dropped")
 	})
 	near = startOn(t, l.hub.URL(), s)
-	return near, dial(t, l.leaf.URL()).via(jetstream.Config{Domain: "hub", Timeout: patience}).open()
+	return near, open(testkit.Connect(t, l.leaf.URL(), nil, &jetstream.Config{Domain: "hub"}))
 }
 
 func TestLettersAreCountedThroughALeaf(t *testing.T) {
@@ -65,10 +61,10 @@ func TestLettersAreCountedThroughALeaf(t *testing.T) {
 			letter.Consumer = "OTHER"
 		}
 		subject := fmt.Sprintf("$REPRISE.DEAD.S.letter.%s.%d.%d", letter.Consumer, letter.Sequence, now.UnixNano())
-		_, err := near.js.PublishAsync(t.Context(), subject, letter.Letter(), nil)
+		_, err := near.JS.PublishAsync(t.Context(), subject, letter.Letter(), nil)
 		require.NoError(t, err)
 	}
-	require.NoError(t, near.js.WaitPublished(t.Context()))
+	require.NoError(t, near.JS.WaitPublished(t.Context()))
 
 	q := far.queue()
 	for consumer, want := range map[string]int{"C": ours, "OTHER": others, "NONE": 0, "": ours + others} {
@@ -148,7 +144,7 @@ func TestRescuedRetryIsNotTakenForItsOwnSuccessor(t *testing.T) {
 	l := startLink(t, "jetstream {domain: hub, max_file_store: 1MB}", natstest.Config{NoJetStream: true, Text: "max_payload: 16384"})
 	near := startOn(t, l.hub.URL(), setup{})
 	near.publish(padded("job", 1, 5000)...)
-	far := dial(t, l.leaf.URL()).via(jetstream.Config{Domain: "hub", Timeout: patience}).open()
+	far := open(testkit.Connect(t, l.leaf.URL(), nil, &jetstream.Config{Domain: "hub"}))
 	w := far.run(parking(), func(_ context.Context, m *jetstream.Msg) error {
 		return map[uint64]error{1: ack.RetryAfter(strandDelay, errBoom), 2: ack.RetryAfter(0, errBoom)}[m.Metadata().NumDelivered]
 	})

@@ -40,7 +40,7 @@ func TestPullsOnlyForFreeSlots(t *testing.T) {
 			gate := make(chan struct{})
 			w := f.run(worker.Config{Concurrency: 3, Prefetch: prefetch}, blockOn(gate))
 			w.awaitCalls(3)
-			f.await("the prefetch", func() bool { return prefetch <= 0 || f.info().NumAckPending > 3 })
+			testkit.Await(t, "the prefetch", func() bool { return prefetch <= 0 || f.info().NumAckPending > 3 })
 			time.Sleep(moment)
 			assert.Equal(t, 3, w.calls.len())
 			assert.LessOrEqual(t, f.info().NumAckPending, delivered)
@@ -69,7 +69,7 @@ func TestPrefetchGrowsForFastHandlersAndGoesBackWhenTheySlow(t *testing.T) {
 		ahead.Store(true)
 		return blockOn(gate)(ctx, m)
 	})
-	f.await("a prefetch", ahead.Load)
+	testkit.Await(t, "a prefetch", ahead.Load)
 
 	peer := f.peer("").run(worker.Config{}, succeed)
 	f.awaitBacklog(worker.Backlog{Unacked: 1})
@@ -85,7 +85,7 @@ func TestSlowHandlersKeepTheirLeases(t *testing.T) {
 	cfg := worker.Config{Concurrency: 2, Prefetch: 1}
 	a, b := f.run(cfg, blockOn(gate)), f.peer("").run(cfg, blockOn(gate))
 	f.publish(numbered("", 5)...)
-	f.await("four calls", func() bool { return a.calls.len()+b.calls.len() == 4 })
+	testkit.Await(t, "four calls", func() bool { return a.calls.len()+b.calls.len() == 4 })
 	time.Sleep(3 * shortLease)
 	close(gate)
 	f.awaitIdle()
@@ -131,7 +131,7 @@ func TestPrefetchedMessagesLapseOnAStalledLinkToo(t *testing.T) {
 	gate := make(chan struct{})
 	w := p.run(worker.Config{Concurrency: 1, Prefetch: 2}, func(context.Context, *jetstream.Msg) error { <-gate; return errBoom })
 	w.awaitCalls(1)
-	f.await("a renewal of the prefetched message", func() bool {
+	testkit.Await(t, "a renewal of the prefetched message", func() bool {
 		return slices.ContainsFunc(proxy.Acks(), func(frame testkit.Frame) bool {
 			metadata, _ := msg.ParseMetadata(frame.Subject)
 			return metadata.StreamSeq == 2
@@ -184,7 +184,7 @@ func TestLeaseThatLapsesUnseenGetsNoAck(t *testing.T) {
 				return errBoom
 			})
 			f.publish("job")
-			f.await("the wait", func() bool { return waiting.Load() > 0 })
+			testkit.Await(t, "the wait", func() bool { return waiting.Load() > 0 })
 			time.Sleep(shortLease)
 			f.updateConsumer(func(cfg *jetstream.ConsumerConfig) { cfg.AckWait = shortLease })
 			p.info() // The worker's handle learns of the shorter lease, and its scheduler does not.
@@ -213,7 +213,7 @@ func TestWorkGoesOnAfterARestart(t *testing.T) {
 	f.publish("parked")
 	w := f.run(worker.Config{ParkAfter: time.Millisecond, Backoff: ack.Schedule{time.Second}}, failUntil(2))
 	w.awaitResults(1)
-	require.NoError(t, f.server.Restart(t.Context()))
+	require.NoError(t, f.Server.Restart(t.Context()))
 	f.awaitIdle()
 	f.publish("later")
 	f.awaitIdle()

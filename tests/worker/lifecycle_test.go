@@ -20,12 +20,8 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
-
-func (f *fixture) awaitOutage() {
-	f.t.Helper()
-	f.await("the outage", func() bool { return f.nc.Status() != reprise.Connected })
-}
 
 func TestRunWaitsForAServerThatIsDown(t *testing.T) {
 	t.Parallel()
@@ -34,21 +30,21 @@ func TestRunWaitsForAServerThatIsDown(t *testing.T) {
 	f.publish("job")
 	cfg := worker.Config{DeadLetter: f.queue()}
 	p := f.peer("")
-	hasty := p.via(jetstream.Config{Timeout: timeout})
-	f.await("a handle", func() bool {
+	hasty := &workerEnv{Fixture: p.Via(jetstream.Config{Timeout: timeout})}
+	testkit.Await(t, "a handle", func() bool {
 		var err error
-		hasty.consumer, err = hasty.js.Consumer(t.Context(), "S", "C")
+		hasty.consumer, err = hasty.JS.Consumer(t.Context(), "S", "C")
 		return err == nil
 	})
-	f.server.Stop()
-	p.awaitOutage()
+	f.Server.Stop()
+	p.AwaitOutage()
 
 	w, abandoned := hasty.run(cfg, succeed), hasty.run(cfg, succeed)
 	time.Sleep(2 * timeout)
 	w.awaitProblem(worker.ProblemUnreachable)
 	assert.Error(t, w.Health())
 	abandoned.stop()
-	require.NoError(t, f.server.Restart(t.Context()))
+	require.NoError(t, f.Server.Restart(t.Context()))
 	w.await("the message", func() bool { return w.Stats().Acked > 0 })
 	w.stop()
 }
@@ -57,19 +53,19 @@ func TestManyProcessesStartAtOnce(t *testing.T) {
 	t.Parallel()
 	const processes, rounds = 50, 4
 	cluster := natstest.StartCluster(t, nil)
-	var all []*fixture
+	var all []*workerEnv
 	for i := range processes {
 		all = append(all, dial(t, cluster.Servers()[i%3].URL()))
 	}
 	for _, stream := range numbered("S", rounds) {
-		_, err := all[0].js.CreateStream(t.Context(), jetstream.StreamConfig{Name: stream, Replicas: 3, Storage: jetstream.MemoryStorage})
+		_, err := all[0].JS.CreateStream(t.Context(), jetstream.StreamConfig{Name: stream, Replicas: 3, Storage: jetstream.MemoryStorage})
 		require.NoError(t, err)
 		errs := make([]error, processes)
 		var starts sync.WaitGroup
 		for i, f := range all {
 			starts.Go(func() {
-				if _, errs[i] = worker.CreateConsumer(t.Context(), f.js, stream, "C"); errs[i] == nil {
-					_, errs[i] = deadletter.Open(t.Context(), f.js, stream, nil)
+				if _, errs[i] = worker.CreateConsumer(t.Context(), f.JS, stream, "C"); errs[i] == nil {
+					_, errs[i] = deadletter.Open(t.Context(), f.JS, stream, nil)
 				}
 			})
 		}
@@ -80,15 +76,15 @@ func TestManyProcessesStartAtOnce(t *testing.T) {
 
 // starting returns a fixture whose server, once deny is called, answers the next
 // request for the info of each stream and consumer with "not found", as a starting one may.
-func (f *fixture) starting() (relayed *fixture, deny func()) {
-	f.t.Helper()
-	ctx, nc := f.t.Context(), dial(f.t, f.url).nc
+func (f *workerEnv) starting() (relayed *workerEnv, deny func()) {
+	f.T.Helper()
+	ctx, nc := f.T.Context(), dial(f.T, f.URL).Conn
 	requests, err := nc.Subscribe("relay.>", nil)
-	require.NoError(f.t, err)
-	require.NoError(f.t, nc.Flush(ctx))
+	require.NoError(f.T, err)
+	require.NoError(f.T, nc.Flush(ctx))
 	var denying atomic.Bool
 	var relay sync.WaitGroup
-	f.t.Cleanup(relay.Wait)
+	f.T.Cleanup(relay.Wait)
 	relay.Go(func() {
 		denied := map[string]bool{}
 		_ = requests.Consume(ctx, func(m *msg.Msg) {
@@ -100,18 +96,18 @@ func (f *fixture) starting() (relayed *fixture, deny func()) {
 			_ = nc.PublishMsg(ctx, &msg.Msg{Subject: strings.Replace(m.Subject, "relay", "$JS.API", 1), Reply: m.Reply, Header: m.Header, Data: m.Data})
 		})
 	})
-	return f.via(jetstream.Config{APIPrefix: "relay", Timeout: patience}).open(), func() { denying.Store(true) }
+	return open(f.Via(jetstream.Config{APIPrefix: "relay", Timeout: patience})), func() { denying.Store(true) }
 }
 
 func TestFalseNotFoundOfAStartingServerFailsNoStart(t *testing.T) {
 	t.Parallel()
-	for name, begin := range map[string]func(*fixture, worker.Config){
-		"CreateConsumer": func(f *fixture, _ worker.Config) {
-			_, err := worker.CreateConsumer(f.t.Context(), f.js, "S", "C")
-			assert.NoError(f.t, err)
+	for name, begin := range map[string]func(*workerEnv, worker.Config){
+		"CreateConsumer": func(f *workerEnv, _ worker.Config) {
+			_, err := worker.CreateConsumer(f.T.Context(), f.JS, "S", "C")
+			assert.NoError(f.T, err)
 		},
-		"Open": func(f *fixture, _ worker.Config) { f.queue() },
-		"Run": func(f *fixture, cfg worker.Config) {
+		"Open": func(f *workerEnv, _ worker.Config) { f.queue() },
+		"Run": func(f *workerEnv, cfg worker.Config) {
 			w := f.run(cfg, succeed)
 			w.await("the message", func() bool { return w.Stats().Acked == 1 })
 			w.stop()
@@ -140,8 +136,8 @@ func TestIdleWorkerStopsCleanlyDuringAnOutage(t *testing.T) {
 			f.awaitIdle()
 			w.awaitPull()
 			time.Sleep(notice)
-			f.server.Stop()
-			f.awaitOutage()
+			f.Server.Stop()
+			f.AwaitOutage()
 			w.stop()
 		})
 	}
@@ -159,7 +155,7 @@ func TestDrainAtAnyStepOfTheStartIsACleanStop(t *testing.T) {
 			before := len(proxy.Frames())
 			w := p.run(cfg, succeed)
 			w.await("the step", func() bool { return len(proxy.Frames()) >= before+step })
-			assert.NoError(t, p.nc.Drain(t.Context()))
+			assert.NoError(t, p.Conn.Drain(t.Context()))
 			assert.NoError(t, w.wait())
 		})
 	}
@@ -178,12 +174,12 @@ func TestHandlerMayDrainTheConnection(t *testing.T) {
 				if !ownContext {
 					given = t.Context()
 				}
-				return errors.Join(p.nc.Drain(given), context.Cause(ctx))
+				return errors.Join(p.Conn.Drain(given), context.Cause(ctx))
 			})
 			require.NoError(t, w.wait())
 			require.NoError(t, w.awaitResults(1)[0].Err)
 			f.awaitIdle()
-			f.await("the close", func() bool { return p.nc.Status() == reprise.Closed })
+			testkit.Await(t, "the close", func() bool { return p.Conn.Status() == reprise.Closed })
 		})
 	}
 }
@@ -194,7 +190,7 @@ func TestNoHandlerStartsAfterRunHasReturned(t *testing.T) {
 	f.publish(numbered("", 4)...)
 	w := f.run(worker.Config{Concurrency: 1, Prefetch: 4, DropExhausted: true, Grace: -1}, g.handle)
 	w.awaitCalls(1)
-	f.await("a prefetch", func() bool { return f.info().NumPending == 0 })
+	testkit.Await(t, "a prefetch", func() bool { return f.info().NumPending == 0 })
 	time.Sleep(moment)
 	w.cancel()
 	assert.ErrorIs(t, w.wait(), worker.ErrHandlersStuck)

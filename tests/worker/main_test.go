@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"log/slog"
 	"os"
 	"slices"
 	"strconv"
@@ -16,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
@@ -25,8 +23,7 @@ import (
 )
 
 const (
-	// patience bounds a wait for something that must happen, on a busy machine too.
-	patience = 30 * time.Second
+	patience = testkit.Patience
 	tick     = 10 * time.Millisecond
 	// moment is how long a test waits for something that must not happen.
 	moment = 250 * time.Millisecond
@@ -38,7 +35,6 @@ const (
 
 var (
 	errBoom = errors.New("boom")
-	silent  = slog.New(slog.DiscardHandler)
 	retries = testkit.Retries{Stream: "S", Consumer: "C"}
 )
 
@@ -48,18 +44,12 @@ func TestMain(m *testing.M) {
 	}
 	runLedgerWorkerIfAsked()
 	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line still has the last word.
-	// A server that is stopped while it creates a stream leaves these two running.
-	const server = "github.com/nats-io/nats-server/v2/server"
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction(server+".(*fileStore).flushStreamStateLoop"), goleak.IgnoreTopFunction(server+"/ats.Register.func1"))
+	goleak.VerifyTestMain(m, testkit.ServerLeftovers()...)
 }
 
-// fixture is a connection to a server with the stream "S" on "s.>", and its consumer "C".
-type fixture struct {
-	t        *testing.T
-	server   *natstest.Server
-	url      string
-	nc       *reprise.Conn
-	js       *jetstream.Client
+// workerEnv adds to the fixture a handle on the consumer "C" of the stream "S", and the helpers for workers.
+type workerEnv struct {
+	*testkit.Fixture
 	consumer *jetstream.Consumer
 }
 
@@ -72,59 +62,48 @@ type setup struct {
 
 func leaseOf(d time.Duration) setup { return setup{consumer: jetstream.ConsumerConfig{AckWait: d}} }
 
-func start(t *testing.T, s setup) *fixture {
+func start(t *testing.T, s setup) *workerEnv {
 	t.Helper()
-	server := natstest.Start(t, &s.server)
-	f := startOn(t, server.URL(), s)
-	f.server = server
-	return f
+	return s.create(testkit.Start(t, &s.server))
 }
 
-func startOn(t *testing.T, url string, s setup) *fixture {
+func startOn(t *testing.T, url string, s setup) *workerEnv {
 	t.Helper()
-	f := dial(t, url)
-	s.stream.Name, s.stream.Subjects, s.consumer.Durable = "S", []string{"s.>"}, "C"
-	_, err := f.js.CreateStream(t.Context(), s.stream)
-	require.NoError(t, err)
-	f.consumer, err = f.js.CreateConsumer(t.Context(), "S", s.consumer)
-	require.NoError(t, err)
-	return f
+	return s.create(testkit.Connect(t, url, nil, nil))
 }
 
-func dial(t *testing.T, url string) *fixture {
+func (s setup) create(f *testkit.Fixture) *workerEnv {
+	f.T.Helper()
+	f.CreateStream(s.stream)
+	return &workerEnv{f, f.CreateConsumer(s.consumer)}
+}
+
+// dial connects, and opens no consumer.
+func dial(t *testing.T, url string) *workerEnv {
 	t.Helper()
-	nc, err := reprise.Connect(t.Context(), url, &reprise.Config{
-		Logger: silent, ConnectTimeout: patience, ReconnectDelay: func(int) time.Duration { return 20 * time.Millisecond },
-	})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = nc.Close() })
-	js, err := jetstream.New(nc, &jetstream.Config{Timeout: patience})
-	require.NoError(t, err)
-	return &fixture{t: t, url: url, nc: nc, js: js}
+	return &workerEnv{Fixture: testkit.Connect(t, url, nil, nil)}
+}
+
+// open gives a fixture a handle of its own on the consumer.
+func open(f *testkit.Fixture) *workerEnv {
+	f.T.Helper()
+	return &workerEnv{f, f.OpenConsumer()}
 }
 
 // peer is another connection to the same consumer, by url if that is not empty.
-func (f *fixture) peer(url string) *fixture {
-	f.t.Helper()
-	p := dial(f.t, cmp.Or(url, f.url))
-	var err error
-	p.consumer, err = p.js.Consumer(f.t.Context(), "S", "C")
-	require.NoError(f.t, err)
-	return p
+func (f *workerEnv) peer(url string) *workerEnv {
+	f.T.Helper()
+	return open(testkit.Connect(f.T, cmp.Or(url, f.URL), nil, nil))
 }
 
-func (f *fixture) proxied() (*fixture, *testkit.Proxy) {
-	proxy := testkit.NewProxy(f.t, f.url)
+func (f *workerEnv) proxied() (*workerEnv, *testkit.Proxy) {
+	proxy := testkit.NewProxy(f.T, f.URL)
 	return f.peer(proxy.URL()), proxy
 }
 
-func (f *fixture) publish(bodies ...string) {
-	f.t.Helper()
-	for _, body := range bodies {
-		_, err := f.js.PublishAsync(f.t.Context(), "s.x", []byte(body), nil)
-		require.NoError(f.t, err)
-	}
-	require.NoError(f.t, f.js.WaitPublished(f.t.Context()))
+func (f *workerEnv) publish(bodies ...string) {
+	f.T.Helper()
+	f.Publish("s.x", bodies...)
 }
 
 // numbered returns the bodies prefix1 to prefixN.
@@ -135,68 +114,53 @@ func numbered(prefix string, n int) (bodies []string) {
 	return bodies
 }
 
-func (f *fixture) queue() *deadletter.Queue {
-	f.t.Helper()
-	q, err := deadletter.Open(f.t.Context(), f.js, "S", nil)
-	require.NoError(f.t, err)
+func (f *workerEnv) queue() *deadletter.Queue {
+	f.T.Helper()
+	q, err := deadletter.Open(f.T.Context(), f.JS, "S", nil)
+	require.NoError(f.T, err)
 	return q
 }
 
-func (f *fixture) letters() (all []*deadletter.Letter) {
-	f.t.Helper()
-	for letter, err := range f.queue().List(f.t.Context(), nil) {
-		require.NoError(f.t, err)
+func (f *workerEnv) letters() (all []*deadletter.Letter) {
+	f.T.Helper()
+	for letter, err := range f.queue().List(f.T.Context(), nil) {
+		require.NoError(f.T, err)
 		all = append(all, letter)
 	}
 	return all
 }
 
-func (f *fixture) replayOne() {
-	f.t.Helper()
-	n, err := f.queue().Replay(f.t.Context(), nil, nil)
-	require.NoError(f.t, err)
-	require.Equal(f.t, 1, n)
+func (f *workerEnv) replayOne() {
+	f.T.Helper()
+	n, err := f.queue().Replay(f.T.Context(), nil, nil)
+	require.NoError(f.T, err)
+	require.Equal(f.T, 1, n)
 }
 
-func (f *fixture) stream(name string) *jetstream.StreamInfo {
-	f.t.Helper()
-	s, err := f.js.Stream(f.t.Context(), name)
-	require.NoError(f.t, err)
-	return s.CachedInfo()
-}
-
-func (f *fixture) info() *jetstream.ConsumerInfo {
-	f.t.Helper()
-	info, err := f.consumer.Info(f.t.Context())
-	require.NoError(f.t, err)
+func (f *workerEnv) info() *jetstream.ConsumerInfo {
+	f.T.Helper()
+	info, err := f.consumer.Info(f.T.Context())
+	require.NoError(f.T, err)
 	return info
 }
 
-func (f *fixture) await(what string, condition func() bool) {
-	f.t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(tick) {
-		require.True(f.t, time.Now().Before(deadline), "waited in vain for %s", what)
-	}
-}
-
 // awaitBacklog wants two reads in a row, since the server confirms a publish before a consumer counts it.
-func (f *fixture) awaitBacklog(want worker.Backlog) {
-	f.t.Helper()
-	var got worker.Backlog
-	var err error
-	var matched bool
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(2 * tick) {
-		got, err = worker.ReadBacklog(f.t.Context(), f.consumer)
-		again := matched
-		if matched = err == nil && got == want; matched && again {
-			return
-		}
+func (f *workerEnv) awaitBacklog(want worker.Backlog) {
+	f.T.Helper()
+	read := func() error {
+		got, err := worker.ReadBacklog(f.T.Context(), f.consumer)
+		return cmp.Or(err, testkit.Equal(want, got))
 	}
-	require.NoError(f.t, err)
-	require.Equal(f.t, want, got)
+	testkit.Await(f.T, "the backlog", func() error {
+		if err := read(); err != nil {
+			return err
+		}
+		time.Sleep(2 * tick) // No event tells that a consumer has counted a message.
+		return read()
+	})
 }
 
-func (f *fixture) awaitIdle() { f.t.Helper(); f.awaitBacklog(worker.Backlog{}) }
+func (f *workerEnv) awaitIdle() { f.T.Helper(); f.awaitBacklog(worker.Backlog{}) }
 
 // record is a list that many goroutines add to.
 type record[T any] struct {
@@ -226,7 +190,7 @@ type call struct {
 // running is a worker at work, with a record of all that it did.
 type running struct {
 	*worker.Worker
-	f        *fixture
+	f        *workerEnv
 	calls    record[call]
 	results  resultLog
 	problems record[worker.Problem]
@@ -236,8 +200,8 @@ type running struct {
 }
 
 // run starts a worker, which the end of the test stops.
-func (f *fixture) run(cfg worker.Config, h worker.Handler) *running {
-	f.t.Helper()
+func (f *workerEnv) run(cfg worker.Config, h worker.Handler) *running {
+	f.T.Helper()
 	return f.launch(cfg, func(r *running, cfg worker.Config) (*worker.Worker, error) { return worker.New(r.recorded(h), cfg) })
 }
 
@@ -251,49 +215,45 @@ func (r *running) recorded(h worker.Handler) worker.Handler {
 }
 
 // launch is run for a worker of any kind.
-func (f *fixture) launch(cfg worker.Config, newWorker func(*running, worker.Config) (*worker.Worker, error)) *running {
-	f.t.Helper()
+func (f *workerEnv) launch(cfg worker.Config, newWorker func(*running, worker.Config) (*worker.Worker, error)) *running {
+	f.T.Helper()
 	r := &running{f: f, done: make(chan struct{})}
-	cfg.Logger, cfg.OnProblem = cmp.Or(cfg.Logger, silent), r.problems.add
+	cfg.Logger, cfg.OnProblem = cmp.Or(cfg.Logger, testkit.Silent), r.problems.add
 	cfg.Hooks = append([]worker.Hook{r.results.hook()}, cfg.Hooks...)
 	var err error
 	r.Worker, err = newWorker(r, cfg)
-	require.NoError(f.t, err)
+	require.NoError(f.T, err)
 	var ctx context.Context
-	ctx, r.cancel = context.WithCancel(f.t.Context())
+	ctx, r.cancel = context.WithCancel(f.T.Context())
 	go func() {
 		defer close(r.done)
 		r.err = r.Run(ctx, f.consumer)
 	}()
-	f.t.Cleanup(func() { <-r.done })
+	f.T.Cleanup(func() { <-r.done })
 	return r
 }
 
 // wait returns the result of Run.
 func (r *running) wait() error {
-	r.f.t.Helper()
-	select {
-	case <-r.done:
-	case <-time.After(patience):
-		require.FailNow(r.f.t, "Run does not return")
-	}
+	r.f.T.Helper()
+	testkit.Await(r.f.T, "Run to return", r.ended)
 	return r.err
 }
 
 func (r *running) stop() {
-	r.f.t.Helper()
+	r.f.T.Helper()
 	r.cancel()
-	require.NoError(r.f.t, r.wait())
+	require.NoError(r.f.T, r.wait())
 }
 
 // await is for what only a worker that still runs can bring about.
 func (r *running) await(what string, condition func() bool) {
-	r.f.t.Helper()
-	r.f.await(what, func() bool {
+	r.f.T.Helper()
+	testkit.Await(r.f.T, what, func() bool {
 		ended := r.ended()
 		met := condition()
 		if ended && !met {
-			require.FailNow(r.f.t, "Run has returned before "+what, "its result: %v", r.err)
+			require.FailNow(r.f.T, "Run has returned before "+what, "its result: %v", r.err)
 		}
 		return met
 	})
@@ -309,19 +269,19 @@ func (r *running) ended() bool {
 }
 
 func (r *running) awaitCalls(n int) []call {
-	r.f.t.Helper()
-	r.f.await(strconv.Itoa(n)+" calls", func() bool { return r.calls.len() >= n })
+	r.f.T.Helper()
+	testkit.Await(r.f.T, strconv.Itoa(n)+" calls", func() bool { return r.calls.len() >= n })
 	return r.calls.list()
 }
 
 func (r *running) awaitResults(n int) []worker.Result {
-	r.f.t.Helper()
-	r.f.await(strconv.Itoa(n)+" results", func() bool { return r.results.len() >= n })
+	r.f.T.Helper()
+	testkit.Await(r.f.T, strconv.Itoa(n)+" results", func() bool { return r.results.len() >= n })
 	return r.results.list()
 }
 
 func (r *running) awaitProblem(kind worker.ProblemKind) (found worker.Problem) {
-	r.f.t.Helper()
+	r.f.T.Helper()
 	r.await("the problem "+string(kind), func() bool {
 		return slices.ContainsFunc(r.problems.list(), func(p worker.Problem) bool { found = p; return p.Kind == kind })
 	})

@@ -16,8 +16,8 @@ import (
 	"github.com/reprise-go/reprise/natstest"
 )
 
-func (f *fixture) runMux(cfg worker.Config, routes ...worker.Route) *running {
-	f.t.Helper()
+func (f *workerEnv) runMux(cfg worker.Config, routes ...worker.Route) *running {
+	f.T.Helper()
 	return f.launch(cfg, func(r *running, cfg worker.Config) (*worker.Worker, error) {
 		for i := range routes {
 			routes[i].Handler = r.recorded(routes[i].Handler)
@@ -72,7 +72,7 @@ func TestMessageWithoutARouteWaitsForAWorkerThatKnowsIt(t *testing.T) {
 				natstest.SkipBelow(t, "2.12")
 			}
 			f := start(t, setup{consumer: jetstream.ConsumerConfig{MaxAckPending: 4}})
-			parks, unknown := f.nc.ServerInfo().AtLeast(2, 12), numbered("new", 3)
+			parks, unknown := f.Conn.ServerInfo().AtLeast(2, 12), numbered("new", 3)
 			if parks {
 				unknown = numbered("new", 6) // They hold no slot.
 			}

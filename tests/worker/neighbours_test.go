@@ -20,13 +20,13 @@ import (
 func isUnpaced(p worker.Problem) bool { return p.Kind == worker.ProblemUnpaced }
 
 // takeForOthers has another client hold many messages, and returns the ack subject of one.
-func (f *fixture) takeForOthers() string {
-	f.t.Helper()
+func (f *workerEnv) takeForOthers() string {
+	f.T.Helper()
 	const n = 30
 	f.publish(numbered("theirs", n)...)
-	theirs, err := f.peer("").consumer.Fetch(f.t.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
-	require.NoError(f.t, err)
-	require.Len(f.t, theirs, n)
+	theirs, err := f.peer("").consumer.Fetch(f.T.Context(), n, &jetstream.FetchOptions{MaxWait: patience})
+	require.NoError(f.T, err)
+	require.Len(f.T, theirs, n)
 	return theirs[0].Clone().Reply
 }
 
@@ -39,8 +39,8 @@ func TestUnpacedClientIsReportedWhileRetriesWaitOnTheServer(t *testing.T) {
 		return slices.ContainsFunc(problems, isUnpaced)
 	}
 	assert.False(t, diagnosed())
-	defer testkit.StarveTimer(t, f.url, ackSubject)()
-	f.await("a diagnosis", diagnosed)
+	defer testkit.StarveTimer(t, f.URL, ackSubject)()
+	testkit.Await(t, "a diagnosis", diagnosed)
 
 	w := f.run(worker.Config{Backoff: ack.Schedule{time.Second, time.Second, 2 * time.Hour}}, fail)
 	f.publish("ours")
@@ -64,10 +64,10 @@ func TestManyWorkersWithLargeMessagesKeepTheirLink(t *testing.T) {
 	const workers, each = 40, 10
 	f := start(t, setup{stream: jetstream.StreamConfig{Storage: jetstream.MemoryStorage}})
 	f.publish(slices.Repeat([]string{string(make([]byte, 900_000))}, each)...)
-	relay := testkit.NewRelay(t, f.url)
-	js := dial(t, relay.URL()).js
+	relay := testkit.NewRelay(t, f.URL)
+	js := dial(t, relay.URL()).JS
 	var handled atomic.Int32
-	w, err := worker.New(func(context.Context, *jetstream.Msg) error { handled.Add(1); return nil }, worker.Config{Logger: silent})
+	w, err := worker.New(func(context.Context, *jetstream.Msg) error { handled.Add(1); return nil }, worker.Config{Logger: testkit.Silent})
 	require.NoError(t, err)
 
 	ctx, stop := context.WithCancel(t.Context())
@@ -82,7 +82,7 @@ func TestManyWorkersWithLargeMessagesKeepTheirLink(t *testing.T) {
 	for _, c := range consumers {
 		go func() { ended <- w.Run(ctx, c) }()
 	}
-	f.await("every message", func() bool { return handled.Load() >= workers*each || relay.Attempts() > 1 })
+	testkit.Await(t, "every message", func() bool { return handled.Load() >= workers*each || relay.Attempts() > 1 })
 	stop()
 	for range workers {
 		assert.NoError(t, <-ended)

@@ -14,17 +14,18 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // publishLater publishes on "s.a", and returns the NotBefore.
-func (f *fixture) publishLater(delay time.Duration, bodies ...string) time.Time {
-	f.t.Helper()
+func (f *workerEnv) publishLater(delay time.Duration, bodies ...string) time.Time {
+	f.T.Helper()
 	due := time.Now().Add(delay)
 	for _, body := range bodies {
-		_, err := f.js.PublishAsync(f.t.Context(), "s.a", []byte(body), &jetstream.PublishOptions{NotBefore: due})
-		require.NoError(f.t, err)
+		_, err := f.JS.PublishAsync(f.T.Context(), "s.a", []byte(body), &jetstream.PublishOptions{NotBefore: due})
+		require.NoError(f.T, err)
 	}
-	require.NoError(f.t, f.js.WaitPublished(f.t.Context()))
+	require.NoError(f.T, f.JS.WaitPublished(f.T.Context()))
 	return due
 }
 
@@ -40,14 +41,16 @@ func assertNoneEarly(t *testing.T, calls []call) {
 func TestDelayedMessagesWaitInTheRetryStreamAndHoldUpNoOther(t *testing.T) {
 	t.Parallel()
 	const n = 30
-	for name, begin := range map[string]func(*fixture) *running{
-		"without a retry stream": func(f *fixture) *running { return f.run(worker.Config{}, succeed) },
-		"with one for replays":   func(f *fixture) *running { return f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue()}, succeed) },
-		"with a key's rate":      func(f *fixture) *running { return f.run(keyed(worker.Limits{Rate: 1e-3, Burst: n + 1}), succeed) },
-		"in batches": func(f *fixture) *running {
+	for name, begin := range map[string]func(*workerEnv) *running{
+		"without a retry stream": func(f *workerEnv) *running { return f.run(worker.Config{}, succeed) },
+		"with one for replays": func(f *workerEnv) *running {
+			return f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue()}, succeed)
+		},
+		"with a key's rate": func(f *workerEnv) *running { return f.run(keyed(worker.Limits{Rate: 1e-3, Burst: n + 1}), succeed) },
+		"in batches": func(f *workerEnv) *running {
 			return f.runBatches(worker.Batch{Size: 4, Wait: tick}, worker.Config{}, allSucceed).running
 		},
-		"under MaxAckPending 1": func(f *fixture) *running {
+		"under MaxAckPending 1": func(f *workerEnv) *running {
 			f.updateConsumer(func(c *jetstream.ConsumerConfig) { c.MaxAckPending = 1 })
 			return f.run(worker.Config{}, succeed)
 		},
@@ -80,7 +83,7 @@ func TestDelayOutlastsTheStreamsMaxAgeAndItsWorker(t *testing.T) {
 			f.publishLater(5*notice, "reminder")
 			f.awaitBacklog(worker.Backlog{Parked: 1})
 			first.stop()
-			f.await("its removal", func() bool { return f.stream("S").State.Msgs == 0 })
+			testkit.Await(t, "its removal", func() bool { return f.StreamInfo("S").State.Msgs == 0 })
 			calls := f.run(cfg, succeed).awaitCalls(1)
 			assertNoneEarly(t, calls)
 			assert.Equal(t, [2]uint64{1, 1}, [2]uint64{calls[0].Metadata().NumDelivered, calls[0].Metadata().StreamSeq})
@@ -98,7 +101,7 @@ func TestShortAndPastDelaysNeedNoRetryStream(t *testing.T) {
 		f.publishLater(time.Duration(i)*5*time.Millisecond, strconv.Itoa(i))
 	}
 	assertNoneEarly(t, w.awaitCalls(25))
-	_, err := f.js.Stream(t.Context(), retries.Name())
+	_, err := f.JS.Stream(t.Context(), retries.Name())
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound)
 }
 
@@ -134,7 +137,7 @@ func TestDelayHoldsWhereNothingCanBeParked(t *testing.T) {
 	server := natstest.Start(t, &natstest.Config{Text: "accounts {A {jetstream: enabled, users: [" + users + "]}}"})
 	f := startOn(t, "admin:p@"+server.Addr(), leaseOf(shortLease))
 	p := f.peer("worker:p@" + server.Addr())
-	if !f.nc.ServerInfo().AtLeast(2, 12) {
+	if !f.Conn.ServerInfo().AtLeast(2, 12) {
 		p = f
 	}
 	first := p.run(worker.Config{}, succeed)
@@ -160,7 +163,7 @@ func TestDelayedMessageIsParkedOnceThereIsRoom(t *testing.T) {
 	w := f.run(worker.Config{}, succeed)
 	w.awaitProblem(worker.ProblemNotBefore)
 	f.awaitBacklog(worker.Backlog{Unacked: 2})
-	require.NoError(t, f.js.DeleteStream(t.Context(), "FILLER"))
+	require.NoError(t, f.JS.DeleteStream(t.Context(), "FILLER"))
 	f.awaitBacklog(worker.Backlog{Parked: 2})
 	assert.Zero(t, w.calls.len())
 }
@@ -172,7 +175,7 @@ func TestRetryStreamIsMadeAgainForTheNextDelayedMessage(t *testing.T) {
 	for range 2 {
 		f.publishLater(time.Hour, "reminder")
 		f.awaitBacklog(worker.Backlog{Parked: 1})
-		require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
+		require.NoError(t, f.JS.DeleteStream(t.Context(), retries.Name()))
 	}
 	assert.Zero(t, w.calls.len())
 }
@@ -182,7 +185,7 @@ func TestMalformedNotBeforeIsAReportedFailureThatAReplayOverrules(t *testing.T) 
 	f := start(t, setup{})
 	var header msg.Header
 	header.Set("reprise-not-before", "tomorrow")
-	_, err := f.js.Publish(t.Context(), "s.a", []byte("reminder"), &jetstream.PublishOptions{Header: header})
+	_, err := f.JS.Publish(t.Context(), "s.a", []byte("reminder"), &jetstream.PublishOptions{Header: header})
 	require.NoError(t, err)
 	f.publish("healthy")
 	w := f.runBatches(worker.Batch{Size: 2, Wait: moment}, worker.Config{DeadLetter: f.queue()}, allSucceed)

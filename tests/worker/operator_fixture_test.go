@@ -13,12 +13,13 @@ import (
 	operator "github.com/reprise-go/reprise/jetstream/retries"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 const day = 24 * time.Hour
 
 // onOneAndThree runs a test on a lone server, and on a cluster with three replicas.
-func onOneAndThree(t *testing.T, test func(*testing.T, *fixture)) {
+func onOneAndThree(t *testing.T, test func(*testing.T, *workerEnv)) {
 	t.Helper()
 	natstest.SkipBelow(t, "2.12")
 	t.Run("one replica", func(t *testing.T) {
@@ -36,26 +37,26 @@ func onOneAndThree(t *testing.T, test func(*testing.T, *fixture)) {
 	})
 }
 
-func (f *fixture) operate() *operator.Queue {
-	f.t.Helper()
-	q, err := operator.Open(f.t.Context(), f.consumer)
-	require.NoError(f.t, err)
+func (f *workerEnv) operate() *operator.Queue {
+	f.T.Helper()
+	q, err := operator.Open(f.T.Context(), f.consumer)
+	require.NoError(f.T, err)
 	return q
 }
 
-func (f *fixture) listRetries(filter *operator.Filter) (all []*operator.Retry) {
-	f.t.Helper()
-	for retry, err := range f.operate().List(f.t.Context(), filter) {
-		require.NoError(f.t, err)
+func (f *workerEnv) listRetries(filter *operator.Filter) (all []*operator.Retry) {
+	f.T.Helper()
+	for retry, err := range f.operate().List(f.T.Context(), filter) {
+		require.NoError(f.T, err)
 		all = append(all, retry)
 	}
 	return all
 }
 
 // awaitRetries returns those that match once they are n.
-func (f *fixture) awaitRetries(filter *operator.Filter, n int) (all []*operator.Retry) {
-	f.t.Helper()
-	f.await("the retries to be listed", func() bool { all = f.listRetries(filter); return len(all) == n })
+func (f *workerEnv) awaitRetries(filter *operator.Filter, n int) (all []*operator.Retry) {
+	f.T.Helper()
+	testkit.Await(f.T, "the retries to be listed", func() bool { all = f.listRetries(filter); return len(all) == n })
 	return all
 }
 
@@ -67,18 +68,18 @@ func retryBodies(all []*operator.Retry) (bodies []string) {
 }
 
 // must returns a check for the count and the error of an action.
-func (f *fixture) must(want int) func(int, error) {
+func (f *workerEnv) must(want int) func(int, error) {
 	return func(got int, err error) {
-		f.t.Helper()
-		require.NoError(f.t, err)
-		require.Equal(f.t, want, got)
+		f.T.Helper()
+		require.NoError(f.T, err)
+		require.Equal(f.T, want, got)
 	}
 }
 
 // awaitHeld waits until a key is listed with a reason and a count.
-func (f *fixture) awaitHeld(key string, reason operator.Reason, waiting int) (found operator.HeldKey) {
-	f.t.Helper()
-	f.await("the key to be held up by "+string(reason), func() bool {
+func (f *workerEnv) awaitHeld(key string, reason operator.Reason, waiting int) (found operator.HeldKey) {
+	f.T.Helper()
+	testkit.Await(f.T, "the key to be held up by "+string(reason), func() bool {
 		return slices.ContainsFunc(f.heldKeys(), func(k operator.HeldKey) bool {
 			found = k
 			return k.Key == key && k.Reason == reason && k.Waiting == waiting
@@ -87,10 +88,10 @@ func (f *fixture) awaitHeld(key string, reason operator.Reason, waiting int) (fo
 	return found
 }
 
-func (f *fixture) heldKeys() []operator.HeldKey {
-	f.t.Helper()
-	keys, _, err := f.operate().HeldKeys(f.t.Context())
-	require.NoError(f.t, err)
+func (f *workerEnv) heldKeys() []operator.HeldKey {
+	f.T.Helper()
+	keys, _, err := f.operate().HeldKeys(f.T.Context())
+	require.NoError(f.T, err)
 	return keys
 }
 

@@ -14,11 +14,12 @@ import (
 	operator "github.com/reprise-go/reprise/jetstream/retries"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestPausedKeyWaitsInAllWorkersAndThroughADeploy(t *testing.T) {
 	t.Parallel()
-	test := func(t *testing.T, f *fixture, limits worker.Limits) {
+	test := func(t *testing.T, f *workerEnv, limits worker.Limits) {
 		ctx, q, log, cfg := t.Context(), f.operate(), newKeyLog(), keyed(limits)
 		cfg.Concurrency, cfg.MaxAttempts, cfg.DropExhausted = 2, 1, true
 		first, second := f.peer("").run(cfg, log.wrap(succeed)), f.peer("").run(cfg, log.wrap(succeed))
@@ -52,11 +53,11 @@ func TestPausedKeyWaitsInAllWorkersAndThroughADeploy(t *testing.T) {
 		if assert.NotContains(t, last.attempts(), 2); limits.Ordered {
 			log.assertKeyOrdered(t, "p1", 20)
 		}
-		f.await("no key to be held up", func() bool { return len(f.heldKeys()) == 0 })
+		testkit.Await(t, "no key to be held up", func() bool { return len(f.heldKeys()) == 0 })
 	}
 	t.Run("limited", func(t *testing.T) {
 		t.Parallel()
-		onOneAndThree(t, func(t *testing.T, f *fixture) { test(t, f, everyMode["limited"]) })
+		onOneAndThree(t, func(t *testing.T, f *workerEnv) { test(t, f, everyMode["limited"]) })
 	})
 	for _, mode := range []string{"shared", "ordered"} {
 		t.Run(mode, func(t *testing.T) {
@@ -68,7 +69,7 @@ func TestPausedKeyWaitsInAllWorkersAndThroughADeploy(t *testing.T) {
 
 func TestBreakerIsListedAndClosedByHand(t *testing.T) {
 	t.Parallel()
-	test := func(t *testing.T, f *fixture, shared bool) {
+	test := func(t *testing.T, f *workerEnv, shared bool) {
 		var changes record[worker.BreakerState]
 		repaired, log := newGate(t), newKeyLog()
 		cfg := keyed(worker.Limits{Concurrency: 1, Shared: shared, Breaker: &worker.Breaker{Failures: 2, Cooldown: ack.Schedule{day}}})
@@ -86,8 +87,8 @@ func TestBreakerIsListedAndClosedByHand(t *testing.T) {
 		repaired.open()
 		require.NoError(t, f.operate().CloseBreaker(t.Context(), "down"))
 		f.awaitDone(log, 40)
-		f.await("the hook", func() bool { return changes.list()[changes.len()-1] == worker.BreakerClosed })
-		f.await("no key to be held up", func() bool { return len(f.heldKeys()) == 0 })
+		testkit.Await(t, "the hook", func() bool { return changes.list()[changes.len()-1] == worker.BreakerClosed })
+		testkit.Await(t, "no key to be held up", func() bool { return len(f.heldKeys()) == 0 })
 	}
 	t.Run("of each worker", func(t *testing.T) {
 		t.Parallel()
@@ -95,7 +96,7 @@ func TestBreakerIsListedAndClosedByHand(t *testing.T) {
 	})
 	t.Run("shared", func(t *testing.T) {
 		t.Parallel()
-		onOneAndThree(t, func(t *testing.T, f *fixture) { test(t, f, true) })
+		onOneAndThree(t, func(t *testing.T, f *workerEnv) { test(t, f, true) })
 	})
 }
 
@@ -107,7 +108,7 @@ func TestKeyOfAnyTextIsListedPausedAndSelectedByItsName(t *testing.T) {
 		var header msg.Header
 		header.Set("Tenant", key)
 		for range 3 {
-			_, err := f.js.Publish(ctx, "s.x", []byte(key), &jetstream.PublishOptions{Header: header})
+			_, err := f.JS.Publish(ctx, "s.x", []byte(key), &jetstream.PublishOptions{Header: header})
 			require.NoError(t, err)
 		}
 	}
@@ -157,7 +158,7 @@ func TestWorkerReportsTheLargestOfVeryManyHeldKeys(t *testing.T) {
 	f.publishKeys(3, 4, "k777")
 	f.run(oneAnHour(), succeed)
 	f.awaitBacklog(worker.Backlog{Parked: many + 2})
-	f.await("all keys to be counted", func() bool {
+	testkit.Await(t, "all keys to be counted", func() bool {
 		keys, unlisted, err := f.operate().HeldKeys(t.Context())
 		require.NoError(t, err)
 		return len(keys)+unlisted == many && unlisted > 0 && keys[0].Key == "k777" && keys[0].Waiting == 3

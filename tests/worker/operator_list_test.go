@@ -23,15 +23,15 @@ import (
 
 func TestEveryKindOfWaitingMessageIsListed(t *testing.T) {
 	t.Parallel()
-	onOneAndThree(t, func(t *testing.T, f *fixture) {
+	onOneAndThree(t, func(t *testing.T, f *workerEnv) {
 		ctx, began := t.Context(), time.Now()
 		var header msg.Header
 		header.Set("Trace", "t1")
 		large := strings.Repeat("x", 900<<10)
-		_, err := f.js.Publish(ctx, "s.failing", []byte("parked"), &jetstream.PublishOptions{Header: header})
+		_, err := f.JS.Publish(ctx, "s.failing", []byte("parked"), &jetstream.PublishOptions{Header: header})
 		require.NoError(t, err)
 		f.publishOn("s.café", "snoozed")
-		_, err = f.js.Publish(ctx, "s.later", []byte("delayed"), &jetstream.PublishOptions{NotBefore: began.Add(3 * day)})
+		_, err = f.JS.Publish(ctx, "s.later", []byte("delayed"), &jetstream.PublishOptions{NotBefore: began.Add(3 * day)})
 		require.NoError(t, err)
 		f.publishOn("s.slow", "runs", "aside")
 		f.publishOn("s.large", large)
@@ -88,7 +88,7 @@ func TestEveryKindOfWaitingMessageIsListed(t *testing.T) {
 
 		f.must(5)(q.Cancel(ctx, nil))
 		f.awaitBacklog(worker.Backlog{Unacked: 1})
-		assert.Less(t, f.stream(retries.Name()).State.Bytes, uint64(10<<10), "the parts go with their retry")
+		assert.Less(t, f.StreamInfo(retries.Name()).State.Bytes, uint64(10<<10), "the parts go with their retry")
 		_, err = q.Get(ctx, got.ID)
 		assert.ErrorIs(t, err, operator.ErrRetryNotFound)
 	})
@@ -124,11 +124,11 @@ func TestOneTenantsRetriesAreListedWithFewRequests(t *testing.T) {
 	w.awaitPull()
 	w.stop()
 	for i := range uint64(all) {
-		record := testkit.Record{Stream: "S", Consumer: "C", Sequence: i + 1, Subject: fmt.Sprint("s.t", i%40)}
-		_, err := f.js.PublishAsync(t.Context(), retries.Due(), record.Retry(), nil)
+		record := testkit.Record{Stream: "S", Consumer: "C", Sequence: i + 1, Subject: fmt.Sprint("s.T", i%40)}
+		_, err := f.JS.PublishAsync(t.Context(), retries.Due(), record.Retry(), nil)
 		require.NoError(t, err)
 	}
-	require.NoError(t, f.js.WaitPublished(t.Context()))
+	require.NoError(t, f.JS.WaitPublished(t.Context()))
 
 	far, proxy := f.proxied()
 	assert.Len(t, far.listRetries(&operator.Filter{Subject: "s.t7"}), 50)
@@ -161,7 +161,7 @@ func TestUnreadableRetryIsReportedAndKept(t *testing.T) {
 	w := f.run(parking(), failOnceFor(day))
 	w.awaitResults(1)
 	w.stop()
-	stored, err := f.js.Publish(ctx, retries.Due(), []byte(`{"format":"reprise.retry","version":2}`+"\n"), nil)
+	stored, err := f.JS.Publish(ctx, retries.Due(), []byte(`{"format":"reprise.retry","version":2}`+"\n"), nil)
 	require.NoError(t, err)
 
 	n, err := f.operate().Cancel(ctx, nil)

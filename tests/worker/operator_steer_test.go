@@ -16,15 +16,16 @@ import (
 	operator "github.com/reprise-go/reprise/jetstream/retries"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestRunNowRunsWhatIsChosenOnceWithItsAttempts(t *testing.T) {
 	t.Parallel()
-	onOneAndThree(t, func(t *testing.T, f *fixture) {
+	onOneAndThree(t, func(t *testing.T, f *workerEnv) {
 		ctx, q := t.Context(), f.operate()
 		f.publishKeys(1, 20, "a", "b")
 		f.publishOn("s.a", "21"+strings.Repeat(" ", 900<<10))
-		_, err := f.js.Publish(ctx, "s.a", []byte("22"), &jetstream.PublishOptions{NotBefore: time.Now().Add(day)})
+		_, err := f.JS.Publish(ctx, "s.a", []byte("22"), &jetstream.PublishOptions{NotBefore: time.Now().Add(day)})
 		require.NoError(t, err)
 		log := newKeyLog()
 		for range 2 {
@@ -59,7 +60,7 @@ func TestDelayedMessageThatIsRunNowDoesNotWaitAgainOnAShelf(t *testing.T) {
 	t.Parallel()
 	ctx, f, hold := t.Context(), startKeyed(t, setup{}), newGate(t)
 	f.publishKeys(1, 1, "a")
-	_, err := f.js.Publish(ctx, "s.a", []byte("2"), &jetstream.PublishOptions{NotBefore: time.Now().Add(day)})
+	_, err := f.JS.Publish(ctx, "s.a", []byte("2"), &jetstream.PublishOptions{NotBefore: time.Now().Add(day)})
 	require.NoError(t, err)
 	f.run(keyed(worker.Limits{Concurrency: 1}), hold.handle)
 	f.awaitRetries(&operator.Filter{State: operator.Delayed}, 1)
@@ -71,10 +72,10 @@ func TestDelayedMessageThatIsRunNowDoesNotWaitAgainOnAShelf(t *testing.T) {
 
 func TestRunNowAndCancelKeepAKeysOrder(t *testing.T) {
 	t.Parallel()
-	onOneAndThree(t, func(t *testing.T, f *fixture) {
+	onOneAndThree(t, func(t *testing.T, f *workerEnv) {
 		ctx, q, log := t.Context(), f.operate(), newKeyLog()
 		f.publishKeys(1, 4, "now", "cancelled", "behind")
-		_, err := f.js.Publish(ctx, "s.behind", []byte("5"), &jetstream.PublishOptions{NotBefore: time.Now().Add(day)})
+		_, err := f.JS.Publish(ctx, "s.behind", []byte("5"), &jetstream.PublishOptions{NotBefore: time.Now().Add(day)})
 		require.NoError(t, err)
 		for range 2 {
 			f.peer("").run(keyed(worker.Limits{Ordered: true}), log.wrap(failFirstForADay))
@@ -111,30 +112,30 @@ func TestRetryOnAShelfIsBroughtForward(t *testing.T) {
 }
 
 // cancelAll cancels beside a worker, and checks that each of the messages has run once or is counted.
-func (f *fixture) cancelAll(log *keyLog, messages []int) {
-	f.t.Helper()
+func (f *workerEnv) cancelAll(log *keyLog, messages []int) {
+	f.T.Helper()
 	originals, filter := make(map[uint64]int), operator.Filter{MaxID: 1}
 	for _, r := range f.listRetries(nil) {
 		originals[r.ID], filter.MaxID = int(r.StreamSeq), r.ID
 	}
 	var cancelled []int
-	n, err := f.operate().CancelEach(f.t.Context(), &filter, func(id uint64) { cancelled = append(cancelled, originals[id]) })
-	require.Len(f.t, cancelled, n)
+	n, err := f.operate().CancelEach(f.T.Context(), &filter, func(id uint64) { cancelled = append(cancelled, originals[id]) })
+	require.Len(f.T, cancelled, n)
 	f.awaitIdle()
 	time.Sleep(moment) // One that has been removed may still be in the worker's hands.
 	outcomes := slices.Concat(cancelled, log.of("a").called)
 	if slices.Sort(outcomes); err == nil {
-		assert.Equal(f.t, messages, outcomes)
+		assert.Equal(f.T, messages, outcomes)
 		return
 	}
-	require.ErrorIs(f.t, err, operator.ErrTooLate) // Of those, one that is removed need not run.
-	assert.Equal(f.t, slices.Compact(slices.Clone(outcomes)), outcomes)
+	require.ErrorIs(f.T, err, operator.ErrTooLate) // Of those, one that is removed need not run.
+	assert.Equal(f.T, slices.Compact(slices.Clone(outcomes)), outcomes)
 }
 
 func TestMessageThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 	t.Parallel()
 	const n = 150
-	onOneAndThree(t, func(_ *testing.T, f *fixture) {
+	onOneAndThree(t, func(_ *testing.T, f *workerEnv) {
 		// Some run before the cancel, some wait for the one slot, some fall due during it, and some long after.
 		f.publishKeys(1, n, "a")
 		first := f.run(parking(), func(_ context.Context, m *jetstream.Msg) error {
@@ -152,7 +153,7 @@ func TestMessageThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 func TestMessageOnAShelfThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 	t.Parallel()
 	const n = 200
-	onOneAndThree(t, func(_ *testing.T, f *fixture) {
+	onOneAndThree(t, func(_ *testing.T, f *workerEnv) {
 		f.shelve(n).stop()
 		log := newKeyLog()
 		f.run(keyed(worker.Limits{Concurrency: 2}), log.wrap(taking(tick/2)))
@@ -163,17 +164,17 @@ func TestMessageOnAShelfThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) 
 
 func TestCancelOfWhatIsRunningComesTooLate(t *testing.T) {
 	t.Parallel()
-	for name, prepare := range map[string]func(*fixture) worker.Config{
-		"from a shelf": func(f *fixture) worker.Config {
+	for name, prepare := range map[string]func(*workerEnv) worker.Config{
+		"from a shelf": func(f *workerEnv) worker.Config {
 			f.shelve(4).stop()
 			return keyed(worker.Limits{Concurrency: 1})
 		},
-		"a retry that was due": func(f *fixture) worker.Config {
+		"a retry that was due": func(f *workerEnv) worker.Config {
 			f.publishKeys(2, 4, "a")
 			w := f.run(parking(), failOnceFor(day))
 			w.awaitResults(3)
 			w.stop()
-			f.must(3)(f.operate().RunNow(f.t.Context(), nil))
+			f.must(3)(f.operate().RunNow(f.T.Context(), nil))
 			return worker.Config{Concurrency: 1, Prefetch: -1}
 		},
 	} {
@@ -230,7 +231,7 @@ func TestStrandedRetriesAreRemovedButNotCountedSinceAWorkerMayRescueThem(t *test
 	w.stop()
 	f.strand()
 	q := f.operate()
-	f.await("the cancel", func() bool {
+	testkit.Await(t, "the cancel", func() bool {
 		n, err := q.Cancel(t.Context(), nil) // For a while they may still be released, and are left alone.
 		require.Zero(t, n)
 		require.ErrorIs(t, err, operator.ErrTooLate)
@@ -249,7 +250,7 @@ func TestOperatorNeedsOnlyTheDocumentedPermissions(t *testing.T) {
 	users := []string{"{user: admin, password: p}", userWith("worker", workerPermissions()...), userWith("reader", reading...), userWith("operator", changing...)}
 	server := natstest.Start(t, &natstest.Config{Text: "accounts {A {jetstream: enabled, users: [" + strings.Join(users, ", ") + "]}}"})
 	ctx, f := t.Context(), startOn(t, "admin:p@"+server.Addr(), setup{})
-	as := func(user string) *fixture { return f.peer(user + ":p@" + server.Addr()) }
+	as := func(user string) *workerEnv { return f.peer(user + ":p@" + server.Addr()) }
 	reader, q := as("reader"), as("operator").operate()
 
 	cfg := keyed(worker.Limits{})
@@ -307,11 +308,11 @@ func TestRunNowNeedsRoomForOneRetryInABoundedRetryStream(t *testing.T) {
 	f.publish(padded("m", 5, 10<<10)...)
 	w := f.run(parking(), failOnceFor(day))
 	w.awaitResults(5)
-	used := int64(f.stream(retries.Name()).State.Bytes)
-	f.updateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = used * 11 / 10 })
+	used := int64(f.StreamInfo(retries.Name()).State.Bytes)
+	f.UpdateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = used * 11 / 10 })
 	_, err := f.operate().RunNow(t.Context(), nil)
 	require.ErrorContains(t, err, "full")
-	f.updateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = used * 13 / 10 })
+	f.UpdateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = used * 13 / 10 })
 	f.must(5)(f.operate().RunNow(t.Context(), nil))
 	w.awaitResults(10)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestOrderWaitsForAMessageThatAnotherClientHolds(t *testing.T) {
@@ -22,7 +23,7 @@ func TestOrderWaitsForAMessageThatAnotherClientHolds(t *testing.T) {
 	w := f.peer("").run(ordered(), log.wrap(succeed))
 	assert.Contains(t, w.awaitProblem(worker.ProblemOrder).Detail, "1 of the consumer's messages")
 	assert.Zero(t, w.calls.len())
-	require.NoError(t, f.nc.Publish(t.Context(), held.Clone().Reply, []byte("-NAK")))
+	require.NoError(t, f.Conn.Publish(t.Context(), held.Clone().Reply, []byte("-NAK")))
 	f.awaitDone(log, 5)
 	log.assertOrdered(t, 5)
 }
@@ -37,7 +38,7 @@ func TestOrderHoldsWhenDeliveriesAreLostWithTheLink(t *testing.T) {
 	w.awaitPull()
 	proxy.Stall()
 	f.publishKeys(2, 3, "a")
-	f.await("the deliveries", func() bool { return f.info().NumAckPending == 2 })
+	testkit.Await(t, "the deliveries", func() bool { return f.info().NumAckPending == 2 })
 	proxy.Cut()
 	proxy.Resume()
 	f.publishKeys(4, 20, "a")
@@ -106,14 +107,14 @@ func TestMessageThatHasLeftTheStreamHidesNoLostDelivery(t *testing.T) {
 			w := p.run(ordered(), log.wrap(byKey{"x": held.handle, "y": held.handle}.handle))
 			f.publishKeys(1, 1, "x", "y")
 			w.awaitCalls(2)
-			s, err := f.js.Stream(t.Context(), "S")
+			s, err := f.JS.Stream(t.Context(), "S")
 			require.NoError(t, err)
 			require.NoError(t, s.DeleteMsg(t.Context(), tc.removed))
-			f.await("its removal", func() bool { return f.info().NumAckPending == 1 })
+			testkit.Await(t, "its removal", func() bool { return f.info().NumAckPending == 1 })
 
 			proxy.Stall()
 			f.publishKeys(1, 1, "a")
-			f.await("the delivery", func() bool { return f.info().NumAckPending == 2 })
+			testkit.Await(t, "the delivery", func() bool { return f.info().NumAckPending == 2 })
 			proxy.Cut()
 			proxy.Resume()
 			f.publishKeys(2, 2, "a")
@@ -131,10 +132,10 @@ func TestOrderedWorkerGetsIntoStepOverASlowLink(t *testing.T) {
 	require.NoError(t, held.NakWithDelayConfirmed(t.Context(), time.Hour))
 	p, proxy := f.proxied()
 	w := p.run(ordered(), succeed)
-	f.await("a search for it", func() bool { return f.info().NumAckPending > 1 })
+	testkit.Await(t, "a search for it", func() bool { return f.info().NumAckPending > 1 })
 	proxy.Slow(150 * time.Millisecond)
 	time.Sleep(notice)
-	require.NoError(t, f.nc.Publish(t.Context(), held.Clone().Reply, []byte("-NAK")))
+	require.NoError(t, f.Conn.Publish(t.Context(), held.Clone().Reply, []byte("-NAK")))
 	assert.Equal(t, "1", bodies(w.awaitCalls(1))[0])
 	proxy.Slow(0)
 }

@@ -26,7 +26,7 @@ func TestGapsFollowThePolicy(t *testing.T) {
 	policy := ack.Schedule{200 * time.Millisecond, 400 * time.Millisecond, 800 * time.Millisecond}
 	f := start(t, setup{})
 	other := f.peer("")
-	otherConsumer, err := worker.CreateConsumer(t.Context(), f.js, "S", "ALONE")
+	otherConsumer, err := worker.CreateConsumer(t.Context(), f.JS, "S", "ALONE")
 	require.NoError(t, err)
 	alone := *f
 	alone.consumer = otherConsumer
@@ -186,7 +186,7 @@ func TestDropExhausted(t *testing.T) {
 	w := f.run(worker.Config{MaxAttempts: 2, Backoff: ack.Schedule{0}, DropExhausted: true}, fail)
 	assert.Equal(t, []worker.Outcome{worker.Retried, worker.Dropped}, outcomes(w.awaitResults(2)))
 	f.awaitIdle()
-	_, err := f.js.Stream(t.Context(), retries.Name())
+	_, err := f.JS.Stream(t.Context(), retries.Name())
 	assert.ErrorIs(t, err, jetstream.ErrStreamNotFound, "it needs no retry stream")
 }
 

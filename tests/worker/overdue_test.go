@@ -13,6 +13,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // strandDelay leaves a test the time to fill the account before a retry is due.
@@ -20,19 +21,19 @@ const strandDelay = 3 * time.Second
 
 // strand fills the account with another stream, and returns when the retries that
 // were just parked for strandDelay have fallen due and found no room.
-func (f *fixture) strand() (makeRoom func()) {
-	f.t.Helper()
+func (f *workerEnv) strand() (makeRoom func()) {
+	f.T.Helper()
 	due := time.Now().Add(strandDelay)
-	_, err := f.js.CreateStream(f.t.Context(), jetstream.StreamConfig{Name: "FILL", Subjects: []string{"fill"}})
-	require.NoError(f.t, err)
+	_, err := f.JS.CreateStream(f.T.Context(), jetstream.StreamConfig{Name: "FILL", Subjects: []string{"fill"}})
+	require.NoError(f.T, err)
 	for size := 256 << 10; size > 0; {
-		if _, err := f.js.Publish(f.t.Context(), "fill", make([]byte, size), &jetstream.PublishOptions{NoRetry: true}); err != nil {
-			require.ErrorAs(f.t, err, new(*jetstream.APIError))
+		if _, err := f.JS.Publish(f.T.Context(), "fill", make([]byte, size), &jetstream.PublishOptions{NoRetry: true}); err != nil {
+			require.ErrorAs(f.T, err, new(*jetstream.APIError))
 			size /= 4
 		}
 	}
 	time.Sleep(time.Until(due) + 2*moment)
-	return func() { require.NoError(f.t, f.js.DeleteStream(f.t.Context(), "FILL")) }
+	return func() { require.NoError(f.T, f.JS.DeleteStream(f.T.Context(), "FILL")) }
 }
 
 func TestRetriesThatFellDueInAFullAccountRunOnceThereIsRoom(t *testing.T) {
@@ -61,7 +62,7 @@ func TestOverdueRetriesAreDiagnosedAndRunByTheNextWorker(t *testing.T) {
 	w.stop()
 	assert.Empty(t, f.diagnose(nil))
 	f.strand()()
-	f.await("a diagnosis", func() bool {
+	testkit.Await(t, "a diagnosis", func() bool {
 		time.Sleep(moment)
 		return slices.Contains(kinds(f.diagnose(nil)), worker.ProblemOverdue)
 	})

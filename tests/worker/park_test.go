@@ -58,7 +58,7 @@ func TestParkedRetryIsPrivateAndNeverEarly(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	f := start(t, setup{stream: jetstream.StreamConfig{Storage: jetstream.MemoryStorage}})
-	before := f.stream("S").Config
+	before := f.StreamInfo("S").Config
 	f.publish("job")
 	policy := ack.Schedule{600 * time.Millisecond, 300 * time.Millisecond}
 	w := f.run(worker.Config{ParkAfter: 100 * time.Millisecond, Backoff: policy}, failUntil(3))
@@ -68,10 +68,10 @@ func TestParkedRetryIsPrivateAndNeverEarly(t *testing.T) {
 	for i, delay := range policy {
 		assert.GreaterOrEqual(t, calls[i+1].at.Sub(calls[i].at), delay)
 	}
-	after := f.stream("S")
+	after := f.StreamInfo("S")
 	assert.Equal(t, before, after.Config)
 	assert.EqualValues(t, 1, after.State.LastSeq)
-	assert.Equal(t, jetstream.MemoryStorage, f.stream(retries.Name()).Config.Storage)
+	assert.Equal(t, jetstream.MemoryStorage, f.StreamInfo(retries.Name()).Config.Storage)
 }
 
 func TestLongestDelayStaysParked(t *testing.T) {
@@ -124,7 +124,7 @@ func TestHealthyMessagesAndDueRetriesShareOneSlot(t *testing.T) {
 	first.stop()
 	for i, body := range numbered("due", each) {
 		record := testkit.Record{Stream: "S", Consumer: "C", Sequence: uint64(i + 100), Subject: "s.x", Data: []byte(body)}
-		_, err := f.js.Publish(t.Context(), retries.Due(), record.Retry(), nil)
+		_, err := f.JS.Publish(t.Context(), retries.Due(), record.Retry(), nil)
 		require.NoError(t, err)
 	}
 	f.publish(numbered("new", each)...)
@@ -146,12 +146,12 @@ func TestUnreadableRetriesAreKept(t *testing.T) {
 	f.publish("first")
 	w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue()}, succeed)
 	w.awaitResults(1)
-	_, err := f.js.Publish(t.Context(), retries.Due(), []byte(`{"format":"reprise.retry","version":2}`+"\n"), nil)
+	_, err := f.JS.Publish(t.Context(), retries.Due(), []byte(`{"format":"reprise.retry","version":2}`+"\n"), nil)
 	require.NoError(t, err)
 	assert.ErrorIs(t, w.awaitProblem(worker.ProblemUnreadable).Err, deadletter.ErrUnknownVersion)
-	due, err := f.js.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
+	due, err := f.JS.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
 	require.NoError(t, err)
-	f.await("it to come back", func() bool {
+	testkit.Await(t, "it to come back", func() bool {
 		info, err := due.Info(t.Context())
 		return err == nil && info.Delivered.Consumer >= 2
 	})
@@ -164,7 +164,7 @@ func TestRetryWaitsInTheConsumerWhenTheRetryStreamRefusesIt(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
 	f := start(t, setup{})
-	_, err := f.js.CreateStream(t.Context(), jetstream.StreamConfig{
+	_, err := f.JS.CreateStream(t.Context(), jetstream.StreamConfig{
 		Name: retries.Name(), Subjects: []string{retries.Subjects()}, Retention: jetstream.WorkQueuePolicy, MaxMsgSize: 10,
 	})
 	require.NoError(t, err)
@@ -174,7 +174,7 @@ func TestRetryWaitsInTheConsumerWhenTheRetryStreamRefusesIt(t *testing.T) {
 	assert.ErrorIs(t, w.awaitProblem(worker.ProblemRetryStream).Err, jetstream.ErrMsgTooLarge)
 	calls := w.calls.list()
 	assert.GreaterOrEqual(t, calls[1].at.Sub(calls[0].at), moment)
-	assert.True(t, f.stream(retries.Name()).Config.AllowMsgSchedules, "a stream that exists gains schedules")
+	assert.True(t, f.StreamInfo(retries.Name()).Config.AllowMsgSchedules, "a stream that exists gains schedules")
 }
 
 func TestDeletedRetryStreamIsMadeAnew(t *testing.T) {
@@ -184,10 +184,10 @@ func TestDeletedRetryStreamIsMadeAnew(t *testing.T) {
 	f.publish("good")
 	w := f.run(worker.Config{ParkAfter: time.Minute, Backoff: ack.Schedule{time.Hour}}, failBad)
 	w.awaitResults(1)
-	require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
+	require.NoError(t, f.JS.DeleteStream(t.Context(), retries.Name()))
 	w.awaitProblem(worker.ProblemRetryStream)
-	f.await("the stream", func() bool {
-		_, err := f.js.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
+	testkit.Await(t, "the stream", func() bool {
+		_, err := f.JS.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
 		return err == nil
 	})
 	f.publish("bad")
@@ -211,9 +211,9 @@ func TestRetryStreamThatWouldLoseRetriesIsRefused(t *testing.T) {
 			f := start(t, setup{})
 			row.stream.Name, row.stream.Subjects, row.due.Durable = retries.Name(), []string{retries.Subjects()}, testkit.DueConsumer
 			row.due.FilterSubject = cmp.Or(row.due.FilterSubject, retries.Due())
-			_, err := f.js.CreateStream(t.Context(), row.stream)
+			_, err := f.JS.CreateStream(t.Context(), row.stream)
 			require.NoError(t, err)
-			_, err = f.js.CreateConsumer(t.Context(), retries.Name(), row.due)
+			_, err = f.JS.CreateConsumer(t.Context(), retries.Name(), row.due)
 			require.NoError(t, err)
 			err = f.run(worker.Config{DeadLetter: f.queue()}, succeed).wait()
 			assert.ErrorIs(t, err, worker.ErrUnsafeConsumer)
@@ -228,11 +228,11 @@ func TestMaxDeliverThatIsGivenToTheRetryStreamsConsumerLaterEndsTheRun(t *testin
 	f := start(t, setup{})
 	w := f.run(worker.Config{ParkAfter: time.Millisecond, Backoff: ack.Schedule{moment}}, fail)
 	w.awaitPull()
-	due, err := f.js.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
+	due, err := f.JS.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
 	require.NoError(t, err)
 	cfg := due.CachedInfo().Config
 	cfg.MaxDeliver = 1
-	_, err = f.js.UpdateConsumer(t.Context(), retries.Name(), cfg)
+	_, err = f.JS.UpdateConsumer(t.Context(), retries.Name(), cfg)
 	require.NoError(t, err)
 	f.publish("job")
 	assert.ErrorIs(t, w.wait(), worker.ErrUnsafeConsumer)
@@ -242,7 +242,7 @@ func TestMaxDeliverThatIsGivenToTheRetryStreamsConsumerLaterEndsTheRun(t *testin
 func TestParkingNeedsSchedules(t *testing.T) {
 	t.Parallel()
 	f := start(t, setup{})
-	if f.nc.ServerInfo().AtLeast(2, 12) {
+	if f.Conn.ServerInfo().AtLeast(2, 12) {
 		t.Skip("the server has schedules; set NATSTEST_SERVER_BINARY to one before 2.12")
 	}
 	f.publish("job")

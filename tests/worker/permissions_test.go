@@ -44,7 +44,7 @@ func TestGrantedPermissionsStayEnough(t *testing.T) {
 	}, ", ")
 
 	for where, text := range map[string]string{"without a domain": "", "in a domain": "jetstream {domain: hub}"} {
-		begin := func(t *testing.T) (admin *fixture, as func(user string) string) {
+		begin := func(t *testing.T) (admin *workerEnv, as func(user string) string) {
 			server := natstest.Start(t, &natstest.Config{Text: fmt.Sprintf("accounts {A {jetstream {max_file: 1MB}, users: [%s]}}\n%s", users, text)})
 			as = func(user string) string { return user + ":p@" + server.Addr() }
 			return startOn(t, as("admin"), setup{}), as

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // pinnedTTL is one that a test can outlast, and that a busy machine can still renew.
@@ -25,7 +26,7 @@ func TestAnOverflowWorkerTakesOnlyFromABacklog(t *testing.T) {
 	f := start(t, setup{consumer: jetstream.ConsumerConfig{PriorityPolicy: jetstream.PriorityOverflow, PriorityGroups: []string{"g"}}})
 	f.publish(numbered("early", 3)...)
 	r := f.run(worker.Config{Priority: jetstream.Priority{Group: "g", MinPending: 5}}, succeed)
-	f.await("a pull", func() bool { return f.info().NumWaiting > 0 })
+	testkit.Await(t, "a pull", func() bool { return f.info().NumWaiting > 0 })
 	time.Sleep(moment)
 	assert.Zero(t, r.calls.len())
 
@@ -39,8 +40,8 @@ func pinnedGroup() setup {
 }
 
 // pinnedTeam starts a worker that parks and has the pin, and then its standbys.
-func (f *fixture) pinnedTeam(h worker.Handler, standbys int) (pinned *running, others []*running) {
-	f.t.Helper()
+func (f *workerEnv) pinnedTeam(h worker.Handler, standbys int) (pinned *running, others []*running) {
+	f.T.Helper()
 	cfg := worker.Config{ParkAfter: time.Millisecond, Priority: group}
 	f.publish("good")
 	pinned = f.peer("").run(cfg, h)
@@ -48,7 +49,7 @@ func (f *fixture) pinnedTeam(h worker.Handler, standbys int) (pinned *running, o
 	for range standbys {
 		others = append(others, f.peer("").run(cfg, h))
 	}
-	f.await("the standbys", func() bool { return f.info().NumWaiting > standbys })
+	testkit.Await(f.T, "the standbys", func() bool { return f.info().NumWaiting > standbys })
 	return pinned, others
 }
 
@@ -84,13 +85,13 @@ func TestOneStandbyRunsTheRetriesOfAPinnedWorkerThatHasGone(t *testing.T) {
 func TestBusyClientKeepsItsPin(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11")
-	for name, begin := range map[string]func(*fixture, worker.Handler){
-		"a worker": func(f *fixture, h worker.Handler) { f.run(worker.Config{Concurrency: 1, Priority: group}, h) },
-		"a loop": func(f *fixture, h worker.Handler) {
+	for name, begin := range map[string]func(*workerEnv, worker.Handler){
+		"a worker": func(f *workerEnv, h worker.Handler) { f.run(worker.Config{Concurrency: 1, Priority: group}, h) },
+		"a loop": func(f *workerEnv, h worker.Handler) {
 			var loop sync.WaitGroup
-			f.t.Cleanup(loop.Wait)
+			f.T.Cleanup(loop.Wait)
 			loop.Go(func() {
-				ctx := f.t.Context()
+				ctx := f.T.Context()
 				_ = f.consumer.Consume(ctx, jetstream.AutoAck(nil, func(m *jetstream.Msg) error { return h(ctx, m) }), &jetstream.PullOptions{Priority: group})
 			})
 		},
@@ -104,7 +105,7 @@ func TestBusyClientKeepsItsPin(t *testing.T) {
 				handled.add(string(m.Data()))
 				return g.handle(ctx, m)
 			})
-			f.await("a call", func() bool { return handled.len() > 0 })
+			testkit.Await(f.T, "a call", func() bool { return handled.len() > 0 })
 			standby := f.peer("").run(worker.Config{Priority: group}, succeed)
 			time.Sleep(2 * pinnedTTL)
 			g.open()

@@ -19,21 +19,22 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // startResettable has a lease that no test outlasts, so that nothing may rely on its end. The
 // consumer is in memory, since one in a file can get a false info from a reset: see staleInfo.
-func startResettable(t *testing.T, maxAckPending int) *fixture {
+func startResettable(t *testing.T, maxAckPending int) *workerEnv {
 	t.Helper()
 	natstest.SkipBelow(t, "2.14")
 	return start(t, setup{consumer: jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: maxAckPending, MemoryStorage: true}})
 }
 
 // reset is an operator's, on another connection.
-func (f *fixture) reset(from uint64) {
-	f.t.Helper()
-	_, err := f.peer("").consumer.Reset(f.t.Context(), from)
-	require.NoError(f.t, err)
+func (f *workerEnv) reset(from uint64) {
+	f.T.Helper()
+	_, err := f.peer("").consumer.Reset(f.T.Context(), from)
+	require.NoError(f.T, err)
 }
 
 // assertTwoRounds checks that the calls of the key "a" rose, and then went from 1 to last once more.
@@ -212,7 +213,7 @@ func TestASecondCopyOfAFinishedMessageDoesNotStallAnOrderedWorker(t *testing.T) 
 	held.open()
 	f.awaitDone(log, 1)
 	f.awaitBacklog(worker.Backlog{Unacked: 1})
-	require.NoError(t, f.nc.Reconnect(t.Context()))
+	require.NoError(t, f.Conn.Reconnect(t.Context()))
 	f.publishKeys(2, 2, "a")
 	w.await("a pull on the new link", func() bool { return f.info().NumWaiting > 0 })
 	require.NoError(t, f.consumer.Resume(t.Context()))
@@ -248,10 +249,7 @@ func TestAnOrderedWorkerOutlastsAFalseInfoAfterAReset(t *testing.T) {
 	natstest.SkipBelow(t, "2.14")
 	const last = 9
 	f, log, wasReset := start(t, leaseOf(time.Second)), newKeyLog(), new(atomic.Bool)
-	nc, err := reprise.Connect(t.Context(), f.url, &reprise.Config{Dialer: staleInfo{since: wasReset}, Logger: silent})
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = nc.Close() })
-	w := (&fixture{t: t, nc: nc}).via(jetstream.Config{Timeout: patience}).open().run(ordered(), log.wrap(succeed))
+	w := open(testkit.Connect(t, f.URL, &reprise.Config{Dialer: staleInfo{since: wasReset}}, nil)).run(ordered(), log.wrap(succeed))
 	f.publishKeys(1, last, "a")
 	f.awaitDone(log, last)
 	f.awaitIdle()

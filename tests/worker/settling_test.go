@@ -140,7 +140,7 @@ func TestDueTimesFollowTheServersClock(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f, s := start(t, setup{}), newScript(time.Second)
-			p := f.peer(testkit.NewSkew(t, f.url, ahead).URL())
+			p := f.peer(testkit.NewSkew(t, f.URL, ahead).URL())
 			require.WithinDuration(t, time.Now().Add(ahead), p.info().Timestamp, patience)
 			f.publish("bad", "soon")
 			cfg := worker.Config{MaxAttempts: 10, ParkAfter: time.Millisecond, Backoff: ack.Schedule{90 * time.Second}, DeadLetter: p.queue()}
@@ -164,7 +164,7 @@ func TestMaxAgeFollowsTheServersClock(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11")
 	f := start(t, setup{})
-	p := f.peer(testkit.NewSkew(t, f.url, -2*time.Minute).URL())
+	p := f.peer(testkit.NewSkew(t, f.URL, -2*time.Minute).URL())
 	f.publish("job")
 	w := p.run(worker.Config{MaxAge: time.Minute, Backoff: ack.Schedule{0}, DeadLetter: p.queue()}, failUntil(2))
 	assert.Equal(t, worker.Retried, w.awaitResults(1)[0].Outcome)

@@ -40,7 +40,7 @@ func TestScheduleIsNotHandledButItsCopyIs(t *testing.T) {
 			w.awaitPull()
 			soon := time.Now().Add(time.Second)
 			for name, at := range map[string]time.Time{"soon": soon, "tomorrow": soon.Add(24 * time.Hour)} {
-				_, err := f.js.Publish(t.Context(), "s.schedule."+name, []byte(name), &jetstream.PublishOptions{
+				_, err := f.JS.Publish(t.Context(), "s.schedule."+name, []byte(name), &jetstream.PublishOptions{
 					Schedule: &jetstream.Schedule{Target: "s.target", At: at},
 				})
 				require.NoError(t, err)
@@ -57,7 +57,7 @@ func TestScheduleIsNotHandledButItsCopyIs(t *testing.T) {
 			w.stop()
 
 			time.Sleep(moment)
-			source, err := f.js.Stream(t.Context(), "S")
+			source, err := f.JS.Stream(t.Context(), "S")
 			require.NoError(t, err)
 			_, err = source.GetLastMsg(t.Context(), "s.schedule.tomorrow", nil)
 			assert.NoError(t, err, "the schedule is still there")
@@ -74,13 +74,13 @@ func swapsTokens() setup {
 }
 
 // requireRefusal checks that a replay, dry or not, fails and keeps the one letter.
-func (f *fixture) requireRefusal(o deadletter.ReplayOptions, want error) {
-	f.t.Helper()
+func (f *workerEnv) requireRefusal(o deadletter.ReplayOptions, want error) {
+	f.T.Helper()
 	for _, o.DryRun = range []bool{true, false} {
-		n, err := f.queue().Replay(f.t.Context(), nil, &o)
-		assert.ErrorIs(f.t, err, want, "DryRun: %t", o.DryRun)
-		assert.Zero(f.t, n, "DryRun: %t", o.DryRun)
-		require.Len(f.t, f.letters(), 1)
+		n, err := f.queue().Replay(f.T.Context(), nil, &o)
+		assert.ErrorIs(f.T, err, want, "DryRun: %t", o.DryRun)
+		assert.Zero(f.T, n, "DryRun: %t", o.DryRun)
+		require.Len(f.T, f.letters(), 1)
 	}
 }
 
@@ -101,9 +101,9 @@ func TestRepublishThatWouldMissItsSubjectIsRefused(t *testing.T) {
 			f := start(t, tc.setup)
 			f.publishOn("s.a.b", "job")
 			f.giveUp(jetstream.Priority{})
-			f.updateStream("S", func(cfg *jetstream.StreamConfig) { cfg.Subjects = []string{tc.subjects} })
+			f.UpdateStream("S", func(cfg *jetstream.StreamConfig) { cfg.Subjects = []string{tc.subjects} })
 			f.requireRefusal(deadletter.ReplayOptions{Republish: true}, jetstream.ErrWrongStream)
-			assert.EqualValues(t, 1, f.stream("S").State.LastSeq)
+			assert.EqualValues(t, 1, f.StreamInfo("S").State.LastSeq)
 		})
 	}
 }
@@ -132,7 +132,7 @@ func TestReplayForADeletedConsumerIsRefused(t *testing.T) {
 	f := start(t, setup{})
 	f.publish("job")
 	f.giveUp(jetstream.Priority{})
-	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
 	f.requireRefusal(deadletter.ReplayOptions{}, jetstream.ErrConsumerNotFound)
-	assert.Zero(t, f.stream(retries.Name()).State.Msgs)
+	assert.Zero(t, f.StreamInfo(retries.Name()).State.Msgs)
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-func (f *fixture) runThree(cfg worker.Config, h worker.Handler) (all []*running) {
+func (f *workerEnv) runThree(cfg worker.Config, h worker.Handler) (all []*running) {
 	for range 3 {
 		all = append(all, f.peer("").run(cfg, h))
 	}
-	f.await("three pulls", func() bool { return f.info().NumWaiting >= 3 })
+	testkit.Await(f.T, "three pulls", func() bool { return f.info().NumWaiting >= 3 })
 	return all
 }
 
@@ -34,7 +35,7 @@ func TestSharedConcurrencyHoldsAcrossWorkers(t *testing.T) {
 					return held.handle(ctx, m)
 				}))
 			f.publishKeys(1, 400, "a")
-			f.await("five at once", func() bool { return log.of("a").running == 5 })
+			testkit.Await(t, "five at once", func() bool { return log.of("a").running == 5 })
 			time.Sleep(moment)
 			held.open()
 			f.awaitDone(log, 400)
@@ -43,7 +44,7 @@ func TestSharedConcurrencyHoldsAcrossWorkers(t *testing.T) {
 				assert.Positive(t, w.calls.len())
 			}
 			f.awaitIdle()
-			f.await("an idle key to cost nothing", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+			testkit.Await(t, "an idle key to cost nothing", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 0 })
 		})
 	}
 }
@@ -77,7 +78,7 @@ func TestSharedPermitsComeFree(t *testing.T) {
 		end   func(*running)
 	}{
 		"at a stop":             {2 * patience, (*running).stop},
-		"a lease after a crash": {shortLease, func(w *running) { _ = w.f.nc.Close() }},
+		"a lease after a crash": {shortLease, func(w *running) { _ = w.f.Conn.Close() }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -15,35 +15,36 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // oneAnHour lets the first message of each key through, and has the rest set aside.
 func oneAnHour() worker.Config { return keyed(worker.Limits{Rate: 1.0 / 3600}) }
 
 // shelve leaves the messages 2 to n of the key "a" on the shelf of a worker, which still runs.
-func (f *fixture) shelve(n int) *running {
-	f.t.Helper()
+func (f *workerEnv) shelve(n int) *running {
+	f.T.Helper()
 	f.publishKeys(1, n, "a")
 	w := f.peer("").run(oneAnHour(), succeed)
 	f.awaitBacklog(worker.Backlog{Parked: uint64(n - 1)})
 	return w
 }
 
-func (f *fixture) purgeRetries(filter string) {
-	f.t.Helper()
-	s, err := f.js.Stream(f.t.Context(), retries.Name())
-	require.NoError(f.t, err)
-	_, err = s.Purge(f.t.Context(), &jetstream.PurgeOptions{Subject: strings.TrimSuffix(retries.Subjects(), ">") + filter})
-	require.NoError(f.t, err)
+func (f *workerEnv) purgeRetries(filter string) {
+	f.T.Helper()
+	s, err := f.JS.Stream(f.T.Context(), retries.Name())
+	require.NoError(f.T, err)
+	_, err = s.Purge(f.T.Context(), &jetstream.PurgeOptions{Subject: strings.TrimSuffix(retries.Subjects(), ">") + filter})
+	require.NoError(f.T, err)
 }
 
 func TestWhatIsSetAsideIsNeverStranded(t *testing.T) {
 	t.Parallel()
 	const n = 600 // Enough for several shelves.
-	for name, leave := range map[string]func(*fixture, *running){
-		"after a stop":  func(_ *fixture, w *running) { w.stop() },
-		"after a crash": func(_ *fixture, w *running) { _ = w.f.nc.Close() },
-		"without its claim": func(f *fixture, w *running) {
+	for name, leave := range map[string]func(*workerEnv, *running){
+		"after a stop":  func(_ *workerEnv, w *running) { w.stop() },
+		"after a crash": func(_ *workerEnv, w *running) { _ = w.f.Conn.Close() },
+		"without its claim": func(f *workerEnv, w *running) {
 			w.stop()
 			f.purgeRetries("trial.>")
 		},
@@ -86,7 +87,7 @@ func TestMessageFromAShelfIsTheOriginalWithEveryFate(t *testing.T) {
 	f.publishOn("s.a", "first", "retry", "dead", "own ack", "own nak", "own term", "snooze")
 	var options jetstream.PublishOptions
 	options.Header.Set("Tenant", "acme")
-	_, err := f.js.Publish(t.Context(), "s.a", large, &options)
+	_, err := f.JS.Publish(t.Context(), "s.a", large, &options)
 	require.NoError(t, err)
 	shelver := f.run(oneAnHour(), succeed)
 	f.awaitBacklog(worker.Backlog{Parked: 7})
@@ -135,7 +136,7 @@ func TestMessageFromAShelfIsTheOriginalWithEveryFate(t *testing.T) {
 		assert.GreaterOrEqual(t, c.at.Sub(first[c.Metadata().StreamSeq]), moment, "a second call before its time")
 		first[c.Metadata().StreamSeq] = c.at
 	}
-	f.await("an empty retry stream", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+	testkit.Await(t, "an empty retry stream", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 0 })
 }
 
 func TestPauseHoldsForWhatIsSetAside(t *testing.T) {
@@ -154,9 +155,9 @@ func TestMessagesThatMustWaitOutliveTheRetryStream(t *testing.T) {
 	f.publishKeys(1, 10, "a")
 	f.run(keyed(worker.Limits{Concurrency: 1}), log.wrap(byKey{"a": held.handle, "b": held.handle}.handle))
 	f.awaitSetAside(1, 10)
-	require.NoError(t, f.js.DeleteStream(t.Context(), retries.Name()))
+	require.NoError(t, f.JS.DeleteStream(t.Context(), retries.Name()))
 	f.publishKeys(1, 10, "b")
-	f.await("the new ones to be set aside", func() bool { info := f.info(); return info.NumPending == 0 && info.NumAckPending <= 2 })
+	testkit.Await(t, "the new ones to be set aside", func() bool { info := f.info(); return info.NumPending == 0 && info.NumAckPending <= 2 })
 	held.open()
 	f.awaitDone(log, 11)
 	f.awaitIdle()
@@ -199,5 +200,5 @@ func TestWorkerThatStartsLaterSharesABacklog(t *testing.T) {
 	f.awaitIdle()
 	assert.Len(t, log.of("a").called, n, "none is handled by both")
 	assert.Empty(t, slices.Concat(first.problems.list(), second.problems.list()))
-	f.await("an empty retry stream", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+	testkit.Await(t, "an empty retry stream", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 0 })
 }

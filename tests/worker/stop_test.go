@@ -24,7 +24,7 @@ func TestStopWaitsForHandlersAndHandsBackTheRest(t *testing.T) {
 	gate := make(chan struct{})
 	w := p.run(worker.Config{Concurrency: 2, Prefetch: 8, Grace: time.Hour}, blockOn(gate))
 	w.awaitCalls(2)
-	f.await("a prefetch", func() bool { return f.info().NumAckPending > 2 })
+	testkit.Await(t, "a prefetch", func() bool { return f.info().NumAckPending > 2 })
 	w.cancel()
 
 	peer := f.run(worker.Config{}, succeed)
@@ -44,14 +44,8 @@ func TestStopWaitsForHandlersAndHandsBackTheRest(t *testing.T) {
 func TestStopFlushesDelayedNaks(t *testing.T) {
 	t.Parallel()
 	f := start(t, leaseOf(time.Hour))
-	proxy := testkit.NewProxy(t, f.url)
-	nc, err := reprise.Connect(t.Context(), proxy.URL(), &reprise.Config{NakPacing: time.Hour})
-	require.NoError(t, err)
-	defer nc.Close()
-	js, err := jetstream.New(nc, &jetstream.Config{Timeout: patience})
-	require.NoError(t, err)
-	consumer, err := js.Consumer(t.Context(), "S", "C")
-	require.NoError(t, err)
+	proxy := testkit.NewProxy(t, f.URL)
+	consumer := testkit.Connect(t, proxy.URL(), &reprise.Config{NakPacing: time.Hour}, nil).OpenConsumer()
 	f.publish("job")
 	ctx, stop := context.WithCancel(t.Context())
 	w, err := worker.New(func(context.Context, *jetstream.Msg) error { stop(); return errBoom }, worker.Config{Backoff: ack.Schedule{time.Hour}})
@@ -79,7 +73,7 @@ func TestHandBacksAloneDeadLetterNothing(t *testing.T) {
 	f.awaitIdle()
 	assert.ElementsMatch(t, numbered("", 6), bodies(w.calls.list()))
 	assert.Empty(t, f.letters())
-	assert.Zero(t, f.stream(retries.Name()).State.Msgs, "no note of a trial is left")
+	assert.Zero(t, f.StreamInfo(retries.Name()).State.Msgs, "no note of a trial is left")
 }
 
 func TestStopHandlesWhatWouldNotComeBack(t *testing.T) {
@@ -89,7 +83,7 @@ func TestStopHandlesWhatWouldNotComeBack(t *testing.T) {
 	gate := make(chan struct{})
 	w := f.run(worker.Config{Concurrency: 1, Prefetch: 4, DropExhausted: true, Grace: time.Hour}, blockOn(gate))
 	w.awaitCalls(1)
-	f.await("a prefetch", func() bool { return f.info().NumPending == 0 })
+	testkit.Await(t, "a prefetch", func() bool { return f.info().NumPending == 0 })
 	w.cancel()
 	time.Sleep(moment)
 	close(gate)
@@ -118,7 +112,7 @@ func TestDrainStopsABusyWorker(t *testing.T) {
 	f.publish("job")
 	w := p.run(worker.Config{Concurrency: 1, Grace: -1, DeadLetter: f.queue()}, blockOn(nil))
 	w.awaitCalls(1)
-	require.NoError(t, p.nc.Drain(t.Context()))
+	require.NoError(t, p.Conn.Drain(t.Context()))
 	require.NoError(t, w.wait())
 	f.run(worker.Config{}, succeed).awaitCalls(1)
 }
@@ -129,7 +123,7 @@ func TestClosedConnectionEndsABusyWorker(t *testing.T) {
 	f.publish("job")
 	w := f.run(worker.Config{Concurrency: 1, Grace: time.Hour}, blockOn(nil))
 	w.awaitCalls(1)
-	require.NoError(t, f.nc.Close())
+	require.NoError(t, f.Conn.Close())
 	assert.ErrorIs(t, w.wait(), reprise.ErrClosed)
 }
 
@@ -139,7 +133,7 @@ func TestDeletedConsumerEndsTheRun(t *testing.T) {
 	f.publish("job")
 	w := f.run(worker.Config{}, succeed)
 	w.awaitResults(1)
-	require.NoError(t, f.js.DeleteConsumer(t.Context(), "S", "C"))
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
 	assert.ErrorIs(t, w.wait(), jetstream.ErrConsumerNotFound)
 }
 
@@ -152,9 +146,9 @@ func TestStopDuringTheLookForAParkedCopyCallsNoHandler(t *testing.T) {
 	get := "$JS.API.STREAM.MSG.GET." + retries.Name()
 	looks := f.swallow(get)
 	w := f.run(worker.Config{ParkAfter: time.Minute, Grace: -1}, succeed)
-	f.await("the look", func() bool { m, _ := looks.TryNext(); return m != nil })
+	testkit.Await(t, "the look", func() bool { m, _ := looks.TryNext(); return m != nil })
 	looks.Unsubscribe() // The hand-back looks too, and need not wait.
-	require.NoError(t, f.nc.Flush(t.Context()))
+	require.NoError(t, f.Conn.Flush(t.Context()))
 	w.stop()
 	assert.Zero(t, w.calls.len())
 	f.restore(get)

@@ -17,6 +17,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // account is a server whose one account has these JetStream limits.
@@ -24,19 +25,19 @@ func account(limits string) natstest.Config {
 	return natstest.Config{Text: fmt.Sprintf("accounts {A {jetstream {%s}, users: [{user: a, password: p}]}}, no_auth_user: a", limits)}
 }
 
-func (f *fixture) createRetryStream(limits jetstream.StreamConfig) {
-	f.t.Helper()
+func (f *workerEnv) createRetryStream(limits jetstream.StreamConfig) {
+	f.T.Helper()
 	limits.Name, limits.Subjects, limits.Retention = retries.Name(), []string{retries.Subjects()}, jetstream.WorkQueuePolicy
-	_, err := f.js.CreateStream(f.t.Context(), limits)
-	require.NoError(f.t, err)
+	_, err := f.JS.CreateStream(f.T.Context(), limits)
+	require.NoError(f.T, err)
 }
 
-func (f *fixture) waitingRetries() int {
-	f.t.Helper()
-	s, err := f.js.Stream(f.t.Context(), retries.Name())
-	require.NoError(f.t, err)
-	info, err := s.Info(f.t.Context(), &jetstream.StreamInfoOptions{Subjects: retries.Waiting()})
-	require.NoError(f.t, err)
+func (f *workerEnv) waitingRetries() int {
+	f.T.Helper()
+	s, err := f.JS.Stream(f.T.Context(), retries.Name())
+	require.NoError(f.T, err)
+	info, err := s.Info(f.T.Context(), &jetstream.StreamInfoOptions{Subjects: retries.Waiting()})
+	require.NoError(f.T, err)
 	return len(info.State.Subjects)
 }
 
@@ -51,13 +52,13 @@ func TestAccountThatRequiresSizesGetsThem(t *testing.T) {
 		"within the limit on a stream": {"max_file: 1GB, disk_max_stream_bytes: 2MB", 0},
 		"as set":                       {"max_file: 1GB", 3 << 20},
 	} {
-		begin := func(t *testing.T) *fixture {
+		begin := func(t *testing.T) *workerEnv {
 			return start(t, setup{server: account("max_bytes_required: true, " + tc.limits), stream: jetstream.StreamConfig{MaxBytes: 1 << 20}})
 		}
-		checkSize := func(f *fixture, stream string) {
-			size := f.stream(stream).Config.MaxBytes
-			assert.Positive(f.t, size, stream)
-			assert.Equal(f.t, cmp.Or(tc.size, size), size, stream)
+		checkSize := func(f *workerEnv, stream string) {
+			size := f.StreamInfo(stream).Config.MaxBytes
+			assert.Positive(f.T, size, stream)
+			assert.Equal(f.T, cmp.Or(tc.size, size), size, stream)
 		}
 		t.Run("parking "+name, func(t *testing.T) {
 			t.Parallel()
@@ -72,7 +73,7 @@ func TestAccountThatRequiresSizesGetsThem(t *testing.T) {
 		t.Run("letters "+name, func(t *testing.T) {
 			t.Parallel()
 			f, s := begin(t), newScript(0)
-			q, err := deadletter.Open(t.Context(), f.js, "S", &deadletter.Config{MaxBytes: tc.size})
+			q, err := deadletter.Open(t.Context(), f.JS, "S", &deadletter.Config{MaxBytes: tc.size})
 			require.NoError(t, err)
 			f.publish("dead")
 			w := f.run(worker.Config{DeadLetter: q, RetryMaxBytes: tc.size}, s.handle)
@@ -90,8 +91,8 @@ func TestRetryStreamHasNoSizeUnlessOneIsSet(t *testing.T) {
 	for set, want := range map[int64]int64{0: 0, 1 << 20: 1 << 20} {
 		f := start(t, setup{})
 		f.run(worker.Config{DeadLetter: f.queue(), RetryMaxBytes: set}, succeed).awaitPull()
-		assert.Equal(t, want, max(f.stream(retries.Name()).Config.MaxBytes, 0))
-		assert.LessOrEqual(t, f.stream(f.queue().Name()).Config.MaxBytes, int64(0))
+		assert.Equal(t, want, max(f.StreamInfo(retries.Name()).Config.MaxBytes, 0))
+		assert.LessOrEqual(t, f.StreamInfo(f.queue().Name()).Config.MaxBytes, int64(0))
 	}
 }
 
@@ -117,7 +118,7 @@ func TestBoundedRetryStreamLosesNoRetry(t *testing.T) {
 			w.awaitPull()
 			if tc.workers == 2 {
 				f.peer("").run(parking(), s.handle)
-				f.await("the second worker", func() bool { return f.info().NumWaiting > 1 })
+				testkit.Await(t, "the second worker", func() bool { return f.info().NumWaiting > 1 })
 			}
 			f.publish(padded("soon", 200, 1000)...)
 			w.awaitSuccesses(s, 200)
@@ -140,7 +141,7 @@ func TestBoundedRetryStreamKeepsRoomForWhatFallsDue(t *testing.T) {
 	w.awaitResults(200)
 	parked := w.Stats().Parked
 	assert.Positive(t, parked)
-	assert.Less(t, f.stream(retries.Name()).State.Bytes, uint64(size*85/100))
+	assert.Less(t, f.StreamInfo(retries.Name()).State.Bytes, uint64(size*85/100))
 	f.awaitBacklog(worker.Backlog{Parked: parked, Unacked: 200 - parked})
 	w.awaitProblem(worker.ProblemRetryLimits)
 }
@@ -184,7 +185,7 @@ func TestRetryThatWouldOutlastTheSourceIsParked(t *testing.T) {
 			f.publish(padded("soon", 1, tc.size)...)
 			require.Equal(t, worker.Parked, w.awaitResults(1)[0].Outcome)
 			w.awaitSuccesses(s, 1)
-			f.await("an empty retry stream", func() bool { return f.stream(retries.Name()).State.Msgs == 0 })
+			testkit.Await(t, "an empty retry stream", func() bool { return f.StreamInfo(retries.Name()).State.Msgs == 0 })
 		})
 	}
 }
@@ -204,7 +205,7 @@ func TestDeletedLetterStreamIsMadeAnew(t *testing.T) {
 	q := f.queue()
 	w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: q}, fail)
 	w.awaitPull()
-	require.NoError(t, f.js.DeleteStream(t.Context(), q.Name()))
+	require.NoError(t, f.JS.DeleteStream(t.Context(), q.Name()))
 	f.publish("job")
 	w.await("a letter", func() bool { return w.Stats().DeadLettered == 1 })
 	f.awaitIdle()
@@ -220,10 +221,10 @@ func TestStoresWithFewerReplicasThanTheSourceAreReported(t *testing.T) {
 	w.awaitPull()
 	assert.Empty(t, f.diagnose(&cfg))
 
-	scale := func(stream string) { f.updateStream(stream, func(cfg *jetstream.StreamConfig) { cfg.Replicas = 3 }) }
+	scale := func(stream string) { f.UpdateStream(stream, func(cfg *jetstream.StreamConfig) { cfg.Replicas = 3 }) }
 	// A stream that is being scaled may leave a request unanswered.
 	awaitDiagnosis := func(ofRetries, ofLetters bool) {
-		f.await(fmt.Sprintf("a diagnosis that names the retry stream (%t) and the letters (%t)", ofRetries, ofLetters), func() bool {
+		testkit.Await(t, fmt.Sprintf("a diagnosis that names the retry stream (%t) and the letters (%t)", ofRetries, ofLetters), func() bool {
 			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 			defer cancel()
 			problems, err := worker.Diagnose(ctx, f.consumer, &cfg)
@@ -245,13 +246,13 @@ func TestStoresWithFewerReplicasThanTheSourceAreReported(t *testing.T) {
 
 func TestDeletedLetterStreamIsMadeAnewThoughAnotherClientListens(t *testing.T) {
 	t.Parallel()
-	f := start(t, setup{}).via(jetstream.Config{Timeout: 2 * time.Second}).open()
+	f := open(start(t, setup{}).Via(jetstream.Config{Timeout: 2 * time.Second}))
 	w := f.run(worker.Config{MaxAttempts: 1, DeadLetter: f.queue()}, fail)
-	_, err := f.nc.Subscribe("$REPRISE.>", nil)
+	_, err := f.Conn.Subscribe("$REPRISE.>", nil)
 	require.NoError(t, err)
-	require.NoError(t, f.js.DeleteStream(t.Context(), "REPRISE_DEAD_S"))
+	require.NoError(t, f.JS.DeleteStream(t.Context(), "REPRISE_DEAD_S"))
 	f.publish("job")
-	f.await("a letter", func() bool { return w.Stats().DeadLettered == 1 })
+	testkit.Await(t, "a letter", func() bool { return w.Stats().DeadLettered == 1 })
 }
 
 func TestMaxAgeThatIsGivenToTheRetryStreamLaterEndsTheRun(t *testing.T) {
@@ -259,6 +260,6 @@ func TestMaxAgeThatIsGivenToTheRetryStreamLaterEndsTheRun(t *testing.T) {
 	f := start(t, setup{})
 	w := f.run(worker.Config{DeadLetter: f.queue()}, succeed)
 	w.awaitPull()
-	f.updateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxAge = time.Hour })
+	f.UpdateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxAge = time.Hour })
 	assert.ErrorIs(t, w.wait(), worker.ErrUnsafeConsumer)
 }

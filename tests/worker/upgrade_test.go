@@ -15,6 +15,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/msg"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // recording is what the workers of an earlier release left on a server, as testdata/record prints it.
@@ -39,7 +40,7 @@ type recordedMsg struct {
 
 // upgraded is a new server that has been given the streams of a recording.
 type upgraded struct {
-	*fixture
+	*workerEnv
 	recording
 }
 
@@ -51,43 +52,43 @@ const (
 // upgrade restores the source stream, and the others that are named.
 func upgrade(t *testing.T, streams ...string) *upgraded {
 	t.Helper()
-	u := &upgraded{fixture: dial(t, natstest.Start(t, nil).URL())}
+	u := &upgraded{workerEnv: dial(t, natstest.Start(t, nil).URL())}
 	text, err := os.ReadFile("testdata/stored-3b03177.json")
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(text, &u.recording))
 	for _, name := range append(streams, "S") {
 		s := u.recorded(name)
-		_, err := u.js.CreateStream(t.Context(), s.Config)
+		_, err := u.JS.CreateStream(t.Context(), s.Config)
 		require.NoError(t, err)
 		for _, cfg := range s.Consumers {
-			_, err := u.js.CreateConsumer(t.Context(), name, cfg)
+			_, err := u.JS.CreateConsumer(t.Context(), name, cfg)
 			require.NoError(t, err)
 		}
 		for _, m := range s.Messages {
 			u.restore(m.Subject, msg.ParseHeader(m.Header), m.Data)
 		}
 	}
-	u.consumer, err = u.js.Consumer(t.Context(), "S", "C")
+	u.consumer, err = u.JS.Consumer(t.Context(), "S", "C")
 	require.NoError(t, err)
 	return u
 }
 
 func (u *upgraded) recorded(name string) recordedStream {
-	u.t.Helper()
+	u.T.Helper()
 	i := slices.IndexFunc(u.Streams, func(s recordedStream) bool { return s.Config.Name == name })
-	require.GreaterOrEqual(u.t, i, 0, "the recording has no stream %s", name)
+	require.GreaterOrEqual(u.T, i, 0, "the recording has no stream %s", name)
 	return u.Streams[i]
 }
 
 func (u *upgraded) restore(subject string, header msg.Header, data []byte) {
-	u.t.Helper()
-	_, err := u.js.Publish(u.t.Context(), subject, data, &jetstream.PublishOptions{Header: header})
-	require.NoError(u.t, err, subject)
+	u.T.Helper()
+	_, err := u.JS.Publish(u.T.Context(), subject, data, &jetstream.PublishOptions{Header: header})
+	require.NoError(u.T, err, subject)
 }
 
 // advance makes the parked retry of an original due now, as if its time had come.
 func (u *upgraded) advance(subject string) {
-	u.t.Helper()
+	u.T.Helper()
 	for _, m := range u.recorded(recordedRetries).Messages {
 		if header := msg.ParseHeader(m.Header); header.Get("Nats-Schedule") != "" && strings.Contains(string(m.Data), "\n"+subject) {
 			header.Set("Nats-Schedule", "@at "+time.Now().UTC().Format(time.RFC3339Nano))
@@ -98,20 +99,20 @@ func (u *upgraded) advance(subject string) {
 
 // assertOriginal checks that got has the content and the origin of the original with its subject.
 func (u *upgraded) assertOriginal(got recordedMsg, stream, consumer string) {
-	u.t.Helper()
+	u.T.Helper()
 	got.Time = got.Time.UTC()
-	assert.Contains(u.t, u.Originals, got)
-	assert.Equal(u.t, "S C", stream+" "+consumer, got.Subject)
+	assert.Contains(u.T, u.Originals, got)
+	assert.Equal(u.T, "S C", stream+" "+consumer, got.Subject)
 }
 
 // attemptsOf checks that the handler has seen each message whole and once, and returns the attempts by subject.
 func (u *upgraded) attemptsOf(w *running) map[string]uint64 {
-	u.t.Helper()
+	u.T.Helper()
 	attempts := make(map[string]uint64)
 	for _, c := range w.calls.list() {
 		meta := c.Metadata()
 		u.assertOriginal(recordedMsg{c.Subject(), c.Header().String(), c.Data(), meta.StreamSeq, meta.Timestamp}, meta.Stream, meta.Consumer)
-		assert.NotContains(u.t, attempts, c.Subject())
+		assert.NotContains(u.T, attempts, c.Subject())
 		attempts[c.Subject()] = meta.NumDelivered
 	}
 	return attempts
@@ -146,7 +147,7 @@ func TestUpgradeKeepsTheNotesOfCrashes(t *testing.T) {
 	natstest.SkipBelow(t, "2.12")
 	u := upgrade(t, recordedRetries)
 	// A recording holds no counts of deliveries. The first due message had three, and killed a worker each time.
-	due, err := u.js.Consumer(t.Context(), recordedRetries, "due")
+	due, err := u.JS.Consumer(t.Context(), recordedRetries, "due")
 	require.NoError(t, err)
 	var held []*jetstream.Msg
 	for deaths := 0; deaths < 3; {
@@ -173,7 +174,7 @@ func TestUpgradeKeepsTheNotesOfCrashes(t *testing.T) {
 	u.assertOriginal(recordedMsg{l.Subject, l.Header.String(), l.Data, l.StreamSeq, l.Published}, l.Stream, l.Consumer)
 	assert.Equal(t, "s.poison", l.Subject)
 	assert.Equal(t, worker.ErrCrashed.Error(), l.Error)
-	u.await("the parts and the notes to go", func() bool { return u.stream(recordedRetries).State.Msgs == 1 })
+	testkit.Await(t, "the parts and the notes to go", func() bool { return u.StreamInfo(recordedRetries).State.Msgs == 1 })
 }
 
 func TestUpgradeKeepsDeadLetters(t *testing.T) {
@@ -193,8 +194,8 @@ func TestUpgradeKeepsDeadLetters(t *testing.T) {
 	assert.Equal(t, 2, n)
 
 	w := u.run(worker.Config{DeadLetter: q}, succeed)
-	u.await("the retry stream", func() bool {
-		_, err := u.js.Stream(t.Context(), recordedRetries)
+	testkit.Await(t, "the retry stream", func() bool {
+		_, err := u.JS.Stream(t.Context(), recordedRetries)
 		return err == nil
 	})
 	n, err = q.Replay(t.Context(), nil, nil)
@@ -203,5 +204,5 @@ func TestUpgradeKeepsDeadLetters(t *testing.T) {
 	w.awaitCalls(2)
 	u.awaitIdle()
 	assert.Equal(t, map[string]uint64{"s.letter": 1, "s.letter.large": 1}, u.attemptsOf(w))
-	assert.Zero(t, u.stream(recordedLetters).State.Msgs, "the parts go with their letter")
+	assert.Zero(t, u.StreamInfo(recordedLetters).State.Msgs, "the parts go with their letter")
 }

@@ -1,5 +1,5 @@
-// Package testkit has what the tests need beside a real server: a proxy that
-// records and breaks links, and a peer that follows a script.
+// Package testkit has what the test packages share: a [Fixture] with a server and a client, [Await] to wait
+// for a condition, a [Proxy] that records and breaks links, and a [Peer] that plays a server from a script.
 package testkit
 
 import (
