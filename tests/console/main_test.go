@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/console"
@@ -39,7 +38,7 @@ const (
 
 var writable = console.Config{AllowChanges: true}
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // connect returns a client whose publishes outlast an election.
 func connect(t *testing.T, url string) *jetstream.Client {

@@ -85,7 +85,7 @@ func TestRetriesAreRunOrCancelledByOneSelectionOrFilter(t *testing.T) {
 
 				deed := question.byID("agree").text()
 				assert.Contains(t, question.press(deed, nil).settled().byID("progress").text(), deed+" done")
-				testkit.Await(t, "the others alone wait", func() bool { return slices.Equal(left, s.waiting()) })
+				testkit.Await(t, "only the others to wait", func() bool { return slices.Equal(left, s.waiting()) })
 				if verb == "Cancel" {
 					chosen = nil
 				}
@@ -103,7 +103,7 @@ func TestAKeyIsPausedAndResumed(t *testing.T) {
 
 	paused := v.get(consumerPage).press("Pause", url.Values{"key": {" a "}}).settled()
 	assert.Contains(t, paused.text(), "The key a was paused")
-	testkit.Await(t, "the worker holds a message of the key", func() bool {
+	testkit.Await(t, "the worker to hold a message of the key", func() bool {
 		s.publish(&msg.Msg{Subject: "s.a.held"})
 		return len(s.waiting()) > 0
 	})
@@ -112,7 +112,7 @@ func TestAKeyIsPausedAndResumed(t *testing.T) {
 	assert.Contains(t, held.follow("a").names("rows"), "s.a.held")
 
 	assert.Contains(t, held.press("Resume", nil).settled().text(), "The key a was resumed")
-	testkit.Await(t, "they have run", func() bool { return len(s.waiting()) == 0 })
+	testkit.Await(t, "the retries to run", func() bool { return len(s.waiting()) == 0 })
 	assert.Contains(t, held.press("Resume", nil).settled().text(), "Resuming a has failed: the key was not paused.")
 	assert.Equal(t, logEntry{Msg: "console: a change has begun", Action: "pause-key", Stream: "S", Consumer: "C", Key: "a"}, v.logged()[0])
 	assert.Contains(t, v.get("/changes").follow("Pause the key “a”").text(), "Pause the key “a” done")
@@ -160,7 +160,7 @@ func TestACancelThatIsTooLateSaysSoAndOffersNoRest(t *testing.T) {
 	s.work(worker.Limits{})
 	_, err := s.letters.Replay(t.Context(), nil, nil)
 	require.NoError(t, err)
-	testkit.Await(t, "the worker has it", func() bool {
+	testkit.Await(t, "the worker to have the message", func() bool {
 		due, err := s.js.Consumer(t.Context(), worker.RetryStreamName("S", "C"), "due")
 		return err == nil && due.CachedInfo().NumAckPending == 1
 	})

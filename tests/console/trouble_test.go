@@ -120,7 +120,7 @@ func TestAReplayOutlastsElectionsAndALostLink(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12.0")
 	const letters = 60
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	s := openOn(t, connect(t, cluster.URL()), "S", "C", 3)
 	s.server = cluster.Servers()[0]
 	s.bury(letters, "s.a", "timeout")
@@ -134,7 +134,7 @@ func TestAReplayOutlastsElectionsAndALostLink(t *testing.T) {
 	proxy.Cut()
 	v.awaitText(running.url, "Replay 60 dead letters done")
 	assert.Empty(t, s.dead())
-	testkit.Await(t, "each has run", func() bool {
+	testkit.Await(t, "each letter to run", func() bool {
 		return len(slices.Compact(slices.Sorted(slices.Values(s.awaitHandled(letters))))) == letters
 	})
 }
@@ -173,7 +173,7 @@ func TestTheDocumentedPermissionsShowEveryPageAndALackIsNamed(t *testing.T) {
 func TestAStreamThatIsOfflineHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12.0")
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	js := connect(t, cluster.URL())
 	openOn(t, js, "S", "C", 3).bury(2, "s.a", "timeout")
 	fragile := openOn(t, js, "FRAGILE", "C", 1)

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
@@ -19,7 +17,7 @@ var transport testkit.Transport
 // TestMain runs every test over TCP, and again over WebSocket.
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	goleak.VerifyTestMain(overEachTransport{m}, testkit.ServerLeftovers()...)
+	testkit.Main(overEachTransport{m})
 }
 
 type overEachTransport struct{ m *testing.M }
@@ -67,10 +65,10 @@ func serve(t *testing.T, text string) server {
 	return server{natstest.Start(t, configFor(text))}
 }
 
-// serveCluster starts three such servers.
+// serveCluster starts three such servers, for a test that stops one.
 func serveCluster(t *testing.T, text string) (servers []server) {
 	t.Helper()
-	for _, s := range natstest.StartCluster(t, configFor(text)).Servers() {
+	for _, s := range testkit.StartClusterToBreak(t, configFor(text)).Servers() {
 		servers = append(servers, server{s})
 	}
 	return servers

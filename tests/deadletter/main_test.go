@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
@@ -34,7 +33,7 @@ var (
 	retries   = testkit.Retries{Stream: "S", Consumer: "C"}
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // queueEnv adds to the fixture the stream "S", its consumer "C" and its dead-letter queue.
 type queueEnv struct {

@@ -178,7 +178,7 @@ func TestAListDoesNotEndAtAServerThatShutsDown(t *testing.T) {
 
 func TestAListOutlastsItsLeader(t *testing.T) {
 	t.Parallel()
-	ctx, cluster := t.Context(), natstest.StartCluster(t, nil)
+	ctx, cluster := t.Context(), testkit.StartClusterToBreak(t, nil)
 	f := setUp(t, cluster.URL(), jetstream.StreamConfig{Replicas: 3}, nil)
 	want := f.fill("C", 1500)
 	var got []uint64

@@ -101,8 +101,7 @@ func (f *flow) fetchUntilDrain(ctx context.Context) (batch []*jetstream.Msg, dra
 		return err
 	})
 	awaitState(f.T, f.other(), func(info *jetstream.ConsumerInfo) bool { return info.NumAckPending == 3 })
-	testkit.Await(f.T, "x", func() bool { return f.Conn.Stats().InMsgs >= 3 })
-	time.Sleep(quiet)
+	f.CatchUp()
 	drained = f.drainMeanwhile(ctx)
 	require.NoError(f.T, fetched())
 	require.Len(f.T, batch, 3)
@@ -132,7 +131,7 @@ func TestDrainWaitsForFetchedMessages(t *testing.T) {
 			f := startFlow(t, nil, jetstream.ConsumerConfig{AckWait: time.Hour}, 3)
 			batch, drained := row.fetch(f, t.Context())
 			for i, m := range batch {
-				time.Sleep(row.work[i])
+				time.Sleep(row.work[i]) // The application works on the message.
 				require.NoError(t, m.AckConfirmed(t.Context()))
 			}
 			require.NoError(t, drained())

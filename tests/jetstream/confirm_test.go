@@ -12,7 +12,6 @@ import (
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
-	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
@@ -84,7 +83,7 @@ func TestConfirmedAcksAfterALostLink(t *testing.T) {
 func TestThroughChangesOfLeader(t *testing.T) {
 	t.Parallel()
 	const rounds = 40
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	f := connectTo(t, cluster.URL(), nil, &jetstream.Config{PublishRetries: 100, PublishRetryWait: 50 * time.Millisecond})
 	f.CreateStream(jetstream.StreamConfig{Replicas: 3, Storage: jetstream.MemoryStorage})
 	c := f.CreateConsumer(jetstream.ConsumerConfig{AckWait: time.Hour, FilterSubject: "s.a"})
@@ -110,7 +109,7 @@ func TestThroughChangesOfLeader(t *testing.T) {
 				assert.False(t, m.Acked())
 			}
 		})
-		time.Sleep(time.Millisecond)
+		time.Sleep(time.Millisecond) // The acks are spread over the election.
 	}
 	require.NoError(t, stepped())
 	wg.Wait()

@@ -20,7 +20,7 @@ func TestSlowCallbackGetsEachMessageOnce(t *testing.T) {
 	ctx, cancel := bounded(t)
 	var got []string
 	require.NoError(t, f.c.Consume(ctx, func(m *jetstream.Msg) {
-		time.Sleep(300 * time.Millisecond)
+		time.Sleep(300 * time.Millisecond) // Together, the callbacks take several leases.
 		assert.NoError(t, m.Ack())
 		if got = append(got, string(m.Data())); len(got) == n {
 			cancel()
@@ -50,7 +50,7 @@ func TestHandlerThatTurnsSlowWithAFullPrefetch(t *testing.T) {
 				assert.NoError(t, m.Ack())
 				switch got = append(got, string(m.Data())); len(got) {
 				case n / 2:
-					time.Sleep(lease * 3 / 2)
+					time.Sleep(lease * 3 / 2) // The buffered messages would outlast their leases.
 				case n:
 					cancel()
 				}

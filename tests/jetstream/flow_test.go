@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"os"
 	"strconv"
 	"strings"
@@ -20,15 +19,8 @@ import (
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-// quiet is how long a test waits for something that must not happen.
+// quiet is how long a pull or a read stays open that must get no message. It outlasts a period of the NAK pacer.
 const quiet = 200 * time.Millisecond
-
-// These tests mostly wait, so more of them run at once than there are cores. The
-// command line still has the last word.
-func init() {
-	testing.Init()
-	_ = flag.Set("test.parallel", "12")
-}
 
 var unpaced = &reprise.Config{NakPacing: -1}
 

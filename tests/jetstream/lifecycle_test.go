@@ -62,7 +62,7 @@ func TestLoopsEndAtAnyMoment(t *testing.T) {
 					} else {
 						for range 2 {
 							wg.Go(func() {
-								time.Sleep(time.Duration(round) * 300 * time.Microsecond)
+								time.Sleep(time.Duration(round) * 300 * time.Microsecond) // Each round ends at another point.
 								ending.end(run)
 							})
 						}

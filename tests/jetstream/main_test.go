@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
@@ -24,7 +23,7 @@ const (
 	tick = 5 * time.Millisecond
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // streamEnv adds to the fixture the helpers of this package.
 type streamEnv struct{ *testkit.Fixture }

@@ -106,7 +106,7 @@ func TestRichConfigsComeBackAsSentAndSurviveAnUpdate(t *testing.T) {
 			Name: "ORIGIN", OptStartTime: since,
 			SubjectTransforms: []jetstream.SubjectTransform{{Source: "ORIGIN", Destination: "s.origin"}},
 		}},
-		SubjectTransform: &jetstream.SubjectTransform{Source: "s.>", Destination: "s.T.>"},
+		SubjectTransform: &jetstream.SubjectTransform{Source: "s.>", Destination: "s.t.>"},
 		Republish:        &jetstream.Republish{Source: "s.>", Destination: "out.>", HeadersOnly: true},
 		AllowDirect:      true, DenyDelete: true, AllowRollup: true, AllowMsgTTL: true, AllowAtomicPublish: true,
 		SubjectDeleteMarkerTTL: time.Minute,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // infosPerPage is the server's page size for lists of infos.
@@ -86,7 +87,7 @@ func TestStreamNameBySubject(t *testing.T) {
 
 func TestListNamesTheStreamsOfAStoppedServer(t *testing.T) {
 	t.Parallel()
-	cluster, ctx := natstest.StartCluster(t, nil), t.Context()
+	cluster, ctx := testkit.StartClusterToBreak(t, nil), t.Context()
 	servers := cluster.Servers()
 	host := connectTo(t, cluster.URL(), nil, nil).CreateStream(jetstream.StreamConfig{}).CachedInfo().Cluster.Leader
 	i := slices.IndexFunc(servers, func(s *natstest.Server) bool { return s.Name() == host })

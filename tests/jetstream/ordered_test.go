@@ -182,7 +182,7 @@ func TestOrderedNoticesMessagesThatWentElsewhere(t *testing.T) {
 
 func TestOrderedSurvivesTheLossOfItsServer(t *testing.T) {
 	t.Parallel()
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	f := connectTo(t, cluster.URL(), nil, nil)
 	f.CreateStream(jetstream.StreamConfig{Replicas: 3})
 	f.storeN("s.a", 40)
@@ -258,7 +258,7 @@ func TestOrderedHeadersOnlyWithinItsWindow(t *testing.T) {
 	assert.Empty(t, m.Data())
 	assert.Equal(t, "1", m.Header().Get("Nats-Msg-Size"))
 
-	time.Sleep(50 * time.Millisecond)
+	f.CatchUp()
 	infos, err := collect(f.JS.Consumers(t.Context(), "S"))
 	require.NoError(t, err)
 	assert.LessOrEqual(t, infos[0].Delivered.Consumer, uint64(11))
@@ -325,12 +325,12 @@ func TestOrderedEnds(t *testing.T) {
 		"stream deleted": {func(r orderedReader) { assert.NoError(r.f.T, r.f.JS.DeleteStream(r.f.T.Context(), "S")) }, jetstream.ErrStreamNotFound},
 		"closed in an outage": {func(r orderedReader) {
 			r.f.Server.Stop()
-			time.Sleep(50 * time.Millisecond)
+			r.f.AwaitOutage()
 			r.Close()
 		}, jetstream.ErrReceiverClosed},
 		"connection closed in an outage": {func(r orderedReader) {
 			r.f.Server.Stop()
-			time.Sleep(50 * time.Millisecond)
+			r.f.AwaitOutage()
 			_ = r.f.Conn.Close() // It may have unsent requests to report.
 		}, reprise.ErrClosed},
 	} {

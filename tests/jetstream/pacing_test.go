@@ -52,7 +52,7 @@ func TestRetriesComeBackWhileDelayedNaksFlow(t *testing.T) {
 	for i, m := range msgs {
 		asked[i].Store(new(time.Now()))
 		require.NoError(t, m.NakWithDelay(delay))
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(2 * time.Millisecond) // Unpaced, NAKs at this rate would starve the server's timer.
 	}
 	assert.Greater(t, int(back.Load()), n/4, "back before the flow ended")
 	require.NoError(t, consumed())
@@ -65,7 +65,7 @@ func TestDelayedNaksGoInABurstWithWhatRemainsOfTheirDelay(t *testing.T) {
 	f := startFlow(t, &reprise.Config{NakPacing: period}, jetstream.ConsumerConfig{}, n)
 	msgs := testkit.Fetch(t, f.c, n)
 
-	time.Sleep(period - time.Duration(time.Now().UnixNano())%period)
+	time.Sleep(period - time.Duration(time.Now().UnixNano())%period) // A period begins.
 	now := time.Now()
 	burst := now.Add(period - time.Duration(now.UnixNano())%period)
 	var most []time.Duration
@@ -75,7 +75,7 @@ func TestDelayedNaksGoInABurstWithWhatRemainsOfTheirDelay(t *testing.T) {
 			burst = burst.Add(-time.Since(now))
 		}
 		most = append(most, time.Hour-max(time.Until(burst)-time.Millisecond, 0))
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(2 * time.Millisecond) // Each NAK is held for another time.
 	}
 	testkit.Await(t, "the first NAK", func() bool { return len(f.proxy.Acks()) > 0 })
 	assert.False(t, time.Now().Before(burst.Add(-time.Millisecond)), "sent before the burst")

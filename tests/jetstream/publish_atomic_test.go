@@ -244,7 +244,7 @@ func TestABatchIsStoredOnceThroughABrokenLinkOrALeaderChange(t *testing.T) {
 		assert.ErrorIs(t, errOf(broken.PublishAtomic(ctx, once)), jetstream.ErrDuplicateID)
 		expect(3)
 
-		if d.cluster == nil {
+		if d.cluster == nil || testing.Short() { // See testkit.StartClusterToBreak.
 			return
 		}
 		for _, marker := range []string{middle, commit} {

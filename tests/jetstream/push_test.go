@@ -52,7 +52,12 @@ func TestFlowControlFollowsTheReader(t *testing.T) {
 	f.storeSized(slices.Repeat([]int{100 << 10}, n)...)
 	r := receiverOf(t, f.c, nil)
 	awaitState(t, f.c, func(info *jetstream.ConsumerInfo) bool { return info.Delivered.Stream > 10 })
-	time.Sleep(quiet)
+	delivered := func() uint64 { return f.OpenConsumer().CachedInfo().Delivered.Consumer }
+	testkit.Await(t, "heartbeats without a delivery", func() bool {
+		before, read := delivered(), f.Conn.Stats().InMsgs
+		testkit.Await(t, "two more messages", func() bool { return f.Conn.Stats().InMsgs >= read+2 })
+		return delivered() == before
+	})
 	info, err := f.c.Info(t.Context())
 	require.NoError(t, err)
 	assert.Positive(t, info.NumPending, "the server waits")

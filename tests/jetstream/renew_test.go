@@ -62,7 +62,7 @@ func TestRenewLastsUntilAMessageIsSettledOrAbandonedOrTheContextEnds(t *testing.
 			back := fetchOne(t, other)
 			assert.Equal(t, "2", string(back.Data()))
 			require.NoError(t, back.Ack())
-			time.Sleep(renewableLease)
+			time.Sleep(renewableLease) // Without renewals, the third lease would end.
 			expectNoDelivery(t, other)
 			cancel()
 			assert.Equal(t, "3", string(fetchOne(t, other).Data()))
@@ -83,7 +83,7 @@ func TestTwoReplicasWithSlowBatchesHandleEachMessageOnce(t *testing.T) {
 				batch, _ := c.Fetch(ctx, n, &jetstream.FetchOptions{Renew: true, Eager: true})
 				for _, m := range batch {
 					calls.Add(1)
-					time.Sleep(4 * renewableLease / n)
+					time.Sleep(4 * renewableLease / n) // A batch takes four leases.
 					assert.NoError(t, m.Ack())
 				}
 			}

@@ -13,27 +13,28 @@ import (
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
-	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 // margin is what the fallback of a timed retry adds to its delay.
 const margin = 2 * time.Second
 
-// retrier is a way to receive the next message of a flow, and to end the client that acks it.
+// retrier is a way to receive the next message of a flow, and to reach and end the client that acks it.
 type retrier struct {
-	next  func() *jetstream.Msg
-	close func() error
+	next      func() *jetstream.Msg
+	roundTrip func() error
+	close     func() error
 }
 
 var retriers = map[string]func(f *flow, serverTimed bool) retrier{
 	"our connection": func(f *flow, serverTimed bool) retrier {
 		own := connectTo(f.T, f.proxy.URL(), &reprise.Config{ServerTimedNaks: serverTimed}, nil)
 		c := own.OpenConsumer()
-		return retrier{func() *jetstream.Msg { return fetchOne(f.T, c) }, own.Conn.Close}
+		roundTrip := func() error { return errOf(own.Conn.RTT(f.T.Context())) } // A Flush would end the timers.
+		return retrier{func() *jetstream.Msg { return fetchOne(f.T, c) }, roundTrip, own.Conn.Close}
 	},
 	"the bridge": func(f *flow, serverTimed bool) retrier {
-		nc, _, c := natsGo(f, nats.ReconnectWait(tick), nats.ReconnectJitter(0, 0))
+		nc, _, c := natsGo(f, nats.ReconnectWait(tick), nats.ReconnectJitter(0, 0), nats.MaxReconnects(-1))
 		bridge, err := jetstream.NewBridge(nc, &jetstream.BridgeConfig{Consumer: f.c.CachedInfo().Config, ServerTimedNaks: serverTimed})
 		require.NoError(f.T, err)
 		f.T.Cleanup(func() { _ = bridge.Close() })
@@ -44,7 +45,7 @@ var retriers = map[string]func(f *flow, serverTimed bool) retrier{
 			require.NoError(f.T, err)
 			return m
 		}
-		return retrier{next, func() error { _ = bridge.Close(); return nc.Flush() }}
+		return retrier{next, nc.Flush, func() error { _ = bridge.Close(); return nc.Flush() }}
 	},
 }
 
@@ -156,11 +157,14 @@ func TestNoPlainNakFollowsTheFallbackOverALinkThatFailed(t *testing.T) {
 				const delay = 2 * time.Second
 				m := r.next()
 				asked, _ := f.nakAndAwait(m, delay)
-				time.Sleep(quiet) // The proxy passes the fallback on.
+				require.NoError(t, r.roundTrip()) // The server has the fallback.
 				fail(f.proxy)
 				f.expectOneRetry(asked.Add(delay), func() {
 					f.proxy.Resume()
-					time.Sleep(quiet)
+					time.Sleep(quiet) // The second round trip is behind whatever the client sends when it finds the link working.
+					for range 2 {
+						testkit.Await(t, "a round trip", r.roundTrip)
+					}
 					_ = r.close()
 				})
 				assert.Len(t, f.proxy.Acks(), 1)
@@ -185,7 +189,7 @@ func TestRetryThatComesBackEarlyIsNotNakedAgain(t *testing.T) {
 
 func TestOnlyTheTimerOfAYoungMessageOutlastsItsLeader(t *testing.T) {
 	t.Parallel()
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	for name, row := range map[string]struct {
 		backOff []time.Duration
 		frames  int

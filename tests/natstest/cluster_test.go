@@ -11,12 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestLeadersStepDown(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	c := natstest.StartCluster(t, &natstest.Config{
+	c := testkit.StartClusterToBreak(t, &natstest.Config{
 		Text: "accounts { APP { jetstream: enabled, users: [{ user: app, password: secret }] } }",
 		User: "app", Password: "secret",
 	})
@@ -60,7 +61,7 @@ func TestLeadersStepDown(t *testing.T) {
 func TestClusterOutlivesItsLeader(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	c := natstest.StartCluster(t, nil)
+	c := testkit.StartClusterToBreak(t, nil)
 	leader, err := c.Leader(ctx)
 	require.NoError(t, err)
 	stats, err := leader.Stats(ctx)
@@ -83,7 +84,7 @@ func TestClusterOutlivesItsLeader(t *testing.T) {
 func TestClusterWithALoginRestartsWhole(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	c := natstest.StartCluster(t, &natstest.Config{Text: "authorization { token: secret }"})
+	c := testkit.StartClusterToBreak(t, &natstest.Config{Text: "authorization { token: secret }"})
 	_, js := connect(t, c.URL(), nats.Token("secret"))
 	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Replicas: 3})
 	require.NoError(t, err)

@@ -8,7 +8,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
@@ -16,7 +15,7 @@ import (
 
 const patience = testkit.Patience
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func connect(t *testing.T, url string, opts ...nats.Option) (*nats.Conn, jetstream.JetStream) {
 	t.Helper()

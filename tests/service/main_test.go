@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/msg"
@@ -23,7 +22,7 @@ const patience = testkit.Patience
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	goleak.VerifyTestMain(m, testkit.ServerLeftovers()...)
+	testkit.Main(m)
 }
 
 func patient(t *testing.T) context.Context {

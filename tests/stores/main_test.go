@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
@@ -27,7 +26,7 @@ const (
 	tick = 10 * time.Millisecond
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // storeEnv adds to the fixture the helpers for buckets and stores.
 type storeEnv struct {

@@ -224,7 +224,7 @@ func TestAnotherDomain(t *testing.T) {
 
 func TestThreeReplicas(t *testing.T) {
 	t.Parallel()
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	f := connect(t, cluster.URL(), jetstream.Config{PublishRetries: 40})
 	b, s := f.bucket(&kv.Config{Replicas: 3, History: 5}), f.store(&object.Config{Replicas: 3})
 	for _, stream := range []string{"KV_B", "OBJ_O"} {

@@ -13,7 +13,6 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise"
 	"github.com/reprise-go/reprise/jetstream"
@@ -25,7 +24,7 @@ import (
 
 const patience = testkit.Patience
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.ServerLeftovers()...) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // app is an instrumented application with the stream ORDERS and its consumer billing.
 type app struct {

@@ -31,7 +31,7 @@ func TestPrefetchThatIsHandedBackCostsNoAttempt(t *testing.T) {
 			}
 			w := f.run(cfg, func(ctx context.Context, m *jetstream.Msg) error {
 				if string(m.Data()) == "good but slow" {
-					time.Sleep(lease * 3 / 2)
+					workFor(lease * 3 / 2)
 				}
 				return s.handle(ctx, m)
 			})
@@ -55,7 +55,7 @@ func TestRollingDeployCostsOnlyTheCallsThatItCutsShort(t *testing.T) {
 		w := f.run(cfg, blockOn(nil))
 		w.awaitCalls(1)
 		testkit.Await(t, "a prefetch", func() bool { return f.info().NumPending == 0 })
-		time.Sleep(moment)
+		f.CatchUp()
 		w.stop()
 		calls = append(calls, w.calls.list()...)
 	}
@@ -87,7 +87,7 @@ func TestHandBackKeepsTheOrderUnderMaxAckPendingOne(t *testing.T) {
 		return blockOn(nil)(ctx, m)
 	})
 	testkit.Await(t, "a prefetch", func() bool { return f.info().Delivered.Stream == 2 })
-	time.Sleep(moment)
+	f.CatchUp()
 	w.stop()
 	f.awaitBacklog(worker.Backlog{Undelivered: 3, Unacked: 1})
 
@@ -107,8 +107,8 @@ func (f *workerEnv) stopWithPrefetch(cfg worker.Config, deliver func()) {
 	before := f.info().Delivered.Consumer
 	deliver()
 	testkit.Await(f.T, "a prefetch", func() bool { return f.info().Delivered.Consumer > before })
-	w.cancel()
-	time.Sleep(moment)
+	f.CatchUp()
+	w.beginStop()
 	g.open()
 	require.NoError(f.T, w.wait())
 	require.Equal(f.T, 1, w.calls.len())

@@ -43,7 +43,7 @@ func TestConcurrencyCountsBatches(t *testing.T) {
 	f.publish(numbered("m", 1000)...)
 	w := f.runBatches(worker.Batch{Size: 50, Wait: forever}, worker.Config{Concurrency: 3}, oneByOne(held.handle))
 	w.awaitCalls(150)
-	time.Sleep(moment)
+	f.CatchUp()
 	assert.Equal(t, []int{50, 50, 50}, w.sizes())
 	assert.Equal(t, 150, f.info().NumAckPending, "it leaves the rest to other workers")
 	held.open()
@@ -228,7 +228,7 @@ func TestStopHandsAPartFilledBatchOver(t *testing.T) {
 			f.publish("a", "b", "c")
 			first := f.runBatches(worker.Batch{Size: 10, Wait: forever}, cfg, allSucceed)
 			f.awaitBacklog(worker.Backlog{Unacked: 3})
-			time.Sleep(moment)
+			f.CatchUp()
 			first.stop()
 			second := f.runBatches(worker.Batch{Size: 3, Wait: forever}, cfg, allSucceed)
 			second.awaitResults(3)
@@ -288,7 +288,7 @@ func TestFewLargeRetriesAreReadAtOnce(t *testing.T) {
 		return parts >= 8
 	}
 	testkit.Await(t, "the first requests", count)
-	time.Sleep(notice)
+	time.Sleep(notice) // The other retries fall due, and no event shows that a read has not begun.
 	count()
 	assert.Equal(t, 8, parts)
 }
@@ -301,7 +301,10 @@ func TestRetriesAndNewMessagesShareABatch(t *testing.T) {
 	f.replayOne()
 	w := f.runBatches(worker.Batch{Size: 3, Wait: forever}, worker.Config{DeadLetter: f.queue()}, allSucceed)
 	w.awaitPull()
-	time.Sleep(moment)
+	testkit.Await(t, "the replay to be delivered", func() bool {
+		due, err := f.JS.Consumer(t.Context(), retries.Name(), testkit.DueConsumer)
+		return err == nil && due.CachedInfo().NumAckPending == 1
+	})
 	f.publish("a", "b")
 	f.awaitIdle()
 	assert.Equal(t, []int{3}, w.sizes())

@@ -33,7 +33,7 @@ func TestPauseHoldsParkedRetries(t *testing.T) {
 			require.NoError(t, f.consumer.Pause(t.Context(), began.Add(until)))
 			paused := time.Now()
 			if until > length {
-				time.Sleep(length)
+				time.Sleep(length) // The retries fall due in the pause.
 				require.NoError(t, f.consumer.Resume(t.Context()))
 			}
 			w.awaitSuccesses(s, 10)
@@ -49,14 +49,15 @@ func TestPauseHoldsPrefetchedMessages(t *testing.T) {
 	natstest.SkipBelow(t, "2.11")
 	f, g := start(t, setup{}), newGate(t)
 	f.publish(numbered("", 5)...)
-	w := f.peer("").run(worker.Config{Concurrency: 1, Prefetch: 5}, g.handle)
+	p, proxy := f.proxied()
+	w := p.run(worker.Config{Concurrency: 1, Prefetch: 5}, g.handle)
 	w.awaitCalls(1)
 	testkit.Await(t, "a prefetch", func() bool { return f.info().NumPending == 0 })
 	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
 	time.Sleep(notice)
 	g.open()
 	w.awaitResults(1)
-	time.Sleep(2 * moment)
+	f.awaitSent(proxy, 2, infoRequest)
 	assert.Equal(t, 1, w.calls.len())
 
 	require.NoError(t, f.consumer.Resume(t.Context()))
@@ -75,8 +76,10 @@ func TestPauseHoldsAReplayedLetter(t *testing.T) {
 	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
 	time.Sleep(notice)
 	f.replayOne()
-	fresh := f.peer("").run(cfg, s.handle)
-	time.Sleep(notice)
+	p, proxy := f.proxied()
+	fresh := p.run(cfg, s.handle)
+	fresh.awaitHealthy()
+	f.awaitSent(proxy, 3, infoRequest)
 	assert.Equal(t, 1, old.calls.len()+fresh.calls.len())
 
 	require.NoError(t, f.consumer.Resume(t.Context()))
@@ -103,7 +106,8 @@ func TestMaxAckPendingBoundsParkedRetriesAtWork(t *testing.T) {
 				})
 			}
 			w.awaitSuccesses(s, limit)
-			time.Sleep(notice)
+			testkit.Await(t, "every retry to be due", func() bool { return f.waitingRetries() == 0 })
+			w.f.CatchUp()
 			assert.Equal(t, limit, s.successes(), "handlers at work")
 			g.open()
 			w.awaitSuccesses(s, messages)

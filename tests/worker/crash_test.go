@@ -47,10 +47,10 @@ func doomedWorker(url string) {
 	check(err)
 	handle := func(_ context.Context, m *jetstream.Msg) error {
 		if string(m.Data()) == "poison" {
-			time.Sleep(moment / 4)
+			workFor(moment / 4)
 			os.Exit(exitPoisoned)
 		}
-		time.Sleep(moment)
+		workFor(moment)
 		return nil
 	}
 	cfg := worker.Config{MaxAttempts: 1, DeadLetter: q}

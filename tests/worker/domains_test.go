@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,6 +32,23 @@ func twoDomains(t *testing.T) (hub, leaf *workerEnv) {
 	return in(link.hub, "hub", 1), in(link.leaf, "leaf", 1000)
 }
 
+// awaitLink returns once the subscriptions and messages that either server has had for the other
+// have crossed the link. It sends a subscription and a message each way, behind them.
+func awaitLink(a, b *workerEnv) {
+	t := a.T
+	t.Helper()
+	for from, to := range map[*workerEnv]*workerEnv{a: b, b: a} {
+		sub, err := to.Conn.Subscribe(to.Conn.NewInbox(), nil)
+		require.NoError(t, err)
+		testkit.Await(t, "a message across the link", func() bool {
+			require.NoError(t, from.Conn.Publish(t.Context(), sub.Subject(), nil))
+			m, _ := sub.TryNext()
+			return m != nil
+		})
+		sub.Unsubscribe()
+	}
+}
+
 // strangers counts the calls for messages on other subjects than this.
 func (r *running) strangers(subject string) int {
 	return len(slices.DeleteFunc(r.calls.list(), func(c call) bool { return c.Subject() == subject }))
@@ -40,8 +56,8 @@ func (r *running) strangers(subject string) int {
 
 func TestAcksThatReachTwoDomainsAreReported(t *testing.T) {
 	t.Parallel()
-	hub, _ := twoDomains(t)
-	time.Sleep(moment) // For the subjects of the acks to cross the link.
+	hub, leaf := twoDomains(t)
+	awaitLink(hub, leaf)
 	hub.publishOn("hub", "job")
 	w := hub.run(worker.Config{}, succeed)
 	assert.Contains(t, w.awaitProblem(worker.ProblemSharedAcks).Cure, "js_ack_fc_v2")
@@ -69,7 +85,9 @@ func TestDomainsKeepTheirRetriesApart(t *testing.T) {
 			inA.awaitSuccesses(scriptA, 1)
 			b.publishOn(ofB, numbered("soon", finished)...)
 			inB.awaitSuccesses(scriptB, finished)
-			time.Sleep(2 * moment)
+			awaitLink(a, b)
+			a.CatchUp()
+			b.CatchUp()
 
 			assert.Zero(t, inA.strangers(ofA))
 			assert.Zero(t, inB.strangers(ofB))
@@ -91,12 +109,12 @@ func TestDomainsKeepTheirLettersAndReplaysApart(t *testing.T) {
 		workers[name] = f.run(worker.Config{DeadLetter: f.queue()}, scripts[name].handle)
 		workers[name].awaitPull()
 	}
-	time.Sleep(moment) // For the subjects of the new streams to cross the link, if they do.
+	awaitLink(hub, leaf)
 	for name, f := range domains {
 		f.publishOn(name, "dead in the "+name)
 		f.awaitIdle()
 	}
-	time.Sleep(moment)
+	awaitLink(hub, leaf)
 	for name, f := range domains {
 		require.Equal(t, []string{"dead in the " + name}, f.letterBodies())
 	}
@@ -104,7 +122,7 @@ func TestDomainsKeepTheirLettersAndReplaysApart(t *testing.T) {
 		f.replayOne()
 		workers[name].awaitSuccesses(scripts[name], 1)
 	}
-	time.Sleep(moment)
+	awaitLink(hub, leaf)
 	for name, f := range domains {
 		f.awaitIdle()
 		assert.Zero(t, workers[name].strangers(name), name)

@@ -66,7 +66,7 @@ func TestALetterIsInsistedOnWhileItsMessageWouldExpire(t *testing.T) {
 		}
 		return q.Put(ctx, m, failure)
 	})}, func(context.Context, *jetstream.Msg) error {
-		time.Sleep(shortLease)
+		workFor(shortLease) // The message reaches the stream's MaxAge.
 		return ack.Permanent(errBoom)
 	})
 	w.awaitPull()

@@ -110,6 +110,29 @@ func (r *running) awaitPull() {
 	r.await("a pull", func() bool { return r.f.info().NumWaiting > 0 })
 }
 
+// infoRequest is the subject on which a worker reads its consumer's info. A worker that is
+// paused, or that has a priority group, does so twice a second, and acts on each answer.
+const infoRequest = "$JS.API.CONSUMER.INFO.S.C"
+
+// awaitSent waits until n more messages whose subjects have a prefix have passed the proxy.
+func (f *workerEnv) awaitSent(proxy *testkit.Proxy, n int, prefix string) {
+	f.T.Helper()
+	before := len(proxy.Frames())
+	testkit.Await(f.T, fmt.Sprint(n, " messages on ", prefix), func() bool {
+		return len(slices.DeleteFunc(proxy.Frames()[before:], func(frame testkit.Frame) bool { return !strings.HasPrefix(frame.Subject, prefix) })) >= n
+	})
+}
+
+// awaitAcksApplied returns once a consumer has applied the acks that the server has read. It sends an
+// ack of an unknown kind, which waits in the same queue, and which the consumer confirms and ignores.
+func (f *workerEnv) awaitAcksApplied(stream, consumer string) {
+	f.T.Helper()
+	ctx, cancel := context.WithTimeout(f.T.Context(), patience)
+	defer cancel()
+	_, err := f.Conn.Request(ctx, "$JS.ACK."+stream+"."+consumer+".1.1.1.0.0", []byte("?"))
+	require.NoError(f.T, err)
+}
+
 // callsBetween counts the calls that began in a span of time.
 func (r *running) callsBetween(from, to time.Time) int {
 	return len(slices.DeleteFunc(r.calls.list(), func(c call) bool { return c.at.Before(from) || !c.at.Before(to) }))

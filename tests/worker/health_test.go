@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func (r *running) awaitHealthy() {
@@ -111,7 +112,7 @@ func TestHealthIsBadWhilePullsGoUnanswered(t *testing.T) {
 func TestHealthIsBadWhileTheQuorumIsLost(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.11") // A replica that comes back to an older cluster may never catch up.
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	f := startOn(t, cluster.URL(), setup{stream: jetstream.StreamConfig{Replicas: 3}})
 	// A leader that is left alone takes many seconds to notice, so a follower stays.
 	leader, err := cluster.ConsumerLeader(t.Context(), "S", "C")

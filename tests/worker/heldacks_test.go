@@ -23,13 +23,13 @@ func TestAckIsHeldBackUntilTheConsumerAnswers(t *testing.T) {
 	f.publish("done")
 	w := p.run(worker.Config{Concurrency: 1}, g.handle)
 	w.awaitCalls(1)
-	const info = "$JS.API.CONSUMER.INFO.S.C"
-	f.swallow(info).Unsubscribe()
-	time.Sleep(moment)
+	f.swallow(infoRequest).Unsubscribe()
+	time.Sleep(replaceTime)
 	g.open()
-	time.Sleep(notice)
+	w.awaitResults(1)
+	f.awaitSent(proxy, 3, infoRequest)
 	assert.Empty(t, proxy.AckBodies())
-	f.restore(info)
+	f.restore(infoRequest)
 	f.awaitIdle()
 }
 
@@ -40,7 +40,7 @@ func TestAckThatIsHeldBackIsSentHoweverOftenTheInfoIsRead(t *testing.T) {
 	w := f.run(worker.Config{Concurrency: 1}, g.handle)
 	w.awaitCalls(1)
 	f.info()
-	time.Sleep(moment)
+	time.Sleep(replaceTime)
 	g.open()
 	w.awaitResults(1)
 	testkit.Await(t, "the ack", func() bool { return f.info().NumAckPending == 0 }) // The worker has the same handle.
@@ -56,7 +56,7 @@ func TestWorkThatSucceedsInAnOutageIsAckedAfterIt(t *testing.T) {
 	p.cutOff(proxy)
 	g.open()
 	require.Equal(t, worker.Acked, w.awaitResults(1)[0].Outcome)
-	time.Sleep(2*shortLease + moment)
+	time.Sleep(2*shortLease + moment) // The outage outlasts the lease.
 	proxy.Resume()
 	f.awaitIdle()
 	links := proxy.Frames()
@@ -72,8 +72,8 @@ func TestStopWaitsForAnAckThatIsHeldBack(t *testing.T) {
 	f.publish("done")
 	w := p.run(worker.Config{Concurrency: 1}, g.handle)
 	w.awaitCalls(1)
-	w.cancel()
-	time.Sleep(moment)
+	w.beginStop()
+	time.Sleep(replaceTime)
 	proxy.Slow(moment / 4)
 	g.open()
 	require.NoError(t, w.wait())
@@ -92,7 +92,7 @@ func TestFailureInAnOutageIsNotNakedAfterItsLease(t *testing.T) {
 	w.awaitCalls(1)
 	p.cutOff(proxy)
 	g.open()
-	time.Sleep(2*shortLease + moment)
+	time.Sleep(2*shortLease + moment) // The outage outlasts the lease.
 	proxy.Resume()
 	f.awaitIdle()
 	assert.Subset(t, []string{"+WPI"}, ofFirstDeliveries(proxy.Acks()))

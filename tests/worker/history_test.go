@@ -21,7 +21,7 @@ import (
 )
 
 func failWithAttempt(_ context.Context, m *jetstream.Msg) error {
-	time.Sleep(tick)
+	workFor(tick)
 	return fmt.Errorf("failure %d", m.Metadata().NumDelivered)
 }
 

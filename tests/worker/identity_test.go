@@ -31,7 +31,7 @@ func (f *workerEnv) cutOff(proxy *testkit.Proxy) {
 	proxy.Refuse()
 	proxy.Cut()
 	f.AwaitOutage()
-	time.Sleep(moment)
+	time.Sleep(replaceTime)
 }
 
 func TestDeliveriesOfAReplacedRetryStreamAreNotAcked(t *testing.T) {
@@ -80,7 +80,7 @@ func TestDeliveriesOfAReplacedRetryStreamAreNotAcked(t *testing.T) {
 			w.stop()
 
 			assert.Empty(t, finalAcks(proxy, retries.Name(), deleted))
-			time.Sleep(moment)
+			f.awaitAcksApplied(retries.Name(), testkit.DueConsumer)
 			assert.Equal(t, fresh, f.waitingRetries())
 		})
 	}
@@ -110,7 +110,7 @@ func TestDeliveriesOfAReplacedSourceAreNotAcked(t *testing.T) {
 	require.NoError(t, p.Conn.Flush(t.Context()))
 
 	assert.Empty(t, finalAcks(proxy, "S", deleted))
-	time.Sleep(moment)
+	f.awaitAcksApplied("S", "C")
 	assert.EqualValues(t, 2, successor.StreamInfo("S").State.Msgs)
 }
 
@@ -143,7 +143,7 @@ func TestBusyWorkerSendsNoAckForADeletedConsumer(t *testing.T) {
 	w.awaitCalls(1)
 	w.cancel()
 	require.NoError(t, f.JS.DeleteConsumer(t.Context(), "S", "C"))
-	time.Sleep(moment)
+	time.Sleep(replaceTime)
 	g.open()
 	require.NoError(t, w.wait())
 	assert.Empty(t, proxy.AckBodies())
@@ -170,8 +170,9 @@ func TestRetryStreamThatIsReplacedInAPauseIsOpenedAgain(t *testing.T) {
 	natstest.SkipBelow(t, "2.12")
 	f := start(t, setup{})
 	require.NoError(t, f.consumer.Pause(t.Context(), time.Now().Add(time.Hour)))
-	f.run(parking(), succeed).awaitPull()
-	time.Sleep(moment)
+	p, proxy := f.proxied()
+	p.run(parking(), succeed).awaitPull()
+	f.awaitSent(proxy, 1, infoRequest)
 	require.NoError(t, f.JS.DeleteStream(t.Context(), retries.Name()))
 	f.createRetryStream(jetstream.StreamConfig{})
 	testkit.Await(t, "schedules", func() bool { return f.StreamInfo(retries.Name()).Config.AllowMsgSchedules })
@@ -186,7 +187,7 @@ func TestPrefetchOfAReplacedSourceIsNotRun(t *testing.T) {
 	w.awaitCalls(1)
 	require.NoError(t, f.JS.DeleteStream(t.Context(), "S"))
 	startOn(t, f.URL, leaseOf(time.Hour)).publish("new")
-	time.Sleep(moment)
+	time.Sleep(replaceTime)
 	g.open()
 	assert.Equal(t, []string{"old1", "new"}, bodies(w.awaitCalls(2)))
 }

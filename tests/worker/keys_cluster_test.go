@@ -10,6 +10,7 @@ import (
 	"github.com/reprise-go/reprise/ack"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 func TestSharedLimitsAndOrderHoldThroughElections(t *testing.T) {
@@ -18,7 +19,7 @@ func TestSharedLimitsAndOrderHoldThroughElections(t *testing.T) {
 	for _, name := range []string{"shared", "ordered"} {
 		t.Run(name, func(t *testing.T) {
 			const each = 40
-			cluster, log, keys := natstest.StartCluster(t, nil), newKeyLog(), numbered("k", 4)
+			cluster, log, keys := testkit.StartClusterToBreak(t, nil), newKeyLog(), numbered("k", 4)
 			f := startOn(t, cluster.URL(), setup{stream: jetstream.StreamConfig{Replicas: 3}, consumer: leaseOf(5 * shortLease).consumer})
 			f.publishKeys(1, each, keys...)
 			cfg := keyed(everyMode[name])
@@ -26,7 +27,7 @@ func TestSharedLimitsAndOrderHoldThroughElections(t *testing.T) {
 			for range 2 {
 				// A leader that steps down can swallow a request, whose key then waits for the timeout.
 				open(dial(t, cluster.URL()).Via(jetstream.Config{Timeout: 3 * time.Second})).run(cfg, log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
-					time.Sleep(4 * tick)
+					workFor(4 * tick)
 					return unreliable(ctx, m)
 				}))
 			}

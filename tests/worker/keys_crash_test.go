@@ -46,7 +46,7 @@ func ledgerWorker(url, dir string) error {
 	}
 	w, err := worker.New(func(ctx context.Context, m *jetstream.Msg) error {
 		_, _ = fmt.Fprintln(calls, "begun", keyOf(m), numberOf(m), os.Getpid())
-		time.Sleep(2 * time.Millisecond)
+		workFor(2 * time.Millisecond)
 		if _, err := os.Stat(filepath.Join(dir, "repaired")); keyOf(m) == "stuck" && err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func TestOrderHoldsThroughSIGKILLAndAServerRestart(t *testing.T) {
 		workers = append(workers, cmd.Process)
 	}
 	awaitTotal := func(n int) {
-		testkit.Await(t, fmt.Sprint(n, " successes"), func() bool { time.Sleep(2 * tick); return readLedger(dir).total >= n })
+		testkit.Await(t, fmt.Sprint(n, " successes"), func() bool { return readLedger(dir).total >= n })
 	}
 
 	f.publishKeys(1, each/2, accounts...)

@@ -175,7 +175,7 @@ func (handlers byKey) handle(ctx context.Context, m *jetstream.Msg) error {
 }
 
 func taking(d time.Duration) worker.Handler {
-	return func(context.Context, *jetstream.Msg) error { time.Sleep(d); return nil }
+	return func(context.Context, *jetstream.Msg) error { workFor(d); return nil }
 }
 
 // failUnless fails until the gate is opened.

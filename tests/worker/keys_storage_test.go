@@ -51,7 +51,7 @@ func TestBacklogLeavesRoomInTheAccountForSharedLimits(t *testing.T) {
 	f.publishOn("s.a", padded("", 600, 1000)...)
 	w := f.run(keyed(everyMode["shared"]), log.wrap(held.handle))
 	assert.Contains(t, w.awaitProblem(worker.ProblemRetryStream).Cure, "account")
-	time.Sleep(2 * notice)
+	time.Sleep(2 * notice) // The worker tries to set more aside once a second.
 	usage, err := f.JS.AccountInfo(t.Context())
 	require.NoError(t, err)
 	assert.LessOrEqual(t, usage.Storage, uint64(usage.Limits.MaxStorage)*7/8)

@@ -185,7 +185,7 @@ func TestLimitsHoldForRetriesAndReplays(t *testing.T) {
 	cfg.MaxAttempts, cfg.DeadLetter, cfg.ParkAfter, cfg.Backoff = 3, f.queue(), 2*tick, ack.Schedule{tick, 3 * tick}
 	repaired := newGate(t)
 	w := f.run(cfg, log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
-		time.Sleep(tick)
+		workFor(tick)
 		return repaired.failUnless(ctx, m)
 	}))
 	w.await("the letters", func() bool { return w.Stats().DeadLettered == 30 })

@@ -41,7 +41,7 @@ func TestPullsOnlyForFreeSlots(t *testing.T) {
 			w := f.run(worker.Config{Concurrency: 3, Prefetch: prefetch}, blockOn(gate))
 			w.awaitCalls(3)
 			testkit.Await(t, "the prefetch", func() bool { return prefetch <= 0 || f.info().NumAckPending > 3 })
-			time.Sleep(moment)
+			f.CatchUp()
 			assert.Equal(t, 3, w.calls.len())
 			assert.LessOrEqual(t, f.info().NumAckPending, delivered)
 			close(gate)
@@ -86,7 +86,7 @@ func TestSlowHandlersKeepTheirLeases(t *testing.T) {
 	a, b := f.run(cfg, blockOn(gate)), f.peer("").run(cfg, blockOn(gate))
 	f.publish(numbered("", 5)...)
 	testkit.Await(t, "four calls", func() bool { return a.calls.len()+b.calls.len() == 4 })
-	time.Sleep(3 * shortLease)
+	time.Sleep(3 * shortLease) // Only renewals keep the leases for so long.
 	close(gate)
 	f.awaitIdle()
 	assert.ElementsMatch(t, numbered("", 5), bodies(append(a.calls.list(), b.calls.list()...)))
@@ -139,10 +139,10 @@ func TestPrefetchedMessagesLapseOnAStalledLinkToo(t *testing.T) {
 	})
 	proxy.Stall()
 	before := len(proxy.Acks())
-	time.Sleep(2 * shortLease)
+	time.Sleep(2 * shortLease) // The stall outlasts the leases.
 	close(gate)
 	w.awaitResults(1)
-	time.Sleep(moment)
+	time.Sleep(moment) // The slot could take the other message. No round trip passes the stall.
 	assert.Equal(t, []string{"at work"}, bodies(w.calls.list()))
 	w.cancel()
 	proxy.Resume()
@@ -185,7 +185,7 @@ func TestLeaseThatLapsesUnseenGetsNoAck(t *testing.T) {
 			})
 			f.publish("job")
 			testkit.Await(t, "the wait", func() bool { return waiting.Load() > 0 })
-			time.Sleep(shortLease)
+			time.Sleep(shortLease) // The delivery becomes older than the lease that follows.
 			f.updateConsumer(func(cfg *jetstream.ConsumerConfig) { cfg.AckWait = shortLease })
 			p.info() // The worker's handle learns of the shorter lease, and its scheduler does not.
 			g.open()

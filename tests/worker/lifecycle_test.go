@@ -40,7 +40,7 @@ func TestRunWaitsForAServerThatIsDown(t *testing.T) {
 	p.AwaitOutage()
 
 	w, abandoned := hasty.run(cfg, succeed), hasty.run(cfg, succeed)
-	time.Sleep(2 * timeout)
+	time.Sleep(2 * timeout) // The first requests time out.
 	w.awaitProblem(worker.ProblemUnreachable)
 	assert.Error(t, w.Health())
 	abandoned.stop()
@@ -135,7 +135,7 @@ func TestIdleWorkerStopsCleanlyDuringAnOutage(t *testing.T) {
 			w := f.run(worker.Config{DeadLetter: f.queue()}, succeed)
 			f.awaitIdle()
 			w.awaitPull()
-			time.Sleep(notice)
+			time.Sleep(notice) // A stop in an outage fails if an ack is less than a second old.
 			f.Server.Stop()
 			f.AwaitOutage()
 			w.stop()
@@ -191,14 +191,14 @@ func TestNoHandlerStartsAfterRunHasReturned(t *testing.T) {
 	w := f.run(worker.Config{Concurrency: 1, Prefetch: 4, DropExhausted: true, Grace: -1}, g.handle)
 	w.awaitCalls(1)
 	testkit.Await(t, "a prefetch", func() bool { return f.info().NumPending == 0 })
-	time.Sleep(moment)
+	f.CatchUp()
 	w.cancel()
 	assert.ErrorIs(t, w.wait(), worker.ErrHandlersStuck)
 	assert.ErrorContains(t, w.wait(), "4 unfinished messages had reached the consumer's MaxDeliver")
 	before := w.calls.len()
 	g.open()
 	w.awaitResults(1)
-	time.Sleep(moment)
+	f.CatchUp()
 	assert.Equal(t, before, w.calls.len())
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"os"
 	"slices"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/deadletter"
@@ -25,9 +23,12 @@ import (
 const (
 	patience = testkit.Patience
 	tick     = 10 * time.Millisecond
-	// moment is how long a test waits for something that must not happen.
+	// moment is a short delay that a busy machine can still tell from none.
 	moment = 250 * time.Millisecond
-	// notice is the time that a test gives a busy worker to learn of a change on the server.
+	// replaceTime outlasts the 100 ms in which, as a worker assumes, no consumer is deleted and made anew.
+	// After that time without news of its consumer, a worker checks the consumer before it acks.
+	replaceTime = moment
+	// notice is the time that a worker has to learn of a change on the server. Nothing shows when it has.
 	notice = time.Second
 	// shortLease is an AckWait that a test can outlast, and that a busy machine can still renew.
 	shortLease = time.Second
@@ -43,8 +44,7 @@ func TestMain(m *testing.M) {
 		doomedWorker(url)
 	}
 	runLedgerWorkerIfAsked()
-	_ = flag.Set("test.parallel", "12") // These tests mostly wait. The command line still has the last word.
-	goleak.VerifyTestMain(m, testkit.ServerLeftovers()...)
+	testkit.Main(m)
 }
 
 // workerEnv adds to the fixture a handle on the consumer "C" of the stream "S", and the helpers for workers.
@@ -246,6 +246,14 @@ func (r *running) stop() {
 	require.NoError(r.f.T, r.wait())
 }
 
+// beginStop returns once the worker starts no more handlers. Those that run keep Run from returning.
+func (r *running) beginStop() {
+	r.f.T.Helper()
+	r.cancel()
+	testkit.Await(r.f.T, "the stop to begin", func() bool { return errors.Is(r.Health(), worker.ErrNotRunning) })
+	r.f.CatchUp()
+}
+
 // await is for what only a worker that still runs can bring about.
 func (r *running) await(what string, condition func() bool) {
 	r.f.T.Helper()
@@ -301,6 +309,9 @@ func outcomes(results []worker.Result) (all []worker.Outcome) {
 	}
 	return all
 }
+
+// workFor stands for the work of a handler that takes a certain time.
+func workFor(d time.Duration) { time.Sleep(d) }
 
 func succeed(context.Context, *jetstream.Msg) error { return nil }
 

@@ -138,10 +138,10 @@ func TestOrderedConsumerWithoutAKeyIsPausedAsTheEmptyKey(t *testing.T) {
 	w, q := f.run(worker.Config{PerKey: worker.Limits{Ordered: true}}, succeed), f.operate()
 	f.publish("one")
 	w.awaitResults(1)
-	require.NoError(t, q.PauseKey(t.Context(), "acme"))
-	w.awaitProblem(worker.ProblemPausedKey)
 	require.NoError(t, q.PauseKey(t.Context(), ""))
-	time.Sleep(notice)
+	require.NoError(t, q.PauseKey(t.Context(), "acme"))
+	w.awaitProblem(worker.ProblemPausedKey) // The read that has found the second pause has found the first too.
+	f.CatchUp()
 	f.publish("two")
 	f.awaitHeld("~", operator.HeldByPause, 1)
 	assert.Equal(t, 1, w.calls.len())

@@ -124,7 +124,7 @@ func TestOneTenantsRetriesAreListedWithFewRequests(t *testing.T) {
 	w.awaitPull()
 	w.stop()
 	for i := range uint64(all) {
-		record := testkit.Record{Stream: "S", Consumer: "C", Sequence: i + 1, Subject: fmt.Sprint("s.T", i%40)}
+		record := testkit.Record{Stream: "S", Consumer: "C", Sequence: i + 1, Subject: fmt.Sprint("s.t", i%40)}
 		_, err := f.JS.PublishAsync(t.Context(), retries.Due(), record.Retry(), nil)
 		require.NoError(t, err)
 	}

@@ -122,7 +122,7 @@ func (f *workerEnv) cancelAll(log *keyLog, messages []int) {
 	n, err := f.operate().CancelEach(f.T.Context(), &filter, func(id uint64) { cancelled = append(cancelled, originals[id]) })
 	require.Len(f.T, cancelled, n)
 	f.awaitIdle()
-	time.Sleep(moment) // One that has been removed may still be in the worker's hands.
+	time.Sleep(moment) // A message that has been removed may still be in the worker's hands, where no count shows it.
 	outcomes := slices.Concat(cancelled, log.of("a").called)
 	if slices.Sort(outcomes); err == nil {
 		assert.Equal(f.T, messages, outcomes)
@@ -189,8 +189,10 @@ func TestCancelOfWhatIsRunningComesTooLate(t *testing.T) {
 			require.ErrorIs(t, err, operator.ErrTooLate)
 			hold.open()
 			w.awaitResults(1)
-			time.Sleep(moment)
-			assert.Equal(t, 1, w.calls.len())
+			f.publishKeys(5, 5, "a")
+			w.awaitCalls(2)
+			f.awaitIdle()
+			assert.Equal(t, []string{"5"}, bodies(w.calls.list())[1:], "only the message behind the cancelled ones runs")
 		})
 	}
 }

@@ -76,7 +76,7 @@ func TestOneOrderedWorkerIsActiveAndADeployHandsOver(t *testing.T) {
 	const each = 60
 	f, log, accounts := startKeyed(t, setup{}), newKeyLog(), numbered("a", 20)
 	handle := log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
-		time.Sleep(time.Millisecond)
+		workFor(time.Millisecond)
 		return unreliable(ctx, m)
 	})
 	active := f.peer("").run(ordered(), handle)

@@ -32,7 +32,7 @@ func (f *workerEnv) strand() (makeRoom func()) {
 			size /= 4
 		}
 	}
-	time.Sleep(time.Until(due) + 2*moment)
+	time.Sleep(time.Until(due) + 2*moment) // The server tries to release them, and tells nobody that it has failed.
 	return func() { require.NoError(f.T, f.JS.DeleteStream(f.T.Context(), "FILL")) }
 }
 
@@ -63,7 +63,6 @@ func TestOverdueRetriesAreDiagnosedAndRunByTheNextWorker(t *testing.T) {
 	assert.Empty(t, f.diagnose(nil))
 	f.strand()()
 	testkit.Await(t, "a diagnosis", func() bool {
-		time.Sleep(moment)
 		return slices.Contains(kinds(f.diagnose(nil)), worker.ProblemOverdue)
 	})
 	assert.Equal(t, 20, f.waitingRetries(), "Diagnose changes nothing")

@@ -94,7 +94,7 @@ func TestLongestDelayStaysParked(t *testing.T) {
 func TestParkedRetrySurvivesLeaderChanges(t *testing.T) {
 	t.Parallel()
 	natstest.SkipBelow(t, "2.12")
-	cluster := natstest.StartCluster(t, nil)
+	cluster := testkit.StartClusterToBreak(t, nil)
 	f := startOn(t, cluster.URL(), setup{stream: jetstream.StreamConfig{Replicas: 3}, consumer: leaseOf(2 * shortLease).consumer})
 	f.publish(numbered("", 10)...)
 	var done record[string]
@@ -133,7 +133,7 @@ func TestHealthyMessagesAndDueRetriesShareOneSlot(t *testing.T) {
 	w := f.run(cfg, func(context.Context, *jetstream.Msg) error {
 		assert.EqualValues(t, 1, busy.Add(1))
 		defer busy.Add(-1)
-		time.Sleep(5 * time.Millisecond)
+		workFor(5 * time.Millisecond)
 		return nil
 	})
 	order := strings.Join(bodies(w.awaitCalls(2 * each)[:each]), " ")

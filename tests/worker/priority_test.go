@@ -27,7 +27,8 @@ func TestAnOverflowWorkerTakesOnlyFromABacklog(t *testing.T) {
 	f.publish(numbered("early", 3)...)
 	r := f.run(worker.Config{Priority: jetstream.Priority{Group: "g", MinPending: 5}}, succeed)
 	testkit.Await(t, "a pull", func() bool { return f.info().NumWaiting > 0 })
-	time.Sleep(moment)
+	f.CatchUp()
+	assert.Zero(t, f.info().Delivered.Consumer)
 	assert.Zero(t, r.calls.len())
 
 	f.publish(numbered("late", 3)...)
@@ -69,7 +70,7 @@ func TestOneStandbyRunsTheRetriesOfAPinnedWorkerThatHasGone(t *testing.T) {
 	f, s := start(t, pinnedGroup()), newScript(2*time.Second)
 	pinned, standbys := f.pinnedTeam(func(ctx context.Context, m *jetstream.Msg) error {
 		if m.Metadata().NumDelivered > 1 {
-			time.Sleep(moment) // Or the first to find nobody pinned would be done before the second looks.
+			workFor(moment) // Or the first to find nobody pinned would be done before the second looks.
 		}
 		return s.handle(ctx, m)
 	}, 2)
@@ -123,9 +124,10 @@ func TestOverflowWorkerTakesNoDueRetriesWithoutABacklog(t *testing.T) {
 	f.publish("job")
 	f.giveUp(group)
 	f.replayOne()
-	overflow := f.peer("").run(worker.Config{DeadLetter: f.queue(), Priority: jetstream.Priority{Group: "g", MinPending: 100}}, succeed)
+	p, proxy := f.proxied()
+	overflow := p.run(worker.Config{DeadLetter: f.queue(), Priority: jetstream.Priority{Group: "g", MinPending: 100}}, succeed)
 	overflow.awaitPull()
-	time.Sleep(notice)
+	f.awaitSent(proxy, 2, infoRequest)
 	regular := f.run(worker.Config{DeadLetter: f.queue(), Priority: group}, succeed)
 	f.awaitIdle()
 	assert.Zero(t, overflow.calls.len())

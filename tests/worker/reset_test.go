@@ -161,7 +161,7 @@ func TestOrderedMessagesThatAreSetAsideWaitForTheirTurnAfterAReset(t *testing.T)
 			handler := log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
 				if key := keyOf(m); key != "a" && len(log.of(key).called) > 1 {
 					replaying.open()
-					time.Sleep(2 * tick)
+					workFor(2 * tick)
 				}
 				if numberOf(m) < stuck {
 					return nil

@@ -151,9 +151,9 @@ func TestDueTimesFollowTheServersClock(t *testing.T) {
 				return s.handle(ctx, m)
 			})
 			w.awaitSuccesses(s, 1)
-			time.Sleep(2 * moment)
-			require.ElementsMatch(t, []string{"bad", "soon", "soon"}, bodies(w.calls.list()))
 			f.awaitBacklog(worker.Backlog{Parked: 1})
+			// By the worker's fast clock, "bad" would have been due before "soon".
+			require.ElementsMatch(t, []string{"bad", "soon", "soon"}, bodies(w.calls.list()))
 			assert.Empty(t, w.problems.list())
 			assert.Empty(t, p.diagnose(&cfg))
 		})

@@ -56,7 +56,7 @@ func TestScheduleIsNotHandledButItsCopyIs(t *testing.T) {
 			}
 			w.stop()
 
-			time.Sleep(moment)
+			f.awaitAcksApplied("S", "C")
 			source, err := f.JS.Stream(t.Context(), "S")
 			require.NoError(t, err)
 			_, err = source.GetLastMsg(t.Context(), "s.schedule.tomorrow", nil)

@@ -31,12 +31,12 @@ func TestSharedConcurrencyHoldsAcrossWorkers(t *testing.T) {
 			// No worker can use the limit up alone.
 			all := f.runThree(worker.Config{Concurrency: 3, Key: key, PerKey: worker.Limits{Concurrency: 5, Shared: true}},
 				log.wrap(func(ctx context.Context, m *jetstream.Msg) error {
-					time.Sleep(tick / 2)
+					workFor(tick / 2)
 					return held.handle(ctx, m)
 				}))
 			f.publishKeys(1, 400, "a")
 			testkit.Await(t, "five at once", func() bool { return log.of("a").running == 5 })
-			time.Sleep(moment)
+			time.Sleep(moment) // Each worker asks for a permit again within 200 ms.
 			held.open()
 			f.awaitDone(log, 400)
 			assert.Equal(t, 5, log.of("a").most)
@@ -90,7 +90,7 @@ func TestSharedPermitsComeFree(t *testing.T) {
 			first.awaitCalls(2)
 			f.run(cfg, log.wrap(succeed))
 			f.publishKeys(3, 20, "a")
-			time.Sleep(2 * shortLease)
+			time.Sleep(2 * shortLease) // The first worker has to renew its permits.
 			tc.end(first)
 			f.awaitDone(log, 20)
 			assert.Equal(t, 2, log.of("a").most)

@@ -74,7 +74,7 @@ func TestShelfOfALiveWorkerIsLeftAlone(t *testing.T) {
 	f := startKeyed(t, setup{})
 	first := f.shelve(10)
 	second := f.run(worker.Config{}, succeed)
-	time.Sleep(2 * notice)
+	time.Sleep(2 * notice) // A worker looks for shelves to adopt once a second.
 	assert.Zero(t, second.calls.len())
 	first.stop()
 	second.awaitCalls(9)
@@ -177,7 +177,7 @@ func TestStandbyOfAPinnedGroupGivesUpItsShelf(t *testing.T) {
 	second.await("the pin to move", func() bool {
 		require.NoError(t, f.consumer.Unpin(t.Context(), "g"))
 		f.publishKeys(1, 1, "b")
-		time.Sleep(moment)
+		time.Sleep(moment) // The second worker may get the message, before the pin is taken away again.
 		return second.calls.len() > 0
 	})
 	second.await("the other's messages", func() bool {

@@ -229,7 +229,6 @@ func TestStoresWithFewerReplicasThanTheSourceAreReported(t *testing.T) {
 			defer cancel()
 			problems, err := worker.Diagnose(ctx, f.consumer, &cfg)
 			text := fmt.Sprint(slices.DeleteFunc(problems, func(p worker.Problem) bool { return p.Kind != worker.ProblemReplicas }))
-			time.Sleep(10 * tick)
 			return err == nil && strings.Contains(text, retries.Name()) == ofRetries && strings.Contains(text, q.Name()) == ofLetters
 		})
 	}

@@ -1,6 +1,17 @@
 package testkit
 
-import "go.uber.org/goleak"
+import (
+	"flag"
+
+	"go.uber.org/goleak"
+)
+
+// Main is the body of a TestMain. It runs the tests, fails if they leave a goroutine behind, and exits.
+func Main(m goleak.TestingM) {
+	// The tests mostly wait, so more of them run at once than there are cores. The command line is parsed later, and overrides this.
+	_ = flag.Set("test.parallel", "12")
+	goleak.VerifyTestMain(m, ServerLeftovers()...)
+}
 
 // ServerLeftovers names the goroutines of nats-server that can outlive it, for goleak to ignore.
 func ServerLeftovers() []goleak.Option {
