@@ -43,6 +43,8 @@ type Request struct {
 	// Starts is how many starts of the rate to reserve. Reserved says that the worker still has an unused one.
 	Starts   int
 	Reserved bool
+	// Lead is how long the grant will take to reach the worker. A start before then would be wasted.
+	Lead time.Duration
 	// SlowCalls says that a call takes longer than the interval between two starts. Each start then
 	// needs a permit that is free now.
 	SlowCalls bool
@@ -97,7 +99,7 @@ func (s *Shared) Apply(r *Rules, id string, req *Request, lease time.Duration, n
 	g.Until, g.HasEntry = own.Until, own.Probe
 	hasTurn := r.Concurrency == 0 || s.assignPermits(r, id, req, &g, now)
 	if hasTurn && r.Interval > 0 && req.Starts > 0 && waiting > 0 {
-		if g.Starts, g.From = req.Starts, max(s.Next, now); s.IsOpen() {
+		if g.Starts, g.From = req.Starts, max(s.Next, now.Add(req.Lead)); s.IsOpen() {
 			g.Starts = 1
 		}
 		if req.SlowCalls && r.Concurrency > 0 {

@@ -24,6 +24,9 @@ func (s *Scheduler[M]) Deadline(now clock.Instant) clock.Instant {
 	if s.paused(now) {
 		at = min(at, s.control.PausedUntil)
 	}
+	if refresh := s.controlAt.Add(s.controlRefreshAge()); now < refresh && refresh < s.startsExpectedUntil {
+		at = min(at, refresh)
+	}
 	if check := s.checkStallAt(now); check > now {
 		at = min(at, check)
 	}

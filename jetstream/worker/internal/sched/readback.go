@@ -11,8 +11,8 @@ const (
 	// maxReading is how many reads may be under way at once. It keeps the answers, of up to max_payload
 	// each, far below what a server buffers for a connection.
 	maxReading = 16
-	// A key reads ahead as many messages as it could start within shortWait, and at most maxDepth. It
-	// reads none ahead while its gate stays closed for readAheadTime or longer.
+	// A key reads ahead as many messages as it could start within shortWait or two round trips, and at
+	// most maxDepth. It reads none ahead while its gate stays closed for readAheadTime or longer.
 	maxDepth, readAheadTime = 32, 250 * time.Millisecond
 	// These bound what all keys together have read ahead.
 	maxReadAhead, maxReadAheadBytes = 1024, 8 << 20
@@ -40,12 +40,14 @@ func (s *Scheduler[M]) needsRead(l *keyLane, g gate, now clock.Instant) bool {
 		return false
 	case g.isOpen(now) && (s.first(l) == nil || s.batchNeedsRead(l, now)):
 		return true
-	case g.at.Sub(now) >= readAheadTime || g.blocked && l.running+l.settling == 0 || l.order.due > now:
+	case g.at.Sub(now) >= readAheadTime || l.order.due > now:
+		return false
+	case g.blocked && l.running+l.settling == 0 && !s.awaitsStarts(l):
 		return false
 	case d.queued >= maxReadAhead || d.queuedBytes >= maxReadAheadBytes:
 		return false
 	}
-	soon := int(shortWait / max(s.startInterval(l, g, now), shelfInterval))
+	soon := int(max(shortWait, 2*s.roundTrip.estimate) / max(s.startInterval(l, g, now), shelfInterval))
 	if l.lastCallTime == 0 {
 		soon = 0 // The key's speed is unknown, and thousands of keys may wake at once.
 	}
@@ -98,6 +100,7 @@ func (s *Scheduler[M]) ReadBack(j Job[M], m M, size int, now clock.Instant) {
 	if e := s.entryOf(j); e != nil && e.outdated {
 		s.Shelved(j, e.ref, 0, now)
 	} else if e != nil {
+		s.roundTrip.note(now.Sub(e.arrived))
 		s.sources[Shelf].queuedBytes += size // The job was counted with a size of 0.
 		e.msg, e.size = m, size
 		s.queueAgain(j.id, now)

@@ -198,6 +198,9 @@ type Scheduler[M comparable] struct {
 	// not ask for one yet. syncing counts the syncs under way.
 	unsynced, awaitingTurn queue.Queue[*keyLane]
 	syncing                int
+	roundTrip              roundTrip
+	// Until startsExpectedUntil, the controls are kept fresh for the starts of a rate. See expectStarts.
+	startsExpectedUntil clock.Instant
 
 	inHand, running, settling, sleeping int
 	settlingBytes, sleepingBytes        int

@@ -25,6 +25,9 @@ const (
 	// reserveAhead is the span of its rate that a key reserves at once. However late a grant arrives,
 	// its starts can be used for at least leastWindow.
 	reserveAhead, leastWindow = 100 * time.Millisecond, 10 * time.Millisecond
+	// Nothing starts during the two round trips of the next sync. So a key of a distant server
+	// reserves more: the span of this many round trips.
+	reserveRoundTrips = 8
 )
 
 // share is what this worker has been granted of a key's shared limits, and the state of its syncs.
@@ -60,7 +63,8 @@ func (sh *share) isIdle() bool { return !sh.syncing && !sh.hasEntry && !sh.urgen
 type Sync struct {
 	Key string
 	limit.Request
-	lane *keyLane
+	lane  *keyLane
+	asked clock.Instant
 }
 
 func (l *keyLane) hasStarts(now clock.Instant) bool {
@@ -71,6 +75,12 @@ func (l *keyLane) hasPermit(r *limit.Rules, now clock.Instant) bool {
 	sh := &l.share
 	return sh.hasTurn && now < sh.until && !sh.halted && (!l.breaker.IsOpen() || sh.mayProbe) &&
 		(r.Concurrency == 0 || l.running < sh.usable) && (r.Interval == 0 || l.hasStarts(now))
+}
+
+// awaitsStarts reports whether a lane is asking for starts of a shared rate. They expire, so its
+// next message must be at hand when they arrive.
+func (s *Scheduler[M]) awaitsStarts(l *keyLane) bool {
+	return s.cfg.Keys.Interval > 0 && l.share.hasTurn
 }
 
 // noteVerdict keeps a verdict for the next sync. Of consecutive successes it keeps only the first.
@@ -95,10 +105,12 @@ func (s *Scheduler[M]) requestOf(l *keyLane, now clock.Instant) limit.Request {
 		}
 	}
 	if k.Interval > 0 && req.Waiting > 0 {
-		starts := min(s.callsWaiting(l, now), int(max(reserveAhead/k.Interval, 1)))
+		req.Lead = s.roundTrip.estimate
+		starts := min(s.callsWaiting(l, now), int(max(max(reserveAhead, reserveRoundTrips*req.Lead)/k.Interval, 1)))
 		req.Waiting, req.Reserved = min(req.Waiting, starts), l.hasStarts(now)
-		// Starts that a worker reserves and cannot use are lost to all workers.
-		if req.SlowCalls = l.lastCallTime == 0 || l.callTime > k.Interval; req.SlowCalls || s.awaitingTurn.Len() > 0 {
+		// Starts that a worker reserves and cannot use are lost to all workers. But a sync for
+		// each start would cost more than that, unless a call takes longer than a sync.
+		if req.SlowCalls = l.lastCallTime == 0 || l.callTime > max(k.Interval, 3*req.Lead); req.SlowCalls || s.awaitingTurn.Len() > 0 {
 			starts = min(req.Waiting, max(s.freeSlots(), 1), s.cfg.Slots-l.running)
 		}
 		if !req.Reserved {
@@ -171,23 +183,28 @@ func (s *Scheduler[M]) giveTurns(now clock.Instant) {
 
 func (s *Scheduler[M]) nextSync(now clock.Instant) *Sync {
 	l := s.unsynced.Pop()
-	sync, sh := &Sync{Key: l.key, Request: s.requestOf(l, now), lane: l}, &l.share
+	sync, sh := &Sync{Key: l.key, Request: s.requestOf(l, now), lane: l, asked: now}, &l.share
 	sync.Verdicts, sh.verdicts, sh.urgent = sh.verdicts, nil, false
 	// What the request gives back must not be used meanwhile.
 	sh.usable, sh.mayProbe = min(sh.usable, sync.Keep), sh.mayProbe && sync.Waiting > 0
 	sh.wanted = min(sync.Running+sync.Waiting, s.cfg.Keys.Concurrency)
+	if sync.Starts > 0 {
+		s.expectStarts(now.Add(reserveRoundTrips * sync.Lead))
+	}
 	return sync
 }
 
 // Synced answers a Sync with a grant, whose instants are those of this worker's clock.
 func (s *Scheduler[M]) Synced(sync *Sync, g *limit.Grant, now clock.Instant) {
 	l, sh := sync.lane, &sync.lane.share
+	s.roundTrip.note(now.Sub(sync.asked) / 2)
 	sh.syncing, sh.halted = false, sh.halted && sh.urgent
 	sh.held, sh.usable, sh.hasEntry, sh.until = g.Held, g.Usable, g.HasEntry, g.Until
 	l.breaker, sh.mayProbe = g.Breaker, g.MayProbe && !l.probing && !sh.halted
 	if g.Starts > 0 {
 		sh.starts, l.rate = g.Starts, limit.RateState(g.From)
 		sh.windowEnd = max(g.From.Add(time.Duration(g.Starts)*s.cfg.Keys.Interval), now.Add(leastWindow))
+		s.expectStarts(sh.windowEnd)
 	}
 	sh.renewAt, sh.lookAt = now.Add(max(g.Until.Sub(now)/3, firstPause)), now.Add(lookEvery)
 	if g.Usable < sh.wanted || g.IsOpen() {

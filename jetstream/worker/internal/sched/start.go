@@ -32,22 +32,30 @@ func (s *Scheduler[M]) Start(now clock.Instant) (Job[M], bool) {
 // CanStart reports whether Start would return a job.
 func (s *Scheduler[M]) CanStart(now clock.Instant) bool { return s.nextLane(now) >= 0 }
 
-// NeedsControl reports whether the controls must be read for a queued job to start. It asks for that
-// when half of ControlLife has passed, so that a steady flow of jobs never waits for the read.
+// NeedsControl reports whether the controls must be read for a job to start. It asks for that
+// before they are too old, so that a steady flow of jobs does not wait for the read.
 func (s *Scheduler[M]) NeedsControl(now clock.Instant) bool {
 	if s.phase != working || s.unreadable || s.paused(now) {
 		return false // The driver reads them at its own pace while they are unreadable or paused.
 	}
-	if stalled := now >= s.checkStallAt(now); stalled || now.Sub(s.controlAt) <= ControlLife/2 {
+	if stalled := now >= s.checkStallAt(now); stalled || now < s.controlAt.Add(s.controlRefreshAge()) {
 		return stalled
+	}
+	if now < s.startsExpectedUntil {
+		return true
 	}
 	s.dropStaleReady(now)
 	for i := range s.lanes {
-		if e := s.head(i); e != nil && now.Sub(s.controlFreshAt(e)) > ControlLife/2 && s.freeSlots() > 0 && (!e.solo || !s.soloRunning) {
+		if e := s.head(i); e != nil && now >= s.controlFreshAt(e).Add(s.controlRefreshAge()) && s.freeSlots() > 0 && (!e.solo || !s.soloRunning) {
 			return true
 		}
 	}
 	return false
+}
+
+// controlRefreshAge is the age from which the controls are read again. The read must be answered within ControlLife.
+func (s *Scheduler[M]) controlRefreshAge() time.Duration {
+	return max(ControlLife-max(ControlLife/2, 2*s.roundTrip.estimate), 0)
 }
 
 // nextLane returns the lane whose first job starts next, or -1.
