@@ -75,5 +75,8 @@ func (c *Consumer) storeInfo(info *ConsumerInfo) {
 	}
 	limits := deliveryLimits(&info.Config, info.NumAckPending)
 	limits.NextSeq = info.Delivered.Stream + 1
+	if cluster := info.Cluster; cluster != nil {
+		limits.Pull.Replicated, limits.LeaderSince = len(cluster.Replicas) > 0, cluster.LeaderSince
+	}
 	c.source.Update(limits, info.Timestamp)
 }

@@ -50,6 +50,8 @@ type Limits struct {
 	PinTTL time.Duration
 	// Inactive is how long the consumer lasts without a pull.
 	Inactive time.Duration
+	// Replicated says that the consumer has several replicas, so that its leader can change.
+	Replicated bool
 }
 
 // Config describes one run of a Machine.
@@ -90,6 +92,7 @@ type Machine struct {
 	snapshot                     bool
 
 	lastHeard  clock.Instant // The last sign of life, or when the wait for one began.
+	askedAt    clock.Instant // When the driver was last told to ask who leads.
 	pulledAt   clock.Instant
 	notBefore  clock.Instant
 	lag        time.Duration // How late the status came for the last brief pull that brought nothing.
@@ -225,7 +228,7 @@ func (m *Machine) Next(now clock.Instant, r *Request) bool {
 	}
 	m.lastID++
 	m.pulledAt, m.needsBrief, m.oneMore = now, false, false
-	m.add(&openPull{size, m.lastID, heartbeat, now.Add(patience).Add(Grace), briefEnd, last})
+	m.add(&openPull{size, m.lastID, heartbeat, now.Add(patience).Add(Grace), briefEnd, last, false})
 	*r = Request{
 		ID: m.lastID, Batch: size.batch, MaxBytes: size.bytes, Expiry: expiry, Heartbeat: heartbeat,
 		NoWait: cfg.NoWait || cfg.Eager, Priority: cfg.Priority, PinID: m.pinID,

@@ -18,6 +18,7 @@ type openPull struct {
 	deadline  clock.Instant
 	briefEnd  clock.Instant // Its expiry, if that was brought forward because it is brief. Otherwise 0.
 	last      bool          // It lasts to the end of a Once run.
+	ended     bool          // The server has ended it, and only its deliveries are still due.
 }
 
 // openPulls counts what the server may still send. A delivery does not say which pull it
@@ -76,8 +77,19 @@ func (o *openPulls) closeAhead(i, undelivered, unusedBytes int) {
 		return
 	}
 	p := &o.open[i]
-	p.batch, p.bytes = p.batch-undelivered, p.bytes-unusedBytes
+	p.batch, p.bytes, p.ended = p.batch-undelivered, p.bytes-unusedBytes, true
 	o.subtract(undelivered, unusedBytes)
+}
+
+// awaitsHeldDeliveries reports whether deliveries are due from pulls that the server has ended.
+func (o *openPulls) awaitsHeldDeliveries() bool {
+	due := o.requested
+	for i := range o.open {
+		if !o.open[i].ended {
+			due -= o.open[i].batch
+		}
+	}
+	return due > 0 && slices.ContainsFunc(o.open, func(p openPull) bool { return p.ended })
 }
 
 // full reports whether another pull would push the oldest out of the list while that pull may still deliver.

@@ -24,6 +24,9 @@ type Outcome struct {
 	// Fence says that it is unknown which pulls are still open. The driver must unsubscribe from the
 	// inbox, wait until nothing more can arrive on it, and call Reset.
 	Fence bool
+	// AskLeader says that the open pulls may have been lost with a leader. The driver should read
+	// the consumer's info, and call [Machine.LeaderSince].
+	AskLeader bool
 	// FlowControl is a subject to publish to once the buffered messages are taken.
 	FlowControl string
 	// Delivered is how many deliveries a heartbeat says that the consumer has made.
@@ -159,7 +162,7 @@ func (m *Machine) Tick(now clock.Instant) Outcome {
 		m.finished = true
 	}
 	if !silent {
-		return Outcome{}
+		return m.askIfQuiet(now)
 	}
 	m.lastHeard = now
 	if m.cfg.Mode == Push {
@@ -191,7 +194,7 @@ func (m *Machine) Deadline(now clock.Instant) clock.Instant {
 	if m.finished {
 		return clock.Never
 	}
-	at := m.silenceEnd()
+	at := min(m.silenceEnd(), m.askLeaderAt())
 	if m.notBefore > now {
 		at = min(at, m.notBefore)
 	}

@@ -13,6 +13,8 @@ type Limits struct {
 	acking.Limits
 	Push bool
 	Pull pull.Limits
+	// LeaderSince is the server's time of the consumer's last election. Servers before 2.12 leave it zero.
+	LeaderSince time.Time
 }
 
 // CheckInterval returns how soon after its arrival a delivery needs [Delivery.KeepLease].

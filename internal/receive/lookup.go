@@ -7,6 +7,7 @@ import (
 	"github.com/reprise-go/reprise/internal/clock"
 	"github.com/reprise-go/reprise/internal/conn"
 	"github.com/reprise-go/reprise/internal/denial"
+	"github.com/reprise-go/reprise/internal/pull"
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/internal/wire"
 )
@@ -80,15 +81,22 @@ type lookup struct {
 func (l *lookup) Answer(f *wire.Frame) {
 	s := l.session
 	denied := s.source.handle.TakeInfo(f.Data())
-	if denied == nil {
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.source.noteDenial(l.asked) {
+	switch {
+	case denied == nil:
+		s.checkLeader()
+	case s.source.noteDenial(l.asked):
 		s.stopGone(denied)
-	} else {
+	default:
 		time.AfterFunc(denial.Pause, s.lookUpAgain)
+	}
+}
+
+// checkLeader pulls anew if the last info shows that the open pulls were lost with a leader.
+func (s *session) checkLeader() {
+	if l := s.limits(); s.active() && s.mode != pull.Push && !l.LeaderSince.IsZero() && !l.ServerEpoch.IsZero() {
+		s.act(s.machine.LeaderSince(clock.Instant(l.LeaderSince.Sub(l.ServerEpoch)), s.clock.Now()))
 	}
 }
 

@@ -123,6 +123,8 @@ func (s *session) act(o pull.Outcome) {
 		s.stop(errors.Join(ErrInterrupted, o.Trouble))
 	case o.Trouble != nil:
 		s.handleTrouble(o.Trouble)
+	case o.AskLeader:
+		s.lookUp()
 	case o.FlowControl != "":
 		s.push.subject, s.push.after = o.FlowControl, s.buffer.Len()
 		s.answerFlowControl()
