@@ -3,48 +3,42 @@
 package faults_test
 
 import (
-	"fmt"
-	"maps"
+	"cmp"
 	"slices"
-	"strings"
 	"time"
 )
 
 // episode is a fault that has happened.
 type episode struct {
-	fault    string
-	began    time.Time
-	recovery time.Duration
+	fault
+	// The cause was gone at healed, and work went on at recovered.
+	began, healed, recovered instant
 }
 
 // history is the episodes of a run, in order.
 type history []episode
 
-// table has a row for each kind of fault. It lays a duplicate or an early retry at the door
-// of the last fault before it, though one that waited for a lease may stem from an earlier.
-func (h history) table(v verdict) string {
-	const all = "all"
-	recoveries := make(map[string][]time.Duration)
-	for _, e := range h {
-		recoveries[e.fault], recoveries[all] = append(recoveries[e.fault], e.recovery), append(recoveries[all], e.recovery)
-	}
-	byFault := func(attempts []attempt) map[string]int {
-		counts := map[string]int{all: len(attempts)}
-		for _, a := range attempts {
-			if next, _ := slices.BinarySearchFunc(h, a.At, func(e episode, at time.Time) int { return e.began.Compare(at) }); next > 0 {
-				counts[h[next-1].fault]++
-			}
-		}
-		return counts
-	}
-	duplicates, early := byFault(v.duplicates), byFault(v.early)
+// mayLoseDeliveries reports whether a fault can have taken a delivery between two times.
+// The delivery may be missed only when its lease ends.
+func (h history) mayLoseDeliveries(from, to instant) bool {
+	return slices.ContainsFunc(h, func(e episode) bool {
+		return e.harm != keepsDeliveries && e.began <= to && from <= e.recovered.add(lease)
+	})
+}
 
-	var b strings.Builder
-	const row = "%-27v %5v %16v %8v %11v %6v\n"
-	fmt.Fprintf(&b, row, "fault", "times", "median recovery", "worst", "duplicates", "early")
-	for _, name := range slices.Sorted(maps.Keys(recoveries)) {
-		took := slices.Sorted(slices.Values(recoveries[name]))
-		fmt.Fprintf(&b, row, name, len(took), took[len(took)/2], took[len(took)-1], duplicates[name], early[name])
+// spansThaw reports whether the call was under way, or about to start, when a frozen worker woke up.
+func (h history) spansThaw(c call) bool {
+	const aboutToStart = 250 * time.Millisecond
+	return slices.ContainsFunc(h, func(e episode) bool {
+		return e.harm == freezes && c.Start <= e.healed.add(aboutToStart) && e.healed <= c.End.add(aboutToStart)
+	})
+}
+
+// lastBefore returns the name of the last fault that began before a time.
+func (h history) lastBefore(at instant) string {
+	next, _ := slices.BinarySearchFunc(h, at, func(e episode, at instant) int { return cmp.Compare(e.began, at) })
+	if next == 0 {
+		return ""
 	}
-	return b.String()
+	return h[next-1].name
 }

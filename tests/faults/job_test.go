@@ -6,19 +6,15 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
+	"strings"
 	"time"
 )
 
 const (
-	streamName   = "JOBS"
-	consumerName = "workers"
-	jobSubject   = "jobs"
-
-	lease       = 2 * time.Second
-	maxAttempts = 4
-	shortDelay  = 200 * time.Millisecond
-	parkAfter   = 300 * time.Millisecond
-	longDelay   = 400 * time.Millisecond
+	// A shortDelay is spent in the consumer, and a longDelay in the retry stream.
+	shortDelay = 200 * time.Millisecond
+	longDelay  = 400 * time.Millisecond
 )
 
 // fate is what the handler does with a job.
@@ -26,66 +22,109 @@ type fate string
 
 const (
 	succeeds  fate = "succeeds"
-	retried   fate = "retried"   // It fails twice, with a delay that it spends in the consumer.
-	parked    fate = "parked"    // It fails twice, with a delay that it spends in the retry stream.
+	retried   fate = "retried"   // It fails twice, with a short delay.
+	parked    fate = "parked"    // It fails twice, with a long delay.
 	rejected  fate = "rejected"  // Its first error is permanent.
 	exhausted fate = "exhausted" // It always fails, with both kinds of delay.
+	snoozes   fate = "snoozes"   // It is snoozed until its wait is over.
+	delayed   fate = "delayed"   // Its NotBefore is at the end of its wait.
+	curable   fate = "curable"   // It is a dead letter until the operator replays it.
+	hurried   fate = "hurried"   // It fails once, with its wait as the delay. The operator runs it sooner.
+	unwanted  fate = "unwanted"  // The same, but the operator cancels it.
 	vanishes  fate = "vanishes"  // It is acked and not handled: a planted loss.
 )
 
-// job is the content of a message.
+// odds are the chances in 1000 of each fate. The other jobs succeed.
+var odds = []struct {
+	fate     fate
+	perMille int
+}{{retried, 60}, {parked, 60}, {rejected, 10}, {exhausted, 10}, {snoozes, 20}, {delayed, 20}, {curable, 5}, {hurried, 5}, {unwanted, 5}}
+
+// job is the content of a message. Each workload numbers its jobs from 1.
 type job struct {
+	of   *workload
 	id   int
+	key  int
 	fate fate
+	// born is when it was first published.
+	born instant
 }
 
-func newJob(seed uint64, id int) job {
-	switch percent := rand.New(rand.NewPCG(seed, uint64(id))).IntN(100); {
-	case percent < 6:
-		return job{id, retried}
-	case percent < 12:
-		return job{id, parked}
-	case percent < 14:
-		return job{id, rejected}
-	case percent < 16:
-		return job{id, exhausted}
+func newJob(seed uint64, of *workload, id int) job {
+	random := rand.New(rand.NewPCG(seed, uint64(id)))
+	j := job{of: of, id: id, key: random.IntN(max(of.keys, 1)), fate: succeeds, born: now()}
+	draw := random.IntN(1000)
+	for _, o := range odds {
+		if draw -= o.perMille; draw < 0 {
+			j.fate = o.fate
+			break
+		}
 	}
-	return job{id, succeeds}
+	if j.fate == delayed && of.withPeer {
+		j.fate = succeeds // nats.go does not know the header.
+	}
+	return j
+}
+
+func (j job) subject() string { return "jobs." + j.of.name + "." + strconv.Itoa(j.key) }
+
+// wait has lengths that a worker spends in memory, that race with the operator, and that do neither.
+func (j job) wait() time.Duration {
+	return [...]time.Duration{200 * time.Millisecond, 700 * time.Millisecond, 1500 * time.Millisecond, 2500 * time.Millisecond}[j.id%4]
+}
+
+// effort is how long the handler takes, so that faults find handlers at work. Under shared limits,
+// even keys are slow enough to be bound by the concurrency, and odd ones are bound by the rate.
+func (j job) effort() time.Duration {
+	if j.of.limits.Shared && j.key%2 == 0 {
+		return 220 * time.Millisecond
+	}
+	return time.Duration(j.id%8) * time.Millisecond
+}
+
+// endpointIsDown is true for one second in eight for each key behind a breaker.
+func (j job) endpointIsDown(at instant) bool {
+	return j.of.limits.Breaker != nil && (int(at.time().Unix())+j.key)%8 == 0
 }
 
 // payload has a filling that follows from the id, so that damage shows.
 func (j job) payload() []byte {
-	return append(fmt.Appendf(nil, "%d %s ", j.id, j.fate), bytes.Repeat(fmt.Appendf(nil, "%x\r\n", j.id), j.id%32)...)
+	head := fmt.Appendf(nil, "%s %d %d %s %d ", j.of.name, j.id, j.key, j.fate, int64(j.born))
+	return append(head, bytes.Repeat(fmt.Appendf(nil, "%x\r\n", j.id), j.id%32)...)
 }
 
 func parseJob(payload []byte) (job, error) {
-	var j job
-	if _, err := fmt.Sscan(string(payload), &j.id, &j.fate); err != nil || !bytes.Equal(payload, j.payload()) {
-		return job{}, fmt.Errorf("damaged payload %q", payload)
+	if fields := strings.SplitN(string(payload), " ", 6); len(fields) == 6 {
+		// A number that does not parse gives another payload.
+		id, _ := strconv.Atoi(fields[1])
+		key, _ := strconv.Atoi(fields[2])
+		born, _ := strconv.ParseInt(fields[4], 10, 64)
+		of, err := workloadNamed(fields[0])
+		if j := (job{of, id, key, fate(fields[3]), instant(born)}); err == nil && id > 0 && bytes.Equal(payload, j.payload()) {
+			return j, nil
+		}
 	}
-	return j, nil
+	return job{}, fmt.Errorf("damaged payload %q", payload)
 }
 
-// attempt is a handler's own record of one call.
-type attempt struct {
-	ID, N    int
-	At       time.Time
-	Unparked bool          `json:",omitempty"`
-	Handled  bool          `json:",omitempty"`
-	Delay    time.Duration `json:",omitempty"`
-}
-
-// try decides attempt n. One that is not handled and has no delay has failed for good.
-func (j job) try(n int) attempt {
-	a := attempt{ID: j.id, N: n, At: time.Now()}
-	switch {
-	case j.fate == rejected:
-	case j.fate == retried && n <= 2, j.fate == exhausted && n%2 == 1:
-		a.Delay = shortDelay
-	case j.fate == parked && n <= 2, j.fate == exhausted:
-		a.Delay = longDelay
+// decide gives a call its result.
+func (j job) decide(c call) call {
+	c.Result = failed
+	switch left := j.born.add(j.wait()).sub(c.Start); {
+	case j.endpointIsDown(c.Start):
+		c.Delay = shortDelay
+	case j.fate == rejected, j.fate == curable && c.Replays == 0:
+		c.Result = refused
+	case j.fate == retried && c.N <= 2, j.fate == exhausted && c.N%2 == 1:
+		c.Delay = shortDelay
+	case j.fate == parked && c.N <= 2, j.fate == exhausted:
+		c.Delay = longDelay
+	case (j.fate == hurried || j.fate == unwanted) && c.N == 1:
+		c.Delay = j.wait()
+	case j.fate == snoozes && left > 0:
+		c.Result, c.Delay = snoozed, left
 	default:
-		a.Handled = true
+		c.Result = handled
 	}
-	return a
+	return c
 }

@@ -1,7 +1,7 @@
 //go:build unix
 
-// Package faults_test runs the library through crashes and broken links, and checks
-// afterwards that nothing is lost. docs/guarantees.md describes the runs.
+// Package faults_test runs the library through crashes, broken links and operators' mistakes, and
+// checks afterwards that it has kept its promises. docs/fault-runs.md describes the runs.
 //
 // The test binary is also each of the servers and workers that the tests start.
 package faults_test
@@ -25,9 +25,9 @@ import (
 const (
 	// patience bounds each wait. It is no measure of speed: what takes longer has stalled.
 	patience = time.Minute
-	tick     = 20 * time.Millisecond
-
-	clockTime = "15:04:05.000"
+	// requestTime is how long one of the test's own requests may take before it is repeated.
+	requestTime = 3 * time.Second
+	tick        = 20 * time.Millisecond
 )
 
 func TestMain(m *testing.M) {
@@ -79,14 +79,4 @@ func childServers(t *testing.T) *natstest.Config {
 // clientConfig keeps a client on the relays, and has it give up a link that a long stall holds.
 func clientConfig() *reprise.Config {
 	return &reprise.Config{NoDiscovery: true, PingInterval: 500 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
-}
-
-// eventually reports whether the condition came true within patience.
-func eventually(condition func() bool) bool {
-	for began := time.Now(); time.Since(began) < patience; time.Sleep(tick) {
-		if condition() {
-			return true
-		}
-	}
-	return false
 }

@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -19,191 +17,154 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-go/reprise"
-	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
-const letterStream = "REPRISE_DEAD_" + streamName
-
-var retries = testkit.Retries{Stream: streamName, Consumer: consumerName}
-
-// rig is a stream with its workers and publishers, which reach each server through a relay.
+// rig is a stream with its consumers, and with workers, publishers and an operator that reach each server through a relay.
 type rig struct {
 	t       *testing.T
-	ledger  *ledger
+	ledgers ledgers
 	servers []*natstest.Server
 	relays  []*testkit.Proxy
 	urls    string
-	workers []*workerProcess
-	parks   bool
-	// issued is the id of the newest job.
-	issued atomic.Int64
+	// admin is a client of nats.go that no link fault reaches.
+	admin natsjs.JetStream
+	// parks is false on a server without message schedules.
+	parks bool
+
+	// deployment is that of the next worker to start.
+	deployment deployment
+	workers    []*workerProcess
 }
 
-func newRig(t *testing.T, workers int, servers ...*natstest.Server) *rig {
+func newRig(t *testing.T, workloads []*workload, servers ...*natstest.Server) *rig {
 	t.Helper()
-	r := &rig{t: t, ledger: newLedger(), servers: servers}
-	var urls []string
+	r := &rig{t: t, servers: servers}
+	var relayed, direct []string
 	for _, s := range servers {
 		relay := testkit.NewRelay(t, s.Addr())
-		r.relays, urls = append(r.relays, relay), append(urls, relay.URL())
+		r.relays, relayed, direct = append(r.relays, relay), append(relayed, relay.URL()), append(direct, s.URL())
 	}
-	r.urls = strings.Join(urls, ",")
+	r.urls = strings.Join(relayed, ",")
+	r.deployment.URLs = r.urls
+	r.parks = canPark(r.client().Conn())
+
+	nc, err := nats.Connect(strings.Join(direct, ","), nats.Timeout(patience), nats.MaxReconnects(-1), nats.ReconnectWait(tick))
+	require.NoError(t, err)
+	t.Cleanup(nc.Close)
+	r.admin, err = natsjs.New(nc)
+	require.NoError(t, err)
 
 	// The stream keeps what is acked, so the ledger can tell the server's losses from ours.
-	js := r.inspector()
-	defer js.Conn().Close()
-	stream, err := js.CreateStream(t.Context(), natsjs.StreamConfig{Name: streamName, Subjects: []string{jobSubject}, Replicas: len(servers)})
-	require.NoError(t, err)
-	_, err = stream.CreateConsumer(t.Context(), natsjs.ConsumerConfig{Durable: consumerName, AckWait: lease, MaxAckPending: 5000})
-	require.NoError(t, err)
-
-	for range workers {
-		r.workers = append(r.workers, startWorker(t, r.urls, r.ledger))
+	r.insist("create the stream", func(ctx context.Context) error {
+		_, err := r.admin.CreateStream(ctx, natsjs.StreamConfig{Name: streamName, Subjects: []string{"jobs.>"}, Replicas: len(servers)})
+		return err
+	})
+	for _, w := range workloads {
+		if r.parks || w.keys == 0 {
+			r.configure(w, func(*natsjs.ConsumerConfig) {})
+			r.ledgers, r.deployment.Workloads = append(r.ledgers, newLedger(w)), append(r.deployment.Workloads, w.name)
+		}
 	}
 	return r
 }
 
-// inspector is a client of nats.go that no link fault reaches.
-func (r *rig) inspector() natsjs.JetStream {
-	nc, err := nats.Connect(r.servers[0].URL(), nats.Timeout(patience))
-	require.NoError(r.t, err)
-	r.t.Cleanup(nc.Close)
-	js, err := natsjs.New(nc, natsjs.WithDefaultTimeout(patience))
-	require.NoError(r.t, err)
-	return js
+// insist repeats a request until it succeeds, since a cluster that has been through faults may drop it.
+func (r *rig) insist(what string, request func(context.Context) error) {
+	r.t.Helper()
+	require.NoError(r.t, testkit.Poll(patience, func() error {
+		ctx, cancel := context.WithTimeout(r.t.Context(), requestTime)
+		defer cancel()
+		return request(ctx)
+	}), what)
 }
 
-func (r *rig) publisher() *jetstream.Client {
-	cfg := clientConfig()
-	cfg.RetryFirstConnect = true
-	nc, err := reprise.Connect(r.t.Context(), r.urls, cfg)
-	require.NoError(r.t, err)
-	r.t.Cleanup(func() { _ = nc.Close() })
-	require.True(r.t, eventually(func() bool { return nc.ServerInfo().Version != "" }))
-	r.parks = canPark(nc)
-	js, err := jetstream.New(nc, &jetstream.Config{Timeout: time.Second})
-	require.NoError(r.t, err)
-	return js
+// configure gives a workload's consumer its usual settings, with a change.
+func (r *rig) configure(w *workload, change func(*natsjs.ConsumerConfig)) {
+	r.t.Helper()
+	cfg := natsjs.ConsumerConfig{Durable: w.name, FilterSubject: w.filter(), AckWait: lease, MaxAckPending: maxAckPending}
+	change(&cfg)
+	r.insist("configure the consumer", func(ctx context.Context) error {
+		_, err := r.admin.CreateOrUpdateConsumer(ctx, streamName, cfg)
+		return err
+	})
 }
 
-// publish sends jobs, at most rate a second, until stop is called. One connection
-// waits for each ack, and the other publishes batches that do not. They stay at most
-// half a second ahead of the workers, so that a recovery is not the clearing of a backlog.
-func (r *rig) publish(seed uint64, rate int) (stop func()) {
-	ctx, cancel := context.WithCancel(r.t.Context())
-	var publishers sync.WaitGroup
-	every := func(period time.Duration, batch int, send func([]job) []job) {
-		var jobs []job
-		for pulse := time.Tick(period); ctx.Err() == nil; <-pulse {
-			for len(jobs) < batch && r.issued.Load()-r.ledger.newest.Load() < int64(rate/2) {
-				jobs = append(jobs, newJob(seed, int(r.issued.Add(1))))
-			}
-			if len(jobs) > 0 {
-				jobs = send(jobs)
+func (r *rig) startWorkers(n int) {
+	for range n {
+		r.workers = append(r.workers, startWorker(r.t, r.deployment, r.ledgers))
+	}
+}
+
+// awaitDelivery waits until every worker has had, in each of these workloads, a job that is issued from now
+// on, so that none can stall unseen. With unparked, each must have one from the first workload's retry stream too.
+// It returns what it has waited for last.
+func (r *rig) awaitDelivery(books ledgers, unparked bool) (last string, _ error) {
+	var marks []int64
+	for _, l := range books {
+		marks = append(marks, int64(l.newest()))
+	}
+	err := testkit.Poll(patience, func() error {
+		r.requireWorkers()
+		var waiting []string
+		for i, l := range books {
+			behind := r.workersBehind(l.of, func(at *reach) bool { return at.newest.Load() <= marks[i] })
+			// Of ordered workers, all but one stand by.
+			if len(behind) > 0 && (!l.of.limits.Ordered || len(behind) == len(r.workers)) {
+				waiting = append(waiting, fmt.Sprintf("%v at workers %v", l.of, behind))
 			}
 		}
-	}
-	const perSecond = 10
-	waiting, batching := r.publisher(), r.publisher()
-	publishers.Go(func() {
-		every(tick, 1, func(jobs []job) []job {
-			if r.publishOne(ctx, waiting, jobs[0]) != nil {
-				return jobs
-			}
+		if behind := r.workersBehind(books[0].of, func(at *reach) bool { return at.newestUnparked.Load() <= marks[0] }); unparked && r.parks && len(behind) > 0 {
+			waiting = append(waiting, fmt.Sprintf("the retry stream of %v at workers %v", books[0].of, behind))
+		}
+		if len(waiting) == 0 {
 			return nil
-		})
+		}
+		last = strings.Join(waiting, ", ")
+		return errors.New("no new job of " + last)
 	})
-	publishers.Go(func() {
-		every(time.Second/perSecond, rate/perSecond, func(jobs []job) []job { return r.publishBatch(ctx, batching, jobs) })
-	})
-	stop = func() { cancel(); publishers.Wait() }
-	r.t.Cleanup(stop)
-	return stop
+	return last, err
 }
 
-func (j job) options() *jetstream.PublishOptions {
-	return &jetstream.PublishOptions{ID: strconv.Itoa(j.id)}
-}
-
-func (r *rig) publishOne(ctx context.Context, js *jetstream.Client, j job) error {
-	stored, err := js.Publish(ctx, jobSubject, j.payload(), j.options())
-	if err == nil {
-		r.ledger.published(j.id, stored.Sequence)
-	}
-	return err
-}
-
-// publishBatch returns the jobs that got no ack.
-func (r *rig) publishBatch(ctx context.Context, js *jetstream.Client, jobs []job) (again []job) {
-	futures := make(map[job]*jetstream.PubFuture)
-	for _, j := range jobs {
-		if future, err := js.PublishAsync(ctx, jobSubject, j.payload(), j.options()); err == nil {
-			futures[j] = future
-		} else {
-			again = append(again, j)
+func (r *rig) workersBehind(of *workload, isBehind func(*reach) bool) (pids []int) {
+	for _, w := range r.workers {
+		if isBehind(w.reach[of.name]) {
+			pids = append(pids, w.cmd.Process.Pid)
 		}
 	}
-	for j, future := range futures {
-		if stored, err := future.Wait(ctx); err == nil {
-			r.ledger.published(j.id, stored.Sequence)
-		} else {
-			again = append(again, j)
-		}
-	}
-	return again
+	return pids
 }
 
-// awaitDelivery waits until every worker has had a job that is issued from now on, so
-// that none can stall unseen. With unparked, each must have one from the retry stream too.
-func (r *rig) awaitDelivery(unparked bool) error {
-	mark := r.issued.Load()
-	var err error
-	eventually(func() bool {
-		err = nil
-		for i, w := range r.workers {
-			switch {
-			case !w.running():
-				err = fmt.Errorf("worker %d has ended by itself: %w", i, errors.Join(w.err, errors.New(w.log.String())))
-				return true
-			case w.newest.Load() <= mark:
-				err = fmt.Errorf("worker %d has had none of the %d new jobs", i, r.issued.Load()-mark)
-			case unparked && r.parks && w.newestUnparked.Load() <= mark:
-				err = fmt.Errorf("worker %d has had no new job from the retry stream", i)
-			}
-		}
-		return err == nil
-	})
-	return err
+func (r *rig) requireWorkers() {
+	if i := slices.IndexFunc(r.workers, func(w *workerProcess) bool { return !w.running() }); i >= 0 {
+		r.t.Fatalf("worker %d has ended by itself: %v", r.workers[i].cmd.Process.Pid, r.workers[i].err)
+	}
 }
 
 // finish lets the workers end their work, and stops them.
-func (r *rig) finish(js natsjs.JetStream) {
-	var err error
-	eventually(func() bool {
-		err = workLeft(r.t.Context(), js)
-		return err == nil
-	})
-	assert.NoError(r.t, err)
+func (r *rig) finish() {
+	for _, l := range r.ledgers {
+		// A job whose dead letter could not be stored comes back after up to a minute.
+		assert.NoError(r.t, testkit.Poll(time.Minute+patience, func() error { return r.workLeft(l.of) }), l.of)
+	}
 	for _, w := range r.workers {
 		assert.NoError(r.t, w.end(r.t, syscall.SIGTERM))
 	}
 }
 
 // workLeft looks in the order in which a job moves, so that none slips past it.
-func workLeft(ctx context.Context, js natsjs.JetStream) error {
-	ctx, cancel := context.WithTimeout(ctx, patience/10)
+func (r *rig) workLeft(of *workload) error {
+	ctx, cancel := context.WithTimeout(r.t.Context(), requestTime)
 	defer cancel()
-	consumer, err := js.Consumer(ctx, streamName, consumerName)
+	consumer, err := r.admin.Consumer(ctx, streamName, of.name)
 	if err != nil {
 		return err
 	}
 	if info := consumer.CachedInfo(); info.NumPending > 0 || info.NumAckPending > 0 {
 		return fmt.Errorf("%d jobs are undelivered and %d unacked", info.NumPending, info.NumAckPending)
 	}
-	stream, err := js.Stream(ctx, retries.Name())
+	stream, err := r.admin.Stream(ctx, of.retries().Name())
 	if err != nil {
 		return err
 	}
@@ -212,15 +173,18 @@ func workLeft(ctx context.Context, js natsjs.JetStream) error {
 		return err
 	}
 	for subject, count := range info.State.Subjects {
-		if subject == retries.Due() || strings.Contains(subject, ".wait.") {
+		if subject == of.retries().Due() || strings.Contains(subject, ".wait.") || strings.Contains(subject, ".aside.") {
 			return fmt.Errorf("the retry stream holds %d messages, %d of them on %s", info.State.Msgs, count, subject)
 		}
 	}
 	return nil
 }
 
-func (r *rig) audit(js natsjs.JetStream) (verdict, holdings) {
-	h, err := readHoldings(r.t.Context(), js)
+func (r *rig) audit(past history) (audits []*audit) {
+	held, err := readHoldings(r.t.Context(), r.admin)
 	require.NoError(r.t, err)
-	return r.ledger.judge(h), h
+	for _, l := range r.ledgers {
+		audits = append(audits, newAudit(l, held[l.of], past))
+	}
+	return audits
 }

@@ -3,107 +3,145 @@
 package faults_test
 
 import (
+	"cmp"
 	"flag"
+	"fmt"
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/reprise-go/reprise/natstest"
+	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
 
 var (
-	long  = flag.Bool("long", false, "make the fault run one of at least 200,000 messages and 100 faults")
-	harsh = flag.Bool("outages", false, "make the fault run one of 25 outages, such as the loss of all servers")
-	seed  = flag.Uint64("seed", 1, "the seed of the fault run")
+	long         = flag.Bool("long", false, "make the fault run one of at least 2,000,000 messages and 300 faults")
+	withOutages  = flag.Bool("outages", false, "make the fault run one of 25 outages, such as the loss of all servers")
+	seed         = flag.Uint64("seed", 1, "the seed of the fault run")
+	faultCount   = flag.Int("faults", 0, "end a long run, or one of outages, after this many faults")
+	faultPattern = flag.String("kinds", "", "have only the kinds of fault that match this regexp")
+	onlyLoads    = flag.String("workloads", "", "have only the workloads that match this regexp")
 )
 
 // scale is the size of a run. It goes on until it has both the faults and the messages.
 type scale struct {
 	workers, faults, messages, rate int
 	longestFault                    time.Duration
+	// timed has the run wait for a full recovery after each fault. Otherwise it waits for the first
+	// workload alone, and for the others after the last fault.
+	timed bool
+}
+
+func planRun(r *rig) ([]fault, scale) {
+	faults := otherFaults
+	if r.parks {
+		faults = slices.Concat(serverFaults, otherFaults, newerFaults)
+	}
+	if *withOutages {
+		faults = outages
+	}
+	faults = matching(*faultPattern, faults, func(f fault) string { return f.name })
+	size := scale{workers: 3, faults: 300, messages: 2_000_000, rate: 2000, longestFault: 1500 * time.Millisecond, timed: true}
+	switch {
+	case *faultCount > 0, *withOutages:
+		size.faults, size.messages = cmp.Or(*faultCount, 25), 0
+	case !*long:
+		size = scale{workers: 2, faults: len(faults), rate: 200, longestFault: 200 * time.Millisecond}
+	}
+	return faults, size
+}
+
+func matching[T any](pattern string, all []T, name func(T) string) []T {
+	wanted := regexp.MustCompile(pattern)
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !wanted.MatchString(name(v)) })
 }
 
 func TestNothingIsLostThroughFaults(t *testing.T) {
 	t.Parallel()
-	faults := bearableFaults(t)
-	size := scale{workers: 2, faults: len(faults), messages: 500, rate: 200, longestFault: 200 * time.Millisecond}
-	if *long {
-		size = scale{workers: 3, faults: 100, messages: 200_000, rate: 1500, longestFault: 1500 * time.Millisecond}
-	}
-	if *harsh {
-		faults, size = outages, scale{workers: 3, faults: 25, messages: 20_000, rate: 1500, longestFault: 1500 * time.Millisecond}
-	}
-	cluster := natstest.StartCluster(t, childServers(t))
-	r := newRig(t, size.workers, cluster.Servers()...)
-	s := &saboteur{rig: r, cluster: cluster, random: rand.New(rand.NewPCG(*seed, 0)), longest: size.longestFault}
-	stopPublishing := r.publish(*seed, size.rate)
-	require.NoError(t, r.awaitDelivery(true))
+	cluster := startCluster(t)
+	r := newRig(t, matching(*onlyLoads, allWorkloads, (*workload).String), cluster.Servers()...)
+	faults, size := planRun(r)
+	require.NotEmpty(t, faults, "no kind of fault matches")
+	require.NotEmpty(t, r.ledgers, "no workload matches")
+	r.startWorkers(size.workers)
+	stopPublishing, stopOperating := r.publish(*seed, size.rate), r.operate()
+	_, err := r.awaitDelivery(r.ledgers, true)
+	require.NoError(t, err)
 
-	var past history
-	var round []int // Each round has every kind of fault once.
-	for n := 0; n < size.faults || r.ledger.size() < size.messages; n++ {
-		require.Less(t, n, 10*size.faults, "publishers get too few acks")
+	s := &saboteur{rig: r, cluster: cluster, random: rand.New(rand.NewPCG(*seed, 0)), longest: size.longestFault}
+	past := s.run(faults, size)
+	if !t.Failed() {
+		assert.NoError(t, testkit.Poll(patience, r.missingActivity))
+	}
+	stopPublishing()
+	stopOperating()
+	s.awaitCluster()
+	r.finish()
+	if err := testkit.Poll(requestTime, cluster.replicasAgree); err != nil {
+		t.Log(err)
+	}
+
+	audits := r.audit(past)
+	t.Logf("seed %d: %+v\n%s\n%s", *seed, r.ledgers.activity(), workloadTable(audits), faultTable(past, audits))
+	for _, a := range audits {
+		for kind, ids := range a.breaches {
+			t.Errorf("%d times in %v, a job %s:\n%s", len(ids), a.of, kind, a.story(ids))
+		}
+		for _, c := range slices.Concat(a.early[:min(len(a.early), 5)], a.afterCancel[:min(len(a.afterCancel), 5)]) {
+			t.Logf("the call at %v was early, or came after a cancel: %s", c.Start, a.story([]int{c.ID}))
+		}
+	}
+}
+
+// run has the faults follow one another, in rounds that have each kind once.
+func (s *saboteur) run(faults []fault, size scale) (past history) {
+	var round []int
+	for len(past) < size.faults || s.ledgers.activity().acked < size.messages {
+		require.Less(s.t, len(past), 10*size.faults, "publishers get too few acks")
 		if len(round) == 0 {
 			round = s.random.Perm(len(faults))
 		}
-		f, began := faults[round[0]], time.Now()
+		e := episode{fault: faults[round[0]], began: now()}
 		round = round[1:]
-		f.inject(s)
-		healed := time.Now()
-		// A trip through the retry stream takes most of a second, so the short run awaits only one.
-		if !assert.NoError(t, r.awaitDelivery(*long || *harsh || len(round) == 0), "delivery did not resume after fault %d: %s", n+1, f.name) {
-			break // The ledger may tell why.
+		e.inject(s)
+		e.healed = now()
+		awaited, fully := s.ledgers[:1], size.timed || len(round) == 0
+		if fully {
+			awaited = s.ledgers
 		}
-		took := time.Since(healed).Round(time.Millisecond)
-		past = append(past, episode{f.name, began, took})
-		t.Logf("%s fault %d: %s; recovery took %v; %d acked", began.Format(clockTime), n+1, f.name, took, r.ledger.size())
+		last, err := s.awaitDelivery(awaited, fully)
+		e.recovered = now()
+		past = append(past, e)
+		s.t.Logf("%v fault %d: %s for %v; recovery took %v, last of %s; %d acked",
+			e.began, len(past), e.name, e.healed.sub(e.began).Round(time.Millisecond), e.recovery(), last, s.ledgers.activity().acked)
+		if !assert.NoError(s.t, err, "delivery did not resume") {
+			break // The audit may tell why.
+		}
 	}
-	stopPublishing()
-	require.NoError(t, cluster.WaitReady(t.Context()))
-	js := r.inspector()
-	r.finish(js)
-
-	v, h := r.audit(js)
-	t.Logf("seed %d\n%v\n%s", *seed, v, past.table(v))
-	for _, a := range v.early[:min(len(v.early), 20)] {
-		t.Logf("attempt %d was early at %s", a.N, r.ledger.story([]int{a.ID}, h))
-	}
-	assert.Empty(t, v.lost, "lost:\n%s", r.ledger.story(v.lost, h))
-	assert.Empty(t, v.doubled, "doubled letters:\n%s", r.ledger.story(v.doubled, h))
-	assert.Empty(t, v.misplaced, "the server has not kept what it acked:\n%s", r.ledger.story(v.misplaced, h))
-	assert.Positive(t, v.deadLettered)
-	assert.Greater(t, v.retries, v.unparked)
+	return past
 }
 
-func TestLedgerCatchesPlantedLossesAndADoubledLetter(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1, natstest.Start(t, nil))
-	publisher := r.publisher()
-	for _, j := range []job{{1, succeeds}, {2, vanishes}, {3, rejected}, {4, parked}, {5, exhausted}, {6, retried}} {
-		require.True(t, eventually(func() bool { return r.publishOne(t.Context(), publisher, j) == nil }))
+// missingActivity fails until the run has had all that its workloads are there for.
+func (r *rig) missingActivity() error {
+	seen := r.ledgers.activity()
+	counts := []int{seen.snoozes, seen.replays}
+	if r.parks {
+		counts = append(counts, seen.ranNow, seen.cancels)
 	}
-	js := r.inspector()
-	r.finish(js)
-	v, _ := r.audit(js)
-	assert.Equal(t, []int{2}, v.lost, "a message was acked and not handled")
-	assert.Empty(t, v.doubled)
-	require.Equal(t, 2, v.deadLettered)
-
-	letters, err := js.Stream(t.Context(), letterStream)
-	require.NoError(t, err)
-	const subjects = "$REPRISE.DEAD." + streamName + ".letter." + consumerName
-	ofRejected, err := letters.GetLastMsgForSubject(t.Context(), subjects+".3.*")
-	require.NoError(t, err)
-	ofExhausted, err := letters.GetLastMsgForSubject(t.Context(), subjects+".5.*")
-	require.NoError(t, err)
-	require.NoError(t, letters.DeleteMsg(t.Context(), ofExhausted.Sequence))
-	_, err = js.Publish(t.Context(), subjects+".3.0", ofRejected.Data)
-	require.NoError(t, err)
-
-	v, _ = r.audit(js)
-	assert.Equal(t, []int{2, 5}, v.lost, "a message was terminated and has no letter")
-	assert.Equal(t, []int{3}, v.doubled)
+	for _, l := range r.ledgers {
+		if l.of.withPeer {
+			counts = append(counts, seen.peerCalls)
+		}
+		if l.of.limits.Breaker != nil {
+			counts = append(counts, seen.breakerOpenings)
+		}
+	}
+	if slices.Contains(counts, 0) {
+		return fmt.Errorf("the run lacks some of %+v", seen)
+	}
+	return nil
 }

@@ -110,7 +110,7 @@ func startTraffic(t *testing.T, nc *reprise.Conn) *traffic {
 	l := &traffic{t: t, ctx: ctx, cancel: cancel, done: map[string]*atomic.Int64{}}
 	js, err := jetstream.New(nc, nil)
 	require.NoError(t, err)
-	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: streamName, Subjects: []string{jobSubject}})
+	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: streamName, Subjects: []string{plain.filter()}})
 	require.NoError(t, err)
 	consumer := func(name string) *jetstream.Consumer {
 		c, err := js.CreateConsumer(ctx, streamName, jetstream.ConsumerConfig{Durable: name, AckWait: lease})
@@ -122,7 +122,8 @@ func startTraffic(t *testing.T, nc *reprise.Conn) *traffic {
 	published := 0
 	l.repeat("async", func() error {
 		published++
-		_, err := js.PublishAsync(ctx, jobSubject, newJob(*seed, published).payload(), nil)
+		j := newJob(*seed, plain, published)
+		_, err := js.PublishAsync(ctx, j.subject(), j.payload(), nil)
 		return errors.Join(err, js.WaitPublished(ctx))
 	})
 	fetched := consumer("fetch")
@@ -140,7 +141,7 @@ func startTraffic(t *testing.T, nc *reprise.Conn) *traffic {
 	l.keep("consume", func(done *atomic.Int64) error {
 		return consumed.Consume(ctx, func(m *jetstream.Msg) { done.Add(1); _ = m.Ack() }, nil)
 	})
-	l.work(js, consumer(consumerName))
+	l.work(js, consumer("worker"))
 	return l
 }
 
@@ -164,7 +165,7 @@ func (l *traffic) work(js *jetstream.Client, c *jetstream.Consumer) {
 			if !assert.NoError(l.t, err) {
 				return ack.Permanent(err)
 			}
-			return j.try(int(m.Metadata().NumDelivered)).result()
+			return j.errorOf(j.decide(call{N: int(m.Metadata().NumDelivered), Start: now()}))
 		}, cfg)
 		if err != nil {
 			return err
@@ -224,7 +225,7 @@ func (l *traffic) counts() map[string]int64 {
 
 func (l *traffic) awaitProgress() {
 	for name, before := range l.counts() {
-		require.True(l.t, eventually(func() bool { return l.done[name].Load() > before }), "%s has stalled", name)
+		testkit.Await(l.t, "progress of "+name, func() bool { return l.done[name].Load() > before })
 	}
 }
 
