@@ -77,7 +77,10 @@ func (f *timeFlag) setMoment(text, alternative string) error {
 	if err != nil {
 		return errors.New("want " + alternative + ", or a time with its zone such as 2026-03-01T09:00:00Z")
 	}
-	f.Time = at
+	// A filter takes the zero time for no bound at all, and a script that prints an unset time must not widen a purge.
+	if f.Time = at; at.IsZero() {
+		f.Time = at.Add(time.Nanosecond)
+	}
 	return nil
 }
 
