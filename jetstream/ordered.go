@@ -116,6 +116,7 @@ func (o *OrderedConsumer) Next(ctx context.Context) (*Msg, error) { return o.nex
 // the consumer. It returns nil after the end of ctx, Close or a drain, and else fails as Next does.
 func (o *OrderedConsumer) Consume(ctx context.Context, fn func(*Msg)) error {
 	if fn == nil {
+		o.Close()
 		return errNoCallback
 	}
 	for m, err := range o.Messages(ctx) {

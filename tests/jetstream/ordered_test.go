@@ -381,3 +381,15 @@ func TestOrderedRefusals(t *testing.T) {
 	assert.ErrorContains(t, open(jetstream.OrderedOptions{}), "ack")
 	assert.False(t, slices.ContainsFunc(proxy.Frames(), func(f testkit.Frame) bool { return strings.Contains(f.Subject, "DELETE") }))
 }
+
+func TestOrderedConsumeClosesTheConsumerEvenWithoutACallback(t *testing.T) {
+	t.Parallel()
+	f := testkit.Start(t, nil)
+	f.CreateStream(jetstream.StreamConfig{})
+	f.Publish("s.a", "one")
+	o, err := f.JS.OrderedConsumer(t.Context(), "S", nil)
+	require.NoError(t, err)
+	require.ErrorIs(t, o.Consume(t.Context(), nil), jetstream.ErrInvalidConfig)
+	_, err = o.Next(t.Context())
+	assert.ErrorIs(t, err, jetstream.ErrReceiverClosed)
+}
