@@ -193,7 +193,10 @@ func (c *Conn) Clock() clock.Clock { return c.clock }
 // Shared returns the connection's one value of type T, which is zero at first. It is for
 // state that the layers above keep for each connection.
 func Shared[T any](c *Conn) *T {
-	value, _ := c.shared.LoadOrStore(reflect.TypeFor[T](), new(T))
+	value, found := c.shared.Load(reflect.TypeFor[T]())
+	if !found {
+		value, _ = c.shared.LoadOrStore(reflect.TypeFor[T](), new(T))
+	}
 	typed, _ := value.(*T)
 	return typed
 }
