@@ -47,6 +47,8 @@ type Config struct {
 
 // Access is what a request wants to do.
 type Access struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	Action Action
 	// Stream is the stream whose consumers, retries or dead letters the request concerns. It is
 	// empty for a page that covers several streams. Such a page then also asks about each stream.

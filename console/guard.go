@@ -35,6 +35,12 @@ func (c *console) guard(next http.Handler) http.Handler {
 	})
 }
 
+// question is an Access in a form that can be the key of a map.
+type question struct {
+	action Action
+	stream string
+}
+
 // may reports whether the visitor may take an action on a stream.
 func (v *visit) may(action Action, stream string) bool {
 	switch {
@@ -43,11 +49,10 @@ func (v *visit) may(action Action, stream string) bool {
 	case v.cfg.Authorize == nil:
 		return true
 	}
-	access := Access{action, stream}
-	allowed, asked := v.authorized[access]
+	allowed, asked := v.authorized[question{action, stream}]
 	if !asked {
-		allowed = v.cfg.Authorize(v.request, access)
-		v.authorized[access] = allowed
+		allowed = v.cfg.Authorize(v.request, Access{Action: action, Stream: stream})
+		v.authorized[question{action, stream}] = allowed
 	}
 	return allowed
 }

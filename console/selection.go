@@ -57,7 +57,7 @@ func parseSelection(p place, query url.Values) (selection, error) {
 	for _, word := range ticked {
 		id, ok := parseID(word)
 		if !ok {
-			return selection{}, badRequest("%q is no ID.", clip(word, 40))
+			return selection{}, badRequest("%q is not an ID.", clip(word, 40))
 		}
 		ids = append(ids, id)
 	}

@@ -21,7 +21,7 @@ type visit struct {
 	// pageCtx ends when the page must be sent, whether or not its data is complete.
 	pageCtx context.Context
 	// authorized caches the results of Config.Authorize.
-	authorized map[Access]bool
+	authorized map[question]bool
 
 	// offline says that there is no link to NATS.
 	offline bool
@@ -39,7 +39,7 @@ func (c *console) visits(serve func(*visit) error) http.Handler {
 		pageCtx, cancel := context.WithTimeout(r.Context(), pageWait)
 		defer cancel()
 		v := &visit{
-			console: c, response: w, request: r, pageCtx: pageCtx, authorized: make(map[Access]bool),
+			console: c, response: w, request: r, pageCtx: pageCtx, authorized: make(map[question]bool),
 			place: place{r.PathValue("stream"), r.PathValue("consumer")}, offline: !c.online(),
 		}
 		if err := v.admit(serve); err != nil {

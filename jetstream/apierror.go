@@ -144,12 +144,12 @@ var (
 
 	// ErrAtomicPublishDisabled reports an atomic batch for a stream without AllowAtomicPublish.
 	ErrAtomicPublishDisabled = newAPIError(400, 10174, "the stream does not allow atomic batches")
-	// ErrBatchTooLarge reports an atomic batch of more messages than the server takes: 1000,
+	// ErrAtomicBatchTooLarge reports an atomic batch of more messages than the server takes: 1000,
 	// unless its max_batch_size says otherwise.
-	ErrBatchTooLarge = newAPIError(400, 10199, "the atomic batch has too many messages")
-	// ErrBatchAbandoned reports that the stream has dropped an atomic batch, as it does when
+	ErrAtomicBatchTooLarge = newAPIError(400, 10199, "the atomic batch has too many messages")
+	// ErrAtomicBatchAbandoned reports that the stream has dropped an atomic batch, as it does when
 	// its leader changes. Try again.
-	ErrBatchAbandoned = newAPIError(400, 10176, "the stream has abandoned the atomic batch")
+	ErrAtomicBatchAbandoned = newAPIError(400, 10176, "the stream has abandoned the atomic batch")
 	// ErrDuplicateID reports a message whose ID the stream has already seen. An atomic batch and
 	// [Stream.PublishAndCancelSchedule] fail with it, because dropping only the duplicate would leave
 	// the call partly done. A plain publish sets [PubAck.Duplicate] instead.

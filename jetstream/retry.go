@@ -49,7 +49,7 @@ func IsTransient(err error) bool {
 	for _, cause := range []error{
 		context.DeadlineExceeded, reprise.ErrNoResponders, reprise.ErrDisconnected, reprise.ErrBufferFull, reprise.ErrMaxSubscriptions,
 		ErrUnavailable, ErrTooManyRequests, ErrStreamOffline, ErrConsumerOffline,
-		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting, ErrDuplicateInFlight, ErrBatchAbandoned,
+		ErrNoLeader, ErrNoHeartbeat, ErrMaxWaiting, ErrDuplicateInFlight, ErrAtomicBatchAbandoned,
 	} {
 		if errors.Is(err, cause) {
 			return true

@@ -8,7 +8,7 @@ import (
 	"github.com/reprise-go/reprise/msg"
 )
 
-// Identity names an instance of a service. In JSON it is the reply to PING.
+// Identity names an instance of a service. The reply to PING is its JSON, with a type field added.
 type Identity struct {
 	Name string `json:"name"`
 	// ID distinguishes this instance from others with the same Name.
@@ -17,7 +17,7 @@ type Identity struct {
 	Metadata map[string]string `json:"metadata"`
 }
 
-// Info describes an instance of a service. In JSON it is the reply to INFO.
+// Info describes an instance of a service. The reply to INFO is its JSON, with a type field added.
 type Info struct {
 	Identity
 	Description string `json:"description"`

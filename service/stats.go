@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// Stats are the statistics of an instance of a service. In JSON they are the reply to STATS.
+// Stats are the statistics of an instance of a service. The reply to STATS is their JSON, with a
+// type field added.
 type Stats struct {
 	Identity
 	// Started is when Run began, or when the statistics were last reset, in UTC.

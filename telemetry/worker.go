@@ -56,7 +56,7 @@ func (t *Telemetry) publishOf(ctx context.Context, m *jetstream.Msg) context.Con
 }
 
 func (t *Telemetry) started(ctx context.Context, m *jetstream.Msg, a worker.Attempt) context.Context {
-	if a.Batch > 0 {
+	if a.BatchSize > 0 {
 		return ctx
 	}
 	server := workersServer(ctx)
@@ -74,7 +74,7 @@ func (t *Telemetry) started(ctx context.Context, m *jetstream.Msg, a worker.Atte
 }
 
 func (t *Telemetry) finished(ctx context.Context, m *jetstream.Msg, r worker.Result) {
-	if r.Attempt.Batch > 0 {
+	if r.Attempt.BatchSize > 0 {
 		t.settledInBatch(ctx, m, &r)
 		return
 	}

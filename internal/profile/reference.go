@@ -79,7 +79,7 @@ func (f follower) secret(value string) (string, error) {
 	}
 	text, err := f.read(scheme, rest)
 	if text = strings.TrimRight(text, "\r\n"); text == "" && err == nil {
-		err = fmt.Errorf("its %s reference gives nothing", scheme)
+		err = fmt.Errorf("its %s reference is empty", scheme)
 	}
 	return text, err
 }

@@ -25,6 +25,7 @@ type Filter struct {
 	// Cause selects the retries of one [Group]. Give the group's Cause, or the whole text of an
 	// error with that cause.
 	Cause string
+	// State selects the retries that are in this state.
 	State State
 	// StreamSeq matches the original message's sequence in its stream.
 	StreamSeq uint64

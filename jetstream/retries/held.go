@@ -11,31 +11,33 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 )
 
-// Reason says why a key is held up.
-type Reason string
+// HoldReason says why a key is held up.
+type HoldReason string
 
 // The reasons for which a key is held up. If several apply, the last of them in this list is
 // reported.
 const (
 	// HeldByLimit means that the key has reached its concurrency limit or its rate limit.
-	HeldByLimit Reason = retrystore.HeldByLimit
+	HeldByLimit HoldReason = "limit"
 	// HeldByOrder means that the key is ordered, and its first message is running or not yet due.
-	HeldByOrder Reason = retrystore.HeldByOrder
+	HeldByOrder HoldReason = "order"
 	// HeldByBreaker means that the key's circuit breaker is open.
-	HeldByBreaker Reason = retrystore.HeldByBreaker
+	HeldByBreaker HoldReason = "breaker"
 	// HeldByPause means that [Queue.PauseKey] has paused the key.
-	HeldByPause Reason = retrystore.HeldByPause
+	HeldByPause HoldReason = "paused"
 )
 
-var reasons = []Reason{HeldByLimit, HeldByOrder, HeldByBreaker, HeldByPause}
+var reasons = []HoldReason{HeldByLimit, HeldByOrder, HeldByBreaker, HeldByPause}
 
 // HeldKey describes a key whose messages have to wait.
 type HeldKey struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Key is the key's name, which is usually the key itself. The empty key is named "~". A key
 	// that is longer than 256 bytes or not UTF-8 is named "~" followed by a digest. Every method
 	// that takes a key also accepts its name.
 	Key    string
-	Reason Reason
+	Reason HoldReason
 	// Waiting counts the key's messages that are set aside or in a worker's memory. It leaves out
 	// those that are parked, NAKed or not yet delivered.
 	Waiting int
@@ -53,9 +55,9 @@ type HeldKey struct {
 // HeldKeys returns the keys that are paused or that running workers are holding up, those with the
 // most waiting messages first. A key appears about a second after it has begun to wait.
 //
-// Each worker reports at most some hundreds of keys, those with the largest backlogs. unlisted
+// Each worker reports at most 1000 keys, in at most 64 KiB: those with the largest backlogs. unlisted
 // counts the keys that workers have left out, once for each worker.
-func (q *Queue) HeldKeys(ctx context.Context) (keys []HeldKey, unlisted int, _ error) {
+func (q *Queue) HeldKeys(ctx context.Context) (keys []HeldKey, unlisted int, err error) {
 	store, err := q.refresh(ctx)
 	if store == nil || !store.MayHaveShelves() {
 		return nil, 0, err
@@ -124,7 +126,7 @@ func (h heldKeys) addReported(r *retrystore.HeldKey) {
 	k.addWaiting(r.InHand, r.Oldest)
 	// Pauses are taken from the stream and not from reports, because a report may be older than the
 	// end of a pause.
-	if reason := Reason(r.Reason); reason != HeldByPause && slices.Index(reasons, reason) > slices.Index(reasons, k.Reason) {
+	if reason := HoldReason(r.Reason); reason != HeldByPause && slices.Index(reasons, reason) > slices.Index(reasons, k.Reason) {
 		if k.Reason, k.Until = reason, (time.Time{}); r.Until != 0 {
 			k.Until = time.Unix(0, r.Until)
 		}

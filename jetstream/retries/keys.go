@@ -30,7 +30,7 @@ func (q *Queue) PauseKey(ctx context.Context, key string) error {
 }
 
 // ResumeKey ends the pause of a key, and reports whether there was one. Its backlog then runs within its limits.
-func (q *Queue) ResumeKey(ctx context.Context, key string) (wasPaused bool, _ error) {
+func (q *Queue) ResumeKey(ctx context.Context, key string) (wasPaused bool, err error) {
 	store, err := q.keyedStore(ctx)
 	if err != nil {
 		return false, err

@@ -6,7 +6,7 @@
 // A worker delays a retry in one of two ways, depending on its ParkAfter setting. It either parks
 // the message, which stores a copy in the retry stream, or NAKs it with a delay. A NAKed message
 // waits in the consumer itself, where the server can neither list nor change it. Only
-// [Queue.InConsumer] counts those messages.
+// [Queue.Unacked] counts those messages.
 package retries
 
 import (
@@ -47,10 +47,10 @@ func Open(ctx context.Context, c *jetstream.Consumer) (*Queue, error) {
 // Name returns the name of the retry stream, which need not exist.
 func (q *Queue) Name() string { return q.names.Name() }
 
-// InConsumer returns how many of the source consumer's messages are delivered but not acked: those
+// Unacked returns how many of the source consumer's messages are delivered but not acked: those
 // that are being handled, and those that wait after a NAK. They are not in the retry stream, so no
 // other method of Queue sees them.
-func (q *Queue) InConsumer(ctx context.Context) (int, error) {
+func (q *Queue) Unacked(ctx context.Context) (int, error) {
 	info, err := q.consumer.Info(ctx)
 	if err != nil {
 		return 0, err

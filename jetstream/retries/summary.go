@@ -10,6 +10,8 @@ import (
 
 // Group describes the retries whose last errors have the same cause.
 type Group struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	// Cause is the error text with its variable parts masked, as in [deadletter.Group], or "(no
 	// error)" for retries that have none. Use it as [Filter.Cause] to select the group.
 	Cause string

@@ -38,7 +38,7 @@ func (w *Worker) callBatch(b *batchCall, overrun *overrunWatch) {
 		}
 	}
 	for _, a := range b.attempts {
-		a.ctx, a.result.Attempt.Batch = b.ctx, len(b.attempts)
+		a.ctx, a.result.Attempt.BatchSize = b.ctx, len(b.attempts)
 		w.startHooks(a)
 	}
 	called := w.callable(b.attempts)

@@ -55,6 +55,8 @@ func (s BreakerState) String() string {
 // BreakerChange tells [Hook.BreakerChanged] that a key's breaker has entered a state. If the breaker is
 // shared between workers, only the worker that has changed it is told.
 type BreakerChange struct {
+	_ [0]func() // Not comparable, so that it can gain fields of any type.
+
 	Stream, Consumer, Key string
 	State                 BreakerState
 	// Cooldown and Err are set for BreakerOpen. They are the time until the next probe, and the error

@@ -41,8 +41,8 @@ type Attempt struct {
 	Unparked bool
 	// Key is what [Config.Key] has returned for the message.
 	Key string
-	// Batch is the number of messages in its batch, or 0 unless the worker is from [NewBatch].
-	Batch int
+	// BatchSize is the number of messages in its batch, or 0 unless the worker is from [NewBatch].
+	BatchSize int
 }
 
 // Result says how an attempt ended.

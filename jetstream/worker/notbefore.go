@@ -69,7 +69,7 @@ func (a *attempt) checkNotBefore() (malformed error) {
 
 func malformedNotBeforeProblem(a *attempt, err error) Problem {
 	return Problem{
-		Kind: ProblemMalformed, Err: err,
+		Kind: ProblemBadNotBefore, Err: err,
 		Detail: fmt.Sprintf("message %d on %q has a NotBefore header that cannot be read, so it has failed", a.metadata.StreamSeq, a.view.Subject()),
 		Cure:   "correct its publisher; a replay of its dead letter runs it at once",
 	}

@@ -64,8 +64,8 @@ const (
 	ProblemOrder ProblemKind = "order"
 	// ProblemOverdue is a parked retry that the server has not released at its time.
 	ProblemOverdue ProblemKind = "overdue"
-	// ProblemRetryLimits is a retry stream that is nearly full, or whose settings allow no parking.
-	ProblemRetryLimits ProblemKind = "retry-limits"
+	// ProblemRetryStreamLimits is a retry stream that is nearly full, or whose settings allow no parking.
+	ProblemRetryStreamLimits ProblemKind = "retry-stream-limits"
 	// ProblemReplicas is a retry or dead-letter stream with fewer replicas than the source.
 	ProblemReplicas ProblemKind = "replicas"
 )
@@ -109,8 +109,8 @@ const (
 	ProblemNoRoute ProblemKind = "no-route"
 	// ProblemNotBefore is a message with a NotBefore that cannot be parked, and waits in its consumer.
 	ProblemNotBefore ProblemKind = "not-before"
-	// ProblemMalformed is a message whose NotBefore cannot be read, which is a permanent failure.
-	ProblemMalformed ProblemKind = "malformed"
+	// ProblemBadNotBefore is a message whose NotBefore cannot be read, which is a permanent failure.
+	ProblemBadNotBefore ProblemKind = "bad-not-before"
 )
 
 // errorIfUnsafe returns an error that explains the unsafe problems, or nil if there is none.

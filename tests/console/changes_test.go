@@ -120,7 +120,7 @@ func TestAChangeThatWasNotCountedOrSaysTooLittleIsRefused(t *testing.T) {
 		{"", "", "", "does not say which messages"},
 		{"scope=all&id=1", "", "", "does not say which messages"},
 		{"scope=ticked", "", "", "Nothing is selected"},
-		{"scope=ticked&id=0", "", "", "is no ID"},
+		{"scope=ticked&id=0", "", "", "is not an ID"},
 		{"scope=ticked" + strings.Repeat("&id=1", 51), "", "", "At most 50"},
 	} {
 		bad := submission{http.MethodPost, lettersPage + "?" + row.query, maps.Clone(good.fields)}

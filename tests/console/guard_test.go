@@ -67,7 +67,7 @@ func TestTheHookDecidesForEachAction(t *testing.T) {
 	t.Parallel()
 	s, forms := openWithLetters(t)
 	v := s.console(console.Config{AllowChanges: true, Authorize: func(r *http.Request, a console.Access) bool {
-		return a.Action == console.ActionView || a == console.Access{Action: console.Action(r.Header.Get("May")), Stream: "S"}
+		return a.Action == console.ActionView || a.Action == console.Action(r.Header.Get("May")) && a.Stream == "S"
 	}})
 	list := v.with("May", "replay").get(lettersPage)
 	assert.NotContains(t, list.text(), "Delete")

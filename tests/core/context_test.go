@@ -86,7 +86,7 @@ func TestAReferenceThatCannotBeFollowedIsRefused(t *testing.T) {
 		`"creds": references with the scheme "op" are not`:    {"creds": "op://hunter2"},
 		`variable "NOT_SET_ANYWHERE" is not set`:              {"user_seed": "env://NOT_SET_ANYWHERE"},
 		`"user_jwt": its file: open`:                          {"user_jwt": "file://" + filepath.Join(t.TempDir(), "missing")},
-		"its file reference gives nothing":                    {"token": "file://" + writeFile(t, "\n")},
+		"its file reference is empty":                         {"token": "file://" + writeFile(t, "\n")},
 		`"nkey": an embedded value must be`:                   {"nkey": "data:,hunter2"},
 		`"key": it must be the path of a file`:                {"key": "data:;base64,hunter2"},
 		"SOCKS proxy":                                         {"socks_proxy": "me:hunter2@host"},

@@ -79,7 +79,7 @@ func TestAtomicBatchesAreStoredWholeAndNotInterleaved(t *testing.T) {
 
 		repeated := batchWith(1, jetstream.OutgoingMsg{Subject: "s.a", Options: &jetstream.PublishOptions{ID: "first"}})
 		assert.ErrorIs(t, errOf(s.PublishAtomic(ctx, repeated)), jetstream.ErrDuplicateID)
-		assert.ErrorIs(t, errOf(s.PublishAtomic(ctx, batchOf("s.a", 1001))), jetstream.ErrBatchTooLarge)
+		assert.ErrorIs(t, errOf(s.PublishAtomic(ctx, batchOf("s.a", 1001))), jetstream.ErrAtomicBatchTooLarge)
 		assert.EqualValues(t, last+3, stateOf(t, s).LastSeq)
 
 		passBatchesWithNatsGo(t, d, s)

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream/deadletter"
 	"github.com/reprise-go/reprise/jetstream/kv"
 	"github.com/reprise-go/reprise/jetstream/object"
+	"github.com/reprise-go/reprise/jetstream/retries"
 	"github.com/reprise-go/reprise/jetstream/worker"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/service"
@@ -19,7 +20,7 @@ import (
 )
 
 // A struct that programs can compare with == cannot gain a func, a slice or a map.
-// TLS and deadletter.Filter stay comparable, since programs ask whether one is empty.
+// TLS, deadletter.Filter and retries.Filter stay comparable, since programs ask whether one is empty.
 func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 	t.Parallel()
 	for _, settings := range []any{
@@ -65,6 +66,10 @@ func TestSettingsCanGainFieldsOfAnyType(t *testing.T) {
 		natstest.Config{},
 		telemetry.Config{},
 		console.Config{},
+		console.Access{},
+		retries.Group{},
+		retries.HeldKey{},
+		worker.BreakerChange{},
 	} {
 		assert.False(t, reflect.TypeOf(settings).Comparable(), "%T", settings)
 	}

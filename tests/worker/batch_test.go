@@ -80,7 +80,7 @@ func TestEachMessageOfABatchHasItsOwnFate(t *testing.T) {
 	assert.Equal(t, []worker.Outcome{
 		worker.Acked, worker.Retried, worker.Parked, worker.Snoozed, worker.DeadLettered, worker.Retried, worker.Settled,
 	}, outcomes(results[:7]))
-	assert.Equal(t, worker.Attempt{N: 1, Batch: 7}, results[0].Attempt)
+	assert.Equal(t, worker.Attempt{N: 1, BatchSize: 7}, results[0].Attempt)
 	assert.ElementsMatch(t, []int{2, 1, 2}, w.attempts()[7:])
 	f.awaitBacklog(worker.Backlog{Parked: 1})
 	assert.Equal(t, []string{"dead", "exhausted"}, f.letterBodies())

@@ -77,7 +77,7 @@ func (f *workerEnv) must(want int) func(int, error) {
 }
 
 // awaitHeld waits until a key is listed with a reason and a count.
-func (f *workerEnv) awaitHeld(key string, reason operator.Reason, waiting int) (found operator.HeldKey) {
+func (f *workerEnv) awaitHeld(key string, reason operator.HoldReason, waiting int) (found operator.HeldKey) {
 	f.T.Helper()
 	testkit.Await(f.T, "the key to be held up by "+string(reason), func() bool {
 		return slices.ContainsFunc(f.heldKeys(), func(k operator.HeldKey) bool {

@@ -46,7 +46,7 @@ func TestEveryKindOfWaitingMessageIsListed(t *testing.T) {
 		}.handle)
 		f.awaitBacklog(worker.Backlog{Unacked: 1, Parked: 5})
 		q := f.operate()
-		f.must(1)(q.InConsumer(ctx))
+		f.must(1)(q.Unacked(ctx))
 		f.must(5)(q.Count(ctx, nil))
 
 		for _, c := range []struct {

@@ -33,7 +33,8 @@ type Shelved struct {
 func (s *Store) MayHaveShelves() bool { return s.Info().Config.AllowMsgTTL }
 
 // SetAside stores a record of any size on a shelf, unless its place is already taken. In that case
-// it also succeeds: the stored record is of the same message, and has at least as much history.
+// it also succeeds: the stored record is of the same message, and has at least as much history. If
+// that record is removed meanwhile, it fails with jetstream.ErrMsgNotFound, and can be called again.
 func (s *Store) SetAside(ctx context.Context, p envelope.Place, r *envelope.Record) error {
 	_, err := s.put(ctx, r, s.shelfWrite(p, jetstream.PublishOptions{ExpectLastSubjectSeq: new(uint64)}))
 	if !errors.Is(err, jetstream.ErrWrongLastSeq) {

@@ -31,12 +31,12 @@ type heldKeys struct {
 
 // heldKey is a [retries.HeldKey].
 type heldKey struct {
-	Key     string         `json:"key"`
-	Reason  retries.Reason `json:"reason"`
-	Waiting int            `json:"waiting"`
-	Oldest  time.Time      `json:"oldest,omitzero"`
-	Until   time.Time      `json:"until,omitzero"`
-	Error   string         `json:"error,omitempty"`
+	Key     string             `json:"key"`
+	Reason  retries.HoldReason `json:"reason"`
+	Waiting int                `json:"waiting"`
+	Oldest  time.Time          `json:"oldest,omitzero"`
+	Until   time.Time          `json:"until,omitzero"`
+	Error   string             `json:"error,omitempty"`
 }
 
 // withKeys connects, and calls do with a consumer's retries and the keys that are held up.
@@ -100,7 +100,7 @@ func (a *app) printKeys(held *heldKeys) error {
 	}
 	switch {
 	case held.Unlisted > 0:
-		a.note(fmt.Sprintf("Unlisted: up to %s. A worker tells only of its largest backlogs.", plain.Count(held.Unlisted, "more key")))
+		a.note(fmt.Sprintf("Unlisted: up to %s. A worker reports only its largest backlogs.", plain.Count(held.Unlisted, "more key")))
 	case len(held.Keys) == 0:
 		a.note("No key of " + consumerPath(held.Stream, held.Consumer) + " is held up.")
 	}

@@ -15,14 +15,14 @@ import (
 // keyChange is the JSON of a pause or a resume. Reason and Waiting describe the key before the
 // change, if it was held up.
 type keyChange struct {
-	Stream    string         `json:"stream"`
-	Consumer  string         `json:"consumer"`
-	Action    string         `json:"action"`
-	Key       string         `json:"key"`
-	WasPaused bool           `json:"was_paused"`
-	Reason    retries.Reason `json:"reason,omitempty"`
-	Waiting   int            `json:"waiting"`
-	DryRun    bool           `json:"dry_run"`
+	Stream    string             `json:"stream"`
+	Consumer  string             `json:"consumer"`
+	Action    string             `json:"action"`
+	Key       string             `json:"key"`
+	WasPaused bool               `json:"was_paused"`
+	Reason    retries.HoldReason `json:"reason,omitempty"`
+	Waiting   int                `json:"waiting"`
+	DryRun    bool               `json:"dry_run"`
 }
 
 // name names the key for a person.

@@ -120,10 +120,10 @@ func (s *retrySelection) upTo(lastID uint64) *retries.Filter {
 	return &filter
 }
 
-// noteInConsumer prints a note if the consumer itself holds messages, since no selection includes
+// noteUnacked prints a note if the consumer itself holds messages, since no selection includes
 // them.
-func (a *app) noteInConsumer(ctx context.Context, s *retrySelection) error {
-	n, err := s.queue.InConsumer(ctx)
+func (a *app) noteUnacked(ctx context.Context, s *retrySelection) error {
+	n, err := s.queue.Unacked(ctx)
 	if n > 0 {
 		a.note(fmt.Sprintf("The consumer itself holds %s, being handled or waiting after a NAK, which cannot be listed.", plain.Count(n, "message")))
 	}
@@ -151,7 +151,7 @@ func (a *app) reportRetries(ctx context.Context, s *retrySelection, action strin
 		err = a.sayOutcome(&s.selection, o)
 	}
 	if err = errors.Join(o.err, err); err == nil && o.matched.count == 0 {
-		return a.noteInConsumer(ctx, s)
+		return a.noteUnacked(ctx, s)
 	}
 	return err
 }

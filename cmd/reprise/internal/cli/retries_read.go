@@ -58,7 +58,7 @@ func (a *app) readRetries(flags *retryFlags, read func(context.Context, *retrySe
 			if err != nil && !unreadable(err) {
 				return err
 			}
-			return errors.Join(err, a.noteInConsumer(ctx, s))
+			return errors.Join(err, a.noteUnacked(ctx, s))
 		})
 	})
 }
