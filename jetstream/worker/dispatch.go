@@ -159,6 +159,7 @@ func (d *dispatcher) controlRead(read *infoRead, control sched.Control) {
 		if d.controlAt = read.answered; read.err != nil {
 			d.sched.ControlUnreadable()
 		} else {
+			d.sched.NoteRoundTrip(read.answered.Sub(read.asked))
 			d.sched.ControlRead(control, now)
 		}
 	})

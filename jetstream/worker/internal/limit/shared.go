@@ -62,6 +62,9 @@ type Grant struct {
 	// others follow at the rate.
 	Starts int
 	From   clock.Instant
+	// NextBefore and NextAfter are the record's Next before and after the request. If NextBefore is not
+	// the NextAfter of the worker's last grant, another worker has reserved starts in between.
+	NextBefore, NextAfter clock.Instant
 	Breaker
 	// MayProbe says that the worker may start the open breaker's probe.
 	MayProbe bool
@@ -106,9 +109,10 @@ func (s *Shared) Apply(r *Rules, id string, req *Request, lease time.Duration, n
 			g.Starts = min(g.Starts, max(g.Usable-req.Running, 0))
 		}
 	}
-	if g.Starts > 0 {
+	if g.NextBefore = s.Next; g.Starts > 0 {
 		s.Next = g.From.Add(time.Duration(g.Starts) * r.Interval)
 	}
+	g.NextAfter = s.Next
 	if !g.HasEntry {
 		s.Workers = slices.DeleteFunc(s.Workers, func(w Worker) bool { return w.ID == id })
 	}

@@ -308,8 +308,8 @@ func (s *Scheduler[M]) startKeyed(source Source, now clock.Instant) int32 {
 	if k.Interval > 0 {
 		l.rate = l.rate.After(&k.Rules, now)
 		l.share.starts = max(l.share.starts-1, 0)
-		if span := reserveRoundTrips * s.roundTrip.estimate; l.backlog() > 0 && k.Interval < span {
-			s.expectStarts(now.Add(span))
+		if l.backlog() > 0 {
+			s.expectStarts(now.Add(s.reserveSpan()))
 		}
 	}
 	if l.breaker.IsOpen() {

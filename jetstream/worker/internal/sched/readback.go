@@ -100,7 +100,7 @@ func (s *Scheduler[M]) ReadBack(j Job[M], m M, size int, now clock.Instant) {
 	if e := s.entryOf(j); e != nil && e.outdated {
 		s.Shelved(j, e.ref, 0, now)
 	} else if e != nil {
-		s.roundTrip.note(now.Sub(e.arrived))
+		s.NoteRoundTrip(now.Sub(e.arrived))
 		s.sources[Shelf].queuedBytes += size // The job was counted with a size of 0.
 		e.msg, e.size = m, size
 		s.queueAgain(j.id, now)

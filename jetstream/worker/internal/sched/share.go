@@ -28,6 +28,8 @@ const (
 	// Nothing starts during the two round trips of the next sync. So a key of a distant server
 	// reserves more: the span of this many round trips.
 	reserveRoundTrips = 8
+	// rivalMemory is how long a key remembers that another worker has reserved starts.
+	rivalMemory = 5 * time.Second
 )
 
 // share is what this worker has been granted of a key's shared limits, and the state of its syncs.
@@ -37,6 +39,8 @@ type share struct {
 	starts    int
 	windowEnd clock.Instant
 	mayProbe  bool
+	// next is the NextAfter of the last grant. Until rivalUntil, other workers are taken to want starts too.
+	next, rivalUntil clock.Instant
 	// until is when the grant ends, or 0 before the first grant. hasEntry says that the shared state may
 	// have an entry for this worker.
 	until    clock.Instant
@@ -106,11 +110,15 @@ func (s *Scheduler[M]) requestOf(l *keyLane, now clock.Instant) limit.Request {
 	}
 	if k.Interval > 0 && req.Waiting > 0 {
 		req.Lead = s.roundTrip.estimate
-		starts := min(s.callsWaiting(l, now), int(max(max(reserveAhead, reserveRoundTrips*req.Lead)/k.Interval, 1)))
+		starts := min(s.callsWaiting(l, now), int(max(max(reserveAhead, s.reserveSpan())/k.Interval, 1)))
 		req.Waiting, req.Reserved = min(req.Waiting, starts), l.hasStarts(now)
-		// Starts that a worker reserves and cannot use are lost to all workers. But a sync for
-		// each start would cost more than that, unless a call takes longer than a sync.
-		if req.SlowCalls = l.lastCallTime == 0 || l.callTime > max(k.Interval, 3*req.Lead); req.SlowCalls || s.awaitingTurn.Len() > 0 {
+		// Starts that a worker reserves and cannot use are lost to the other workers. If there
+		// are none, that costs less than a sync for each start, unless a call outlasts a sync.
+		slow := k.Interval
+		if now >= l.share.rivalUntil {
+			slow = max(slow, 3*req.Lead)
+		}
+		if req.SlowCalls = l.lastCallTime == 0 || l.callTime > slow; req.SlowCalls || s.awaitingTurn.Len() > 0 {
 			starts = min(req.Waiting, max(s.freeSlots(), 1), s.cfg.Slots-l.running)
 		}
 		if !req.Reserved {
@@ -189,7 +197,7 @@ func (s *Scheduler[M]) nextSync(now clock.Instant) *Sync {
 	sh.usable, sh.mayProbe = min(sh.usable, sync.Keep), sh.mayProbe && sync.Waiting > 0
 	sh.wanted = min(sync.Running+sync.Waiting, s.cfg.Keys.Concurrency)
 	if sync.Starts > 0 {
-		s.expectStarts(now.Add(reserveRoundTrips * sync.Lead))
+		s.expectStarts(now.Add(s.reserveSpan()))
 	}
 	return sync
 }
@@ -197,11 +205,14 @@ func (s *Scheduler[M]) nextSync(now clock.Instant) *Sync {
 // Synced answers a Sync with a grant, whose instants are those of this worker's clock.
 func (s *Scheduler[M]) Synced(sync *Sync, g *limit.Grant, now clock.Instant) {
 	l, sh := sync.lane, &sync.lane.share
-	s.roundTrip.note(now.Sub(sync.asked) / 2)
+	s.NoteRoundTrip(now.Sub(sync.asked) / 2)
 	sh.syncing, sh.halted = false, sh.halted && sh.urgent
 	sh.held, sh.usable, sh.hasEntry, sh.until = g.Held, g.Usable, g.HasEntry, g.Until
 	l.breaker, sh.mayProbe = g.Breaker, g.MayProbe && !l.probing && !sh.halted
-	if g.Starts > 0 {
+	if g.NextBefore != 0 && g.NextBefore != sh.next {
+		sh.rivalUntil = now.Add(rivalMemory)
+	}
+	if sh.next = g.NextAfter; g.Starts > 0 {
 		sh.starts, l.rate = g.Starts, limit.RateState(g.From)
 		sh.windowEnd = max(g.From.Add(time.Duration(g.Starts)*s.cfg.Keys.Interval), now.Add(leastWindow))
 		s.expectStarts(sh.windowEnd)
