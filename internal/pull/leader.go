@@ -31,9 +31,9 @@ func (m *Machine) askIfQuiet(now clock.Instant) Outcome {
 	return Outcome{AskLeader: true}
 }
 
-// LeaderSince takes the time from which the consumer's leader has led. The open pulls are given up if
-// the server has been quiet since about then.
+// LeaderSince takes a time that is no later than the election of the consumer's leader. The open pulls are
+// given up if all were sent before it, and the server has been quiet for long enough that nothing is on its way.
 func (m *Machine) LeaderSince(since, now clock.Instant) Outcome {
-	lost := m.requested > 0 && now.Sub(m.lastHeard) >= Grace && m.lastHeard.Sub(since) < Grace
+	lost := m.requested > 0 && now.Sub(m.lastHeard) >= Grace && m.open[len(m.open)-1].sentAt < since
 	return Outcome{LeaderLost: lost, Fence: lost}
 }

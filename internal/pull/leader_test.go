@@ -33,13 +33,12 @@ func TestAQuietReplicatedConsumerIsAskedWhoLeads(t *testing.T) {
 	}
 }
 
-func TestPullsAreGivenUpOnlyIfTheyHaveBeenQuietSinceAnElection(t *testing.T) {
+func TestPullsAreGivenUpOnlyIfTheyAreQuietAndOlderThanTheLeader(t *testing.T) {
 	m, _ := pulling(t, Config{Limits: Limits{Replicated: true}}, 10)
-	heard := began.Add(time.Minute)
+	heard := began.Add(time.Millisecond)
 	m.Arrived(10, "", heard)
 	quiet := heard.Add(Grace)
-	assert.Equal(t, Outcome{LeaderLost: true, Fence: true}, m.LeaderSince(heard.Add(time.Millisecond), quiet))
-	assert.Equal(t, Outcome{LeaderLost: true, Fence: true}, m.LeaderSince(heard.Add(-time.Millisecond), quiet), "the old leader's last word can come late")
-	assert.Zero(t, m.LeaderSince(began, quiet), "this leader has served the pull")
-	assert.Zero(t, m.LeaderSince(heard, heard.Add(time.Millisecond)), "deliveries may be on their way")
+	assert.Equal(t, Outcome{LeaderLost: true, Fence: true}, m.LeaderSince(began+1, quiet))
+	assert.Zero(t, m.LeaderSince(began-1, quiet), "the pull has gone to this leader, which may be slow")
+	assert.Zero(t, m.LeaderSince(began+1, quiet-1), "deliveries may be on their way")
 }

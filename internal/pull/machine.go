@@ -228,7 +228,7 @@ func (m *Machine) Next(now clock.Instant, r *Request) bool {
 	}
 	m.lastID++
 	m.pulledAt, m.needsBrief, m.oneMore = now, false, false
-	m.add(&openPull{size, m.lastID, heartbeat, now.Add(patience).Add(Grace), briefEnd, last, false})
+	m.add(&openPull{pullSize: size, id: m.lastID, heartbeat: heartbeat, sentAt: now, deadline: now.Add(patience).Add(Grace), briefEnd: briefEnd, last: last})
 	*r = Request{
 		ID: m.lastID, Batch: size.batch, MaxBytes: size.bytes, Expiry: expiry, Heartbeat: heartbeat,
 		NoWait: cfg.NoWait || cfg.Eager, Priority: cfg.Priority, PinID: m.pinID,

@@ -15,6 +15,7 @@ type openPull struct {
 	pullSize
 	id        uint64
 	heartbeat time.Duration
+	sentAt    clock.Instant
 	deadline  clock.Instant
 	briefEnd  clock.Instant // Its expiry, if that was brought forward because it is brief. Otherwise 0.
 	last      bool          // It lasts to the end of a Once run.

@@ -85,7 +85,7 @@ func (l *lookup) Answer(f *wire.Frame) {
 	defer s.mu.Unlock()
 	switch {
 	case denied == nil:
-		s.checkLeader()
+		s.checkLeader(time.Since(l.asked))
 	case s.source.noteDenial(l.asked):
 		s.stopGone(denied)
 	default:
@@ -93,10 +93,12 @@ func (l *lookup) Answer(f *wire.Frame) {
 	}
 }
 
-// checkLeader pulls anew if the last info shows that the open pulls were lost with a leader.
-func (s *session) checkLeader() {
+// checkLeader pulls anew if the last info shows that the open pulls were lost with a leader. The
+// lookup's duration bounds how much later than it was the election can seem on our clock.
+func (s *session) checkLeader(took time.Duration) {
+	s.admitIncoming()
 	if l := s.limits(); s.active() && s.mode != pull.Push && !l.LeaderSince.IsZero() && !l.ServerEpoch.IsZero() {
-		s.act(s.machine.LeaderSince(clock.Instant(l.LeaderSince.Sub(l.ServerEpoch)), s.clock.Now()))
+		s.act(s.machine.LeaderSince(clock.Instant(l.LeaderSince.Sub(l.ServerEpoch)-took), s.clock.Now()))
 	}
 }
 

@@ -36,7 +36,7 @@ func TestALoopPullsAgainWhenItsDeliveriesWentWithTheLeader(t *testing.T) {
 					time.Now().Format(time.RFC3339Nano), elected.Format(time.RFC3339Nano)))
 			case strings.Contains(f.Subject, ".MSG.NEXT.") && pulls == 0:
 				l.Deliver(f.Reply, sidOf(f.Reply), "", "NATS/1.0 409 Batch Completed\r\nNats-Pending-Messages: 0\r\nNats-Pending-Bytes: 1\r\n\r\n", "")
-				elected, pulls = time.Now(), 1
+				elected, pulls = time.Now().Add(300*time.Millisecond), 1
 			case strings.Contains(f.Subject, ".MSG.NEXT."):
 				l.Deliver("s.a", sidOf(f.Reply), "$JS.ACK.S.C.1.1.1.1.0", "", "from the new leader")
 			}
