@@ -13,8 +13,10 @@ const never = instant(math.MaxInt64)
 // finished returns when the later jobs of the key were first free to start.
 func (e entry) finished() instant {
 	at := never
-	if i := slices.IndexFunc(e.calls, call.finishes); i >= 0 {
-		at = e.calls[i].End
+	for _, c := range e.calls {
+		if c.finishes() {
+			at = min(at, c.End) // The first to start can be the last to end, if its worker was frozen.
+		}
 	}
 	if e.cancelBegan != 0 {
 		at = min(at, e.cancelBegan)
@@ -22,8 +24,8 @@ func (e entry) finished() instant {
 	return at
 }
 
-// checkOrder flags each job that started before an earlier one of its key had finished, and
-// that earlier one. A replay is exempt: the key has gone on since its dead letter.
+// checkOrder flags each job that first started before an earlier one of its key had finished, and that
+// earlier one. A finished job may run again, as a replay or a duplicate. The duplicates are counted.
 func (a *audit) checkOrder() {
 	type front struct {
 		id int

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 )
 
 // breach is a kind of broken promise.
@@ -19,6 +18,7 @@ const (
 	doubledLetter  breach = "has two dead letters"
 	givenUpEarly   breach = "given up before its attempts"
 	tooSoon        breach = "ran before its NotBefore"
+	notCancelled   breach = "ran though a cancel had counted it"
 	outOfOrder     breach = "overtook an earlier job of its key"
 	overConcurrent breach = "exceeded the shared concurrency"
 	overRate       breach = "exceeded the shared rate"
@@ -29,6 +29,8 @@ type verdict struct {
 	of *workload
 	// Each acked publish is handled, dead-lettered, cancelled or lost.
 	acked, handled, deadLettered, cancelled int
+	// perhapsCancelled are gone after a cancel that failed, or came too late to be sure.
+	perhapsCancelled int
 	// breaches has the ids of the jobs for each kind.
 	breaches map[breach][]int
 
@@ -101,8 +103,10 @@ func (a *audit) checkJobs() {
 			a.handled++
 		case len(a.letters[id]) > 0:
 			a.deadLettered++
-		case e.cancelBegan != 0:
+		case e.cancelEnded != 0:
 			a.cancelled++
+		case e.cancelBegan != 0:
+			a.perhapsCancelled++
 		default:
 			a.flag(lost, id)
 		}
@@ -116,6 +120,10 @@ func (a *audit) countCalls(j job, e entry) {
 	for i, c := range e.calls {
 		if e.cancelEnded != 0 && c.Start > e.cancelEnded {
 			a.afterCancel = append(a.afterCancel, c)
+			// The original comes back if its ack is lost. But this is the very retry that was cancelled.
+			if i == 1 && c.Unparked && a.past.lossyFaults(j.born, c.Start) == 0 && c.Start.sub(j.born) < lease {
+				a.flag(notCancelled, j.id)
+			}
 		}
 		switch {
 		case i == 0, c.Replays > last.Replays:
@@ -149,13 +157,13 @@ func (a *audit) checkLetters(j job, calls []call) {
 }
 
 // hadItsAttempts reports whether the handler has failed at the last attempt, and was called for each earlier
-// one. A delivery that is lost counts as an attempt too. So one may be missing if there was a fault that
-// loses deliveries, or time for its lease to end.
+// one. A delivery that is lost counts as an attempt too. So one may be missing for each fault that
+// loses deliveries, and for each lease that has had time to end.
 func (a *audit) hadItsAttempts(j job, calls []call) bool {
 	next, since := 1, j.born
 	for _, c := range calls {
 		if missing := min(c.N, maxAttempts) - next; missing > 0 &&
-			c.Start.sub(since) < time.Duration(missing)*lease && !a.past.mayLoseDeliveries(since, c.Start) {
+			missing > int(c.Start.sub(since)/lease)+a.past.lossyFaults(since, c.Start) {
 			return false
 		}
 		if c.givesUp() {

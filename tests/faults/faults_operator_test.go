@@ -99,12 +99,11 @@ func (s *saboteur) pauseKey() {
 	if len(keyed) == 0 {
 		return
 	}
-	of, js := pick(s, keyed...).of, s.client()
-	defer js.Conn().Close()
+	of := pick(s, keyed...).of
 	key := strconv.Itoa(s.random.IntN(of.keys))
 	var queue *retries.Queue
 	s.insist("pause the key", func(ctx context.Context) (err error) {
-		if queue, err = openRetries(ctx, js, of); err != nil {
+		if queue, err = openRetries(ctx, s.js, of); err != nil {
 			return err
 		}
 		return queue.PauseKey(ctx, key)

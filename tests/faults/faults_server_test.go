@@ -79,6 +79,5 @@ func (s *saboteur) stepDownStream() {
 func (s *saboteur) stepDownConsumer() {
 	of := s.oneWorkload()
 	names := pick(s, [2]string{streamName, of.name}, [2]string{of.retries().Name(), testkit.DueConsumer})
-	s.t.Logf("the leader of %s %s steps down", names[0], names[1])
 	require.NoError(s.t, s.cluster.StepDownConsumer(s.t.Context(), names[0], names[1]))
 }

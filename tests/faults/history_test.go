@@ -18,12 +18,15 @@ type episode struct {
 // history is the episodes of a run, in order.
 type history []episode
 
-// mayLoseDeliveries reports whether a fault can have taken a delivery between two times.
+// lossyFaults counts the faults that can have taken a delivery between two times.
 // The delivery may be missed only when its lease ends.
-func (h history) mayLoseDeliveries(from, to instant) bool {
-	return slices.ContainsFunc(h, func(e episode) bool {
-		return e.harm != keepsDeliveries && e.began <= to && from <= e.recovered.add(lease)
-	})
+func (h history) lossyFaults(from, to instant) (n int) {
+	for _, e := range h {
+		if e.harm != keepsDeliveries && e.began <= to && from <= e.recovered.add(lease) {
+			n++
+		}
+	}
+	return n
 }
 
 // spansThaw reports whether the call was under way, or about to start, when a frozen worker woke up.

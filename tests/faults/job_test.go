@@ -17,11 +17,12 @@ const (
 	longDelay  = 400 * time.Millisecond
 )
 
-// fate is what the handler does with a job.
+// fate is the plan for a job: what the handler does with it over all its calls.
 type fate string
 
 const (
 	succeeds  fate = "succeeds"
+	dawdles   fate = "dawdles"   // It succeeds, but slowly.
 	retried   fate = "retried"   // It fails twice, with a short delay.
 	parked    fate = "parked"    // It fails twice, with a long delay.
 	rejected  fate = "rejected"  // Its first error is permanent.
@@ -60,6 +61,10 @@ func newJob(seed uint64, of *workload, id int) job {
 			break
 		}
 	}
+	// Shared limits are bound by their concurrency and by their rate in turns.
+	if j.fate == succeeds && of.limits.Shared && id/100%2 == 1 {
+		j.fate = dawdles
+	}
 	if j.fate == delayed && of.withPeer {
 		j.fate = succeeds // nats.go does not know the header.
 	}
@@ -73,11 +78,10 @@ func (j job) wait() time.Duration {
 	return [...]time.Duration{200 * time.Millisecond, 700 * time.Millisecond, 1500 * time.Millisecond, 2500 * time.Millisecond}[j.id%4]
 }
 
-// effort is how long the handler takes, so that faults find handlers at work. Under shared limits,
-// even keys are slow enough to be bound by the concurrency, and odd ones are bound by the rate.
+// effort is how long the handler takes, so that faults find handlers at work.
 func (j job) effort() time.Duration {
-	if j.of.limits.Shared && j.key%2 == 0 {
-		return 220 * time.Millisecond
+	if j.fate == dawdles {
+		return 300 * time.Millisecond
 	}
 	return time.Duration(j.id%8) * time.Millisecond
 }

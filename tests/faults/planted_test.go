@@ -23,9 +23,8 @@ func (r *rig) plant(of *workload, key int, fates ...fate) {
 	for _, f := range fates {
 		jobs = append(jobs, job{of: of, id: r.ledgers.named(of.name).issue(), key: key, fate: f, born: now()})
 	}
-	js := r.client()
 	for _, j := range jobs {
-		testkit.Await(r.t, "the ack of a publish", func() error { return r.publishOne(r.t.Context(), js, j) })
+		testkit.Await(r.t, "the ack of a publish", func() error { return r.publishOne(r.t.Context(), r.js, j) })
 	}
 }
 
@@ -63,11 +62,16 @@ func TestAuditCatchesAWorkerWithoutOrderLimitsOrEnoughAttempts(t *testing.T) {
 		t.Run(map[bool]string{false: "sound", true: "flawed"}[flawed], func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, []*workload{plain, ordered, shared}, natstest.Start(t, nil))
+			r.deployment.Flawed = flawed
+			r.startWorkers(3)
+			testkit.Await(t, "all workers to pull", func() bool {
+				r.plant(shared, 2+r.ledgers.named(shared.name).newest(), succeeds)
+				return len(r.workersBehind(shared, func(at *reach) bool { return at.newest.Load() == 0 })) == 0
+			})
 			r.plant(plain, 0, exhausted)
 			r.plant(ordered, 0, parked, succeeds)
-			r.plant(shared, 0, slices.Repeat([]fate{succeeds}, 32)...)
-			r.deployment.Flawed = flawed
-			r.startWorkers(1)
+			r.plant(shared, 0, slices.Repeat([]fate{dawdles}, 18)...)
+			r.plant(shared, 1, slices.Repeat([]fate{succeeds}, 45)...)
 			r.finish()
 			for i, a := range r.audit(nil) {
 				assert.ElementsMatch(t, want[i], slices.Collect(maps.Keys(a.breaches)), a.of)
@@ -130,13 +134,29 @@ func TestAuditCatchesADelayedJobThatRunsTooSoon(t *testing.T) {
 	assert.Equal(t, map[breach][]int{tooSoon: {1}}, a.breaches)
 }
 
+func TestAuditCatchesACancelledRetryThatRuns(t *testing.T) {
+	t.Parallel()
+	l, h := newLedger(plain), new(holdings)
+	for _, unparked := range []bool{false, true} {
+		j := job{of: plain, id: l.issue(), fate: unwanted, born: now()}
+		l.published(j.id, uint64(j.id))
+		l.called(call{ID: j.id, N: 1, Start: j.born, Result: failed})
+		l.cancelled(j.id, j.born, true)
+		l.jobs[j.id].cancelEnded = j.born + 1
+		l.called(call{ID: j.id, N: 2, Start: j.born + 2, Result: handled, Unparked: unparked})
+		h.stored = append(h.stored, storedJob{j, uint64(j.id)})
+	}
+	assert.Equal(t, map[breach][]int{notCancelled: {2}}, newAudit(l, h, nil).breaches)
+}
+
 func TestAuditLetsAFinishedJobRepeatOutOfOrder(t *testing.T) {
 	t.Parallel()
 	a := auditOf(ordered, nil, []fate{succeeds, succeeds, succeeds}, nil,
-		call{ID: 1, N: 1, Start: ms(0), End: ms(10), Result: handled},
+		call{ID: 1, N: 1, Start: ms(5), End: ms(10), Result: handled},
 		call{ID: 2, N: 1, Start: ms(10), End: ms(30), Result: handled},
 		call{ID: 3, N: 1, Start: ms(29), Result: handled},
-		call{ID: 1, N: 2, Start: ms(40), Result: handled})
+		call{ID: 1, N: 2, Start: ms(40), Result: handled},
+		call{ID: 1, N: 1, Start: ms(0), End: ms(5000), Result: handled})
 	assert.Equal(t, map[breach][]int{outOfOrder: {2, 3}}, a.breaches)
 	assert.Equal(t, 1, a.repeatsOutOfOrder)
 }

@@ -62,7 +62,7 @@ func (r *rig) publish(seed uint64, rate int) (stop func()) {
 		var jobs []job
 		for pulse := time.Tick(time.Second / pulsesPerSecond); ctx.Err() == nil; <-pulse {
 			for _, l := range r.ledgers {
-				jobs = append(jobs, issue(l, max(rate*l.of.percent/100/pulsesPerSecond, 2))...)
+				jobs = append(jobs, issue(l, max(rate*l.of.percent/100/pulsesPerSecond, 4))...)
 			}
 			jobs = r.publishBatch(ctx, batching, jobs)
 		}

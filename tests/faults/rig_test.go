@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/natstest"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
 )
@@ -28,6 +29,7 @@ type rig struct {
 	servers []*natstest.Server
 	relays  []*testkit.Proxy
 	urls    string
+	js      *jetstream.Client
 	// admin is a client of nats.go that no link fault reaches.
 	admin natsjs.JetStream
 	// parks is false on a server without message schedules.
@@ -48,7 +50,8 @@ func newRig(t *testing.T, workloads []*workload, servers ...*natstest.Server) *r
 	}
 	r.urls = strings.Join(relayed, ",")
 	r.deployment.URLs = r.urls
-	r.parks = canPark(r.client().Conn())
+	r.js = r.client()
+	r.parks = canPark(r.js.Conn())
 
 	nc, err := nats.Connect(strings.Join(direct, ","), nats.Timeout(patience), nats.MaxReconnects(-1), nats.ReconnectWait(tick))
 	require.NoError(t, err)

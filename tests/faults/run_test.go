@@ -31,8 +31,8 @@ var (
 type scale struct {
 	workers, faults, messages, rate int
 	longestFault                    time.Duration
-	// timed has the run wait for a full recovery after each fault. Otherwise it waits for the first
-	// workload alone, and for the others after the last fault.
+	// timed has the run wait for a recovery after each fault. Otherwise it waits for the first
+	// workload alone, and for the others at the end of a round.
 	timed bool
 }
 
@@ -104,17 +104,24 @@ func (s *saboteur) run(faults []fault, size scale) (past history) {
 		require.Less(s.t, len(past), 10*size.faults, "publishers get too few acks")
 		if len(round) == 0 {
 			round = s.random.Perm(len(faults))
+			// The faults that excuse nothing come together, so that the others do not excuse what they cause.
+			slices.SortStableFunc(round, func(a, b int) int {
+				return cmp.Compare(min(faults[a].harm, losesDeliveries), min(faults[b].harm, losesDeliveries))
+			})
 		}
 		e := episode{fault: faults[round[0]], began: now()}
 		round = round[1:]
 		e.inject(s)
 		e.healed = now()
-		awaited, fully := s.ledgers[:1], size.timed || len(round) == 0
-		if fully {
-			awaited = s.ledgers
+		awaited := s.ledgers[:1]
+		if size.timed {
+			// The time that a new job takes under shared limits is that of their backlog.
+			awaited = append(s.ledgers[:1:1], slices.DeleteFunc(slices.Clone(s.ledgers[1:]), func(l *ledger) bool { return l.of.limits.Shared })...)
 		}
-		last, err := s.awaitDelivery(awaited, fully)
-		e.recovered = now()
+		last, err := s.awaitDelivery(awaited, size.timed)
+		if e.recovered = now(); err == nil && len(round) == 0 {
+			_, err = s.awaitDelivery(s.ledgers, true)
+		}
 		past = append(past, e)
 		s.t.Logf("%v fault %d: %s for %v; recovery took %v, last of %s; %d acked",
 			e.began, len(past), e.name, e.healed.sub(e.began).Round(time.Millisecond), e.recovery(), last, s.ledgers.activity().acked)

@@ -22,10 +22,10 @@ func align(rows []string) string {
 
 // workloadTable has a row for each workload, and then what only some of them have.
 func workloadTable(audits []*audit) string {
-	rows := []string{"workload\tacked\thandled\tletters\tcancelled\tlost\tduplicates\tretries\tunparked\tearly\tafter a cancel\tstored twice\t"}
+	rows := []string{"workload\tacked\thandled\tletters\tcancelled\tperhaps cancelled\tlost\tduplicates\tretries\tunparked\tearly\tafter a cancel\tstored twice\t"}
 	var notes string
 	for _, a := range audits {
-		rows = append(rows, fmt.Sprintf("%v"+strings.Repeat("\t%d", 11)+"\t", a.of, a.acked, a.handled, a.deadLettered, a.cancelled,
+		rows = append(rows, fmt.Sprintf("%v"+strings.Repeat("\t%d", 12)+"\t", a.of, a.acked, a.handled, a.deadLettered, a.cancelled, a.perhapsCancelled,
 			len(a.breaches[lost]), len(a.duplicates), a.retries, a.unparked, len(a.early), len(a.afterCancel), a.storedTwice))
 		switch {
 		case a.of.limits.Ordered:

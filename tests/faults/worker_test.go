@@ -31,7 +31,7 @@ type deployment struct {
 	Workloads []string
 	// Release picks among settings that may change in a deploy.
 	Release int
-	// Flawed plants breaches for the ledger to find: no order, wider limits and fewer attempts.
+	// Flawed plants breaches for the ledger to find: no order, limits that are not shared, and fewer attempts.
 	Flawed bool
 }
 
@@ -142,9 +142,7 @@ func (d deployment) config(of *workload, parks bool) worker.Config {
 	}
 	if d.Flawed {
 		cfg.MaxAttempts--
-		cfg.PerKey.Ordered = false
-		cfg.PerKey.Concurrency *= 10
-		cfg.PerKey.Rate *= 10
+		cfg.PerKey.Ordered, cfg.PerKey.Shared = false, false
 	}
 	return cfg
 }

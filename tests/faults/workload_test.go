@@ -37,12 +37,13 @@ type workload struct {
 	withPeer bool
 }
 
+// The shared workload gets twice the jobs that its limits let through, so it always has a backlog.
 var (
-	plain   = &workload{name: "plain", percent: 54}
+	plain   = &workload{name: "plain", percent: 53}
 	mixed   = &workload{name: "mixed", percent: 10, withPeer: true}
 	batches = &workload{name: "batches", percent: 20, batches: true}
 	ordered = &workload{name: "ordered", percent: 10, keys: 256, limits: worker.Limits{Ordered: true}}
-	shared  = &workload{name: "shared", percent: 1, keys: 4, limits: worker.Limits{Concurrency: 2, Rate: 10, Shared: true}}
+	shared  = &workload{name: "shared", percent: 2, keys: 2, limits: worker.Limits{Concurrency: 2, Rate: 10, Shared: true}}
 	breaker = &workload{name: "breaker", percent: 5, keys: 8, limits: worker.Limits{
 		Concurrency: 8, Breaker: &worker.Breaker{Failures: 3, Cooldown: ack.Schedule{300 * time.Millisecond}},
 	}}
