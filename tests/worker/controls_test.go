@@ -107,7 +107,7 @@ func TestMaxAckPendingBoundsParkedRetriesAtWork(t *testing.T) {
 			}
 			w.awaitSuccesses(s, limit)
 			testkit.Await(t, "every retry to be due", func() bool { return f.waitingRetries() == 0 })
-			w.f.CatchUp()
+			time.Sleep(notice) // No event shows that a worker has taken no more of them.
 			assert.Equal(t, limit, s.successes(), "handlers at work")
 			g.open()
 			w.awaitSuccesses(s, messages)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -207,21 +206,22 @@ func (s *script) successes() int {
 func (r *running) awaitSuccesses(s *script, n int) {
 	t := r.f.T
 	t.Helper()
-	defer func() {
-		if s.successes() < n {
-			t.Logf("%d of %d messages have succeeded", s.successes(), n)
+	r.f.awaitCount(n, "successes", func() int {
+		ended, done := r.ended(), s.successes()
+		if ended && done < n {
+			t.Fatalf("Run has returned %v after %d of %d successes", r.err, done, n)
 		}
-	}()
-	r.await(strconv.Itoa(n)+" successes", func() bool { return s.successes() >= n })
+		return done
+	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	early := 0
+	early := map[string]time.Duration{}
 	for body, calls := range s.calls {
 		if len(calls) > 1 && (strings.HasPrefix(body, "day") || !strings.HasPrefix(body, "dead") && calls[1].Sub(calls[0]) < s.delay) {
-			early++
+			early[strings.TrimSpace(body)] = calls[1].Sub(calls[0])
 		}
 	}
-	assert.Zero(t, early, "retries before their time")
+	assert.Empty(t, early, "retries before their delay of %v", s.delay)
 }
 
 // parking is a config that parks every delay.

@@ -109,9 +109,7 @@ func TestOrderHoldsThroughSIGKILLAndAServerRestart(t *testing.T) {
 		t.Cleanup(func() { _ = cmd.Wait() })
 		workers = append(workers, cmd.Process)
 	}
-	awaitTotal := func(n int) {
-		testkit.Await(t, fmt.Sprint(n, " successes"), func() bool { return readLedger(dir).total >= n })
-	}
+	awaitTotal := func(n int) { f.awaitCount(n, "successes", func() int { return readLedger(dir).total }) }
 
 	f.publishKeys(1, each/2, accounts...)
 	awaitTotal(300)

@@ -113,14 +113,7 @@ func (l *keyLog) done() int {
 
 func (f *workerEnv) awaitDone(l *keyLog, n int) {
 	f.T.Helper()
-	defer func() {
-		if l.done() < n {
-			f.T.Logf("%d of %d messages have succeeded", l.done(), n)
-		}
-	}()
-	for done := l.done(); done < n; done = l.done() { // Patience is for the next one, since a busy machine can need long for all.
-		testkit.Await(f.T, strconv.Itoa(n)+" successes", func() bool { return l.done() > done })
-	}
+	f.awaitCount(n, "successes", l.done)
 }
 
 // assertOrdered checks that each key's calls went from 1 to last, one at a time. A message may be called again at once.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -144,20 +146,44 @@ func (f *workerEnv) info() *jetstream.ConsumerInfo {
 	return info
 }
 
-// awaitBacklog wants two reads in a row, since the server confirms a publish before a consumer counts it.
+// awaitCount waits until a count that only grows has reached n. Each step has the
+// whole of the test's patience, since a busy machine can need long for all of them.
+func (f *workerEnv) awaitCount(n int, what string, count func() int) {
+	f.T.Helper()
+	for reached := count(); reached < n; {
+		testkit.Await(f.T, fmt.Sprint(n, " ", what), func() error {
+			before := reached
+			if reached = count(); reached == before {
+				return fmt.Errorf("there are %d", reached)
+			}
+			return nil
+		})
+	}
+}
+
+// awaitBacklog is patient for as long as the backlog gets closer to what is wanted.
 func (f *workerEnv) awaitBacklog(want worker.Backlog) {
 	f.T.Helper()
-	read := func() error {
-		got, err := worker.ReadBacklog(f.T.Context(), f.consumer)
-		return cmp.Or(err, testkit.Equal(want, got))
+	apart := func(a, b uint64) uint64 { return max(a, b) - min(a, b) }
+	for closest, reached := uint64(math.MaxUint64), false; !reached; {
+		testkit.Await(f.T, "the backlog", func() error {
+			got, err := worker.ReadBacklog(f.T.Context(), f.consumer)
+			if err == nil && got == want {
+				// The server confirms a publish before a consumer counts it, and no event tells when it has.
+				time.Sleep(2 * tick)
+				got, err = worker.ReadBacklog(f.T.Context(), f.consumer)
+			}
+			if err != nil {
+				return err
+			}
+			distance := apart(got.Undelivered, want.Undelivered) + apart(got.Total(), want.Total())
+			if reached = got == want; distance < closest {
+				closest = distance
+				return nil
+			}
+			return testkit.Equal(want, got)
+		})
 	}
-	testkit.Await(f.T, "the backlog", func() error {
-		if err := read(); err != nil {
-			return err
-		}
-		time.Sleep(2 * tick) // No event tells that a consumer has counted a message.
-		return read()
-	})
 }
 
 func (f *workerEnv) awaitIdle() { f.T.Helper(); f.awaitBacklog(worker.Backlog{}) }
@@ -278,13 +304,13 @@ func (r *running) ended() bool {
 
 func (r *running) awaitCalls(n int) []call {
 	r.f.T.Helper()
-	testkit.Await(r.f.T, strconv.Itoa(n)+" calls", func() bool { return r.calls.len() >= n })
+	r.f.awaitCount(n, "calls", r.calls.len)
 	return r.calls.list()
 }
 
 func (r *running) awaitResults(n int) []worker.Result {
 	r.f.T.Helper()
-	testkit.Await(r.f.T, strconv.Itoa(n)+" results", func() bool { return r.results.len() >= n })
+	r.f.awaitCount(n, "results", r.results.len)
 	return r.results.list()
 }
 
