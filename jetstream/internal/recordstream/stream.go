@@ -4,6 +4,7 @@
 package recordstream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -26,6 +27,8 @@ type Stream struct {
 	// prefix starts each of its subjects.
 	prefix string
 	route  atomic.Pointer[route]
+	// written tells the answer of a former leader from that of the present one.
+	written writeMark
 	// quota is nil unless the stream must never reach its limits.
 	quota *quota
 	// loading is a semaphore that limits how many records have their parts read at once.
@@ -82,6 +85,9 @@ func (s *Stream) publish(ctx context.Context, payload []byte, w *Write, urgent b
 		if domain := s.CachedInfo().Domain; err == nil && domain != "" && stored.Domain != domain {
 			err = fmt.Errorf("%w: a stream of the same name in the domain %q has answered", jetstream.ErrWrongStream, stored.Domain)
 		}
+		if err == nil {
+			s.written.note(stored.Sequence, time.Now())
+		}
 		return stored, err
 	}
 	if s.quota == nil || w.replaces {
@@ -133,15 +139,16 @@ func (s *Stream) SubjectsInReply(filter string, rest int) int {
 }
 
 // Subjects returns how many subjects match a filter, and lists them unless onlyCount is set. It fails
-// rather than take the answer of a replica that has no leader, which may lag.
+// rather than take the answer of a replica that has no leader, or that lacks a write of this handle.
 func (s *Stream) Subjects(ctx context.Context, filter string, onlyCount bool) (int, iter.Seq[string], error) {
 	offset := 0
 	if onlyCount {
 		offset = math.MaxInt32
 	}
+	written := s.written.recent(time.Now())
 	page, err := s.subjectsFrom(ctx, filter, offset)
 	if err == nil {
-		err = CheckLeader(&page.StreamInfo)
+		err = cmp.Or(CheckLeader(&page.StreamInfo), checkReached(&page.StreamInfo, written))
 	}
 	return page.Total, maps.Keys(page.State.Subjects), err
 }
