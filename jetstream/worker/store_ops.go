@@ -131,7 +131,7 @@ func (r *run) readBack(j job, ref sched.Ref) storeOpResult {
 		r.reportRetryStream("cannot be read, so the messages that are set aside there wait", err)
 		return later(r.clock.Now().Add(startPause))
 	}
-	if left := message.Due.Sub(r.serverClock.At(r.clock.Time(asked))); left > 0 {
+	if left := r.serverClock.Until(message.Due, r.clock.Time(asked)); left > 0 {
 		return later(asked.Add(left))
 	}
 	a := &attempt{work: work{delivery: new(receive.Delivery), feed: &shelf.feed, shelved: message}}
@@ -144,7 +144,8 @@ func (r *run) readBack(j job, ref sched.Ref) storeOpResult {
 func (r *run) keep(a *attempt, delay time.Duration) (onShelf bool) {
 	record := r.recordAfterCall(a)
 	record.Due = r.serverClock.At(a.failedAt).Add(min(delay, retrystore.LongestWait))
-	a.end.due = r.clock.At(a.failedAt).Add(delay)
+	// The server's clock is known only within a round trip. A read before the later bound would be in vain.
+	a.end.due = r.clock.At(a.failedAt).Add(max(delay, r.serverClock.Until(record.Due, a.failedAt)))
 
 	var err error
 	switch {
