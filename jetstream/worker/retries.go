@@ -14,6 +14,7 @@ import (
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
+	"github.com/reprise-go/reprise/jetstream/internal/startup"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 )
 
@@ -219,9 +220,12 @@ func (r *run) retryStreamProblem(what string, err error) Problem {
 		Detail: fmt.Sprintf("the retry stream %s %s", retriesOf(r.consumer).Name(), what),
 		Cure:   retryStreamCure,
 	}
-	if errors.Is(err, retrystore.ErrNoRoom) {
+	switch {
+	case errors.Is(err, retrystore.ErrNoRoom):
 		p.Cure = "raise its limits, or the worker's RetryMaxBytes"
-	} else if retrystore.LacksRoom(err) {
+	case startup.IsNotFound(err):
+		p.Cure = "do not delete it or its consumer while workers run; a worker that needs them creates them again"
+	case retrystore.LacksRoom(err):
 		p.Cure = "make room in the account, or raise its limits"
 	}
 	return p

@@ -262,3 +262,13 @@ func TestMaxAgeThatIsGivenToTheRetryStreamLaterEndsTheRun(t *testing.T) {
 	f.UpdateStream(retries.Name(), func(cfg *jetstream.StreamConfig) { cfg.MaxAge = time.Hour })
 	assert.ErrorIs(t, w.wait(), worker.ErrUnsafeConsumer)
 }
+
+func TestADeletedDueConsumerIsNotBlamedOnTheAccount(t *testing.T) {
+	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
+	f := start(t, setup{})
+	w := f.run(parking(), failUntil(2))
+	w.awaitHealthy()
+	require.NoError(t, f.JS.DeleteConsumer(t.Context(), worker.RetryStreamName("S", "C"), testkit.DueConsumer))
+	assert.Contains(t, w.awaitProblem(worker.ProblemRetryStream).Cure, "do not delete")
+}
