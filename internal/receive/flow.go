@@ -79,6 +79,27 @@ func (f *Flow) Take(to []*Delivery) ([]*Delivery, error) {
 	return to, nil
 }
 
+// RunOut waits, for a short time, while the open pulls of a replicated consumer still bring messages. Call
+// it before Stop, once no more are allowed. A cluster counts a delivery before it sends it, so one
+// that then finds its inbox gone costs the message an attempt, or makes it wait for a whole lease.
+func (f *Flow) RunOut() {
+	const quiet, mostWaits = 50 * time.Millisecond, 10
+	s := f.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for range mostWaits {
+		if !s.limits().Pull.Replicated || !s.active() || s.machine.Requested() == 0 {
+			return
+		}
+		before := s.arrived
+		s.mu.Unlock()
+		time.Sleep(quiet)
+		if s.mu.Lock(); s.arrived == before {
+			return
+		}
+	}
+}
+
 // Stop ends pulling. It waits up to a second for the messages that were on their way, which Take then
 // still returns.
 func (f *Flow) Stop() {

@@ -57,7 +57,13 @@ func (r *run) openFeed(source sched.Source, c *jetstream.Consumer, store *retrys
 // run passes deliveries to the dispatcher until ctx ends and the last has arrived. It
 // returns an error if the flow fails first.
 func (f *feed) run(ctx context.Context, d *dispatcher) error {
-	defer context.AfterFunc(ctx, f.flow.Stop)()
+	defer context.AfterFunc(ctx, func() {
+		// Without a retry stream, each further delivery would be NAKed, and so lose an attempt too.
+		if errors.Is(context.Cause(ctx), errStopAsked) && d.canSetAside() {
+			f.flow.RunOut()
+		}
+		f.flow.Stop()
+	})()
 	d.attach(f)
 	defer d.detach(f)
 	var batch []*receive.Delivery

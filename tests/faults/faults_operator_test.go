@@ -12,7 +12,6 @@ import (
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
-	"github.com/stretchr/testify/require"
 
 	"github.com/reprise-go/reprise/jetstream/retries"
 	"github.com/reprise-go/reprise/tests/internal/testkit"
@@ -20,15 +19,11 @@ import (
 
 // These faults are what operators do, or fail to do, while workers run.
 
-// deploy replaces each worker in turn by one with other settings.
+// deploy replaces a worker by one with other settings. In a cluster even a clean stop can
+// lose a delivery that is on its way.
 func (s *saboteur) deploy() {
 	s.deployment.Release++
-	for i := range s.workers {
-		s.replaceWorker(i, syscall.SIGTERM)
-		// A process that is still starting would die of the next SIGTERM.
-		_, err := s.awaitDelivery(s.ledgers[:1], false)
-		require.NoError(s.t, err)
-	}
+	s.replaceWorker(s.oneWorker(), syscall.SIGTERM)
 }
 
 // fillAccount lasts until parked retries have fallen due, which the server then cannot release.

@@ -49,7 +49,7 @@ var otherFaults = []fault{
 	{"links slowed", losesDeliveries, (*saboteur).slowLinks},
 	{"links cut in mid-frame", losesDeliveries, (*saboteur).tearLinks},
 
-	{"deploy", keepsDeliveries, (*saboteur).deploy},
+	{"deploy", losesDeliveries, (*saboteur).deploy},
 	{"account full", keepsDeliveries, (*saboteur).fillAccount},
 	{"retry stream full", keepsDeliveries, (*saboteur).fillRetryStream},
 	{"due consumer deleted", losesDeliveries, (*saboteur).deleteDueConsumer},

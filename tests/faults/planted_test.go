@@ -109,7 +109,7 @@ func TestAuditExcusesAMissingAttemptOnlyIfADeliveryCanHaveBeenLost(t *testing.T)
 		"all four":           {second: call{N: 2, Result: failed}},
 		"no call":            {want: []int{1}},
 		"only a snooze":      {second: call{N: 2, Result: snoozed}, want: []int{1}},
-		"in a deploy":        {past: during(keepsDeliveries), want: []int{1}},
+		"in a pause":         {past: during(keepsDeliveries), want: []int{1}},
 		"in a crash":         {past: during(losesDeliveries)},
 		"a lease has passed": {gap: 2000},
 	} {

@@ -116,7 +116,7 @@ func (s *saboteur) run(faults []fault, size scale) (past history) {
 		awaited := s.ledgers[:1]
 		if size.timed {
 			// The time that a new job takes under shared limits is that of their backlog.
-			awaited = append(s.ledgers[:1:1], slices.DeleteFunc(slices.Clone(s.ledgers[1:]), func(l *ledger) bool { return l.of.limits.Shared })...)
+			awaited = slices.DeleteFunc(slices.Clone(s.ledgers), func(l *ledger) bool { return l.of.limits.Shared && l != s.ledgers[0] })
 		}
 		last, err := s.awaitDelivery(awaited, size.timed)
 		if e.recovered = now(); err == nil && len(round) == 0 {
