@@ -118,6 +118,7 @@ func (r *reader) await(lines ...string) {
 
 func TestReadmeWorkerRunsAsPasted(t *testing.T) {
 	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
 	r := newReader(t, "README.md")
 	stop := r.start(r.paste("worker.New("))
 	r.await("order 1: attempt 1 failed", "order 1: attempt 2 failed", "order 1: shipped")
@@ -164,6 +165,7 @@ func TestReadmeLoopRunsAsPasted(t *testing.T) {
 
 func TestGettingStartedWorksAsWritten(t *testing.T) {
 	t.Parallel()
+	natstest.SkipBelow(t, "2.12")
 	r := newReader(t, "docs/getting-started.md")
 	place, command, outage := r.paste("func place("), r.build("./cmd/reprise"), filepath.Join(r.folder, "outage")
 	// operate runs a command line of the page, and checks a part of the output that the page shows.
