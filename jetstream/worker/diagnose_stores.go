@@ -30,13 +30,13 @@ func retryProblems(store *retrystore.Store, overdue retrystore.Overdue, stuck er
 	}
 	if obstacle := retrystore.Obstacle(&info.Config); obstacle != "" && (cfg.ParkAfter > 0 || info.Config.Discard != jetstream.DiscardNew) {
 		problems = append(problems, Problem{
-			Kind:   ProblemRetryStreamLimits,
+			Kind:   ProblemRetryLimits,
 			Detail: fmt.Sprintf("the retry stream %s has %s, so all retries wait in the consumer", store.Name(), obstacle),
 			Cure:   "remove that setting and restart the workers, which by themselves keep the stream below MaxBytes and MaxMsgs",
 		})
 	} else if store.NearlyFull() {
 		problems = append(problems, Problem{
-			Kind: ProblemRetryStreamLimits,
+			Kind: ProblemRetryLimits,
 			Detail: fmt.Sprintf("the retry stream %s is over half full, with %d messages of %d bytes in all; from three quarters on, retries wait in the consumer",
 				store.Name(), info.State.Msgs, info.State.Bytes),
 			Cure: "raise its MaxBytes or MaxMsgs, or the worker's RetryMaxBytes",

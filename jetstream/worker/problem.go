@@ -64,8 +64,8 @@ const (
 	ProblemOrder ProblemKind = "order"
 	// ProblemOverdue is a parked retry that the server has not released at its time.
 	ProblemOverdue ProblemKind = "overdue"
-	// ProblemRetryStreamLimits is a retry stream that is nearly full, or whose settings allow no parking.
-	ProblemRetryStreamLimits ProblemKind = "retry-stream-limits"
+	// ProblemRetryLimits is a retry stream that is nearly full, or whose settings allow no parking.
+	ProblemRetryLimits ProblemKind = "retry-limits"
 	// ProblemReplicas is a retry or dead-letter stream with fewer replicas than the source.
 	ProblemReplicas ProblemKind = "replicas"
 )

@@ -124,7 +124,7 @@ func TestBoundedRetryStreamLosesNoRetry(t *testing.T) {
 			w.awaitSuccesses(s, 200)
 			f.awaitIdle()
 			if tc.limits.Discard == jetstream.DiscardNew || tc.limits.MaxMsgsPerSubject > 0 {
-				assert.NotEmpty(t, w.awaitProblem(worker.ProblemRetryStreamLimits).Cure)
+				assert.NotEmpty(t, w.awaitProblem(worker.ProblemRetryLimits).Cure)
 			}
 		})
 	}
@@ -143,7 +143,7 @@ func TestBoundedRetryStreamKeepsRoomForWhatFallsDue(t *testing.T) {
 	assert.Positive(t, parked)
 	assert.Less(t, f.StreamInfo(retries.Name()).State.Bytes, uint64(size*85/100))
 	f.awaitBacklog(worker.Backlog{Parked: parked, Unacked: 200 - parked})
-	w.awaitProblem(worker.ProblemRetryStreamLimits)
+	w.awaitProblem(worker.ProblemRetryLimits)
 }
 
 func TestReplayIntoAFullRetryStreamPushesNothingOut(t *testing.T) {

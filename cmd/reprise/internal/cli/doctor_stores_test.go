@@ -88,7 +88,7 @@ func TestDoctorFindsARetryStreamThatIsNearlyFull(t *testing.T) {
 	s.update(billingRetries, func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = 100 * used })
 	assert.Equal(t, map[string]string{"billing": ""}, s.findings(0))
 	s.update(billingRetries, func(cfg *jetstream.StreamConfig) { cfg.MaxBytes = used + used/4 })
-	assert.Equal(t, map[string]string{"billing": "retry-stream-limits"}, s.findings(3))
+	assert.Equal(t, map[string]string{"billing": "retry-limits"}, s.findings(3))
 }
 
 func TestDoctorFindsFewerReplicasThanTheSourceHas(t *testing.T) {
