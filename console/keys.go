@@ -85,7 +85,7 @@ func (v *visit) changeKey() error {
 	if err != nil {
 		return err
 	}
-	return v.redirect(withQuery(v.links().Consumer(v.place), url.Values{"change": {ch.id}}) + "#keys")
+	return v.redirect(withQuery(v.links().Consumer(v.place), url.Values{"change": {ch.id}}))
 }
 
 var errNotPaused = errors.New("the key was not paused")

@@ -51,10 +51,11 @@ type frame struct {
 	Offline, Closed bool
 	// Running counts the changes that are under way.
 	Running int
-	// Refresh is how long the script waits before it refreshes, or 0 for never. Reload makes a
-	// browser without the script reload the page.
+	// Refresh is how long the script waits before it refreshes, or 0 for never.
 	Refresh int
-	Reload  bool
+	// Reload is the page's own address if a browser without the script must load it again. A reload
+	// has to name it: where the address in the browser has a fragment, it would only scroll there.
+	Reload string
 }
 
 func render[T any](v *visit, view string, p page[T]) {
@@ -87,8 +88,10 @@ func (v *visit) complete(f *frame, view string) {
 	if !f.Live {
 		return
 	}
-	f.Reload = v.incomplete || v.offline || v.status == http.StatusServiceUnavailable
-	if f.Refresh = refreshLater; f.Reload || v.updating {
+	if v.incomplete || v.offline || v.status == http.StatusServiceUnavailable {
+		f.Reload = "?" + v.request.URL.Query().Encode()
+	}
+	if f.Refresh = refreshLater; f.Reload != "" || v.updating {
 		f.Refresh = refreshSoon
 	}
 }

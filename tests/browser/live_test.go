@@ -3,6 +3,8 @@ package browser_test
 import (
 	"testing"
 
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -70,6 +72,32 @@ func TestAPageSaysWhatIsDownAndRecoversByItself(t *testing.T) {
 	s.proxyFails.Store(false)
 	b.see("orders.b.1")
 	assert.False(t, value[bool](b, shows("does not answer")))
+}
+
+func TestWithoutTheScriptAPageThatWaitsReloadsAtAnyAddress(t *testing.T) {
+	t.Parallel()
+	s, b := openShop(t), newTab(t, false)
+	s.fail(1, "a", "card & bank; url=x")
+	s.fail(1, "c", "declined")
+	s.server.Stop()
+	b.reloadUntil(s.overview, "NATS is unreachable")
+	b.open(s.dead + "?error=card+%26+bank%3B+url%3Dx#main")
+	b.see("NATS is unreachable")
+
+	require.NoError(t, s.server.Restart(t.Context()))
+	b.see("orders.a.1")
+	assert.False(t, value[bool](b, shows("orders.c.1")), "the filter is kept")
+}
+
+func TestTheOutcomeOfAPauseIsInView(t *testing.T) {
+	withAndWithoutScript(t, func(_ *testing.T, s *shop, b *tab) {
+		s.fail(1, "a", "busy")
+		b.do(chromedp.EmulateViewport(400, 500))
+		b.open(s.summary)
+		b.fill("The key to pause", "a"+kb.Enter)
+		b.see("The key a was paused")
+		b.await(`document.querySelector("#keys .note").getBoundingClientRect().bottom <= innerHeight`)
+	})
 }
 
 func TestAFilterLeavesItsEmptyFieldsOutOfTheAddress(t *testing.T) {
