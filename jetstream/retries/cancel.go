@@ -101,7 +101,7 @@ func (c *cancellation) cancelQueued(ctx context.Context) {
 		case err != nil:
 			c.run.Note(w.Sequence, fmt.Errorf("retries: retry %d is removed, but a worker may have it: %w", w.Sequence, err))
 		case w.Sequence <= delivered:
-			c.run.Note(w.Sequence, tooLate(w, "is removed, but a worker has had it and may be running it"))
+			c.run.Note(w.Sequence, tooLate(w, "is removed, but may have reached a worker"))
 		default:
 			c.countCancelled(ctx, w)
 		}

@@ -107,3 +107,10 @@ func (c *cluster) routesOf(s *natstest.Server) (relays []*testkit.Proxy) {
 	}
 	return relays
 }
+
+// routeAround returns the relay between the two other servers.
+func (c *cluster) routeAround(s *natstest.Server) *testkit.Proxy {
+	servers := c.Servers()
+	i := slices.Index(servers, s)
+	return c.routes[[2]*natstest.Server{servers[(i+1)%len(servers)], servers[(i+2)%len(servers)]}]
+}

@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -147,6 +148,23 @@ func TestMessageThatRacesWithACancelRunsOnceOrIsCancelled(t *testing.T) {
 		f.run(worker.Config{Concurrency: 1}, log.wrap(taking(tick)))
 		f.awaitDone(log, 1)
 		f.cancelAll(log, upTo(n))
+	})
+}
+
+func TestCancelCountsADueRetryThatNoWorkerHasPulled(t *testing.T) {
+	t.Parallel()
+	onOneAndThree(t, func(t *testing.T, f *workerEnv) {
+		// A replica that the machine holds up for a second makes one cancel too late.
+		testkit.Await(t, "a cancel to count", func() error {
+			f.publish("one")
+			w := f.run(parking(), failOnceFor(day))
+			w.awaitResults(1)
+			w.stop()
+			f.must(1)(f.operate().RunNow(t.Context(), nil))
+			f.awaitRetries(&operator.Filter{State: operator.Ready}, 1)
+			n, err := f.operate().Cancel(t.Context(), nil)
+			return errors.Join(err, testkit.Equal(1, n))
+		})
 	})
 }
 

@@ -3,6 +3,7 @@ package retrystore
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/wait"
@@ -18,9 +19,10 @@ const longestHold = 10 * time.Second
 // whether a deleted message had been delivered, only how far the consumer has got. While the
 // consumer is paused, its position gives an exact answer.
 type Hold struct {
+	store  *Store
 	due    *jetstream.Consumer // nil if there is none.
 	paused bool
-	before jetstream.SequenceInfo
+	before *jetstream.ConsumerInfo
 }
 
 // HoldDue begins a hold, and the caller must call [Hold.End]. If the consumer cannot be paused,
@@ -32,7 +34,7 @@ func (s *Store) HoldDue(ctx context.Context) (*Hold, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	h, info := &Hold{due: due}, due.CachedInfo()
+	h, info := &Hold{store: s, due: due}, due.CachedInfo()
 	if !info.Paused && info.NumPending > 0 && !s.pauseRefused.Load() {
 		err = due.Pause(ctx, info.Timestamp.Add(longestHold))
 		h.paused = err == nil
@@ -45,24 +47,75 @@ func (s *Store) HoldDue(ctx context.Context) (*Hold, error) {
 			break
 		}
 	}
-	h.before = due.CachedInfo().Delivered
+	h.before = due.CachedInfo()
 	return h, nil
 }
 
-// End lets deliveries go on. It returns the sequence up to which due retries may have been delivered.
+// End lets deliveries go on. It returns the sequence up to which due retries may have been
+// delivered, or may still be. If it cannot tell, that is the highest sequence there is.
 func (h *Hold) End(ctx context.Context) (delivered uint64, _ error) {
 	if h.due == nil {
 		return 0, nil
 	}
-	after, err := h.due.Info(ctx)
 	if h.paused {
-		_ = h.due.Resume(ctx) // If this fails, the pause runs out by itself.
+		defer func() { _ = h.due.Resume(ctx) }() // If this fails, the pause runs out by itself.
 	}
-	switch {
-	case err != nil:
-		return 0, err
-	case after.Delivered.Consumer == h.before.Consumer: // No delivery, though deletes may have moved Delivered.Stream.
-		return h.before.Stream, nil
+	// A cluster's position leaves out the deliveries that wait for a quorum. With nothing pending,
+	// each retry has been delivered, or is such a one, or has not yet reached the consumer's leader.
+	if h.before.NumPending == 0 {
+		return math.MaxUint64, nil
 	}
-	return after.Delivered.Stream, nil
+	if reached, err := h.store.awaitReplica(ctx, leaderOf(h.before)); !reached {
+		return math.MaxUint64, err
+	}
+	switch after, err := h.due.Info(ctx); {
+	case err != nil, leaderOf(after) != leaderOf(h.before), !after.Created.Equal(h.before.Created):
+		return math.MaxUint64, err
+	case after.Delivered.Consumer == h.before.Delivered.Consumer: // No delivery, though deletes may have moved Delivered.Stream.
+		return h.before.Delivered.Stream, nil
+	default:
+		return after.Delivered.Stream, nil
+	}
+}
+
+func leaderOf(info *jetstream.ConsumerInfo) string {
+	if info.Cluster == nil {
+		return ""
+	}
+	return info.Cluster.Leader
+}
+
+// awaitReplica waits for about a second until a server has all changes to the stream so far, and
+// reports whether it has. A consumer's leader delivers from its own server's replica, so it goes on
+// delivering a message whose deletion has not reached it.
+func (s *Store) awaitReplica(ctx context.Context, server string) (bool, error) {
+	if s.Info().Config.Replicas <= 1 {
+		return true, nil
+	}
+	const tries, step = 30, 2 * time.Millisecond
+	for try := range tries {
+		if err := wait.Sleep(ctx, time.Duration(try)*step); err != nil {
+			return false, err
+		}
+		if info, err := s.Refresh(ctx); err != nil || isUpToDate(server, info.Cluster) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// isUpToDate reports whether a stream's leader says that a server has all changes. The word of a
+// leader that has lost touch with its quorum does not count, since it may have been replaced.
+func isUpToDate(server string, c *jetstream.ClusterInfo) bool {
+	const inTouch = 2 * time.Second // Replicas answer a heartbeat each second, and an election takes four.
+	if c == nil || c.Leader == "" {
+		return false
+	}
+	upToDate, votes := server == c.Leader, 1
+	for _, replica := range c.Replicas {
+		if !replica.Offline && replica.Active < inTouch {
+			upToDate, votes = upToDate || replica.Name == server && replica.Current, votes+1
+		}
+	}
+	return upToDate && 2*votes > 1+len(c.Replicas)
 }

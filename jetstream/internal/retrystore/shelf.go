@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,7 +70,8 @@ func (s *Store) shelfWrite(p envelope.Place, o jetstream.PublishOptions) *record
 func (s *Store) ReadBack(ctx context.Context, p envelope.Place) (*Shelved, error) {
 	stored, err := s.stream.GetLastMsg(ctx, s.names.Aside(p), recordstream.FromLeader)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, cmp.Or(s.confirmGone(ctx, p), err)
+		// If the message were there after all, the later messages of its ordered key would overtake it.
+		return nil, cmp.Or(s.stream.ConfirmGone(ctx, s.names.Aside(p)), err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -80,16 +80,6 @@ func (s *Store) ReadBack(ctx context.Context, p envelope.Place) (*Shelved, error
 		err = s.stream.Load(ctx, r, s.names.AsideSet(p, r.Parts))
 	}
 	return &Shelved{Record: r, Place: p, Sequence: stored.Sequence}, err
-}
-
-// confirmGone fails unless the stream's present leader has no message at a place. A former leader may
-// lack one that is there, and the later messages of its ordered key would then overtake it.
-func (s *Store) confirmGone(ctx context.Context, p envelope.Place) error {
-	n, _, err := s.stream.Subjects(ctx, s.names.Aside(p), true)
-	if n > 0 && err == nil {
-		return fmt.Errorf("a former leader of the stream %s has answered: %w", s.Name(), jetstream.ErrUnavailable)
-	}
-	return err
 }
 
 // Unshelve removes a message that is finished, and reports whether it was still there.

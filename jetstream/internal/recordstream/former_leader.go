@@ -1,6 +1,7 @@
 package recordstream
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -43,7 +44,21 @@ func (m *writeMark) recent(now time.Time) uint64 {
 // checkReached fails if the info of a replicated stream comes from a replica that lacks a sequence.
 func checkReached(info *jetstream.StreamInfo, sequence uint64) error {
 	if info.Config.Replicas > 1 && info.State.LastSeq < sequence {
-		return fmt.Errorf("a former leader of the stream %s has answered: %w", info.Config.Name, jetstream.ErrUnavailable)
+		return formerLeaderError(info.Config.Name)
 	}
 	return nil
+}
+
+// ConfirmGone fails unless the stream's present leader has no message on a subject. Call it after a
+// get has found none, since a former leader may have answered that.
+func (s *Stream) ConfirmGone(ctx context.Context, subject string) error {
+	n, _, err := s.Subjects(ctx, subject, true)
+	if n > 0 && err == nil {
+		return formerLeaderError(s.Name())
+	}
+	return err
+}
+
+func formerLeaderError(stream string) error {
+	return fmt.Errorf("a former leader of the stream %s has answered: %w", stream, jetstream.ErrUnavailable)
 }
