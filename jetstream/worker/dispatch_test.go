@@ -21,8 +21,8 @@ func offlineRun(t *testing.T) *run {
 func TestAReadOfTheControlsThatIsOvertakenChangesNothing(t *testing.T) {
 	d := newDispatcher(t.Context(), offlineRun(t), sched.Control{})
 	require.True(t, d.wantsRescue())
-	d.controlRead(&infoRead{answered: 2}, sched.Control{Standby: true})
-	d.controlRead(&infoRead{answered: 1}, sched.Control{})
+	d.controlRead(&infoRead{infoAnswer: infoAnswer{answered: 2}}, sched.Control{Standby: true})
+	d.controlRead(&infoRead{infoAnswer: infoAnswer{answered: 1}}, sched.Control{})
 	assert.False(t, d.wantsRescue())
 }
 

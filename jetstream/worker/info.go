@@ -15,11 +15,16 @@ import (
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
-// infoTime is how long a read may take. After a failed read, the next may take as long as the client's
-// timeout, up to five times infoTime.
-const infoTime = 2 * time.Second
+const (
+	// infoTime is how long a read may take. After a failed read, the next may take as long as the client's
+	// timeout, up to five times infoTime.
+	infoTime = 2 * time.Second
+	// askAgainEvery is how often a read repeats its request while there is no answer. A cluster drops
+	// requests during an election, and no retry starts until a read has succeeded.
+	askAgainEvery = 750 * time.Millisecond
+)
 
-// infoReader reads a consumer's info for all who need a recent one. They share one request at a time.
+// infoReader reads a consumer's info for all who need a recent one. They share one read at a time.
 type infoReader struct {
 	ctx      context.Context
 	consumer *jetstream.Consumer
@@ -34,9 +39,14 @@ type infoReader struct {
 	last, good atomic.Pointer[infoRead]
 }
 
-// infoRead is one request for the info. Its fields may be read once done is closed.
+// infoRead is one read of the info. Its answer may be used once done is closed.
 type infoRead struct {
-	done            chan struct{}
+	done chan struct{}
+	infoAnswer
+}
+
+// infoAnswer is the result of one request for the info.
+type infoAnswer struct {
 	asked, answered clock.Instant
 	info            *jetstream.ConsumerInfo
 	err             error
@@ -46,7 +56,7 @@ type infoRead struct {
 func newInfoReader(ctx context.Context, c *jetstream.Consumer, flow *receive.Flow) *infoReader {
 	r := &infoReader{ctx: ctx, consumer: c, engine: (*conn.Conn)(c.Client().Conn()), flow: flow}
 	now := r.engine.Clock().Now()
-	first := &infoRead{asked: now, answered: now, info: c.CachedInfo()}
+	first := &infoRead{infoAnswer: infoAnswer{asked: now, answered: now, info: c.CachedInfo()}}
 	r.last.Store(first)
 	r.good.Store(first)
 	return r
@@ -85,11 +95,7 @@ func (r *infoReader) perform(current *infoRead) {
 	ctx, cancel := context.WithTimeout(r.ctx, limit)
 	defer cancel()
 
-	current.asked, current.err = r.engine.Clock().Now(), cmp.Or(r.engine.Ended(), reprise.ErrDisconnected)
-	if r.engine.Online() { // Or the request would wait in the outbox.
-		current.info, current.err = r.consumer.Info(ctx)
-	}
-	current.answered = r.engine.Clock().Now()
+	current.infoAnswer = firstAnswer(ctx, r.ask)
 	if r.last.Store(current); current.err == nil {
 		r.good.Store(current)
 	} else if startup.IsNotFound(current.err) {
@@ -103,4 +109,36 @@ func (r *infoReader) perform(current *infoRead) {
 		r.observer.onInfoRead(current)
 	}
 	close(current.done)
+}
+
+func (r *infoReader) ask(ctx context.Context) infoAnswer {
+	a := infoAnswer{asked: r.engine.Clock().Now(), err: cmp.Or(r.engine.Ended(), reprise.ErrDisconnected)}
+	if r.engine.Online() { // Or the request would wait in the outbox.
+		a.info, a.err = r.consumer.Info(ctx)
+	}
+	a.answered = r.engine.Clock().Now()
+	return a
+}
+
+// firstAnswer asks again and again until one request has a result. It leaves the earlier requests
+// open, since on a slow link theirs will be the first.
+func firstAnswer(ctx context.Context, ask func(context.Context) infoAnswer) infoAnswer {
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	first := make(chan infoAnswer, 1)
+	for again := time.Tick(askAgainEvery); ; {
+		asking.Go(func() {
+			select {
+			case first <- ask(ctx):
+			default:
+			}
+		})
+		select {
+		case a := <-first:
+			return a
+		case <-again:
+		}
+	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestWhichDeliveriesAnInfoMustCount(t *testing.T) {
-	read := infoRead{asked: 100, info: new(jetstream.ConsumerInfo)}
+	read := infoRead{infoAnswer: infoAnswer{asked: 100, info: new(jetstream.ConsumerInfo)}}
 	read.info.Delivered.Consumer = 7
 	for name, tc := range map[string]struct {
 		delivery, sequence uint64
