@@ -91,7 +91,7 @@ func TestNothingIsLostThroughFaults(t *testing.T) {
 		for kind, ids := range a.breaches {
 			t.Errorf("%d times in %v, a job %s:\n%s", len(ids), a.of, kind, a.story(ids))
 		}
-		for _, c := range slices.Concat(a.early[:min(len(a.early), 5)], a.afterCancel[:min(len(a.afterCancel), 5)]) {
+		for _, c := range slices.Concat(a.early[:min(len(a.early), 5)], a.afterCancel[:min(len(a.afterCancel), 50)]) {
 			t.Logf("the call at %v was early, or came after a cancel: %s", c.Start, a.story([]int{c.ID}))
 		}
 	}
