@@ -63,15 +63,26 @@ func (s *saboteur) deleteDueConsumer() {
 	})
 }
 
-// reconfigureConsumer changes a setting, and later changes it back.
-func (s *saboteur) reconfigureConsumer() {
-	of := s.oneWorkload()
-	s.configure(of, pick(s,
-		func(c *natsjs.ConsumerConfig) { c.AckWait = 2 * lease },
+func (s *saboteur) changeLimits() {
+	s.reconfigureConsumer(
 		func(c *natsjs.ConsumerConfig) { c.MaxAckPending = 16 },
 		func(c *natsjs.ConsumerConfig) { c.MaxRequestBatch = 5 },
+	)
+}
+
+// changeLease can lose a delivery when the lease gets shorter again. The fallback of a timed retry then
+// ends together with its timer, and of two deliveries that await a quorum a cluster sends only the second.
+func (s *saboteur) changeLease() {
+	s.reconfigureConsumer(
+		func(c *natsjs.ConsumerConfig) { c.AckWait = 2 * lease },
 		func(c *natsjs.ConsumerConfig) { c.BackOff = []time.Duration{lease, 2 * lease} },
-	))
+	)
+}
+
+// reconfigureConsumer makes one of the changes, and later takes it back.
+func (s *saboteur) reconfigureConsumer(changes ...func(*natsjs.ConsumerConfig)) {
+	of := s.oneWorkload()
+	s.configure(of, pick(s, changes...))
 	s.lingerLong()
 	s.configure(of, func(*natsjs.ConsumerConfig) {})
 }

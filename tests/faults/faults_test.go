@@ -53,7 +53,8 @@ var otherFaults = []fault{
 	{"account full", keepsDeliveries, (*saboteur).fillAccount},
 	{"retry stream full", keepsDeliveries, (*saboteur).fillRetryStream},
 	{"due consumer deleted", losesDeliveries, (*saboteur).deleteDueConsumer},
-	{"consumer reconfigured", keepsDeliveries, (*saboteur).reconfigureConsumer},
+	{"consumer's limits changed", keepsDeliveries, (*saboteur).changeLimits},
+	{"consumer's lease changed", losesDeliveries, (*saboteur).changeLease},
 }
 
 // newerFaults need what 2.10 lacks.
