@@ -112,9 +112,7 @@ func (r *rig) awaitDelivery(books ledgers, unparked bool) (last string, _ error)
 		r.requireWorkers()
 		var waiting []string
 		for i, l := range books {
-			behind := r.workersBehind(l.of, func(at *reach) bool { return at.newest.Load() <= marks[i] })
-			// Of ordered workers, all but one stand by.
-			if len(behind) > 0 && (!l.of.limits.Ordered || len(behind) == len(r.workers)) {
+			if behind := r.workersBehind(l.of, func(at *reach) bool { return at.newest.Load() <= marks[i] }); len(behind) > 0 {
 				waiting = append(waiting, fmt.Sprintf("%v at workers %v", l.of, behind))
 			}
 		}
@@ -135,6 +133,9 @@ func (r *rig) workersBehind(of *workload, isBehind func(*reach) bool) (pids []in
 		if isBehind(w.reach[of.name]) {
 			pids = append(pids, w.cmd.Process.Pid)
 		}
+	}
+	if of.limits.Ordered && len(pids) < len(r.workers) {
+		return nil // All but one stand by.
 	}
 	return pids
 }
