@@ -15,6 +15,7 @@ import (
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 	"github.com/reprise-go/reprise/jetstream/internal/retrystore"
 	"github.com/reprise-go/reprise/jetstream/worker/internal/sched"
 	"github.com/reprise-go/reprise/msg"
@@ -124,7 +125,8 @@ func (r *run) getInStep(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if read.err == nil {
+		// A former leader knows nothing of the latest deliveries, so it counts too few.
+		if read.err == nil && !recordstream.MayBeDeposed(read.info.Cluster) {
 			overdue := time.Since(began) > read.info.Config.Lease(1)+reportAfterLease
 			if missing := r.dispatch.countUnacked(read, overdue); missing > 0 && overdue {
 				r.problems.report(orderProblem(fmt.Sprintf("%d of the consumer's messages are unacked elsewhere", missing)))

@@ -125,6 +125,31 @@ func TestMessageThatHasLeftTheStreamHidesNoLostDelivery(t *testing.T) {
 	}
 }
 
+// A worker that was cut off may still ack a message that has been redelivered to its successor.
+func TestALateAckOfAnotherClientHidesNoMissingMessage(t *testing.T) {
+	t.Parallel()
+	f, log := startKeyed(t, setup{}), newKeyLog()
+	f.publishKeys(1, 1, "a", "b")
+	held := f.fetch(2)
+	answer := func(m *jetstream.Msg, body string) {
+		_, err := f.Conn.Request(t.Context(), m.Clone().Reply, []byte(body))
+		require.NoError(t, err)
+	}
+	answer(held[1], "-NAK")
+	f.publishKeys(2, 2, "a")
+	p, proxy := f.proxied()
+	w := p.run(ordered(), log.wrap(succeed))
+	testkit.Await(t, "both deliveries", func() bool { return f.info().Delivered.Consumer == 4 })
+
+	answer(held[1], "+ACK")
+	before := len(proxy.Frames())
+	testkit.Await(t, "a call, or else many more counts", func() bool { return w.calls.len() > 0 || len(proxy.Frames()) > before+20 })
+	assert.Zero(t, w.calls.len())
+	answer(held[0], "-NAK")
+	f.awaitIdle()
+	log.assertKeyOrdered(t, "a", 2)
+}
+
 func TestOrderedWorkerGetsIntoStepOverASlowLink(t *testing.T) {
 	t.Parallel()
 	f := startKeyed(t, leaseOf(5*shortLease))

@@ -62,3 +62,19 @@ func (s *Stream) ConfirmGone(ctx context.Context, subject string) error {
 func formerLeaderError(stream string) error {
 	return fmt.Errorf("a former leader of the stream %s has answered: %w", stream, jetstream.ErrUnavailable)
 }
+
+// MayBeDeposed reports whether the leader that has answered, of a stream or a consumer, has lost
+// touch with its quorum. Another may have been elected meanwhile. c is nil outside a cluster.
+func MayBeDeposed(c *jetstream.ClusterInfo) bool {
+	const inTouch = 2 * time.Second // Replicas answer a heartbeat each second, and an election takes four.
+	if c == nil {
+		return false
+	}
+	votes := 1
+	for _, replica := range c.Replicas {
+		if !replica.Offline && replica.Active < inTouch {
+			votes++
+		}
+	}
+	return 2*votes <= 1+len(c.Replicas)
+}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/reprise-go/reprise/internal/wait"
 	"github.com/reprise-go/reprise/jetstream"
 	"github.com/reprise-go/reprise/jetstream/internal/envelope"
+	"github.com/reprise-go/reprise/jetstream/internal/recordstream"
 	"github.com/reprise-go/reprise/jetstream/internal/startup"
 )
 
@@ -104,18 +106,10 @@ func (s *Store) awaitReplica(ctx context.Context, server string) (bool, error) {
 	return false, nil
 }
 
-// isUpToDate reports whether a stream's leader says that a server has all changes. The word of a
-// leader that has lost touch with its quorum does not count, since it may have been replaced.
+// isUpToDate reports whether a stream's present leader says that a server has all changes.
 func isUpToDate(server string, c *jetstream.ClusterInfo) bool {
-	const inTouch = 2 * time.Second // Replicas answer a heartbeat each second, and an election takes four.
-	if c == nil || c.Leader == "" {
+	if c == nil || c.Leader == "" || recordstream.MayBeDeposed(c) {
 		return false
 	}
-	upToDate, votes := server == c.Leader, 1
-	for _, replica := range c.Replicas {
-		if !replica.Offline && replica.Active < inTouch {
-			upToDate, votes = upToDate || replica.Name == server && replica.Current, votes+1
-		}
-	}
-	return upToDate && 2*votes > 1+len(c.Replicas)
+	return server == c.Leader || slices.ContainsFunc(c.Replicas, func(p jetstream.PeerInfo) bool { return p.Name == server && p.Current })
 }

@@ -58,7 +58,7 @@ func TestWhichServersAreUpToDate(t *testing.T) {
 		want    string
 	}{
 		"one lags":              {&jetstream.ClusterInfo{Leader: "a", Replicas: peers{current, lagging}}, "ab"},
-		"one is silent":         {&jetstream.ClusterInfo{Leader: "a", Replicas: peers{current, silent("c")}}, "ab"},
+		"one is silent":         {&jetstream.ClusterInfo{Leader: "a", Replicas: peers{current, silent("c")}}, "abc"},
 		"one was never seen":    {&jetstream.ClusterInfo{Leader: "a", Replicas: peers{silent("b"), {Name: "c", Offline: true}}}, ""},
 		"the leader is cut off": {&jetstream.ClusterInfo{Leader: "a", Replicas: peers{silent("b"), silent("c")}}, ""},
 		"two of five":           {&jetstream.ClusterInfo{Leader: "a", Replicas: peers{current, silent("c"), silent("d"), silent("e")}}, ""},

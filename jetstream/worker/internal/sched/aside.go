@@ -162,8 +162,13 @@ func (s *Scheduler[M]) NotShelved(j Job[M], maybe Ref, now clock.Instant) {
 // isDelivery reports whether a job counts against the MaxAckPending of a consumer.
 func (e *entry[M]) isDelivery() bool { return e.source == Consumer || e.source == Due }
 
+// shelfIsOpen reports whether a message can be set aside now.
+func (s *Scheduler[M]) shelfIsOpen(now clock.Instant) bool {
+	return s.phase == working && s.control.CanStore && !s.control.Standby && now >= s.shelves.backoffUntil && s.reset.preResetJobs == 0
+}
+
 func (s *Scheduler[M]) maySetAside(now clock.Instant) bool {
-	if s.phase != working || !s.control.CanStore || s.control.Standby || now < s.shelves.backoffUntil || s.reset.preResetJobs > 0 {
+	if !s.shelfIsOpen(now) {
 		return false
 	}
 	if s.order.outOfStep { // The unacked messages are being counted, so they are set aside only if memory is full.

@@ -30,7 +30,7 @@ type Arrival struct {
 func (s *Scheduler[M]) Arrived(m M, a Arrival, now clock.Instant) {
 	d := &s.sources[a.Source]
 	speculative := d.forSlots == 0 && a.Source != Rescue && !s.hasFixedPrefetch(a.Source) && !s.batches()
-	e := entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, atMaxDeliver: a.AtMaxDeliver, speculative: speculative}
+	e := entry[M]{msg: m, arrived: now, size: a.Size, source: a.Source, atMaxDeliver: a.AtMaxDeliver, redelivered: a.Redelivered, speculative: speculative}
 	if a.Source == Consumer {
 		s.backlogged = a.Pending > 0
 	}

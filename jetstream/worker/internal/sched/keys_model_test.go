@@ -155,9 +155,12 @@ func (w *world) deliver(s *modelWorker, leaseEnded bool) bool {
 		w.next++
 	}
 	m := w.messages[i]
+	redelivered := m.unacked
 	w.deliveries++
 	if m.unacked, m.astray, m.parked = true, s == nil, false; s != nil {
-		s.Arrived(&held{message: m, due: m.notBefore}, Arrival{Size: 1, RenewBy: clock.Never, Due: m.notBefore, Key: m.key, ID: m.id, ConsumerSeq: w.deliveries}, w.now)
+		s.Arrived(&held{message: m, due: m.notBefore}, Arrival{
+			Size: 1, RenewBy: clock.Never, Due: m.notBefore, Key: m.key, ID: m.id, ConsumerSeq: w.deliveries, Redelivered: redelivered,
+		}, w.now)
 	}
 	return true
 }

@@ -12,6 +12,10 @@ import (
 //
 // So nothing starts unless the worker is "in step": it holds every message that the consumer counts as unacked.
 // Whatever may have lost a delivery puts it out of step, until a count shows that none is missing.
+//
+// The counts can match by chance if the worker holds a message that is no longer unacked. That happens to a
+// redelivery when the ack of an earlier delivery comes late, as from a worker that was cut off. So
+// redeliveries are set aside, which takes them out of both counts, before a count is believed.
 
 // consumerOrder is what is known of the consumer's deliveries as a whole.
 type consumerOrder struct {
@@ -24,6 +28,9 @@ type consumerOrder struct {
 	missing int
 	// lostDeliveries counts the deliveries that are known to be lost, and have not been redelivered.
 	lostDeliveries int
+	// countFrom is when a count must have been asked for at the earliest. It is clock.Never while
+	// redeliveries are being set aside, since they would seem to be missing.
+	countFrom clock.Instant
 	// activeUntil is until when no other worker can be the active one.
 	activeUntil clock.Instant
 }
@@ -114,7 +121,10 @@ type Count struct {
 // Counted puts the worker back in step if it holds all unacked messages.
 func (s *Scheduler[M]) Counted(c Count, now clock.Instant) {
 	o := &s.order
-	if !o.outOfStep {
+	if o.countFrom == clock.Never && s.shelves.writing+s.shelves.toWrite.Len() == 0 {
+		o.countFrom = now
+	}
+	if !o.outOfStep || c.Asked < o.countFrom {
 		return
 	}
 	if c.Held == 0 && s.deliveredAt < c.Asked {
@@ -126,11 +136,38 @@ func (s *Scheduler[M]) Counted(c Count, now clock.Instant) {
 	if !s.control.RemovesOutOfOrder || now.Sub(o.outOfStepAt) > s.control.Lease+longWait {
 		o.lostDeliveries = 0
 	}
-	if o.missing = max(c.Missing, o.lostDeliveries); o.missing == 0 && c.Asked > o.outOfStepAt {
+	if o.missing = max(c.Missing, o.lostDeliveries); o.missing == 0 && c.Asked > o.outOfStepAt && !s.setAsideRedeliveries(now) {
 		if o.outOfStep = false; s.deliveredAt < c.Asked {
 			o.lastDelivery = max(o.lastDelivery, c.LastDelivery)
 		}
 		s.reachPosition(c.Position, c.Pending > 0, now)
 		s.offerSlots(now)
 	}
+}
+
+// setAsideRedeliveries sets aside each waiting message that has been redelivered, with all its copies,
+// and reports whether there was one. If the shelf takes no messages, the count has to do as it is.
+func (s *Scheduler[M]) setAsideRedeliveries(now clock.Instant) (found bool) {
+	if !s.shelfIsOpen(now) {
+		return false
+	}
+	redelivered := make(map[ID]bool)
+	for j := range s.Unacked() {
+		if e := s.entryOf(j); e.redelivered && !j.Duplicate {
+			redelivered[e.id] = true
+		}
+	}
+	for j := range s.Unacked() {
+		if e := s.entryOf(j); e.state == running { // The ack of a copy would be an ack of this one too.
+			delete(redelivered, e.id)
+		}
+	}
+	for j := range s.Unacked() {
+		if e := s.entryOf(j); redelivered[e.id] {
+			s.setAside(j.id)
+			s.updateLane(e.lane, now)
+			found, s.order.countFrom = true, clock.Never
+		}
+	}
+	return found
 }

@@ -3,6 +3,7 @@ package sched
 import (
 	"testing"
 	"time"
+	"unique"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -25,6 +26,51 @@ func newInStep(t *testing.T, c Control) (s *Scheduler[string], x Job[string]) {
 
 func deliverAs(s *Scheduler[string], key string, delivery uint64) {
 	s.Arrived(key, Arrival{RenewBy: clock.Never, Key: key, ID: ID{Sequence: delivery}, ConsumerSeq: delivery}, now)
+}
+
+func redeliver(s *Scheduler[string], key string, sequence, delivery uint64) {
+	s.Arrived(key, Arrival{RenewBy: clock.Never, Key: key, ID: ID{Sequence: sequence}, ConsumerSeq: delivery, Redelivered: true}, now)
+}
+
+func TestRedeliveriesAreSetAsideBeforeACountIsBelieved(t *testing.T) {
+	for name, tc := range map[string]struct {
+		key      string
+		sequence uint64
+		canStore bool
+		writes   int
+	}{
+		"another worker's message":    {"z", 3, true, 1},
+		"a copy of one that waits":    {"y", 2, true, 2},
+		"a copy of one that runs":     {"x", 1, true, 0},
+		"the shelf takes no messages": {"z", 3, false, 0},
+	} {
+		c := storing
+		c.CanStore = tc.canStore
+		s, _ := newInStep(t, c)
+		redeliver(s, tc.key, tc.sequence, 4)
+		s.Counted(Count{Held: 3, Asked: now + 1}, now+1)
+		assert.Equal(t, tc.writes, s.shelves.toWrite.Len(), name)
+		assert.Equal(t, tc.writes > 0, s.OutOfStep(), name)
+	}
+}
+
+func TestARedeliveryThatIsBeingSetAsideIsNotTakenForLost(t *testing.T) {
+	c := storing
+	c.RemovesOutOfOrder = true
+	s := New[string](Config{Slots: 4, Keys: Keys{Distinct: true, Ordered: true}}, c, 0)
+	redeliver(s, "x", 1, 1)
+	s.Counted(Count{Held: 1, Asked: now + 1}, now+1)
+	s.Counted(Count{Missing: 1, Asked: now + 2}, now+2)
+	assert.Zero(t, s.Wanted(Consumer, now+2))
+
+	write, found := s.NextStoreOp(now + 2)
+	require.True(t, found)
+	s.StoreOpEnded(write.Kind)
+	s.Shelved(write.Job, Ref{Queue: unique.Make(Queue{Key: "x"}), ID: ID{Sequence: 1}}, 0, now+3)
+	s.Counted(Count{Missing: 1, Asked: now + 2}, now+3)
+	assert.Zero(t, s.Wanted(Consumer, now+3), "the count is older than the write")
+	s.Counted(Count{Asked: now + 4}, now+4)
+	assert.False(t, s.OutOfStep())
 }
 
 func TestNothingOrderedStartsOutOfStepUntilACountMatches(t *testing.T) {
@@ -52,10 +98,10 @@ func TestNothingOrderedStartsOutOfStepUntilACountMatches(t *testing.T) {
 
 func TestASkippedDeliveryIsAwaitedWhereARemovalCouldHideIt(t *testing.T) {
 	c := storing
-	c.RemovesOutOfOrder = true
+	c.RemovesOutOfOrder, c.CanStore = true, false
 	for name, end := range map[string]func(*Scheduler[string]) clock.Instant{
 		"it comes again": func(s *Scheduler[string]) clock.Instant {
-			s.Arrived("z", Arrival{RenewBy: clock.Never, Key: "z", ID: ID{Sequence: 3}, ConsumerSeq: 5, Redelivered: true}, now)
+			redeliver(s, "z", 3, 5)
 			return now + 1
 		},
 		"its lease is over": func(*Scheduler[string]) clock.Instant { return now.Add(2 * c.Lease) },

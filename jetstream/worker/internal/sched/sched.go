@@ -124,6 +124,8 @@ type entry[M comparable] struct {
 	state   state
 	// atMaxDeliver says that the server would not deliver the message again.
 	atMaxDeliver bool
+	// redelivered says that it has delivered the message before.
+	redelivered bool
 	// speculative says that the automatic prefetch brought the job, and no free slot asked for it.
 	speculative bool
 	// unstorable says that the retry stream has refused it.
