@@ -44,7 +44,7 @@ func TestHoldCannotTellWhatAConsumerThatIsMadeAnewHasDelivered(t *testing.T) {
 	_, err = f.OpenDue(ctx, new(jetstream.ConsumerConfig))
 	require.NoError(t, err)
 	delivered, _ := hold.End(ctx)
-	assert.EqualValues(t, uint64(math.MaxUint64), delivered)
+	assert.Equal(t, uint64(math.MaxUint64), delivered)
 }
 
 func TestWhichServersAreUpToDate(t *testing.T) {
