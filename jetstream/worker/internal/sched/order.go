@@ -164,6 +164,7 @@ func (s *Scheduler[M]) setAsideRedeliveries(now clock.Instant) (found bool) {
 	}
 	for j := range s.Unacked() {
 		if e := s.entryOf(j); redelivered[e.id] {
+			e.redelivered = false // One try is enough, or a full shelf could keep the worker out of step.
 			s.setAside(j.id)
 			s.updateLane(e.lane, now)
 			found, s.order.countFrom = true, clock.Never

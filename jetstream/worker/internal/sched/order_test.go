@@ -73,6 +73,20 @@ func TestARedeliveryThatIsBeingSetAsideIsNotTakenForLost(t *testing.T) {
 	assert.False(t, s.OutOfStep())
 }
 
+func TestAShelfThatRefusesARedeliveryIsAskedOnlyOnce(t *testing.T) {
+	s, _ := newInStep(t, storing)
+	redeliver(s, "z", 3, 4)
+	s.Counted(Count{Held: 3, Asked: now + 1}, now+1)
+	write, found := s.NextStoreOp(now + 1)
+	require.True(t, found)
+	s.StoreOpEnded(write.Kind)
+	s.NotShelved(write.Job, Ref{}, now+1)
+
+	overASlowLink := now.Add(2 * storeBackoff)
+	s.Counted(Count{Held: 3, Asked: overASlowLink}, overASlowLink)
+	assert.False(t, s.OutOfStep())
+}
+
 func TestNothingOrderedStartsOutOfStepUntilACountMatches(t *testing.T) {
 	for name, doubt := range map[string]func(*Scheduler[string], Job[string]){
 		"the link has broken":      func(s *Scheduler[string], _ Job[string]) { s.MarkOutOfStep(now) },

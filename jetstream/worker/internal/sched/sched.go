@@ -124,7 +124,7 @@ type entry[M comparable] struct {
 	state   state
 	// atMaxDeliver says that the server would not deliver the message again.
 	atMaxDeliver bool
-	// redelivered says that it has delivered the message before.
+	// redelivered says that the server has delivered the message before. See setAsideRedeliveries, which clears it.
 	redelivered bool
 	// speculative says that the automatic prefetch brought the job, and no free slot asked for it.
 	speculative bool
